@@ -1,0 +1,297 @@
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use ruleoff_schema::{Date, Type};
+
+use crate::{Dictionary, Exact, Interner, Recoder, Units};
+
+/// In a list of rows to take: a null.
+pub const NO_ROW: u32 = u32::MAX;
+
+#[derive(Clone, Debug)]
+pub enum Values {
+    Text(ScalarBuffer<u32>, Arc<Dictionary>),
+    /// Decimals and integers; dates, timestamps and booleans too, as whole numbers.
+    Exact(Exact),
+    Double(ScalarBuffer<f64>),
+}
+
+/// One value per row. It is cheap to clone and to slice. What a null row holds beneath means nothing.
+#[derive(Clone, Debug)]
+pub struct Column {
+    values: Values,
+    nulls: Option<NullBuffer>,
+}
+
+#[inline]
+fn gather<T: Clone + Default, Out: FromIterator<T>>(values: &[T], rows: &[u32]) -> Out {
+    rows.iter().map(|&row| values.get(row as usize).cloned().unwrap_or_default()).collect()
+}
+
+impl Column {
+    pub fn new(values: Values, nulls: Option<NullBuffer>) -> Column {
+        Column { values, nulls: nulls.filter(|nulls| nulls.null_count() > 0) }
+    }
+
+    pub fn exact(exact: Exact, nulls: Option<NullBuffer>) -> Column {
+        Column::new(Values::Exact(exact), nulls)
+    }
+
+    pub fn all_null(ty: Type, len: usize) -> Column {
+        let values = match ty {
+            Type::Text => Values::Text(vec![0; len].into(), Interner::default().finish()),
+            Type::Double => Values::Double(vec![0.0; len].into()),
+            _ => Values::Exact(Exact::whole(vec![0; len])),
+        };
+        Column::new(values, Some(NullBuffer::new_null(len)))
+    }
+
+    pub fn whole(numbers: Vec<i64>) -> Column {
+        Column::exact(Exact::whole(numbers), None)
+    }
+
+    pub fn from_wholes(numbers: impl IntoIterator<Item = Option<i64>>) -> Column {
+        let (numbers, valid): (Vec<i64>, Vec<bool>) =
+            numbers.into_iter().map(|n| (n.unwrap_or(0), n.is_some())).unzip();
+        Column::exact(Exact::whole(numbers), Some(valid.into()))
+    }
+
+    pub fn from_texts(texts: impl IntoIterator<Item = Option<impl AsRef<str>>>) -> Column {
+        let mut interner = Interner::default();
+        let code = |text: Option<_>| text.map_or((0, false), |text| (interner.intern(AsRef::as_ref(&text)), true));
+        let (codes, valid): (Vec<u32>, Vec<bool>) = texts.into_iter().map(code).unzip();
+        Column::new(Values::Text(codes.into(), interner.finish()), Some(valid.into()))
+    }
+
+    pub fn from_truths(truths: &BooleanBuffer, nulls: Option<NullBuffer>) -> Column {
+        Column::exact(Exact::whole(truths.iter().map(i64::from).collect::<Vec<_>>()), nulls)
+    }
+
+    pub fn of_text(text: &str, len: usize) -> Column {
+        Column::from_texts([Some(text)]).repeated(0, len)
+    }
+
+    pub fn of_date(date: Date, len: usize) -> Column {
+        Column::whole(vec![date.days(); len])
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.values {
+            Values::Text(codes, _) => codes.len(),
+            Values::Exact(exact) => exact.len(),
+            Values::Double(numbers) => numbers.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    /// `None` when no row is null.
+    pub fn nulls(&self) -> Option<&NullBuffer> {
+        self.nulls.as_ref()
+    }
+
+    pub fn null_count(&self) -> usize {
+        self.nulls().map_or(0, NullBuffer::null_count)
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    pub fn null_rows(&self) -> impl Iterator<Item = usize> {
+        self.nulls.iter().flat_map(|nulls| nulls.iter().enumerate().filter(|(_, valid)| !valid).map(|(row, _)| row))
+    }
+
+    /// This column, null also where `nulls` says so.
+    pub fn with_nulls(self, nulls: Option<&NullBuffer>) -> Column {
+        Column::new(self.values, NullBuffer::union(self.nulls.as_ref(), nulls))
+    }
+
+    pub fn as_text(&self) -> Option<(&[u32], &Arc<Dictionary>)> {
+        match &self.values {
+            Values::Text(codes, dictionary) => Some((codes, dictionary)),
+            _ => None,
+        }
+    }
+
+    pub fn as_exact(&self) -> Option<&Exact> {
+        match &self.values {
+            Values::Exact(exact) => Some(exact),
+            _ => None,
+        }
+    }
+
+    /// The values of an integer, date, timestamp or boolean column.
+    pub fn as_wholes(&self) -> Option<&[i64]> {
+        self.as_exact().filter(|exact| exact.scale == 0)?.units.narrow()
+    }
+
+    #[inline]
+    pub fn text(&self, row: usize) -> Option<&str> {
+        let (codes, dictionary) = self.as_text().filter(|_| !self.is_null(row))?;
+        Some(dictionary.get(codes[row]))
+    }
+
+    #[inline]
+    pub fn integer(&self, row: usize) -> Option<i64> {
+        self.as_wholes().filter(|_| !self.is_null(row)).map(|wholes| wholes[row])
+    }
+
+    #[inline]
+    pub fn date(&self, row: usize) -> Option<Date> {
+        self.integer(row).map(Date::from_days)
+    }
+
+    #[inline]
+    pub fn is_true(&self, row: usize) -> bool {
+        self.integer(row) == Some(1)
+    }
+
+    pub fn true_rows(&self) -> Vec<u32> {
+        (0..self.len() as u32).filter(|&row| self.is_true(row as usize)).collect()
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Column {
+        let (start, len) = (rows.start, rows.len());
+        let values = match &self.values {
+            Values::Text(codes, dictionary) => Values::Text(codes.slice(start, len), dictionary.clone()),
+            Values::Exact(exact) => Values::Exact(Exact { units: exact.units.slice(rows), scale: exact.scale }),
+            Values::Double(numbers) => Values::Double(numbers.slice(start, len)),
+        };
+        Column::new(values, self.nulls().map(|nulls| nulls.slice(start, len)))
+    }
+
+    /// The given rows, in the given order. [`NO_ROW`] gives a null.
+    pub fn take(&self, rows: &[u32]) -> Column {
+        let values = match &self.values {
+            Values::Text(codes, dictionary) => {
+                Values::Text(gather::<_, Vec<_>>(codes, rows).into(), dictionary.clone())
+            }
+            Values::Double(numbers) => Values::Double(gather::<_, Vec<_>>(numbers, rows).into()),
+            Values::Exact(exact) => {
+                let units = match &exact.units {
+                    Units::Narrow(units) => Units::Narrow(gather::<_, Vec<_>>(units, rows).into()),
+                    Units::Wide(units) => Units::Wide(gather::<_, Vec<_>>(units, rows).into()),
+                    Units::Big(units) => Units::Big(gather(units, rows)),
+                };
+                Values::Exact(Exact { units, scale: exact.scale })
+            }
+        };
+        let valid = match &self.nulls {
+            Some(nulls) => {
+                Some(BooleanBuffer::collect_bool(rows.len(), |i| rows[i] != NO_ROW && nulls.is_valid(rows[i] as usize)))
+            }
+            None => rows.contains(&NO_ROW).then(|| BooleanBuffer::collect_bool(rows.len(), |i| rows[i] != NO_ROW)),
+        };
+        Column::new(values, valid.map(NullBuffer::new))
+    }
+
+    /// One row's value, `len` times.
+    pub fn repeated(&self, row: usize, len: usize) -> Column {
+        self.take(&vec![row as u32; len])
+    }
+
+    /// Columns of one type, end to end.
+    pub fn concat(ty: Type, parts: &[&Column]) -> Column {
+        let parts: Vec<&Column> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
+        let len = parts.iter().map(|part| part.len()).sum();
+        let values = match parts[..] {
+            [] => return Column::all_null(ty, 0),
+            [only] => return only.clone(),
+            [first, ..] => match &first.values {
+                Values::Text(_, dictionary) => concat_text(&parts, dictionary, len),
+                Values::Exact(_) => {
+                    Values::Exact(Exact::concat(&parts.iter().filter_map(|part| part.as_exact()).collect::<Vec<_>>()))
+                }
+                Values::Double(_) => Values::Double(parts.iter().flat_map(|part| part.doubles().to_vec()).collect()),
+            },
+        };
+        let mut nulls = arrow::array::NullBufferBuilder::new(len);
+        for part in parts {
+            match part.nulls() {
+                Some(part) => nulls.append_buffer(part),
+                None => nulls.append_n_non_nulls(part.len()),
+            }
+        }
+        Column::new(values, nulls.finish())
+    }
+
+    /// This column, with the rows of `other` where it is null.
+    pub fn or(&self, ty: Type, other: &Column) -> Column {
+        if self.null_count() == 0 {
+            return self.clone();
+        }
+        let len = self.len();
+        let rows: Vec<u32> = (0..len).map(|row| (if self.is_null(row) { len + row } else { row }) as u32).collect();
+        Column::concat(ty, &[self, other]).take(&rows)
+    }
+
+    /// The total of each group of a column of numbers, nulls or not. Rows whose group is not below `count` are left out.
+    pub fn sums(&self, groups: &[u32], count: usize) -> Column {
+        if let Some(exact) = self.as_exact() {
+            return Column::exact(exact.sums(groups, count), None);
+        }
+        let mut totals = vec![0.0; count];
+        for (value, &group) in self.doubles().iter().zip(groups) {
+            totals.get_mut(group as usize).into_iter().for_each(|total| *total += value);
+        }
+        Column::new(Values::Double(totals.into()), None)
+    }
+
+    /// Whether two rows hold the same value. Null is the same as null.
+    #[inline]
+    pub fn same(&self, a: usize, b: usize) -> bool {
+        match (self.is_null(a), self.is_null(b), &self.values) {
+            (false, false, Values::Text(codes, _)) => codes[a] == codes[b],
+            (false, false, _) => self.order(a, b).is_eq(),
+            (a, b, _) => a && b,
+        }
+    }
+
+    /// The order of two rows that are not null.
+    #[inline]
+    pub fn order(&self, a: usize, b: usize) -> Ordering {
+        match &self.values {
+            Values::Text(codes, dictionary) => dictionary.get(codes[a]).cmp(dictionary.get(codes[b])),
+            // Adding zero turns -0.0 into 0.0.
+            Values::Double(numbers) => (numbers[a] + 0.0).total_cmp(&(numbers[b] + 0.0)),
+            Values::Exact(exact) => match &exact.units {
+                Units::Narrow(units) => units[a].cmp(&units[b]),
+                Units::Wide(units) => units[a].cmp(&units[b]),
+                Units::Big(units) => units[a].cmp(&units[b]),
+            },
+        }
+    }
+
+    /// The rows in which two columns of one type and length differ by value.
+    pub fn differences(&self, ty: Type, other: &Column) -> impl Iterator<Item = usize> + use<> {
+        let (both, len) = (Column::concat(ty, &[self, other]), self.len());
+        (0..len).filter(move |&row| !both.same(row, len + row))
+    }
+
+    /// Whether two columns of one type hold the same values, whatever their dictionaries, scales and widths.
+    pub fn equals(&self, ty: Type, other: &Column) -> bool {
+        self.len() == other.len() && self.differences(ty, other).next().is_none()
+    }
+}
+
+fn concat_text(parts: &[&Column], first: &Arc<Dictionary>, len: usize) -> Values {
+    let texts: Vec<_> = parts.iter().filter_map(|part| part.as_text()).collect();
+    let mut codes = Vec::with_capacity(len);
+    if texts.iter().all(|(_, dictionary)| Arc::ptr_eq(dictionary, first)) {
+        texts.iter().for_each(|(part, _)| codes.extend_from_slice(part));
+        return Values::Text(codes.into(), first.clone());
+    }
+    let mut recoder = Recoder::default();
+    parts.iter().for_each(|part| recoder.recode(part, &mut codes));
+    Values::Text(codes.into(), recoder.interner.finish())
+}

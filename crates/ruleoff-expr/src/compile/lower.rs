@@ -1,0 +1,312 @@
+//! Lowers DataFusion's typed expression to our tree.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::logical_expr::expr::{self, AggregateFunctionParams, NullTreatment, Sort};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, ExprSchemable, Operator as SqlOperator, Volatility, WindowFunctionDefinition, cast, ident, lit,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::windows::create_window_expr;
+use ruleoff_column::{Column, Direction, type_of};
+use ruleoff_schema::Type;
+
+use super::names::Name;
+use crate::evaluate::Uses;
+use crate::functions::{Arithmetic, Operator, digits};
+use crate::node::{Aggregate, AggregateFunction, Arguments, Node, Window, WindowFunction};
+
+pub struct Lowering<'a> {
+    state: &'a SessionState,
+    schema: &'a DFSchema,
+    names: &'a [Name],
+    pub uses: Uses,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(state: &'a SessionState, schema: &'a DFSchema, names: &'a [Name]) -> Lowering<'a> {
+        Lowering { state, schema, names, uses: Uses::default() }
+    }
+
+    pub fn node(&mut self, expr: &Expr) -> Result<Node> {
+        if let Some(node) = self.own_node(expr)? {
+            return Ok(node);
+        }
+        let (arguments, mut physical) = self.for_library(std::slice::from_ref(expr))?;
+        let physical = physical.remove(0);
+        if !arguments.nodes.is_empty() {
+            return Ok(Node::Library(arguments, physical));
+        }
+        let one_row = RecordBatch::try_new_with_options(
+            arguments.schema,
+            vec![],
+            &RecordBatchOptions::new().with_row_count(Some(1)),
+        )?;
+        Ok(Node::Constant(match physical.evaluate(&one_row)?.into_array(1)? {
+            null if null.data_type().is_null() => Column::all_null(Type::Integer, 1),
+            value => Column::from_arrow(&value)?,
+        }))
+    }
+
+    fn nodes<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Node>> {
+        exprs.into_iter().map(|expr| self.node(expr)).collect()
+    }
+
+    fn pair(&mut self, left: &Expr, right: &Expr) -> Result<Box<[Node; 2]>> {
+        Ok(Box::new([self.node(left)?, self.node(right)?]))
+    }
+
+    /// `None` for what DataFusion is to evaluate.
+    fn own_node(&mut self, expr: &Expr) -> Result<Option<Node>> {
+        let data_type = expr.get_type(self.schema)?;
+        let Some(ty) = type_of(&data_type) else { return Ok(None) };
+        let type_in = |expr: &Expr| expr.get_type(self.schema).ok().as_ref().and_then(type_of);
+        let is_exact = |expr: &Expr| type_in(expr).is_some_and(Type::is_exact);
+        Ok(Some(match expr {
+            Expr::Alias(alias) => self.node(&alias.expr)?,
+            Expr::Column(column) => {
+                let name = self.names.iter().find(|name| name.label == column.name);
+                Node::Slot(name.ok_or_else(|| plan_datafusion_err!("unknown name `{column}`"))?.slot)
+            }
+            Expr::Negative(inner) if ty.is_number() => {
+                Node::Arithmetic(Operator::Times, self.pair(inner, &lit(-1i64))?)
+            }
+            Expr::IsNull(inner) | Expr::IsNotNull(inner) if type_in(inner).is_some() => {
+                Node::IsNull(matches!(expr, Expr::IsNull(_)), self.node(inner)?.into())
+            }
+            Expr::BinaryExpr(binary) if is_exact(&binary.left) && is_exact(&binary.right) => {
+                match comparison(binary.op) {
+                    Some(test) => Node::Compare(test, self.pair(&binary.left, &binary.right)?),
+                    None => return Ok(None),
+                }
+            }
+            Expr::Cast(cast) => return self.conversion(&cast.expr, &data_type),
+            Expr::Case(case) => {
+                let mut branches = Vec::new();
+                for (test, result) in &case.when_then_expr {
+                    let test = case
+                        .expr
+                        .as_ref()
+                        .map_or_else(|| (**test).clone(), |value| (**value).clone().eq((**test).clone()));
+                    branches.push((self.node(&test)?, self.node(result)?));
+                }
+                let otherwise = case.else_expr.as_ref().map(|otherwise| self.node(otherwise)).transpose()?;
+                Node::Case(ty, branches, otherwise.unwrap_or(Node::Constant(Column::all_null(ty, 1))).into())
+            }
+            Expr::ScalarFunction(call) => {
+                match (call.func.inner().downcast_ref::<Arithmetic>(), call.name(), &call.args[..]) {
+                    (Some(arithmetic), _, [left, right]) => {
+                        Node::Arithmetic(arithmetic.operator, self.pair(left, right)?)
+                    }
+                    (_, "coalesce" | "nvl", choices) => Node::Coalesce(ty, self.nodes(choices)?),
+                    (_, "fx", arguments) => {
+                        self.uses.fx = true;
+                        self.uses.dated_fx |= arguments.len() > 3;
+                        Node::Fx(self.nodes(arguments)?)
+                    }
+                    (_, "round", [value, decimals @ ..]) if is_exact(value) => {
+                        match decimals.first().map_or(Some(0), small_number) {
+                            Some(decimals) => Node::Round(decimals, self.node(value)?.into()),
+                            None => return Ok(None),
+                        }
+                    }
+                    _ => return Ok(None),
+                }
+            }
+            Expr::AggregateFunction(call) => {
+                self.uses.aggregate = true;
+                if call
+                    .params
+                    .args
+                    .iter()
+                    .any(|argument| argument.exists(|e| Ok(matches!(e, Expr::AggregateFunction(_)))).unwrap_or(true))
+                {
+                    return plan_err!("an aggregate cannot stand inside another");
+                }
+                Node::Aggregate(self.aggregate(&call.func, &call.params)?.into())
+            }
+            Expr::WindowFunction(call) => {
+                self.uses.window = true;
+                Node::Window(
+                    Window { partition: self.nodes(&call.params.partition_by)?, function: self.window(call)? }.into(),
+                )
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Our columns have no declared width, so a cast that only widens has nothing to do.
+    fn conversion(&mut self, inner: &Expr, to: &DataType) -> Result<Option<Node>> {
+        let from = inner.get_type(self.schema)?;
+        let node = match (type_of(&from), type_of(to), digits(&from), digits(to)) {
+            (Some(Type::Text), Some(Type::Text), ..) => return self.node(inner).map(Some),
+            (Some(Type::Integer), ..) if *to == DataType::Int64 => return self.node(inner).map(Some),
+            (.., Some(from), Some(into)) if to.is_decimal() && into.0 >= from.0 && into.1 >= from.1 => {
+                self.node(inner)?
+            }
+            (Some(from), _, _, Some((whole, scale))) if from.is_number() && to.is_decimal() => Node::Convert(
+                Type::Decimal { precision: (whole + scale) as u8, scale: scale as u8 },
+                self.node(inner)?.into(),
+            ),
+            (Some(from), ..) if from.is_number() && *to == DataType::Float64 => {
+                Node::Convert(Type::Double, self.node(inner)?.into())
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(node))
+    }
+
+    /// Makes `exprs` ready for DataFusion to evaluate. The parts of them that are ours become its arguments.
+    fn for_library(&mut self, exprs: &[Expr]) -> Result<(Arguments, Vec<Arc<dyn PhysicalExpr>>)> {
+        let (mut nodes, mut fields) = (Vec::new(), Vec::new());
+        let mut embed = |expr: Expr| {
+            if let Expr::ScalarFunction(call) = &expr
+                && call.func.signature().volatility != Volatility::Immutable
+            {
+                return plan_err!(
+                    "{}() would give another result on another day or run; the cell's date is `run_date`",
+                    call.name()
+                );
+            }
+            // Some functions need a constant to look like one.
+            let is_constant = !expr.exists(|e| {
+                Ok(matches!(e, Expr::Column(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_))
+                    || matches!(e, Expr::ScalarFunction(call) if call.name() == "fx"))
+            })?;
+            let Some(node) = (if is_constant { None } else { self.own_node(&expr)? }) else {
+                return Ok(Transformed::no(expr));
+            };
+            let label = format!("#{}", nodes.len());
+            fields.push(Field::new(&label, expr.get_type(self.schema)?, true));
+            nodes.push(node);
+            Ok(Transformed::new(ident(label), true, datafusion::common::tree_node::TreeNodeRecursion::Jump))
+        };
+        let embedded =
+            exprs.iter().map(|expr| expr.clone().transform_down(&mut embed).data()).collect::<Result<Vec<_>>>()?;
+        let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
+        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
+        let physical =
+            embedded.into_iter().map(|expr| self.state.create_physical_expr(simplifier.simplify(expr)?, &schema));
+        Ok((Arguments { nodes, schema: schema.inner().clone() }, physical.collect::<Result<_>>()?))
+    }
+
+    fn order(&mut self, sorts: &[Sort]) -> Result<Vec<(Node, Direction)>> {
+        let key = |sort: &Sort| {
+            Ok((self.node(&sort.expr)?, Direction { descending: !sort.asc, nulls_first: sort.nulls_first }))
+        };
+        sorts.iter().map(key).collect()
+    }
+
+    fn aggregate(&mut self, function: &Arc<AggregateUDF>, params: &AggregateFunctionParams) -> Result<Aggregate> {
+        let held =
+            params.args.iter().all(|argument| argument.get_type(self.schema).is_ok_and(|ty| type_of(&ty).is_some()));
+        let own = match (function.name(), &params.args[..]) {
+            _ if params.distinct || !held => None,
+            ("sum", [_]) => Some(AggregateFunction::Sum),
+            ("count", [value]) => Some(AggregateFunction::Count(self.node(value)?)),
+            ("min", [value]) => Some(AggregateFunction::Extreme(Ordering::Less, self.node(value)?)),
+            ("max", [value]) => Some(AggregateFunction::Extreme(Ordering::Greater, self.node(value)?)),
+            _ => None,
+        };
+        let term = term(function, &params.args).map(|term| self.node(term)).transpose()?;
+        let function = match own {
+            Some(own) => own,
+            None => {
+                let (arguments, physical) = self.for_library(&params.args)?;
+                let builder = AggregateExprBuilder::new(function.clone(), physical)
+                    .schema(arguments.schema.clone())
+                    .alias(function.name())
+                    .with_distinct(params.distinct)
+                    .with_ignore_nulls(params.null_treatment == Some(NullTreatment::IgnoreNulls));
+                AggregateFunction::Library(arguments, builder.build()?.into())
+            }
+        };
+        let filter = params.filter.as_deref().map(|filter| self.node(filter)).transpose()?;
+        Ok(Aggregate { function, filter, order: self.order(&params.order_by)?, term })
+    }
+
+    fn window(&mut self, call: &expr::WindowFunction) -> Result<WindowFunction> {
+        let expr::WindowFunctionParams { args, order_by, window_frame, filter, null_treatment, distinct, .. } =
+            call.params.clone();
+        let aggregate = match &call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => Some(function),
+            WindowFunctionDefinition::WindowUDF(_) => None,
+        };
+        let is_whole = window_frame.start_bound.is_unbounded() && window_frame.end_bound.is_unbounded();
+        if let Some(function) = aggregate.filter(|_| is_whole) {
+            let params = AggregateFunctionParams { args, distinct, filter, order_by, null_treatment };
+            return Ok(WindowFunction::Whole(self.aggregate(function, &params)?.into()));
+        }
+        let condition = filter.map(|filter| *filter);
+        let sorts = order_by.iter().map(|sort| sort.expr.clone());
+        let all: Vec<Expr> =
+            [cast(lit(1i64), DataType::Int64)].into_iter().chain(args.clone()).chain(sorts).chain(condition).collect();
+        let (arguments, physical) = self.for_library(&all)?;
+        let (one, rest) = physical.split_at(1);
+        let (values, rest) = rest.split_at(args.len());
+        let (sorts, condition) = rest.split_at(order_by.len());
+        let options = order_by.iter().map(|sort| SortOptions { descending: !sort.asc, nulls_first: sort.nulls_first });
+        let sorts: Vec<_> =
+            sorts.iter().cloned().zip(options).map(|(expr, options)| PhysicalSortExpr { expr, options }).collect();
+        let framed = |function: &WindowFunctionDefinition, values, distinct| {
+            let (frame, schema) = (Arc::new(window_frame.clone()), arguments.schema.clone());
+            let ignore_nulls = null_treatment == Some(NullTreatment::IgnoreNulls);
+            let name = function.name().to_string();
+            create_window_expr(
+                function,
+                name,
+                values,
+                &[],
+                &sorts,
+                frame,
+                schema,
+                ignore_nulls,
+                distinct,
+                condition.first().cloned(),
+            )
+        };
+        let count = |values| framed(&WindowFunctionDefinition::AggregateUDF(count_udaf()), values, false);
+        let term = match aggregate.and_then(|function| term(function, &args)) {
+            Some(term) => Some((self.node(term)?, [count(values)?, count(one)?])),
+            None => None,
+        };
+        let function = framed(&call.fun, values, distinct)?;
+        Ok(WindowFunction::Framed { order: self.order(&order_by)?, arguments, function, term })
+    }
+}
+
+/// What a sum or product is taken of.
+fn term<'e>(function: &AggregateUDF, arguments: &'e [Expr]) -> Option<&'e Expr> {
+    arguments.first().filter(|_| ["sum", "product"].contains(&function.name()))
+}
+
+fn comparison(operator: SqlOperator) -> Option<fn(Ordering) -> bool> {
+    Some(match operator {
+        SqlOperator::Eq => Ordering::is_eq,
+        SqlOperator::NotEq => Ordering::is_ne,
+        SqlOperator::Lt => Ordering::is_lt,
+        SqlOperator::LtEq => Ordering::is_le,
+        SqlOperator::Gt => Ordering::is_gt,
+        SqlOperator::GtEq => Ordering::is_ge,
+        _ => return None,
+    })
+}
+
+fn small_number(expr: &Expr) -> Option<u32> {
+    match expr {
+        Expr::Cast(cast) => small_number(&cast.expr),
+        Expr::Literal(ScalarValue::Int64(Some(number)), _) => u32::try_from(*number).ok(),
+        _ => None,
+    }
+}

@@ -1,0 +1,166 @@
+//! From an expression's text to its tree: parse, resolve names, let DataFusion type it, lower it.
+
+mod lower;
+mod names;
+mod usage;
+
+use std::fmt;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::DFSchema;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{ExprSchemable, ScalarUDF, cast};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use ruleoff_column::{arrow_type, type_of};
+use ruleoff_schema::{Located, ProjectError, Type};
+
+pub use names::{Mention, Resolve};
+
+use crate::functions::Fx;
+use crate::{Expression, plain_message, session};
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct SqlError {
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl SqlError {
+    pub fn new(message: impl Into<String>) -> SqlError {
+        SqlError { message: message.into(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> SqlError {
+        SqlError { hint: Some(hint.into()), ..self }
+    }
+
+    /// As a fault of the project file that the expression stands in.
+    pub fn at(self, text: &Located<String>) -> ProjectError {
+        ProjectError { hint: self.hint, ..text.place.error(self.message) }
+    }
+}
+
+impl From<DataFusionError> for SqlError {
+    fn from(error: DataFusionError) -> SqlError {
+        SqlError::new(plain_message(&error))
+    }
+}
+
+impl From<ParserError> for SqlError {
+    fn from(error: ParserError) -> SqlError {
+        DataFusionError::from(error).into()
+    }
+}
+
+/// A parsed expression. It prints the same however it was spaced.
+#[derive(Clone, Debug)]
+pub struct Syntax(ast::Expr);
+
+impl Syntax {
+    pub fn parse(text: &str) -> Result<Syntax, SqlError> {
+        // A lone word is a name even where SQL keeps it for itself, as it does `user` and `end`.
+        let word = text.trim().to_lowercase();
+        let is_word = word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if is_word && !["null", "true", "false"].contains(&word.as_str()) {
+            return Ok(Syntax(ast::Expr::Identifier(ast::Ident::new(word))));
+        }
+        let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
+        let expr = parser.parse_expr()?;
+        match parser.peek_token().token {
+            Token::EOF => Ok(Syntax(expr)),
+            extra => Err(SqlError::new(format!("the expression ends before `{extra}`"))),
+        }
+    }
+
+    /// The conditions that `and` joins.
+    pub fn conjuncts(&self) -> Vec<Syntax> {
+        match &self.0 {
+            ast::Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => {
+                [left, right].into_iter().flat_map(|side| Syntax((**side).clone()).conjuncts()).collect()
+            }
+            ast::Expr::Nested(inner) => Syntax((**inner).clone()).conjuncts(),
+            _ => vec![self.clone()],
+        }
+    }
+}
+
+impl fmt::Display for Syntax {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The type that an expression is to have.
+#[derive(Clone, Copy, Debug)]
+pub enum Wanted {
+    /// Its own. Any decimal becomes plain `decimal`.
+    Any,
+    Exactly(Type),
+    /// This one, unless it gives text, which the caller then reads itself.
+    OrText(Type),
+}
+
+pub struct Compiler {
+    state: SessionState,
+}
+
+impl Default for Compiler {
+    fn default() -> Compiler {
+        let mut state = session(SessionConfig::new());
+        state.register_udf(ScalarUDF::new_from_impl(Fx::default()).into()).ok();
+        Compiler { state }
+    }
+}
+
+impl Compiler {
+    pub fn compile(&self, syntax: &Syntax, wanted: Wanted, resolve: Resolve) -> Result<Expression, SqlError> {
+        let asked = match wanted {
+            Wanted::Any => None,
+            Wanted::Exactly(ty) | Wanted::OrText(ty) => Some(ty),
+        };
+        let mut expr = syntax.0.clone();
+        let names = names::resolve(&mut expr, asked, &self.state, resolve)?;
+        let fields: Vec<Field> = names.iter().map(|name| Field::new(&name.label, arrow_type(name.ty), true)).collect();
+        let schema = DFSchema::try_from(Schema::new(fields))?;
+        let planned =
+            self.state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema)?;
+        let mut planned = ExprSimplifier::new(SimplifyContext::default()).coerce(planned, &schema)?;
+
+        let data_type = planned.get_type(&schema)?;
+        let own = match data_type {
+            DataType::Null => asked.unwrap_or(Type::Text),
+            _ => type_of(&data_type)
+                .ok_or_else(|| SqlError::new(format!("a column cannot hold a value of type {data_type}")))?,
+        };
+        let ty = match wanted {
+            Wanted::OrText(_) if own == Type::Text => own,
+            _ => asked.unwrap_or(own),
+        };
+        let fits = ty == own || ty == Type::Text || ty.is_number() && own.is_number();
+        let casts = matches!((own, ty), (Type::Text | Type::Date | Type::Timestamp, Type::Date | Type::Timestamp));
+        if !fits && !casts {
+            let error = SqlError::new(format!("this gives {own}, where {ty} is needed"));
+            return Err(error.hint(format!("if that is meant, write cast(... as {ty})")));
+        }
+        if !fits || data_type.is_null() {
+            planned = cast(planned, arrow_type(ty));
+        }
+        // A decimal that becomes text keeps the decimals that it was declared with.
+        let own = match data_type {
+            DataType::Decimal128(precision, scale @ 0..) => Type::Decimal { precision, scale: scale as u8 },
+            _ if fits => own,
+            _ => ty,
+        };
+        let mut lowering = lower::Lowering::new(&self.state, &schema, &names);
+        let root = lowering.node(&planned)?;
+        Ok(Expression { root, own, ty, slots: names.iter().map(|name| name.slot).collect(), uses: lowering.uses })
+    }
+}

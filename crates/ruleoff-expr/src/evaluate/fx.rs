@@ -1,0 +1,71 @@
+//! `fx(amount, from, to[, date])`.
+
+use ruleoff_column::{Column, Exact, QUOTIENT_SCALE, SortKeys};
+use ruleoff_schema::Type;
+
+use super::{Failure, Result, Selection};
+use crate::functions::Operator;
+use crate::node::Node;
+
+/// An amount is multiplied by one number and then, if a leg is an inverse rate, divided by another. Each has one row.
+#[derive(Clone, Debug)]
+pub struct Rate {
+    pub times: Exact,
+    pub over: Option<Exact>,
+}
+
+impl Rate {
+    pub fn one() -> Rate {
+        Rate { times: Exact::whole(vec![1]), over: None }
+    }
+
+    /// This rate, followed by another.
+    pub fn then(&self, next: &Rate) -> Rate {
+        let over = [&self.over, &next.over].into_iter().flatten().cloned().reduce(|a, b| a.times(&b));
+        Rate { times: self.times.times(&next.times), over }
+    }
+}
+
+pub(super) fn convert(at: Selection, arguments: &[Node], last_scale: Option<u32>) -> Result<Column> {
+    let columns = at.values(arguments)?;
+    let [amount, from, to, date @ ..] = &columns[..] else { return Err(Failure("fx() needs three arguments".into())) };
+    // A rate is found once for each distinct pair and date, and only where there is an amount to convert.
+    let pairs = SortKeys::of(at.len(), &columns[1..]).groups();
+    let mut needed_by: Vec<Option<usize>> = pairs.first_rows.iter().map(|&row| Some(row as usize)).collect();
+    if amount.null_count() > 0 {
+        needed_by.fill(None);
+        (0..at.len())
+            .rev()
+            .filter(|&row| !amount.is_null(row))
+            .for_each(|row| needed_by[pairs.ids[row] as usize] = Some(row));
+    }
+    let rate = |row: usize| {
+        let uses_it = |&other: &usize| pairs.ids[other] == pairs.ids[row] && !amount.is_null(other);
+        let users = || (0..at.len()).filter(uses_it).map(|index| at.row(index)).collect();
+        let rate = match (from.text(row), to.text(row), date.first().map(|date| date.date(row))) {
+            (Some(from), Some(to), _) if from == to => Ok(Rate::one()),
+            (Some(_), Some(_), Some(None)) => Err(Failure("there is no rate for a null date".into())),
+            (Some(from), Some(to), date) => at.scope.rate(from, to, date.flatten(), &users),
+            (from, to, _) => {
+                Err(Failure(format!("there is no rate from {} to {}", from.unwrap_or("null"), to.unwrap_or("null"))))
+            }
+        };
+        rate.map_err(|failure| Failure(format!("{failure}, for {}", at.describe(row))))
+    };
+    let rates = needed_by.into_iter().map(|row| row.map_or(Ok(Rate::one()), rate)).collect::<Result<Vec<_>>>()?;
+    let per_row = |numbers: Vec<&Exact>| Column::exact(Exact::concat(&numbers), None).take(&pairs.ids);
+    let product = Operator::Times.apply(amount, &per_row(rates.iter().map(|rate| &rate.times).collect()), 0);
+    if rates.iter().all(|rate| rate.over.is_none()) {
+        return Ok(product);
+    }
+    let one = Rate::one().times;
+    let divisors = per_row(rates.iter().map(|rate| rate.over.as_ref().unwrap_or(&one)).collect());
+    let quotient = Operator::Over.apply(&product, &divisors, last_scale.unwrap_or(QUOTIENT_SCALE));
+    if last_scale.is_some() {
+        return Ok(quotient);
+    }
+    // A row that needed no division stays exact, whatever the rows beside it needed.
+    let pick =
+        |(row, &pair): (u32, &u32)| if rates[pair as usize].over.is_some() { row + at.len() as u32 } else { row };
+    Ok(Column::concat(Type::DECIMAL, &[&product, &quotient]).take(&(0..).zip(&pairs.ids).map(pick).collect::<Vec<_>>()))
+}

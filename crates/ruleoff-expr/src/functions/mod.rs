@@ -1,0 +1,17 @@
+//! What we add to DataFusion, and put in place of its own.
+//!
+//! Left alone, it makes `0.01` a float and `7/2` three, cuts `2.00/3.00` to six digits, overflows on quantity × price ×
+//! rate, and lets a decimal `sum` wrap.
+
+mod accumulators;
+mod arithmetic;
+mod fx;
+mod planner;
+mod totals;
+mod types;
+
+pub use arithmetic::{Arithmetic, Operator};
+pub use fx::Fx;
+pub use planner::ExactPlanner;
+pub use totals::{Total, totals};
+pub use types::digits;

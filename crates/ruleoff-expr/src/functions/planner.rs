@@ -1,0 +1,113 @@
+//! Turns SQL's operators and averages into our exact functions.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr, TypePlanner,
+};
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition, cast, lit, when};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
+use ruleoff_column::arrow_type;
+use ruleoff_schema::Type;
+
+use super::types::as_number;
+use super::{Operator, Total};
+
+#[derive(Debug)]
+pub struct ExactPlanner;
+
+impl ExprPlanner for ExactPlanner {
+    fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        use BinaryOperator::{Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo, Multiply, NotEq, Plus};
+        let types = || [&raw.left, &raw.right].map(|side| side.get_type(schema).ok());
+        let operator = match raw.op {
+            Plus => Operator::Plus,
+            Minus => Operator::Minus,
+            Multiply => Operator::Times,
+            Divide => Operator::Over,
+            Modulo => Operator::Modulo,
+            // DataFusion would round the double to 15 decimals.
+            Eq | NotEq | Lt | LtEq | Gt | GtEq => {
+                match types() {
+                    [Some(a), Some(b)] if a.is_floating() && b.is_decimal() => raw.right = cast(raw.right, a),
+                    [Some(a), Some(b)] if a.is_decimal() && b.is_floating() => raw.left = cast(raw.left, b),
+                    _ => {}
+                }
+                return Ok(PlannerResult::Original(raw));
+            }
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        // Dates and intervals stay DataFusion's. A type that is not known yet must not slip through to it.
+        if types().iter().flatten().any(|ty| as_number(ty).is_none()) {
+            return Ok(PlannerResult::Original(raw));
+        }
+        Ok(PlannerResult::Planned(operator.of(raw.left, raw.right)))
+    }
+
+    fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        let call = |function, arguments| {
+            let (filter, order) = (raw.filter.clone(), raw.order_by.clone());
+            AggregateFunction::new_udf(function, arguments, raw.distinct, filter, order, raw.null_treatment)
+        };
+        let exact =
+            exact_form(&raw.func, &raw.args, |function, arguments| Expr::AggregateFunction(call(function, arguments)))?;
+        Ok(exact.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
+    }
+
+    fn plan_window(&self, raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        let WindowFunctionDefinition::AggregateUDF(function) = &raw.func_def else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        let call = |function, args| {
+            let RawWindowExpr { partition_by, order_by, window_frame, filter, null_treatment, distinct, .. } =
+                raw.clone();
+            let params =
+                WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
+            Expr::from(WindowFunction { fun: WindowFunctionDefinition::AggregateUDF(function), params })
+        };
+        Ok(exact_form(function, &raw.args, call)?.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
+    }
+}
+
+/// An average as a quotient of sums, so that it is rounded as any quotient is. It keeps the name that it was called by.
+fn exact_form(
+    function: &Arc<AggregateUDF>,
+    arguments: &[Expr],
+    call: impl Fn(Arc<AggregateUDF>, Vec<Expr>) -> Expr,
+) -> Result<Option<Expr>> {
+    let sum = |term: Expr| call(Total::Sum.function(), vec![term]);
+    let exact = match (function.name(), arguments) {
+        ("avg", [value]) => Operator::Over.of(sum(value.clone()), call(count_udaf(), vec![value.clone()])),
+        ("weighted_avg", [value, weight]) => {
+            let counted_weight = when(value.clone().is_not_null(), weight.clone()).end()?;
+            Operator::Over.of(sum(Operator::Times.of(value.clone(), weight.clone())), sum(counted_weight))
+        }
+        ("weighted_avg", _) => return plan_err!("write weighted_avg(value, weight)"),
+        // The middle of two values needs one more decimal than they have.
+        ("median", [value]) => {
+            let one = lit(ScalarValue::Decimal128(Some(10), 2, 1));
+            call(function.clone(), vec![Operator::Times.of(value.clone(), one)])
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(exact.alias(call(function.clone(), arguments.to_vec()).schema_name().to_string())))
+}
+
+impl TypePlanner for ExactPlanner {
+    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
+        let data_type: DataType = match sql_type {
+            ast::DataType::Decimal(ExactNumberInfo::None) | ast::DataType::Numeric(ExactNumberInfo::None) => {
+                arrow_type(Type::DECIMAL)
+            }
+            ast::DataType::Integer(None) => arrow_type(Type::Integer),
+            // In nanoseconds, time would end in the year 2262.
+            ast::DataType::Timestamp(None, ast::TimezoneInfo::None) => arrow_type(Type::Timestamp),
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}

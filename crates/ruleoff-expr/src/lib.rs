@@ -1,0 +1,24 @@
+//! SQL with exact decimal arithmetic.
+//!
+//! DataFusion parses and types all SQL, through the [`session`] set up here, in which `+ - * / %`, `sum` and `avg` are
+//! ours. A query is then run by DataFusion. An expression of a model or feed is instead lowered to a small tree that
+//! works on our own columns, where text stays in codes and numbers stay narrow; any function that the tree does not
+//! know goes back to DataFusion for that one step.
+//!
+//! ```text
+//! "round(quantity * price, 2) || ' ' || upper(currency)"
+//!
+//! Library(#0 || ' ' || upper(#1))
+//!   #0 Round(2, Arithmetic(Times, Slot quantity, Slot price))
+//!   #1 Slot currency
+//! ```
+
+mod compile;
+mod evaluate;
+mod functions;
+mod node;
+mod session;
+
+pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
+pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
+pub use session::{plain_message, session};

@@ -1,0 +1,39 @@
+use std::sync::Arc;
+
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::prelude::SessionConfig;
+
+use crate::functions::{ExactPlanner, totals};
+
+/// DataFusion with exact arithmetic, and with no way to reach a file.
+pub fn session(mut config: SessionConfig) -> SessionState {
+    config.options_mut().sql_parser.parse_float_as_decimal = true;
+    // Operators must be mapped while planning: an analyzer rule would see them only after type coercion.
+    let mut planners = SessionStateDefaults::default_expr_planners();
+    planners.insert(0, Arc::new(ExactPlanner));
+    let mut aggregates = SessionStateDefaults::default_aggregate_functions();
+    aggregates.retain(|function| function.name() != "sum");
+    aggregates.extend(totals());
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_expr_planners(planners)
+        .with_type_planner(Arc::new(ExactPlanner))
+        .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
+        .with_aggregate_functions(aggregates)
+        .with_window_functions(SessionStateDefaults::default_window_functions())
+        .build()
+}
+
+/// What went wrong, without the names of DataFusion's layers.
+pub fn plain_message(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::SQL(error, _) => error.to_string().replace("sql parser error: ", ""),
+        DataFusionError::ArrowError(error, _) => match &**error {
+            ArrowError::ComputeError(message) | ArrowError::CastError(message) => message.clone(),
+            other => other.to_string(),
+        },
+        root => root.message().into_owned(),
+    }
+}

@@ -1,0 +1,150 @@
+//! One key on several lines of a load.
+//!
+//! Lines that agree wherever both state a column become one row, so a flat file's repeated securities collapse. Lines
+//! that disagree are all rejected: none is picked by chance. In a snapshot even identical lines are rejected, since they
+//! may be two real holdings, unless the feed says to add them up.
+
+use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_schema::{Duplicates, Kind, Table, Type};
+use ruleoff_store::{FILE, STATED, Stated};
+
+use super::at_row;
+use crate::map::{LINE, PROCEDURE};
+use crate::report::Reject;
+
+pub(super) struct Collapsed {
+    /// One per key, sorted by the table's identity.
+    pub rows: Rows,
+    /// Each with its place in the rows that were given.
+    pub clashes: Vec<(usize, Reject)>,
+}
+
+pub(super) fn collapse(table: &Table, rows: &Rows, duplicates: Duplicates) -> Collapsed {
+    let keys = rows.sort_keys(table.identity());
+    let order = keys.order();
+    if keys.runs(&order).all(|run| run.len() == 1) {
+        return Collapsed { rows: rows.take(&order), clashes: Vec::new() };
+    }
+    let is_told = |name: &str| table.column(name).is_some() || name == PROCEDURE;
+    let columns: Vec<Values> = rows
+        .iter()
+        .filter(|(heading, _)| is_told(&heading.name))
+        .map(|(heading, column)| Values::new(table, rows, heading, column))
+        .collect();
+    let (mut kept, mut clashes): (Vec<&[u32]>, _) = (Vec::new(), Vec::new());
+    for run in keys.runs(&order) {
+        match clash(table, rows, &columns, run, duplicates) {
+            None => kept.push(run),
+            Some(reject) => {
+                clashes.extend(run.iter().map(|&row| (row as usize, at_row(reject.clone(), rows, row as usize))))
+            }
+        }
+    }
+    let mut merged = rows.take(&kept.iter().map(|run| run[0]).collect::<Vec<_>>());
+    for values in &columns {
+        merged.set(values.heading.clone(), values.merged(&kept, duplicates));
+    }
+    let stated = |run: &&[u32]| {
+        let stated = columns.iter().filter(|values| {
+            values.stated.as_ref().is_some_and(|stated| run.iter().any(|&row| stated.by(row as usize)))
+        });
+        Some(stated.map(|values| values.heading.name.as_str()).collect::<Vec<_>>().join(","))
+    };
+    if rows.get(STATED).and_then(Column::as_text).is_some_and(|(_, lists)| lists.size() > 1) {
+        merged.set(Heading::new(STATED, Type::Text), Column::from_texts(kept.iter().map(stated)));
+    }
+    Collapsed { rows: merged, clashes }
+}
+
+struct Values<'a> {
+    heading: &'a Heading,
+    column: &'a Column,
+    /// `None` for a column that every row states.
+    stated: Option<Stated<'a>>,
+    is_additive: bool,
+}
+
+impl<'a> Values<'a> {
+    fn new(table: &Table, rows: &'a Rows, heading: &'a Heading, column: &'a Column) -> Values<'a> {
+        let name = heading.name.as_str();
+        let may_be_unstated = name != PROCEDURE && table.is_attribute(name) || name == ruleoff_schema::END_DATE;
+        let is_additive = table.column(name).is_some_and(|column| column.additive);
+        Values { heading, column, stated: may_be_unstated.then(|| Stated::new(rows, name)), is_additive }
+    }
+
+    fn stating(&self, run: &[u32]) -> impl Iterator<Item = usize> {
+        run.iter().map(|&row| row as usize).filter(|&row| self.stated.as_ref().is_none_or(|stated| stated.by(row)))
+    }
+
+    fn disagreement(&self, run: &[u32]) -> Option<(usize, usize)> {
+        let mut rows = self.stating(run);
+        let first = rows.next()?;
+        rows.find(|&row| !self.column.same(first, row)).map(|other| (first, other))
+    }
+
+    /// Where rows are added up, additive columns sum, and another is kept if the rows agree.
+    fn merged(&self, runs: &[&[u32]], duplicates: Duplicates) -> Column {
+        let sums = self.is_additive && duplicates == Duplicates::Sum;
+        let pick = |run: &&[u32]| {
+            if !sums && self.disagreement(run).is_some() {
+                NO_ROW
+            } else {
+                self.stating(run).next().map_or(run[0], |row| row as u32)
+            }
+        };
+        let firsts = self.column.take(&runs.iter().map(pick).collect::<Vec<_>>());
+        if !sums {
+            return firsts;
+        }
+        let mut groups = vec![NO_ROW; self.column.len()];
+        (0..).zip(runs).for_each(|(group, run)| run.iter().for_each(|&row| groups[row as usize] = group));
+        self.column.sums(&groups, runs.len()).with_nulls(firsts.nulls())
+    }
+
+    /// Why the run's values cannot be added up.
+    fn unsummable(&self, run: &[u32]) -> Option<&'static str> {
+        let values = self.column.take(run);
+        match values.null_count() {
+            0 => values
+                .sums(&vec![0; run.len()], 1)
+                .fit(self.heading.ty, self.heading.ty)
+                .is_err()
+                .then_some("their sum is too large"),
+            nulls => (nulls < run.len()).then_some("only some have a value"),
+        }
+    }
+}
+
+fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates: Duplicates) -> Option<Reject> {
+    let &[first, second, ..] = run else { return None };
+    let place = |row: usize| format!("line {} of {}", rows.shown(row, LINE), rows.shown(row, FILE));
+    let key =
+        || rows.describe(first as usize, table.identity()).replace("effective_date 0001-01-01", "no effective_date");
+    let twice = |a: usize, b: usize| format!("{} stands on {} and on {}", key(), place(a), place(b));
+    let is_fixed = |values: &&Values| duplicates == Duplicates::Error || values.stated.is_none();
+    if let Some((values, (a, b))) =
+        columns.iter().filter(is_fixed).find_map(|values| Some((values, values.disagreement(run)?)))
+    {
+        let (name, ty) = (&values.heading.name, values.heading.ty);
+        let message =
+            format!("{}, with {name} {} and {}", twice(a, b), values.column.shown(a, ty), values.column.shown(b, ty));
+        let hint = if table.kind == Kind::Snapshot {
+            ADVICE
+        } else {
+            "remove one of them, or load the later one on its own afterwards"
+        };
+        return Some(Reject::new(message, hint));
+    }
+    let twice = || twice(first as usize, second as usize);
+    match duplicates {
+        Duplicates::Error => (table.kind == Kind::Snapshot).then(|| Reject::new(twice(), ADVICE)),
+        Duplicates::Sum => columns.iter().filter(|values| values.is_additive).find_map(|values| {
+            let why = values.unsummable(run)?;
+            let message = format!("{}, and their {} cannot be added up: {why}", twice(), values.heading.name);
+            Some(Reject::new(message, "correct the lines, or use coalesce() in the feed where empty means zero"))
+        }),
+    }
+}
+
+const ADVICE: &str =
+    "remove one of them or, if both are real holdings, add them up with `duplicates = \"sum\"` in a feed";

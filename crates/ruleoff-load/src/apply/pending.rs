@@ -1,0 +1,207 @@
+//! A snapshot or event table as a load leaves it so far: what is stored, beneath the batches that the load has changed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Kind, SOURCE, Table, Type};
+use ruleoff_store::{Batch, BatchKey, Changes, FILE, RowRange, Snapshot};
+
+use super::{Merged, stored_headings};
+use crate::Result;
+
+/// Batches share a file until it has about this many rows.
+const FILE_ROWS: usize = 1 << 18;
+
+/// Splits rows that are sorted by date, entity and source into their batches.
+pub(crate) fn batches_of(rows: &Rows) -> Vec<(BatchKey, Range<usize>)> {
+    let text = |name| rows.column(&Heading::new(name, Type::Text));
+    let (dates, entities, sources) =
+        (rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)), text(ENTITY_ID), text(SOURCE));
+    let (Some(days), Some((by_entity, _)), Some((by_source, _))) =
+        (dates.as_wholes(), entities.as_text(), sources.as_text())
+    else {
+        return Vec::new();
+    };
+    let (mut batches, mut start) = (Vec::new(), 0);
+    for end in 1..=rows.len() {
+        if end == rows.len()
+            || (by_entity[end], days[end], by_source[end]) != (by_entity[start], days[start], by_source[start])
+        {
+            let (entity, source) =
+                (entities.text(start).unwrap_or_default().into(), sources.text(start).unwrap_or_default().into());
+            batches.push((BatchKey { date: Date::from_days(days[start]), entity, source }, start..end));
+            start = end;
+        }
+    }
+    batches
+}
+
+enum Draft {
+    /// Some rows of one of `buffers`, and whether they were sent whole.
+    Buffered(usize, Range<usize>, bool),
+    /// `None` is removed.
+    Final(Option<Batch>),
+}
+
+pub(crate) struct Pending<'a> {
+    snapshot: &'a Snapshot,
+    pub table: &'a Table,
+    /// The stored batches of the dates that have been asked for.
+    stored: BTreeMap<BatchKey, Batch>,
+    dates_read: Vec<DateRange>,
+    drafts: BTreeMap<BatchKey, Draft>,
+    buffers: Vec<Rows>,
+}
+
+impl<'a> Pending<'a> {
+    pub fn new(snapshot: &'a Snapshot, table: &'a Table) -> Pending<'a> {
+        Pending {
+            snapshot,
+            table,
+            stored: BTreeMap::new(),
+            dates_read: Vec::new(),
+            drafts: BTreeMap::new(),
+            buffers: Vec::new(),
+        }
+    }
+
+    /// Must come before any question about these dates.
+    pub fn look_at(&mut self, dates: DateRange) -> Result<()> {
+        if !self.dates_read.iter().any(|read| read.hull(dates) == *read) {
+            self.stored.extend(self.snapshot.batches(&self.table.name, dates)?);
+            self.dates_read.push(dates);
+        }
+        Ok(())
+    }
+
+    pub fn is_stored(&self, key: &BatchKey) -> bool {
+        self.stored.contains_key(key)
+    }
+
+    pub fn is_drafted(&self, key: &BatchKey) -> bool {
+        self.drafts.contains_key(key)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &BatchKey> {
+        self.stored.keys().filter(|key| !self.is_drafted(key)).chain(self.drafts.keys())
+    }
+
+    pub fn read_stored<'k>(&self, keys: impl IntoIterator<Item = &'k BatchKey>) -> Result<Rows> {
+        let ranges: Vec<&RowRange> = keys.into_iter().filter_map(|key| self.stored.get(key)?.rows.as_ref()).collect();
+        Ok(self.snapshot.store().read(&ranges, &stored_headings(self.table))?)
+    }
+
+    /// The rows that the batches have now, batch by batch but in no order of batches.
+    pub fn read<'k>(&self, keys: impl IntoIterator<Item = &'k BatchKey>, headings: &[Heading]) -> Result<Rows> {
+        let (mut ranges, mut parts) = (Vec::new(), Vec::new());
+        for key in keys {
+            match self.drafts.get(key) {
+                Some(Draft::Buffered(buffer, rows, _)) => parts.push(self.buffers[*buffer].slice(rows.clone())),
+                Some(Draft::Final(batch)) => ranges.extend(batch.iter().flat_map(|batch| &batch.rows)),
+                None => ranges.extend(self.stored.get(key).into_iter().flat_map(|batch| &batch.rows)),
+            }
+        }
+        parts.iter_mut().for_each(|part| part.retain(|heading| headings.contains(heading)));
+        parts.insert(0, self.snapshot.store().read(&ranges, headings)?);
+        Ok(Rows::concat(&parts))
+    }
+
+    /// Gives batches new rows, which are some of `rows`.
+    pub fn put(
+        &mut self,
+        mut rows: Rows,
+        batches: impl IntoIterator<Item = (BatchKey, Range<usize>)>,
+        sent_whole: bool,
+    ) {
+        rows.retain(|heading| self.table.column(&heading.name).is_some() || heading.name == FILE);
+        rows.drop_empty_columns();
+        for (key, range) in batches {
+            match (range.is_empty(), self.table.kind) {
+                // Where there are no events there is no batch. A snapshot without rows still says that nothing is held.
+                (true, Kind::Event) => self.set(key, None),
+                (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: None, sent_whole })),
+                (false, _) => drop(self.drafts.insert(key, Draft::Buffered(self.buffers.len(), range, sent_whole))),
+            }
+        }
+        self.buffers.push(rows);
+    }
+
+    /// Points a batch at rows that are already in a file, or removes it.
+    pub fn set(&mut self, key: BatchKey, batch: Option<Batch>) {
+        if batch.is_none() && !self.is_stored(&key) {
+            return self.leave_as_stored(&key);
+        }
+        self.drafts.insert(key, Draft::Final(batch));
+    }
+
+    pub fn leave_as_stored(&mut self, key: &BatchKey) {
+        self.drafts.remove(key);
+    }
+
+    /// Takes over the batches that a merge of `old` with a load's rows changed.
+    pub fn put_merged(&mut self, old: &Rows, merged: &Merged, sent_whole: bool) {
+        let changes = || merged.outcomes.iter().filter(|outcome| outcome.is_change());
+        let touched = |rows: &Rows, picks: Vec<u32>| {
+            batches_of(&rows.take(&picks.into_iter().filter(|&row| row != ruleoff_column::NO_ROW).collect::<Vec<_>>()))
+        };
+        let touched = [
+            touched(old, changes().map(|outcome| outcome.old).collect()),
+            touched(&merged.rows, changes().map(|outcome| outcome.merged).collect()),
+        ];
+        let mut batches: BTreeMap<BatchKey, Range<usize>> =
+            touched.into_iter().flatten().map(|(key, _)| (key, 0..0)).collect();
+        let rows = merged.rows.take(&merged.rows.sort_keys([EFFECTIVE_DATE, ENTITY_ID, SOURCE]).order());
+        for (key, range) in batches_of(&rows) {
+            batches.entry(key).and_modify(|known| *known = range);
+        }
+        self.put(rows, batches, sent_whole);
+    }
+
+    /// Writes the buffered rows, if there are enough of them or `at_last`.
+    pub fn flush(&mut self, changes: &mut Changes, at_last: bool) -> Result<()> {
+        if !at_last && self.buffers.iter().map(Rows::len).sum::<usize>() < FILE_ROWS {
+            return Ok(());
+        }
+        let buffered = self.drafts.values_mut().filter_map(|draft| match *draft {
+            Draft::Buffered(buffer, ref rows, sent_whole) => Some((buffer, rows.clone(), sent_whole, draft)),
+            Draft::Final(_) => None,
+        });
+        let mut buffered: Vec<_> = buffered.collect();
+        let mut rest = &mut buffered[..];
+        while !rest.is_empty() {
+            let mut filled = 0;
+            let has_room = |(_, rows, ..): &&(usize, Range<usize>, bool, &mut Draft)| {
+                filled += rows.len();
+                filled - rows.len() < 4 * FILE_ROWS
+            };
+            let count = rest.iter().take_while(has_room).count();
+            let (file, later) = rest.split_at_mut(count);
+            let runs = file.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);
+            let chunks: Vec<Rows> =
+                runs.map(|run| self.buffers[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
+            let written = self.snapshot.store().write(&self.table.name, &chunks)?;
+            let mut start = 0;
+            for (_, rows, sent_whole, draft) in file {
+                let rows = written.rows(start..start + rows.len());
+                start += rows.len as usize;
+                **draft =
+                    Draft::Final(Some(Batch { commit: CommitId::PENDING, rows: Some(rows), sent_whole: *sent_whole }));
+            }
+            changes.files.push(written);
+            rest = later;
+        }
+        self.buffers.clear();
+        Ok(())
+    }
+
+    pub fn finish(mut self, changes: &mut Changes) -> Result<()> {
+        self.flush(changes, true)?;
+        let batches = self.drafts.into_iter().filter_map(|(key, draft)| match draft {
+            Draft::Final(batch) => Some((key, batch)),
+            Draft::Buffered(..) => None,
+        });
+        changes.batches.insert(self.table.name.clone(), batches.collect());
+        Ok(())
+    }
+}

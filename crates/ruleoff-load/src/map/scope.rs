@@ -1,0 +1,85 @@
+//! The scope that a feed's expressions see: some rows of a file. A cell that could not be read spoils its row only if an
+//! expression really reads it.
+
+use std::cell::{OnceCell, RefCell};
+
+use ruleoff_column::{Column, Groups};
+use ruleoff_expr::{Expression, Failure, Scope};
+
+use crate::read::Sheet;
+use crate::report::{Refusal, Reject};
+
+pub(super) struct Lines<'a> {
+    pub sheet: &'a Sheet,
+    /// The sheet's rows that are in view, in order. `None` is all.
+    pub rows: Option<Vec<u32>>,
+    whole: OnceCell<Groups>,
+    /// By row in view.
+    pub faults: RefCell<Vec<(u32, Reject)>>,
+    pub rounded: RefCell<usize>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(sheet: &'a Sheet, rows: Option<Vec<u32>>) -> Lines<'a> {
+        Lines { sheet, rows, whole: OnceCell::new(), faults: RefCell::default(), rounded: RefCell::default() }
+    }
+
+    pub fn sheet_row(&self, row: usize) -> u32 {
+        self.rows.as_ref().map_or(row as u32, |rows| rows[row])
+    }
+
+    pub fn line(&self, row: usize) -> u32 {
+        self.sheet.lines[self.sheet_row(row) as usize]
+    }
+
+    /// A function that fails says nothing of where, so the row is found by halving.
+    pub fn evaluate(&self, expression: &Expression, what: &str) -> Result<Column, Refusal> {
+        expression.unrounded(self, None).map_err(|failure| {
+            let all: Vec<u32> = (0..self.row_count() as u32).collect();
+            let row = all.partition_point(|&row| expression.unrounded(self, Some(&all[..=row as usize])).is_ok());
+            let reject = Reject::new(
+                format!("the feed's {what} fails: {failure}"),
+                "correct the file, or allow for this line in the feed",
+            );
+            Box::new(if row < all.len() { reject.on_line(self.line(row)) } else { reject })
+        })
+    }
+
+    pub fn input(&self, slot: usize, rows: Option<&[u32]>) -> Column {
+        let typed = &self.sheet.columns[slot];
+        if !typed.flawed_rows.is_empty() || !typed.rounded_rows.is_empty() {
+            for row in rows.map_or_else(|| (0..self.row_count() as u32).collect(), <[u32]>::to_vec) {
+                let at = self.sheet_row(row as usize);
+                if let Ok(index) = typed.flawed_rows.binary_search_by_key(&at, |&(row, _)| row) {
+                    self.faults.borrow_mut().push((row, typed.faults[typed.flawed_rows[index].1 as usize].clone()));
+                }
+                *self.rounded.borrow_mut() += usize::from(typed.rounded_rows.binary_search(&at).is_ok());
+            }
+        }
+        match (rows, &self.rows) {
+            (None, None) => typed.column.clone(),
+            (None, Some(in_view)) => typed.column.take(in_view),
+            (Some(rows), _) => {
+                typed.column.take(&rows.iter().map(|&row| self.sheet_row(row as usize)).collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+impl Scope for Lines<'_> {
+    fn row_count(&self) -> usize {
+        self.rows.as_ref().map_or(self.sheet.lines.len(), Vec::len)
+    }
+
+    fn column(&self, slot: usize, rows: Option<&[u32]>) -> Result<Column, Failure> {
+        Ok(self.input(slot, rows))
+    }
+
+    fn describe(&self, row: usize) -> String {
+        format!("line {}", self.line(row))
+    }
+
+    fn cells(&self) -> &Groups {
+        self.whole.get_or_init(|| Groups::of_ranges(std::iter::once(0..self.row_count())))
+    }
+}

@@ -1,0 +1,118 @@
+//! What a load says when it is done.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::AddAssign;
+
+use ruleoff_schema::{CommitId, Date};
+use serde::Serialize;
+
+#[derive(Debug, Default, Serialize)]
+pub struct LoadReport {
+    /// `None` if nothing changed.
+    pub commit_id: Option<CommitId>,
+    pub tables: Vec<TableReport>,
+    pub files: Vec<FileReport>,
+    /// Files in a folder that are not data.
+    pub skipped_files: Vec<String>,
+    pub rejects: Vec<Reject>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct TableReport {
+    pub table: String,
+    /// The effective dates of the rows that were accepted.
+    pub dates: BTreeSet<Date>,
+    /// Accepted.
+    pub batches: usize,
+    /// Batches that a later file of the same load sent again.
+    pub batches_replaced: usize,
+    #[serde(flatten)]
+    pub rows: Counts,
+    /// Values that had more decimals than their column.
+    pub rounded: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub inserted: usize,
+    pub updated: usize,
+    pub removed: usize,
+    pub unchanged: usize,
+    pub rejected: usize,
+}
+
+impl Counts {
+    pub fn changed(&self) -> usize {
+        self.inserted + self.updated + self.removed
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Counts) {
+        self.inserted += other.inserted;
+        self.updated += other.updated;
+        self.removed += other.removed;
+        self.unchanged += other.unchanged;
+        self.rejected += other.rejected;
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct FileReport {
+    pub file: String,
+    pub feed: Option<String>,
+    pub rows: usize,
+    pub unused_columns: Vec<String>,
+    /// Titles, notes, totals, and what a feed's `where` left out. Blank lines are not listed.
+    pub unused_lines: Vec<u32>,
+}
+
+/// Something that was not loaded, and why.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Reject {
+    pub file: String,
+    pub line: Option<u32>,
+    pub column: Option<String>,
+    pub value: Option<String>,
+    pub message: String,
+    pub hint: String,
+    /// What was left out because of it: the row, a batch or the file.
+    pub rejected: String,
+}
+
+impl Reject {
+    pub(crate) fn new(message: impl Into<String>, hint: impl Into<String>) -> Reject {
+        Reject { message: message.into(), hint: hint.into(), rejected: "the row".into(), ..Reject::default() }
+    }
+
+    pub(crate) fn on_line(self, line: u32) -> Reject {
+        Reject { line: Some(line), ..self }
+    }
+
+    pub(crate) fn in_cell(self, column: &str, value: Option<&str>) -> Reject {
+        Reject { column: Some(column.into()), value: value.map(String::from), ..self }
+    }
+
+    pub(crate) fn of_file(self, file: &str) -> Reject {
+        Reject { file: file.into(), rejected: "the file".into(), ..self }
+    }
+}
+
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.iter().try_for_each(|line| write!(f, ", line {line}"))?;
+        self.column.iter().try_for_each(|column| write!(f, ", column {column}"))?;
+        f.write_str(": ")?;
+        self.value.iter().try_for_each(|value| write!(f, "`{}` ", value.chars().take(80).collect::<String>()))?;
+        f.write_str(&self.message)
+    }
+}
+
+/// Stops the reading of a file.
+pub(crate) type Refusal = Box<Reject>;
+
+pub(crate) fn unreadable(error: impl fmt::Display) -> Refusal {
+    Reject::new(format!("it cannot be read: {error}"), "check that the file is whole").into()
+}

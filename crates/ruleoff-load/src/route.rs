@@ -1,0 +1,102 @@
+//! Finds the files that a load names, and the table or feed for each.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ruleoff_schema::{Feed, Project, ProjectError, Table, listed, suggestion};
+
+use crate::LoadOptions;
+use crate::report::Reject;
+
+const DATA_EXTENSIONS: [&str; 14] =
+    ["csv", "tsv", "psv", "txt", "dat", "tab", "parquet", "pq", "xlsx", "xls", "xml", "jsonl", "ndjson", "gz"];
+
+pub(crate) struct Routed<'a> {
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// With both, the feed is taken if the file has its columns.
+    pub table: Option<&'a Table>,
+    pub feeds: Vec<&'a Feed>,
+}
+
+impl Routed<'_> {
+    pub fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    pub fn problem(&self) -> Option<Reject> {
+        match self.feeds[..] {
+            [] if self.table.is_none() => Some(Reject::new(
+                "it is named after no table, and no feed's `files` pattern matches it",
+                "say where it goes with --table or --feed",
+            )),
+            [_, _, ..] => {
+                let feeds = listed(self.feeds.iter().map(|feed| &feed.name));
+                Some(Reject::new(format!("the feeds {feeds} each claim it"), "choose one with --feed"))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The files in the order given, a folder's by name; and those in folders that are not data.
+pub(crate) fn route<'a>(
+    project: &'a Project,
+    options: &LoadOptions,
+) -> Result<(Vec<Routed<'a>>, Vec<String>), ProjectError> {
+    let table = options.table.as_ref().map(|name| named(&project.tables, "table", name)).transpose()?;
+    let feed = options.feed.as_ref().map(|name| named(&project.feeds, "feed", name)).transpose()?;
+    let (mut routed, mut skipped) = (Vec::new(), Vec::new());
+    let mut waiting: Vec<(PathBuf, bool)> = options.paths.iter().rev().map(|path| (path.clone(), true)).collect();
+    while let Some((path, was_named)) = waiting.pop() {
+        let unreadable = |error: std::io::Error| ProjectError::new(format!("cannot read {}: {error}", path.display()));
+        let metadata = fs::metadata(&path).map_err(unreadable)?;
+        if metadata.is_dir() {
+            let mut entries = fs::read_dir(&path)
+                .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>())
+                .map_err(unreadable)?;
+            entries.retain(|entry| !file_name(entry).starts_with(['.', '~']));
+            entries.sort();
+            waiting.extend(entries.into_iter().rev().map(|entry| (entry, false)));
+            continue;
+        }
+        let name = file_name(&path);
+        let claiming: Vec<&Feed> = project.feeds.values().filter(|feed| feed.claims(&name)).collect();
+        let is_data = name
+            .rsplit_once('.')
+            .is_some_and(|(_, extension)| DATA_EXTENSIONS.contains(&extension.to_lowercase().as_str()));
+        if !was_named && !is_data && claiming.is_empty() {
+            skipped.push(path.display().to_string());
+            continue;
+        }
+        let (table, feeds) = match (table, feed) {
+            (None, None) => (named_after(project, &name), claiming),
+            _ => (table, Vec::from_iter(feed)),
+        };
+        routed.push(Routed { path, bytes: metadata.len(), table, feeds });
+    }
+    Ok((routed, skipped))
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn named<'a, T>(
+    known: &'a std::collections::BTreeMap<String, T>,
+    noun: &str,
+    name: &str,
+) -> Result<&'a T, ProjectError> {
+    known.get(name).ok_or_else(|| {
+        ProjectError::new(format!("there is no {noun} `{name}`"))
+            .hint(suggestion(name, known.keys().map(String::as_str)))
+    })
+}
+
+/// `positions.csv` and `positions_2024-01-31.csv` are named after `positions`. The longest name wins.
+fn named_after<'a>(project: &'a Project, file_name: &str) -> Option<&'a Table> {
+    let name = file_name.to_lowercase();
+    let fits =
+        |table: &&Table| name.strip_prefix(&table.name).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+    project.tables.values().filter(fits).max_by_key(|table| table.name.len())
+}

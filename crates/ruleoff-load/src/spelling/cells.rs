@@ -1,0 +1,301 @@
+//! Gathers one column's cells as they stand, and reads them once the file's spelling is settled.
+
+use arrow::buffer::NullBuffer;
+use ruleoff_column::{Column, Exact, Interner, Units, Values, format_decimal};
+use ruleoff_schema::{Date, DecimalMark, Type};
+
+use super::dates::{self, DayOrder};
+use super::numbers::{self, Number};
+use super::{Evidence, Spelling, Witness};
+use crate::report::Reject;
+
+/// What stands for "no value" in a column that is not text.
+const BLANKS: [&str; 14] =
+    ["", "-", "--", "\u{2013}", "\u{2014}", "n/a", "#n/a", "n.a.", "na", "nan", "nat", "null", "none", "\\n"];
+
+/// In `scales`: a cell that is empty, and one whose text is kept.
+const EMPTY: u8 = u8::MAX;
+const KEPT: u8 = u8::MAX - 1;
+
+pub(crate) struct Cells {
+    pub name: String,
+    /// Whether the file holds numbers or dates as such, so that the texts are our own spelling of them.
+    pub is_typed: bool,
+    ty: Type,
+    null_values: Vec<String>,
+    /// In a column of numbers, a plain number's units and scale. For any other cell, its code in `texts` and [`KEPT`].
+    units: Vec<i64>,
+    scales: Vec<u8>,
+    texts: Interner,
+    /// The first row of each text.
+    first_rows: Vec<u32>,
+}
+
+/// A column's values. A cell that could not be read is null, and is listed.
+pub(crate) struct Typed {
+    pub name: String,
+    pub column: Column,
+    /// In order of row, each with its place in `faults`.
+    pub flawed_rows: Vec<(u32, u32)>,
+    pub faults: Vec<Reject>,
+    pub rounded_rows: Vec<u32>,
+}
+
+#[inline]
+fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] | [] => text,
+        _ => text.trim(),
+    }
+}
+
+impl Cells {
+    pub fn new(name: &str, ty: Type, null_values: &[String]) -> Cells {
+        let (name, null_values) = (name.into(), null_values.to_vec());
+        Cells {
+            name,
+            is_typed: false,
+            ty,
+            null_values,
+            units: Vec::new(),
+            scales: Vec::new(),
+            texts: Interner::default(),
+            first_rows: Vec::new(),
+        }
+    }
+
+    pub fn extend<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
+        let (reads_plain, mut previous) = (self.ty.is_exact(), ("", (0, EMPTY)));
+        for text in texts {
+            // Files repeat an entity, date or source for many rows on end.
+            if reads_plain || text != previous.0 {
+                previous = (text, self.cell(trimmed(text), reads_plain));
+            }
+            self.units.push(previous.1.0);
+            self.scales.push(previous.1.1);
+        }
+    }
+
+    #[inline]
+    fn cell(&mut self, text: &str, reads_plain: bool) -> (i64, u8) {
+        if text.is_empty() || self.null_values.iter().any(|null| null == text) {
+            return (0, EMPTY);
+        }
+        if reads_plain && let Some(number) = numbers::plain(text.as_bytes()) {
+            return number;
+        }
+        let code = self.texts.intern(text);
+        if code as usize == self.first_rows.len() {
+            self.first_rows.push(self.units.len() as u32);
+        }
+        (code.into(), KEPT)
+    }
+
+    fn plain_text(&self, row: usize) -> String {
+        format_decimal(&self.units[row].to_string(), self.scales[row].into(), self.scales[row].into())
+    }
+
+    /// Whether a plain number could also be a whole one with a point between its thousands.
+    fn may_be_grouped(&self, row: usize) -> bool {
+        self.scales[row] == 3 && (1_000..1_000_000).contains(&self.units[row].abs())
+    }
+
+    pub fn testify(&self, evidence: &mut Evidence, lines: &[u32]) {
+        if self.is_typed {
+            return;
+        }
+        let witness = |row: usize, value: String| Witness { line: lines[row], column: self.name.clone(), value };
+        if self.ty.is_exact() {
+            for row in (0..self.scales.len()).filter(|&row| (1..KEPT).contains(&self.scales[row])) {
+                evidence.mark.note((!self.may_be_grouped(row)).then_some(0), 1, || witness(row, self.plain_text(row)));
+            }
+        }
+        let is_dated = matches!(self.ty, Type::Date | Type::Timestamp);
+        for (code, &row) in (0..).zip(&self.first_rows).filter(|_| is_dated || self.ty.is_number()) {
+            let text = self.texts.get(code);
+            let (question, readable, differs) = if is_dated {
+                let [a, b] = [DayOrder::MonthFirst, DayOrder::DayFirst].map(|order| dates::read(text, order, None));
+                (&mut evidence.order, [a.is_some(), b.is_some()], a != b)
+            } else {
+                let [a, b] = [DecimalMark::Point, DecimalMark::Comma].map(|mark| numbers::read(text, mark));
+                evidence.open_comma |= a.is_some() && b.is_some() && text.contains(',');
+                (&mut evidence.mark, [a.is_some(), b.is_some()], a != b)
+            };
+            if differs {
+                let answer = (readable != [true, true]).then_some(usize::from(readable[1]));
+                question.note(answer, 1, || witness(row as usize, text.into()));
+            }
+        }
+    }
+
+    pub fn read(self, spelling: &Spelling) -> Typed {
+        let ours = Spelling {
+            mark: DecimalMark::Point,
+            order: DayOrder::MonthFirst,
+            date_format: spelling.date_format.clone(),
+        };
+        let spelling = if self.is_typed { &ours } else { spelling };
+        let is_empty = self.scales.contains(&EMPTY);
+        let nulls = is_empty.then(|| NullBuffer::from_iter(self.scales.iter().map(|&scale| scale != EMPTY)));
+        let mut typed = Typed {
+            name: self.name.clone(),
+            column: Column::all_null(self.ty, 0),
+            flawed_rows: Vec::new(),
+            faults: Vec::new(),
+            rounded_rows: Vec::new(),
+        };
+        typed.column = match self.ty {
+            Type::Text => Column::new(
+                Values::Text(self.units.iter().map(|&code| code as u32).collect(), self.texts.finish()),
+                nulls,
+            ),
+            Type::Double => {
+                let read = |text: &str| self.number(text, spelling)?.double().map(Some).ok_or_else(|| self.too_large());
+                let (numbers, valid) = self.each_kept(&mut typed, read);
+                Column::new(Values::Double(numbers.into()), valid)
+            }
+            Type::Date | Type::Timestamp | Type::Boolean => {
+                let (numbers, valid) = self.each_kept(&mut typed, |text| self.whole(text, spelling));
+                Column::exact(Exact::whole(numbers), valid)
+            }
+            Type::Integer | Type::Decimal { .. } => match self.all_plain(spelling) {
+                Some(exact) => Column::exact(exact, nulls),
+                None => self.exact(spelling, &mut typed),
+            },
+        };
+        typed
+    }
+
+    /// Reads each distinct text once.
+    fn each_kept<T: Copy + Default>(
+        &self,
+        typed: &mut Typed,
+        read: impl Fn(&str) -> Result<Option<T>, Box<Reject>>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
+        let mut read = |code: u32| match self.texts.get(code) {
+            text if BLANKS.contains(&numbers::without_currency(text).to_lowercase().as_str()) => Ok(None),
+            text => read(text).map_err(|fault| typed.add_fault(*fault, text)),
+        };
+        let known: Vec<Result<Option<T>, u32>> = (0..self.texts.size() as u32).map(&mut read).collect();
+        let (mut values, mut valid) = (vec![T::default(); self.units.len()], vec![false; self.units.len()]);
+        for row in (0..values.len()).filter(|&row| self.scales[row] == KEPT) {
+            match known[self.units[row] as usize] {
+                Ok(Some(value)) => (values[row], valid[row]) = (value, true),
+                Ok(None) => {}
+                Err(fault) => typed.flawed_rows.push((row as u32, fault)),
+            }
+        }
+        (values, valid.contains(&false).then(|| valid.into()))
+    }
+
+    fn whole(&self, text: &str, spelling: &Spelling) -> Result<Option<i64>, Box<Reject>> {
+        if self.ty == Type::Boolean {
+            return match text.to_lowercase().as_str() {
+                "true" | "t" | "yes" | "y" | "1" => Ok(Some(1)),
+                "false" | "f" | "no" | "n" | "0" => Ok(Some(0)),
+                _ => Err(Reject::new("is neither true nor false", "write true or false, yes or no, or 1 or 0").into()),
+            };
+        }
+        // How mainframes write an open start and an open end.
+        let text = match text {
+            "00000000" | "0000-00-00" => return Ok(None),
+            "99999999" | "9999-99-99" => "9999-12-31",
+            text => text,
+        };
+        let (time, offset) = dates::read(text, spelling.order, spelling.date_format.as_deref()).ok_or_else(|| {
+            match &spelling.date_format {
+                Some(format) => Reject::new(
+                    format!("is not a date in the format {format}"),
+                    "correct it, or give another --date-format",
+                ),
+                None => Reject::new(
+                    "is not a date",
+                    "write it as 2024-01-31, or name its form with --date-format, such as %d/%m/%y",
+                ),
+            }
+        })?;
+        Ok(Some(match self.ty {
+            Type::Date => Date::from(time.date()).days(),
+            _ => time.and_utc().timestamp_micros() - i64::from(offset) * 1_000_000,
+        }))
+    }
+
+    fn number(&self, text: &str, spelling: &Spelling) -> Result<Number, Box<Reject>> {
+        numbers::read(text, spelling.mark).ok_or_else(|| {
+            let (ours, other) = if spelling.mark == DecimalMark::Point {
+                ("point", DecimalMark::Comma)
+            } else {
+                ("comma", DecimalMark::Point)
+            };
+            Box::new(match numbers::read(text, other) {
+                Some(_) => Reject::new(
+                    format!("is not a number with a decimal {ours}, as the file's are"),
+                    "correct it, or give another --decimal",
+                ),
+                None => Reject::new(
+                    "is not a number",
+                    "correct it or leave it empty; a feed's `null_values` can say that it means no value",
+                ),
+            })
+        })
+    }
+
+    fn too_large(&self) -> Box<Reject> {
+        Reject::new(format!("is too large for {}", self.ty), "correct it, or declare the column with more digits")
+            .into()
+    }
+
+    /// The usual case: plain numbers that fit their column and 64 bits as they stand.
+    fn all_plain(&self, spelling: &Spelling) -> Option<Exact> {
+        let (digits, most) = self.ty.digits()?;
+        let scale = self.scales.iter().map(|&scale| if scale == EMPTY { 0 } else { scale }).max().unwrap_or(0);
+        if scale > most || scale > 0 && spelling.mark == DecimalMark::Comma {
+            return None;
+        }
+        let powers: Vec<i64> = (0..=u8::MAX).map(|own| 10i64.pow(scale.saturating_sub(own).into())).collect();
+        let mut units = Vec::with_capacity(self.units.len());
+        for (unit, &own) in self.units.iter().zip(&self.scales) {
+            units.push(unit.checked_mul(powers[usize::from(own)])?);
+        }
+        let exact = Exact { units: Units::Narrow(units.into()), scale: scale.into() };
+        exact.longer_than(digits.into()).is_empty().then_some(exact)
+    }
+
+    fn exact(&self, spelling: &Spelling, typed: &mut Typed) -> Column {
+        let (digits, scale) = self.ty.digits().map_or((0, 0), |(digits, scale)| (u32::from(digits), u32::from(scale)));
+        let limit = if self.ty == Type::Integer { 1 << 63 } else { 10u128.pow(digits + scale) };
+        let read = |text: &str| {
+            let units = self.number(text, spelling)?.units(scale);
+            units.filter(|(units, _)| units.unsigned_abs() < limit).map(Some).ok_or_else(|| self.too_large())
+        };
+        let (mut values, valid) = self.each_kept(typed, read);
+        let mut valid: Vec<bool> = valid.map_or_else(|| vec![true; values.len()], |valid| valid.iter().collect());
+        for row in (0..values.len()).filter(|&row| self.scales[row] < KEPT) {
+            let (own, units) = (u32::from(self.scales[row]), i128::from(self.units[row]));
+            let as_it_stands = (own <= scale && (own == 0 || spelling.mark == DecimalMark::Point))
+                .then(|| units.checked_mul(10i128.pow(scale - own)));
+            match as_it_stands
+                .flatten()
+                .filter(|units| units.unsigned_abs() < limit)
+                .map_or_else(|| read(&self.plain_text(row)), |units| Ok(Some((units, false))))
+            {
+                Ok(value) => (values[row], valid[row]) = (value.unwrap_or_default(), true),
+                Err(fault) => {
+                    let fault = typed.add_fault(*fault, &self.plain_text(row));
+                    typed.flawed_rows.push((row as u32, fault));
+                }
+            }
+        }
+        typed.flawed_rows.sort_unstable();
+        typed.rounded_rows = (0..).zip(&values).filter(|(_, (_, rounded))| *rounded).map(|(row, _)| row).collect();
+        let units = Units::Wide(values.into_iter().map(|(units, _)| units).collect());
+        Column::exact(Exact { units, scale }.trimmed(), Some(valid.into()))
+    }
+}
+
+impl Typed {
+    fn add_fault(&mut self, fault: Reject, value: &str) -> u32 {
+        self.faults.push(fault.in_cell(&self.name, Some(value)));
+        self.faults.len() as u32 - 1
+    }
+}

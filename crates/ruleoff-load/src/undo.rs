@@ -1,0 +1,206 @@
+//! Reverses a load with a new commit. The rows that it changed go back to what they were just before it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_schema::{CommitId, DateRange, Kind, Project, Table, Type, counted, listed};
+use ruleoff_store::{Batch, BatchKey, Changes, Note, Snapshot, Store, until_unopposed};
+
+use crate::apply::{Fate, Merged, Pending, Unmatched, merge, overlaps, stored_headings, stored_rows, write_changes};
+use crate::report::{Counts, LoadReport, TableReport};
+use crate::{LoadError, Result};
+
+pub fn undo(project: &Project, store: &Store, commit: CommitId, note: &Note) -> Result<LoadReport> {
+    until_unopposed(|| {
+        let (today, after) = (store.head()?, store.at(commit)?);
+        today.check(project)?;
+        let written = after.tables_written()?;
+        if written.is_empty() {
+            let message = format!("commit {commit} is not a load");
+            return Err(LoadError::Refused {
+                message,
+                hint: "`ruleoff log` shows the loads; cells follow them by `build` or `restate`".into(),
+            });
+        }
+        let (mut changes, mut report) = (Changes::default(), LoadReport::default());
+        for (name, dates) in written {
+            let Some(table) = project.tables.get(&name) else {
+                let message = format!("commit {commit} loaded `{name}`, which the project no longer has");
+                return Err(LoadError::Refused { message, hint: format!("put tables/{name}.toml back") });
+            };
+            let undo =
+                Undo { table, before: after.earlier(CommitId(commit.0 - 1)), after: &after, today: &today, dates };
+            let rows =
+                if table.kind == Kind::Reference { undo.reference(&mut changes)? } else { undo.dated(&mut changes)? };
+            report.tables.push(TableReport { table: name, rows, ..TableReport::default() });
+        }
+        let tables = listed(
+            report.tables.iter().map(|table| format!("{} of {}", counted(table.rows.changed(), "row"), table.table)),
+        );
+        report.commit_id =
+            Some(today.commit_changes(changes, project, note, format!("Undid commit {commit}, changing {tables}"))?);
+        Ok(report)
+    })
+}
+
+struct Undo<'a> {
+    table: &'a Table,
+    before: Snapshot,
+    after: &'a Snapshot,
+    today: &'a Snapshot,
+    dates: DateRange,
+}
+
+impl Undo<'_> {
+    fn differences(&self, old: &Rows, new: &Rows) -> Merged {
+        merge(self.table, old, new, Unmatched::Go(&|_| true))
+    }
+
+    /// The rows that differ between two versions, as either has them.
+    fn changed_rows(&self, old: &Rows, new: &Rows) -> Rows {
+        let outcomes = self.differences(old, new).outcomes;
+        let pick = |outcome: &crate::apply::Outcome| {
+            if outcome.new == NO_ROW { outcome.old } else { old.len() as u32 + outcome.new }
+        };
+        Rows::concat(&[old.clone(), new.clone()])
+            .take(&outcomes.iter().filter(|outcome| outcome.is_change()).map(pick).collect::<Vec<_>>())
+    }
+
+    /// For each of `rows`, whether `others` has its key.
+    fn among(&self, rows: &Rows, others: &Rows) -> Vec<bool> {
+        let keys = Rows::concat(&[rows.clone(), others.clone()]).sort_keys(self.table.identity());
+        let (ours, theirs) = keys.keys().split_at(rows.len());
+        let theirs: hashbrown::HashSet<&u64> = theirs.iter().collect();
+        ours.iter().map(|key| theirs.contains(key)).collect()
+    }
+
+    fn only(&self, rows: &Rows, others: &Rows) -> Rows {
+        rows.take(
+            &(0..)
+                .zip(self.among(rows, others))
+                .filter(|&(_, is_among)| is_among)
+                .map(|(row, _)| row)
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// Today's rows, with those that the load changed put back. `rows_at` gives the rows in question as of a commit.
+    fn reverted(
+        &self,
+        later: &BTreeSet<CommitId>,
+        rows_at: impl Fn(&Snapshot) -> Result<Rows>,
+    ) -> Result<(Rows, Merged)> {
+        let (before, after, today) = (rows_at(&self.before)?, rows_at(self.after)?, rows_at(self.today)?);
+        let changed = self.changed_rows(&before, &after);
+        let contested = self.only(&self.changed_rows(&after, &today), &changed);
+        if !contested.is_empty() {
+            let (mut version, mut culprit) = (today, self.today.commit());
+            for &commit in later.iter().rev() {
+                let earlier = rows_at(&self.today.earlier(CommitId(commit.0 - 1)))?;
+                culprit = commit;
+                if !self.only(&self.changed_rows(&earlier, &version), &contested).is_empty() {
+                    break;
+                }
+                version = earlier;
+            }
+            let row =
+                contested.describe(0, self.table.identity()).replace("effective_date 0001-01-01", "no effective_date");
+            return Err(self.overwritten(culprit, &format!("changed the row of {row}")));
+        }
+        let is_changed = self.among(&today, &changed);
+        let merged = merge(self.table, &today, &self.only(&before, &changed), Unmatched::Go(&|row| is_changed[row]));
+        Ok((today, merged))
+    }
+
+    fn overwritten(&self, by: CommitId, how: &str) -> LoadError {
+        let (commit, table) = (self.after.commit(), &self.table.name);
+        LoadError::Refused {
+            message: format!("commit {commit} cannot be undone: in {table}, commit {by} has since {how}"),
+            hint: format!("run `ruleoff undo {by}` first, or load the rows as they should be"),
+        }
+    }
+
+    fn reference(&self, changes: &mut Changes) -> Result<Counts> {
+        let mut segments = self.today.segments(&self.table.name, self.dates)?;
+        let later =
+            segments.iter().map(|segment| segment.commit).filter(|&commit| commit > self.after.commit()).collect();
+        segments.retain(|segment| segment.commit == self.after.commit());
+        let written = self.today.store().read_segments(&segments, &stored_headings(self.table))?;
+        let (today, mut merged) =
+            self.reverted(&later, |snapshot| stored_rows(snapshot, self.table, &written, DateRange::ALL))?;
+        merged
+            .rows
+            .set(Heading::new(crate::map::LINE, Type::Integer), Column::all_null(Type::Integer, merged.rows.len()));
+        if let Some((_, overlap)) = overlaps(self.table, &merged).first() {
+            let message = format!("commit {} cannot be undone: {}", self.after.commit(), overlap.message);
+            return Err(LoadError::Refused { message, hint: "undo the load of that row first".into() });
+        }
+        write_changes(self.today, self.table, &today, &merged, changes)?;
+        Ok(counts(&merged))
+    }
+
+    fn dated(&self, changes: &mut Changes) -> Result<Counts> {
+        // A later load may have moved one of the events to any date.
+        let (name, commit) = (&self.table.name, self.after.commit());
+        let dates = if self.table.kind == Kind::Event { DateRange::ALL } else { self.dates };
+        let history = self
+            .today
+            .batch_days(name, dates)?
+            .values()
+            .map(|day| day.changes())
+            .collect::<ruleoff_store::Result<Vec<_>>>()?;
+        let history: Vec<(BatchKey, CommitId, Option<Batch>)> = history.into_iter().flatten().collect();
+        let written: BTreeSet<&BatchKey> =
+            history.iter().filter(|change| change.1 == commit).map(|change| &change.0).collect();
+        let senders: BTreeSet<_> = written.iter().map(|key| (&key.entity, &key.source)).collect();
+        let concerns = |key: &BatchKey| {
+            if self.table.kind == Kind::Event {
+                senders.contains(&(&key.entity, &key.source))
+            } else {
+                written.contains(key)
+            }
+        };
+        let later: Vec<_> = history.iter().filter(|change| change.1 > commit && concerns(&change.0)).collect();
+        let keys: BTreeSet<&BatchKey> = later.iter().map(|change| &change.0).chain(written.iter().copied()).collect();
+        let [before, after, today] =
+            [&self.before, self.after, self.today].map(|snapshot| snapshot.batches(name, dates));
+        let (before, after, today) = (before?, after?, today?);
+        let rows_of =
+            |batches: &BTreeMap<BatchKey, Batch>, key: &BatchKey| batches.get(key).map(|batch| batch.rows.clone());
+
+        // A batch that was sent whole again says what all its rows are, also those that it left as they were.
+        let is_resent = |(key, _, batch): &&&(BatchKey, CommitId, Option<Batch>)| {
+            written.contains(key)
+                && rows_of(&after, key) != rows_of(&today, key)
+                && batch.as_ref().is_some_and(|batch| batch.sent_whole && today.get(key) == Some(batch))
+        };
+        if let Some((key, by, _)) = later.iter().find(is_resent) {
+            return Err(self.overwritten(*by, &format!("replaced the batch of {key}")));
+        }
+        let mut pending = Pending::new(self.today, self.table);
+        pending.look_at(dates)?;
+        let rows_at = |snapshot: &Snapshot| {
+            let mut then = Pending::new(snapshot, self.table);
+            then.look_at(dates)?;
+            then.read_stored(keys.iter().copied())
+        };
+        let (old, merged) = self.reverted(&later.iter().map(|change| change.1).collect(), rows_at)?;
+        pending.put_merged(&old, &merged, false);
+        // Where nothing has happened since, the batch is simply the one from before, or none.
+        for &key in written.iter().filter(|key| rows_of(&after, key) == rows_of(&today, key)) {
+            pending.set(key.clone(), before.get(key).cloned());
+        }
+        pending.finish(changes)?;
+        Ok(counts(&merged))
+    }
+}
+
+fn counts(merged: &Merged) -> Counts {
+    let mut counts = Counts::default();
+    merged
+        .outcomes
+        .iter()
+        .filter(|outcome| outcome.fate != Fate::Unchanged)
+        .for_each(|outcome| outcome.count(&mut counts));
+    counts
+}

@@ -1,0 +1,153 @@
+//! Gathers the inputs of a unit's cells and evaluates them. Each base table is read once for all its models, and a model
+//! that is built from another takes that one's rows while they are still in memory.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_column::Heading;
+use ruleoff_expr::Failure;
+use ruleoff_schema::SourceRule;
+use ruleoff_store::Built;
+
+use super::{Action, Job, Unit};
+use crate::evaluate::{self, Lookups};
+use crate::frame::{Entity, Frame, Pool};
+use crate::model::{CompiledModel, Parts};
+use crate::timelines::Timelines;
+use crate::vintage::{Past, Vintage};
+use crate::{Result, supply};
+
+/// Cells of one model that need the same parts computed from the same commits.
+pub(crate) struct Task<'a> {
+    pub parts: Parts,
+    pub vintage: Arc<Vintage>,
+    /// Each with the cell that it is built from, as that stands now.
+    pub cells: Vec<(&'a Job, Option<Built>)>,
+}
+
+pub(crate) struct Computed {
+    pub pool: Pool,
+    pub failures: Vec<(Entity, Failure)>,
+    /// By lookup.
+    pub misses: Vec<usize>,
+}
+
+pub(crate) struct Computer<'a> {
+    timelines: &'a Timelines<'a>,
+    unit: &'a Unit,
+    bases: HashMap<(&'a str, &'a SourceRule), Pool>,
+    /// By model, the cells that this unit has computed in full.
+    pub in_flight: Vec<Pool>,
+}
+
+impl<'a> Computer<'a> {
+    pub fn new(timelines: &'a Timelines<'a>, unit: &'a Unit) -> Computer<'a> {
+        Computer {
+            timelines,
+            unit,
+            bases: HashMap::new(),
+            in_flight: unit.jobs.iter().map(|_| Pool::default()).collect(),
+        }
+    }
+
+    pub fn compute(&mut self, index: usize, task: &Task) -> Result<Computed> {
+        let (timelines, unit, model) = (self.timelines, self.unit, &self.timelines.mart.models[index]);
+        let needs = model.needs_of(&task.parts);
+        let headings = model.input_headings(&needs);
+        let named = if task.parts.rows { BTreeSet::new() } else { evaluate::named_by(model, &task.parts.fields) };
+        let named: Vec<Heading> = named.into_iter().map(|field| model.fields[field].heading.clone()).collect();
+
+        let mut failures = Vec::new();
+        let mut cells: Vec<&(&Job, Option<Built>)> = task.cells.iter().collect();
+        cells.retain(|(job, parent)| {
+            let in_flight = model.parent.is_some_and(|parent| self.in_flight[parent].has(&job.entity));
+            let of_parent = (model.parent.is_some() && !in_flight)
+                .then(|| lacks(parent.as_ref(), &headings, &model.from))
+                .flatten();
+            let of_own = (!task.parts.rows)
+                .then(|| lacks(job.old_built(), &[&model.key[..], &named].concat(), "the cell"))
+                .flatten();
+            of_parent.or(of_own).map(|lack| failures.push((job.entity.clone(), Failure(lack)))).is_none()
+        });
+        let entities: Vec<Entity> = cells.iter().map(|(job, _)| job.entity.clone()).collect();
+        let store = timelines.today.store();
+        let stored = match task.parts.rows {
+            true => None,
+            false => {
+                let built: Vec<_> = cells.iter().filter_map(|(job, _)| Some((&job.entity, job.old_built()?))).collect();
+                Some(Pool::of(Frame::of_cells(store, &built, &[&model.key[..], &named].concat())?))
+            }
+        };
+        let gathered;
+        let inputs = match model.parent {
+            _ if task.vintage.rows.is_some() => {
+                let past =
+                    Past { today: &timelines.today, model, table: timelines.mart.table(&model.base), date: unit.date };
+                gathered = Pool::of(past.inputs(&task.vintage, &entities, &headings)?);
+                &gathered
+            }
+            Some(parent) => {
+                let in_flight = &self.in_flight[parent];
+                let on_disk = cells.iter().filter(|(job, _)| !in_flight.has(&job.entity));
+                let on_disk: Vec<_> =
+                    on_disk.filter_map(|(job, parent)| Some((&job.entity, parent.as_ref()?))).collect();
+                let mut pool = Pool::of(Frame::of_cells(store, &on_disk, &headings)?);
+                for mut run in in_flight.runs(&entities) {
+                    run.rows.retain(|heading| headings.contains(heading));
+                    pool.add(run);
+                }
+                gathered = pool;
+                &gathered
+            }
+            None => self.base(model)?,
+        };
+        let (entities, absent): (Vec<_>, Vec<_>) = entities.into_iter().partition(|entity| inputs.has(entity));
+        failures.extend(absent.into_iter().map(|entity| (entity, Failure("its base rows cannot be found".into()))));
+        let lookups = Lookups::new(timelines, model, &needs, &task.vintage, unit.date, unit.window)?;
+        let mut pool = Pool::default();
+        failures.extend(evaluate::each_cell(&lookups, inputs, &entities, &task.parts, stored.as_ref(), |frame| {
+            pool.add(frame)
+        }));
+        Ok(Computed { pool, failures, misses: lookups.misses.take() })
+    }
+
+    /// Today's base rows for all models of the unit that take them by the same rule as `model`.
+    fn base(&mut self, model: &'a CompiledModel) -> Result<&Pool> {
+        let key = (model.base.as_str(), &model.base_sources);
+        if !self.bases.contains_key(&key) {
+            let models = self.timelines.mart.models.iter().zip(&self.unit.jobs);
+            let (mut cells, mut headings) = (Vec::new(), Vec::new());
+            for (other, jobs) in
+                models.filter(|(other, _)| other.parent.is_none() && (other.base.as_str(), &other.base_sources) == key)
+            {
+                let mut parts = Parts::default();
+                for job in jobs {
+                    match &job.action {
+                        Action::Refresh(stale) if !stale.rows => parts.add(stale),
+                        Action::Fill(fields, _) => parts.fields.extend(fields),
+                        _ if parts.rows => {}
+                        _ => parts = other.all_parts(),
+                    }
+                    cells.extend(job.supplied.as_ref().map(|supplied| (&job.entity, supplied)));
+                }
+                let needed = other.input_headings(&other.needs_of(&parts));
+                headings.extend(needed.into_iter().filter(|heading| !headings.contains(heading)).collect::<Vec<_>>());
+            }
+            cells.sort_by_key(|&(entity, _)| entity);
+            cells.dedup_by_key(|(entity, _)| *entity);
+            let table = self.timelines.mart.table(&model.base);
+            self.bases.insert(key, Pool::of(supply::read(self.timelines.today.store(), table, &cells, &headings)?));
+        }
+        Ok(&self.bases[&key])
+    }
+}
+
+/// Why a stored cell cannot give the wanted columns, if it cannot.
+fn lacks(built: Option<&Built>, wanted: &[Heading], owner: &str) -> Option<String> {
+    let Some(built) = built else { return Some(format!("{owner} is not built")) };
+    let lacking = wanted
+        .iter()
+        .find(|heading| !built.makeup.column(&heading.name).is_some_and(|(_, ty)| heading.ty.holds(ty)))?;
+    Some(format!("{owner} does not hold `{}` as it is now defined; build that first", lacking.name))
+}

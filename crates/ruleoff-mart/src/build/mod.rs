@@ -1,0 +1,135 @@
+//! Builds: survey the cells, plan what each needs, cut the work into units, run them on all cores, and commit date by date.
+
+mod compute;
+mod plan;
+mod report;
+mod reported;
+mod schedule;
+mod settle;
+mod unit;
+
+use ruleoff_schema::{Date, Progress, Watcher, counted, listed};
+use ruleoff_store::{Changes, Note, Store, in_order, until_unopposed};
+
+pub(crate) use compute::{Computer, Task};
+pub(crate) use plan::{Action, Job, Planner, Purpose};
+pub use report::{BuildReport, CellFailure, Miss, ModelReport};
+pub use schedule::{Estimate, Order};
+pub(crate) use schedule::{Schedule, Unit};
+pub(crate) use settle::Pairing;
+
+use crate::{Mart, Result, Selection, Survey};
+
+#[derive(Clone, Debug, Default)]
+pub struct BuildOptions {
+    pub selection: Selection,
+    /// Rebuild fresh cells too.
+    pub force: bool,
+    /// Build only these fields, into existing cells.
+    pub fields: Vec<String>,
+    /// Rebuild closed cells, and no others, for this reason.
+    pub restate: Option<String>,
+    pub order: Option<Order>,
+    pub jobs: Option<usize>,
+    pub memory_bytes: Option<u64>,
+    pub dry_run: bool,
+}
+
+pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, watcher: Watcher) -> Result<BuildReport> {
+    let mut report = BuildReport::new(mart);
+    let mut options = options.clone();
+    until_unopposed(|| attempt(mart, store, &mut options, note, watcher, &mut report))?;
+    Ok(report)
+}
+
+/// Narrows `options` past each date that it finishes.
+fn attempt(
+    mart: &Mart,
+    store: &Store,
+    options: &mut BuildOptions,
+    note: &Note,
+    watcher: Watcher,
+    report: &mut BuildReport,
+) -> Result<()> {
+    let survey = Survey::new(mart, store.head()?)?;
+    let jobs = options.jobs.unwrap_or_else(crate::all_cores);
+    let mut planner = Planner::new(&survey, Purpose::of(options), &options.selection)?;
+    let (mut days, mut reviews) = (Vec::new(), Vec::new());
+    survey.each_day_of(&planner.surveyed.clone(), &options.selection, jobs, |mut day| {
+        reviews
+            .extend(day.reviews.drain(..).map(|(model, review)| (mart.models[model].name.clone(), day.date, review)));
+        days.push((day.date, planner.plan(&day)?));
+        Ok(())
+    })?;
+    if report.estimate.is_none() {
+        planner.finish(report)?;
+    }
+    let schedule = Schedule::new(mart, days, options, jobs);
+    report.estimate.get_or_insert(schedule.estimate.clone());
+    if options.dry_run {
+        return Ok(());
+    }
+    watcher(Progress::Begun { total: schedule.estimate.rows as u64 });
+    let mut date = DateInProgress::new(mart);
+    for wave in schedule.waves {
+        let run =
+            |unit: Unit| unit::run(&survey.timelines, &unit).map(|done| (unit.date, unit.rows, unit.ends_date, done));
+        in_order(wave, schedule.estimate.jobs, schedule.in_flight, run, |result| -> Result<()> {
+            let (day, rows, ends_date, done) = result?;
+            date.add(mart, day, done);
+            if ends_date {
+                std::mem::replace(&mut date, DateInProgress::new(mart)).commit(&survey, day, options, note, report)?;
+                options.selection.dates.first = day.plus(1);
+            }
+            watcher(Progress::Advanced { by: rows as u64 });
+            Ok(())
+        })?;
+    }
+    Ok(store.save_reviews(&reviews)?)
+}
+
+/// The finished units of a date, which commit together.
+struct DateInProgress {
+    changes: Changes,
+    report: BuildReport,
+}
+
+impl DateInProgress {
+    fn new(mart: &Mart) -> DateInProgress {
+        DateInProgress { changes: Changes::default(), report: BuildReport::new(mart) }
+    }
+
+    fn add(&mut self, mart: &Mart, date: Date, done: unit::Done) {
+        self.changes.files.extend(done.files);
+        for (model, cells) in mart.models.iter().zip(done.cells).filter(|(_, cells)| !cells.is_empty()) {
+            self.changes.cells.entry((model.name.clone(), date)).or_default().extend(cells);
+            self.changes
+                .cells_read
+                .extend(model.parent.map(|_| (model.from.clone(), ruleoff_schema::DateRange::day(date))));
+        }
+        self.report.add(done.report);
+    }
+
+    fn commit(
+        mut self,
+        survey: &Survey,
+        date: Date,
+        options: &BuildOptions,
+        note: &Note,
+        report: &mut BuildReport,
+    ) -> Result<()> {
+        if !self.changes.is_empty() {
+            let cells = counted(self.changes.cells.values().map(Vec::len).sum(), "cell");
+            let what = format!("{cells} of {} on {date}", listed(self.changes.cells.keys().map(|(model, _)| model)));
+            let message = match &options.restate {
+                Some(reason) => format!("Restated {what}: {reason}"),
+                None if options.fields.is_empty() => format!("Built {what}"),
+                None => format!("Built {} into {what}", listed(&options.fields)),
+            };
+            let project = &survey.timelines.mart.project;
+            self.report.commits.push(survey.today().commit_changes(self.changes, project, note, message)?);
+        }
+        report.add(self.report);
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! Decides what is to be done to each cell.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ruleoff_schema::{DateRange, ProjectError, listed, suggestion};
+use ruleoff_store::{Built, Cell};
+
+use super::reported::Reported;
+use super::{BuildOptions, BuildReport};
+use crate::frame::Entity;
+use crate::model::Parts;
+use crate::supply::{Supplied, Supply};
+use crate::vintage::Vintage;
+use crate::{Assessed, Day, MartError, Result, Selection, State, Survey};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Purpose {
+    Build {
+        force: bool,
+    },
+    Fields(Vec<String>),
+    Restate,
+    /// Compute in full whatever a build or a restatement would touch, to show it.
+    Diff,
+}
+
+impl Purpose {
+    pub fn of(options: &BuildOptions) -> Purpose {
+        match options.restate {
+            Some(_) => Purpose::Restate,
+            None if options.fields.is_empty() => Purpose::Build { force: options.force },
+            None => Purpose::Fields(options.fields.clone()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Remove,
+    Fail(Arc<str>),
+    /// All of the cell.
+    Build(Arc<Vintage>),
+    /// These parts, and those that a rebuild of the model above makes stale. All others are fresh.
+    Refresh(Parts),
+    /// Just these fields, by the first vintage under which the cell has the rows that are stored.
+    Fill(BTreeSet<usize>, Vec<Arc<Vintage>>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub entity: Entity,
+    pub action: Action,
+    pub old: Option<Cell>,
+    pub was_fresh: bool,
+    /// A failure is reported, and not recorded: the cell is closed.
+    pub is_protected: bool,
+    pub supplied: Option<Supplied>,
+    /// The cell that it is built from, as it stood before this build.
+    pub parent: Option<Built>,
+}
+
+impl Job {
+    pub fn old_built(&self) -> Option<&Built> {
+        self.old.as_ref()?.built.as_ref()
+    }
+}
+
+pub(crate) struct Planner<'a> {
+    survey: &'a Survey<'a>,
+    purpose: Purpose,
+    /// The models to look at; those of them to bring up to date; and those that only follow where these change.
+    pub surveyed: BTreeSet<usize>,
+    chosen: BTreeSet<usize>,
+    followers: BTreeSet<usize>,
+    /// By model, the fields that `--fields` names.
+    fields: Vec<BTreeSet<usize>>,
+    today: Arc<Vintage>,
+    unseen_entities: BTreeSet<String>,
+    left: BuildReport,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(survey: &'a Survey<'a>, purpose: Purpose, selection: &Selection) -> Result<Planner<'a>> {
+        let mart = survey.timelines.mart;
+        let named = selection.model_indexes(mart)?;
+        let mut fields = vec![BTreeSet::new(); mart.models.len()];
+        let mut chosen = mart.with_ancestors(named.iter().copied());
+        if let Purpose::Fields(names) = &purpose {
+            for name in names {
+                let places: Vec<_> =
+                    named.iter().filter_map(|&model| Some((model, mart.models[model].field(name)?.0))).collect();
+                if places.is_empty() {
+                    let known: BTreeSet<&str> = named
+                        .iter()
+                        .flat_map(|&model| mart.models[model].stored_fields())
+                        .map(|(_, field)| field.heading.name.as_str())
+                        .collect();
+                    let is_key = named.iter().any(|&model| mart.models[model].key.iter().any(|key| key.name == *name));
+                    let hint = if is_key {
+                        "it is part of a key, and --fields never regroups rows".into()
+                    } else {
+                        suggestion(name, known)
+                    };
+                    return Err(ProjectError::new(format!("there is no field `{name}` to build")).hint(hint).into());
+                }
+                for (model, field) in places {
+                    fields[model].insert(field);
+                }
+            }
+            chosen.retain(|&model| !fields[model].is_empty());
+        }
+        let followers = if matches!(purpose, Purpose::Restate) {
+            &mart.with_descendants(&chosen) - &chosen
+        } else {
+            BTreeSet::new()
+        };
+        let surveyed = mart.with_ancestors(&chosen | &followers);
+        let (unseen_entities, left) = (selection.entities.clone(), BuildReport::new(mart));
+        Ok(Planner {
+            survey,
+            purpose,
+            surveyed,
+            chosen,
+            followers,
+            fields,
+            today: Arc::default(),
+            unseen_entities,
+            left,
+        })
+    }
+
+    /// The jobs of a day, by model.
+    pub fn plan(&mut self, day: &Day) -> Result<Vec<Vec<Job>>> {
+        let mart = self.survey.timelines.mart;
+        let mut reported = Reported::new(self.survey, day.date);
+        let mut jobs: Vec<Vec<Job>> = vec![Vec::new(); mart.models.len()];
+        for model in &self.chosen | &self.followers {
+            let parent = mart.models[model].parent;
+            for cell in &day.cells[model] {
+                self.unseen_entities.remove(&*cell.entity);
+                let parent_has_job = parent
+                    .is_some_and(|parent| jobs[parent].binary_search_by(|job| job.entity.cmp(&cell.entity)).is_ok());
+                let action = match &self.purpose {
+                    Purpose::Fields(_) => self.fill(model, cell, &mut reported)?,
+                    Purpose::Build { .. } if cell.closed => reported.for_new_model(model, cell)?.map(Action::Build),
+                    &Purpose::Build { force } => self.bring_up_to_date(cell, force, parent_has_job),
+                    Purpose::Restate if !cell.closed || self.followers.contains(&model) && !parent_has_job => None,
+                    Purpose::Restate => self.bring_up_to_date(cell, false, parent_has_job),
+                    Purpose::Diff if cell.state == State::Fresh || !cell.closed && cell.built().is_none() => None,
+                    Purpose::Diff => self.bring_up_to_date(cell, true, false),
+                };
+                let Some(action) = action else {
+                    let left = &mut self.left.models[model];
+                    match cell.state {
+                        State::Fresh => left.fresh += 1,
+                        _ if cell.closed => left.closed_stale += usize::from(!cell.waived),
+                        _ => left.not_built += usize::from(matches!(self.purpose, Purpose::Fields(_))),
+                    }
+                    continue;
+                };
+                jobs[model].push(Job {
+                    entity: cell.entity.clone(),
+                    action,
+                    old: cell.cell.clone(),
+                    was_fresh: cell.state == State::Fresh,
+                    is_protected: cell.closed && cell.built().is_some() && !matches!(self.purpose, Purpose::Restate),
+                    supplied: cell.supply.as_ref().and_then(Supply::supplied).cloned(),
+                    parent: parent.and_then(|parent| day.cell(parent, &cell.entity)?.built().cloned()),
+                });
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn bring_up_to_date(&self, cell: &Assessed, force: bool, parent_has_job: bool) -> Option<Action> {
+        Some(match (&cell.supply, cell.state) {
+            (None, _) => Action::Remove,
+            (Some(Supply::Disputed(dispute)), _) => Action::Fail(dispute.clone()),
+            (_, State::Missing | State::Failed) => Action::Build(self.today.clone()),
+            _ if force => Action::Build(self.today.clone()),
+            (_, State::Fresh) if !parent_has_job => return None,
+            (_, State::Fresh | State::Stale) => Action::Refresh(cell.stale_parts(|cause| !cause.is_upstream)),
+        })
+    }
+
+    fn fill(&self, model: usize, cell: &Assessed, reported: &mut Reported) -> Result<Option<Action>> {
+        let Some(built) = cell.built() else { return Ok(None) };
+        let (compiled, mut fields) = (&self.survey.timelines.mart.models[model], self.fields[model].clone());
+        if cell.closed {
+            fields.retain(|&field| built.makeup.field(&compiled.fields[field].heading.name).is_none());
+            return Ok(if fields.is_empty() {
+                None
+            } else {
+                Some(Action::Fill(fields, vec![reported.vintage(model, cell)?]))
+            });
+        }
+        let supplied = cell.supply.as_ref().and_then(Supply::supplied);
+        let today = supplied.filter(|supplied| supplied.source == built.source).map(|_| self.today.clone());
+        let then = (cell.state != State::Fresh && cell.stale_parts(|_| true).rows || today.is_none())
+            .then(|| reported.of_rows(model, built));
+        Ok(Some(Action::Fill(fields, today.into_iter().chain(then).collect())))
+    }
+
+    /// Adds the cells that were left alone to `report`. Refuses an entity that the store has never heard of.
+    pub fn finish(mut self, report: &mut BuildReport) -> Result<()> {
+        report.add(std::mem::take(&mut self.left));
+        self.survey.refuse_unknown(self.unseen_entities)
+    }
+}
+
+impl Survey<'_> {
+    /// A slip in an entity's name must not pass for "nothing to do".
+    pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> Result<()> {
+        let tables: BTreeSet<&String> = self.timelines.mart.models.iter().map(|model| &model.base).collect();
+        let mut known = BTreeSet::new();
+        for table in tables.into_iter().filter(|_| !entities.is_empty()) {
+            for day in self.today().batch_days(table, DateRange::ALL)?.values() {
+                known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
+            }
+        }
+        entities.retain(|entity| !known.contains(entity.as_str()));
+        let Some(first) = entities.first() else { return Ok(()) };
+        let hint = match ruleoff_schema::nearest(first, known.iter().map(|entity| &**entity)) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "`select distinct entity_id from system.cells` lists the entities".into(),
+        };
+        Err(MartError::refused(format!("no model has base rows for {}", listed(&entities)), hint))
+    }
+}

@@ -1,0 +1,85 @@
+use ruleoff_schema::{CommitId, Date};
+use serde::Serialize;
+
+use super::Estimate;
+use crate::Mart;
+
+#[derive(Debug, Default, Serialize)]
+pub struct BuildReport {
+    pub models: Vec<ModelReport>,
+    pub failures: Vec<CellFailure>,
+    pub commits: Vec<CommitId>,
+    /// What was planned.
+    pub estimate: Option<Estimate>,
+}
+
+/// Counts of cells, but for `rows`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ModelReport {
+    pub model: String,
+    /// Whose rows or values are new or changed.
+    pub built: usize,
+    /// In the cells that were built.
+    pub rows: usize,
+    /// That were rebuilt and came out as they were.
+    pub unchanged: usize,
+    pub removed: usize,
+    pub failed: usize,
+    /// That needed nothing.
+    pub fresh: usize,
+    /// That are not fresh, and were left because they are closed.
+    pub closed_stale: usize,
+    /// That `--fields` could not go into, because they are not built.
+    pub not_built: usize,
+    pub misses: Vec<Miss>,
+}
+
+/// The rows for which an optional lookup found nothing.
+#[derive(Clone, Debug, Serialize)]
+pub struct Miss {
+    pub lookup: String,
+    pub rows: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CellFailure {
+    pub model: String,
+    pub entity_id: String,
+    pub effective_date: Date,
+    pub reason: String,
+    /// It failed only because the cell that it is built from did.
+    pub is_knock_on: bool,
+}
+
+impl BuildReport {
+    pub(super) fn new(mart: &Mart) -> BuildReport {
+        let models =
+            mart.models.iter().map(|model| ModelReport { model: model.name.clone(), ..ModelReport::default() });
+        BuildReport { models: models.collect(), ..BuildReport::default() }
+    }
+
+    pub(super) fn add(&mut self, other: BuildReport) {
+        self.failures.extend(other.failures);
+        self.commits.extend(other.commits);
+        for (ours, theirs) in self.models.iter_mut().zip(other.models) {
+            ours.built += theirs.built;
+            ours.rows += theirs.rows;
+            ours.unchanged += theirs.unchanged;
+            ours.removed += theirs.removed;
+            ours.failed += theirs.failed;
+            ours.fresh += theirs.fresh;
+            ours.closed_stale += theirs.closed_stale;
+            ours.not_built += theirs.not_built;
+            theirs.misses.iter().for_each(|miss| ours.add_misses(&miss.lookup, miss.rows));
+        }
+    }
+}
+
+impl ModelReport {
+    pub(super) fn add_misses(&mut self, lookup: &str, rows: usize) {
+        match self.misses.iter_mut().find(|miss| miss.lookup == lookup) {
+            Some(miss) => miss.rows += rows,
+            None => self.misses.extend((rows > 0).then(|| Miss { lookup: lookup.into(), rows })),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Cuts planned jobs into units that fit the memory budget, and chooses how many run at once.
+
+use std::collections::BTreeMap;
+
+use ruleoff_schema::{Date, DateRange, Type};
+use serde::Serialize;
+
+use super::{Action, BuildOptions, Job};
+use crate::Mart;
+use crate::frame::Entity;
+use crate::timelines::windows;
+
+const DEFAULT_MEMORY_BYTES: u64 = 800 << 20;
+/// A unit's rows share a file and its dictionaries, so larger is smaller on disk. Past this the gain is slight.
+const MOST_UNIT_ROWS: usize = 1 << 20;
+/// Smaller units cost more in files and syncs than another core gains.
+const LEAST_UNIT_ROWS: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// One date at a time, its entities shared among the cores.
+    Sequential,
+    /// Several dates at a time. They still commit in order.
+    Concurrent,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Estimate {
+    pub cells: usize,
+    /// Base rows to be read.
+    pub rows: usize,
+    pub dates: usize,
+    pub date_range: Option<DateRange>,
+    /// For the rows in flight. Reference tables come on top.
+    pub memory_bytes: u64,
+    pub order: Order,
+    pub jobs: usize,
+    pub cells_by_model: BTreeMap<String, usize>,
+}
+
+/// Some entities of one date, for all models. It runs on one thread, and gives the files and cells that it wrote.
+pub(crate) struct Unit {
+    pub date: Date,
+    /// The dates that share its reference rows.
+    pub window: DateRange,
+    /// By model.
+    pub jobs: Vec<Vec<Job>>,
+    pub rows: usize,
+    pub ends_date: bool,
+}
+
+pub(crate) struct Schedule {
+    /// A wave finishes before the next begins.
+    pub waves: Vec<Vec<Unit>>,
+    pub in_flight: usize,
+    pub estimate: Estimate,
+}
+
+/// Each entity's base rows over all tables. A job that only waits on another model reads none.
+fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> BTreeMap<Entity, usize> {
+    let mut by_table: BTreeMap<&str, BTreeMap<&Entity, usize>> = BTreeMap::new();
+    for (model, jobs) in mart.models.iter().zip(jobs) {
+        let sizes = by_table.entry(&model.base).or_default();
+        for job in jobs {
+            sizes
+                .entry(&job.entity)
+                .or_insert_with(|| job.supplied.as_ref().map_or(0, |supplied| supplied.batch.row_count()));
+        }
+    }
+    let mut rows = BTreeMap::new();
+    by_table.into_values().flatten().for_each(|(entity, size)| *rows.entry(entity.clone()).or_default() += size);
+    rows
+}
+
+/// A base row's columns, the detail rows made of it, and their encoded file.
+fn bytes_per_row(mart: &Mart, days: &[(Date, Vec<Vec<Job>>)]) -> u64 {
+    let width = |ty: Type| if ty == Type::Text { 4 } else { 8 };
+    let model_bytes = |(index, model): (usize, &crate::CompiledModel)| {
+        let mut jobs = days.iter().flat_map(|(_, jobs)| &jobs[index]).peekable();
+        if jobs.peek().is_none() || model.is_grouped() && model.parent.is_some() {
+            return 0;
+        }
+        // Stored rows are read beside the new ones, to see what changed.
+        let copies = if jobs.any(|job| {
+            job.old_built().is_some() && !job.was_fresh || job.was_fresh && matches!(job.action, Action::Build(_))
+        }) {
+            4
+        } else {
+            2
+        };
+        copies * model.columns().iter().map(|heading| width(heading.ty)).sum::<u64>()
+    };
+    48 + mart.models.iter().enumerate().map(model_bytes).sum::<u64>()
+}
+
+impl Schedule {
+    pub fn new(mart: &Mart, mut days: Vec<(Date, Vec<Vec<Job>>)>, options: &BuildOptions, jobs: usize) -> Schedule {
+        days.retain(|(_, jobs)| jobs.iter().any(|jobs| !jobs.is_empty()));
+        let sizes: Vec<_> = days.iter().map(|(_, jobs)| rows_by_entity(mart, jobs)).collect();
+        let day_rows: Vec<usize> = sizes.iter().map(|sizes| sizes.values().sum()).collect();
+        let (memory, row_bytes) = (options.memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES), bytes_per_row(mart, &days));
+        let rows_in_memory = (memory / row_bytes) as usize;
+        let jobs = jobs.min(rows_in_memory / LEAST_UNIT_ROWS).max(1);
+        // Where one date fills the budget, its own entities keep every core busy.
+        let fits = day_rows.iter().all(|&rows| rows < rows_in_memory);
+        let order = options.order.unwrap_or(if days.len() > 1 && jobs > 1 && fits {
+            Order::Concurrent
+        } else {
+            Order::Sequential
+        });
+        let most_rows = (rows_in_memory / jobs).clamp(1, MOST_UNIT_ROWS);
+        let shares = if order == Order::Sequential { jobs } else { jobs.div_ceil(days.len().max(1)) };
+
+        let dates: Vec<Date> = days.iter().map(|&(date, _)| date).collect();
+        let window_of = windows(&dates)
+            .into_iter()
+            .flat_map(|dates| dates.iter().map(|_| DateRange { first: dates[0], last: dates[dates.len() - 1] }));
+        let changes = |job: &&Job| !(job.was_fresh && matches!(job.action, Action::Refresh(_)));
+        let cells = |model: usize| days.iter().flat_map(|(_, jobs)| &jobs[model]).filter(changes).count();
+        let cells_by_model: BTreeMap<_, _> =
+            mart.models.iter().enumerate().map(|(index, model)| (model.name.clone(), cells(index))).collect();
+        let mut waves: Vec<Vec<Unit>> = Vec::new();
+        for ((((date, jobs), sizes), &rows), window) in days.into_iter().zip(sizes).zip(&day_rows).zip(window_of) {
+            let count = rows.div_ceil(most_rows).max(shares.min(rows / LEAST_UNIT_ROWS)).max(1);
+            let units = cut(date, window, jobs, sizes, rows.div_ceil(count));
+            match waves.last_mut().filter(|_| order == Order::Concurrent) {
+                Some(wave) => wave.extend(units),
+                None => waves.push(units),
+            }
+        }
+        let largest = waves.iter().flatten().map(|unit| unit.rows).max().unwrap_or(0);
+        let at_once = waves.iter().map(Vec::len).max().unwrap_or(0).min(jobs);
+        let estimate = Estimate {
+            cells: cells_by_model.values().sum(),
+            rows: day_rows.iter().sum(),
+            dates: dates.len(),
+            date_range: DateRange::spanning(dates.iter().copied()),
+            memory_bytes: (largest * at_once) as u64 * row_bytes,
+            order,
+            jobs,
+            cells_by_model,
+        };
+        // A finished unit holds no rows, so several may wait for their files to be synced.
+        Schedule { waves, in_flight: 2 * jobs + 2, estimate }
+    }
+}
+
+/// Cuts a date between entities, into units of about `target` rows.
+fn cut(date: Date, window: DateRange, jobs: Vec<Vec<Job>>, sizes: BTreeMap<Entity, usize>, target: usize) -> Vec<Unit> {
+    let mut jobs: Vec<_> = jobs.into_iter().map(|jobs| jobs.into_iter().peekable()).collect();
+    let (mut units, mut rows, mut left) = (Vec::new(), 0, sizes.len());
+    for (entity, size) in sizes {
+        (rows, left) = (rows + size, left - 1);
+        if left == 0 || rows >= target.max(1) {
+            let through =
+                jobs.iter_mut().map(|jobs| std::iter::from_fn(|| jobs.next_if(|job| job.entity <= entity)).collect());
+            units.push(Unit {
+                date,
+                window,
+                jobs: through.collect(),
+                rows: std::mem::take(&mut rows),
+                ends_date: left == 0,
+            });
+        }
+    }
+    units
+}

@@ -1,0 +1,266 @@
+//! Sets computed rows beside the stored ones, writes what differs, and makes each cell's new record.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Type};
+use ruleoff_store::{Built, Makeup, RowRange, Store, StoredField, Written};
+
+use super::{Action, Job, Task};
+use crate::Result;
+use crate::frame::{Entity, Frame, Pool};
+use crate::model::{CompiledModel, Parts};
+use crate::timelines::Timelines;
+use crate::vintage::Past;
+
+/// New rows beside the stored rows of the same cells, which share one makeup.
+pub(crate) struct Pairing {
+    pub old: Frame,
+    pub new: Frame,
+    /// For each new row, the old one with its key.
+    pub matches: Vec<u32>,
+}
+
+impl Pairing {
+    /// `columns` are the stored fields to read. Unless `by_key`, the rows are known to be the same.
+    pub fn new(
+        store: &Store,
+        model: &CompiledModel,
+        cells: &[(&Entity, &Built)],
+        computed: &Pool,
+        columns: &[Heading],
+        by_key: bool,
+    ) -> Result<Pairing> {
+        let new = Frame::concat(computed.runs(cells.iter().map(|&(entity, _)| entity)));
+        let key = cells.iter().take(usize::from(by_key)).flat_map(|(_, built)| &built.makeup.key);
+        let key: Vec<Heading> = key.map(|(name, ty)| Heading::new(name, *ty)).collect();
+        let old = Frame::of_cells(store, cells, &[&key[..], columns].concat())?;
+        let widened = |(old, new): (&Heading, &Heading)| old.name == new.name && new.ty.holds(old.ty);
+        let matches = match by_key {
+            false => (0..new.rows.len() as u32).collect(),
+            true if key.len() == model.key.len() && key.iter().zip(&model.key).all(widened) => {
+                new.matches(&old, &model.key)
+            }
+            true => vec![NO_ROW; new.rows.len()],
+        };
+        Ok(Pairing { old, new, matches })
+    }
+
+    fn has_same_rows(&self, cell: usize) -> bool {
+        let rows = self.new.range(cell);
+        rows.len() == self.old.range(cell).len() && !self.matches[rows].contains(&NO_ROW)
+    }
+
+    /// A stored column, in the order of the new rows.
+    pub fn old_values(&self, heading: &Heading) -> Column {
+        self.old.rows.column(heading).take(&self.matches)
+    }
+}
+
+pub(super) struct Settled {
+    pub built: Built,
+    pub has_changed: bool,
+}
+
+pub(super) struct Settler<'a> {
+    pub timelines: &'a Timelines<'a>,
+    pub model: &'a CompiledModel,
+    pub date: Date,
+    pub task: &'a Task<'a>,
+}
+
+/// A computed cell, and the parts in which it differs from the stored one.
+struct Compared<'a> {
+    job: &'a Job,
+    source: Arc<str>,
+    changed: Parts,
+}
+
+impl<'a> Settler<'a> {
+    pub fn settle(&self, computed: &Pool, files: &mut Vec<Written>) -> Result<Vec<(&'a Job, Settled)>> {
+        let (today, model) = (&self.timelines.today, self.model);
+        let past = Past { today, model, table: self.timelines.mart.table(&model.base), date: self.date };
+        let pinned = self.task.vintage.rows.as_ref().filter(|_| self.task.parts.rows);
+        let supplied_then = pinned.map(|(at, source)| past.supplies(*at, source.as_deref())).transpose()?;
+        let mut alike: BTreeMap<Option<*const Makeup>, Vec<Compared>> = BTreeMap::new();
+        for (job, parent) in self.task.cells.iter().filter(|(job, _)| computed.has(&job.entity)) {
+            let kept = job.old_built().filter(|_| !self.task.parts.rows).or(parent.as_ref()).map(|built| &built.source);
+            let supplied = supplied_then.as_ref().map_or(job.supplied.as_ref(), |supplies| supplies.get(&job.entity));
+            let source = kept.or(supplied.map(|supplied| &supplied.source)).cloned().unwrap_or_default();
+            let changed = if job.old_built().is_some() { Parts::default() } else { Parts::rows() };
+            alike.entry(job.old_built().map(|built| Arc::as_ptr(&built.makeup))).or_default().push(Compared {
+                job,
+                source,
+                changed,
+            });
+        }
+        let (mut plain, mut places) = (Vec::new(), HashMap::new());
+        for cells in alike.values_mut() {
+            let with_retired = self.compare(cells, computed)?;
+            let changed = cells.iter().filter(|cell| !cell.changed.is_empty()).map(|cell| &cell.job.entity);
+            match with_retired {
+                Some(frame) => self.write(Pool::of(frame).runs(changed), files, &mut places)?,
+                None => plain.extend(changed),
+            }
+        }
+        plain.sort();
+        self.write(computed.runs(plain), files, &mut places)?;
+
+        let mut settled = Vec::new();
+        for cells in alike.into_values() {
+            let mut makeups = HashMap::new();
+            for Compared { job, source, changed } in cells {
+                let (has_changed, old) = (!changed.is_empty(), job.old_built());
+                let refreshes = matches!(job.action, Action::Refresh(_));
+                let made = makeups.entry((changed, refreshes));
+                let (makeup, parts) = made
+                    .or_insert_with_key(|(changed, _)| self.makeup(old.map(|old| &*old.makeup), changed, refreshes));
+                let part = |part: &Option<usize>| match part {
+                    Some(part) => old?.parts.get(*part).cloned(),
+                    None => places.get(&job.entity).cloned(),
+                };
+                let parts = if computed.row_count(&job.entity) == 0 {
+                    Vec::new()
+                } else {
+                    parts.iter().filter_map(part).collect()
+                };
+                settled.push((job, Settled { built: Built { source, makeup: makeup.clone(), parts }, has_changed }));
+            }
+        }
+        Ok(settled)
+    }
+
+    /// The stored fields that the model no longer has.
+    fn retired<'m>(&self, old: &'m Makeup) -> impl Iterator<Item = &'m StoredField> {
+        let current = self.model.columns();
+        old.fields.iter().filter(move |field| !current.iter().any(|heading| heading.name == field.name))
+    }
+
+    /// Fills in what changed in cells of one makeup. Where rewritten rows must carry retired fields, gives them with those.
+    fn compare(&self, cells: &mut [Compared], computed: &Pool) -> Result<Option<Frame>> {
+        let built: Vec<_> = cells.iter().filter_map(|cell| Some((&cell.job.entity, cell.job.old_built()?))).collect();
+        let Some(old) = built.first().map(|(_, built)| &*built.makeup) else { return Ok(None) };
+        let (model, whole) = (self.model, self.task.parts.rows);
+        let is_stored = |&field: &usize| {
+            old.field(&model.fields[field].heading.name)
+                .is_some_and(|stored| stored.ty == model.fields[field].heading.ty)
+        };
+        let (comparable, new): (BTreeSet<usize>, BTreeSet<usize>) =
+            self.task.parts.fields.iter().copied().partition(is_stored);
+        cells.iter_mut().for_each(|cell| cell.changed.fields.extend(&new));
+        if !whole && comparable.is_empty() {
+            return Ok(None);
+        }
+        let retired = self.retired(old).filter(|_| whole).map(|field| Heading::new(&field.name, field.ty));
+        let retired: Vec<Heading> = retired.collect();
+        let columns: Vec<Heading> = comparable
+            .iter()
+            .map(|&field| model.fields[field].heading.clone())
+            .chain(retired.iter().cloned())
+            .collect();
+        let pairing = Pairing::new(self.timelines.today.store(), model, &built, computed, &columns, whole)?;
+        let same_key = old.key.iter().map(|(name, ty)| (name, *ty)).eq(model.key.iter().map(|key| (&key.name, key.ty)));
+        for (index, cell) in cells.iter_mut().enumerate() {
+            cell.changed.rows =
+                whole && (!same_key || !pairing.has_same_rows(index) || cell.source != built[index].1.source);
+        }
+        for field in comparable {
+            let heading = &model.fields[field].heading;
+            let mut next = 0;
+            for row in pairing.new.rows.column(heading).differences(heading.ty, &pairing.old_values(heading)) {
+                if row >= next {
+                    let cell = pairing.new.cell_of(row);
+                    cells[cell].changed.fields.insert(field);
+                    next = pairing.new.range(cell).end;
+                }
+            }
+        }
+        let carried = retired
+            .iter()
+            .fold(pairing.new.rows.clone(), |rows, heading| rows.with(heading.clone(), pairing.old_values(heading)));
+        Ok((!retired.is_empty()).then(|| pairing.new.with_rows(carried)))
+    }
+
+    fn write(
+        &self,
+        frames: Vec<Frame>,
+        files: &mut Vec<Written>,
+        places: &mut HashMap<Entity, RowRange>,
+    ) -> Result<()> {
+        if frames.iter().all(|frame| frame.rows.is_empty()) {
+            return Ok(());
+        }
+        // With its entity and date, a file of whole cells makes sense to any reader of Parquet.
+        let rows = |frame: &Frame| {
+            let mut rows = Rows::new(frame.rows.len());
+            if self.task.parts.rows {
+                rows.set(Heading::new(ENTITY_ID, Type::Text), frame.entity_column(&frame.groups()));
+                rows.set(Heading::new(EFFECTIVE_DATE, Type::Date), Column::of_date(self.date, rows.len()));
+            }
+            frame.rows.iter().fold(rows, |rows, (heading, column)| rows.with(heading.clone(), column.clone()))
+        };
+        let written =
+            self.timelines.today.store().write(&self.model.name, &frames.iter().map(rows).collect::<Vec<_>>())?;
+        let mut start = 0;
+        for (entity, rows) in frames.iter().flat_map(Frame::cells) {
+            places.insert(entity.clone(), written.rows(start..start + rows.len()));
+            start += rows.len();
+        }
+        files.push(written);
+        Ok(())
+    }
+
+    /// A cell's new makeup, and its parts: each an old one by number, or `None` for what was just written.
+    ///
+    /// With `refreshes`, the parts that were not computed are known to be fresh, and are stamped as read today.
+    fn makeup(&self, old: Option<&Makeup>, changed: &Parts, refreshes: bool) -> (Arc<Makeup>, Vec<Option<usize>>) {
+        let (model, computed, today) = (self.model, &self.task.parts, self.timelines.today.commit());
+        let is_rewritten = computed.rows && !changed.is_empty();
+        let mut parts: Vec<Option<usize>> = vec![if is_rewritten { None } else { Some(0) }];
+        let mut part_of = |part: Option<usize>| {
+            let number = parts.iter().position(|&known| known == part).unwrap_or(parts.len());
+            parts.extend((number == parts.len()).then_some(part));
+            number as u32
+        };
+        let mut rows = self.task.vintage.stamp(model, &model.rows_and_keys_needs(), model.rows_definition, today);
+        match old {
+            Some(old) if !computed.rows && !refreshes => rows = old.rows.clone(),
+            Some(old) if !changed.rows => rows.changed = old.rows.changed,
+            _ => {}
+        }
+        let mut fields = Vec::new();
+        for (index, field) in model.stored_fields() {
+            let (name, stored) = (&field.heading.name, old.and_then(|old| old.field(&field.heading.name)));
+            let is_computed = computed.fields.contains(&index);
+            let mut stamp = self.task.vintage.stamp(model, &field.needs, field.definition, today);
+            match stored {
+                Some(stored) if !is_computed && !refreshes => stamp = stored.stamp.clone(),
+                Some(stored) if !changed.rows && !changed.fields.contains(&index) => {
+                    stamp.changed = stored.stamp.changed
+                }
+                None if !is_computed => continue,
+                _ => {}
+            }
+            let kept = stored.filter(|_| !is_computed || changed.is_empty());
+            let (ty, part) = kept.map_or((field.heading.ty, None), |stored| (stored.ty, Some(stored.part as usize)));
+            fields.push(StoredField { name: name.clone(), ty, part: part_of(part), stamp });
+        }
+        // A retired total cannot be told for groups that have other members now.
+        let was_stored = |&field: &usize| old.is_some_and(|old| old.field(&model.fields[field].heading.name).is_some());
+        let is_rebuilt_differently = model.is_grouped() && (changed.rows || changed.fields.iter().any(was_stored));
+        for field in old.filter(|_| !is_rebuilt_differently).into_iter().flat_map(|old| self.retired(old)) {
+            let mut field =
+                StoredField { part: part_of((!is_rewritten).then_some(field.part as usize)), ..field.clone() };
+            // Should it return to the model, new rows have no value of it.
+            field.stamp.definition = if changed.rows { Fingerprint::default() } else { field.stamp.definition };
+            fields.push(field);
+        }
+        let key = match old.filter(|_| !is_rewritten) {
+            Some(old) => old.key.clone(),
+            None => model.key.iter().map(|key| (key.name.clone(), key.ty)).collect(),
+        };
+        (Arc::new(Makeup { rows, key, fields }), parts)
+    }
+}

@@ -1,0 +1,183 @@
+//! Runs one unit: model by model, it turns jobs into tasks, computes them, and settles the results against what is stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_schema::CommitId;
+use ruleoff_store::{Built, Cell, EntityCells, Written};
+
+use super::settle::{Settled, Settler};
+use super::{Action, BuildReport, CellFailure, Computer, Job, Task, Unit};
+use crate::Result;
+use crate::evaluate::ROWS_DIFFER;
+use crate::frame::Entity;
+use crate::model::Parts;
+use crate::stale::parent_changes;
+use crate::timelines::Timelines;
+use crate::vintage::Vintage;
+
+pub(super) struct Done {
+    pub files: Vec<Written>,
+    /// By model, the records to commit.
+    pub cells: Vec<EntityCells>,
+    pub report: BuildReport,
+}
+
+struct Run<'a> {
+    timelines: &'a Timelines<'a>,
+    unit: &'a Unit,
+    /// By model, how each cell that was worked on came out.
+    outcomes: Vec<HashMap<Entity, std::result::Result<Built, Arc<str>>>>,
+    done: Done,
+}
+
+pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
+    let done =
+        Done { files: Vec::new(), cells: vec![Vec::new(); unit.jobs.len()], report: BuildReport::new(timelines.mart) };
+    let mut run = Run { timelines, unit, outcomes: vec![HashMap::new(); unit.jobs.len()], done };
+    let mut computer = Computer::new(timelines, unit);
+    for model in 0..unit.jobs.len() {
+        let mut tasks = run.tasks(model);
+        while let Some(task) = tasks.pop() {
+            let computed = computer.compute(model, &task)?;
+            let compiled = &timelines.mart.models[model];
+            for (lookup, &rows) in compiled.lookups.iter().zip(&computed.misses) {
+                run.done.report.models[model].add_misses(&lookup.name, rows);
+            }
+            let failures: HashMap<_, _> = computed.failures.into_iter().collect();
+            let mut retries = Tasks::default();
+            for (job, parent) in &task.cells {
+                let Some(failure) = failures.get(&job.entity) else { continue };
+                match &job.action {
+                    Action::Fill(_, attempts) if failure.0 == ROWS_DIFFER => {
+                        match attempts.iter().skip_while(|tried| !Arc::ptr_eq(tried, &task.vintage)).nth(1) {
+                            Some(next) => retries.add(&task.parts, next, job, parent.clone()),
+                            None => run.fail(
+                                model,
+                                job,
+                                format!("{failure}, and --fields never adds, drops or regroups rows").into(),
+                            ),
+                        }
+                    }
+                    _ => run.fail(model, job, failure.0.as_str().into()),
+                }
+            }
+            tasks.extend(retries.0);
+            let settler = Settler { timelines, model: compiled, date: unit.date, task: &task };
+            for (job, settled) in settler.settle(&computed.pool, &mut run.done.files)? {
+                run.keep(model, job, settled);
+            }
+            if task.parts.rows && timelines.mart.models.iter().any(|other| other.parent == Some(model)) {
+                computer.in_flight[model].absorb(computed.pool);
+            }
+        }
+        run.done.cells[model].sort_by(|a, b| a.0.cmp(&b.0));
+    }
+    Ok(run.done)
+}
+
+#[derive(Default)]
+struct Tasks<'a>(Vec<Task<'a>>);
+
+impl<'a> Tasks<'a> {
+    fn add(&mut self, parts: &Parts, vintage: &Arc<Vintage>, job: &'a Job, parent: Option<Built>) {
+        match self.0.iter_mut().find(|task| {
+            task.parts == *parts
+                && (Arc::ptr_eq(&task.vintage, vintage)
+                    || task.vintage == *vintage && !matches!(job.action, Action::Fill(..)))
+        }) {
+            Some(task) => task.cells.push((job, parent)),
+            None => self.0.push(Task { parts: parts.clone(), vintage: vintage.clone(), cells: vec![(job, parent)] }),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    /// Deals with the jobs that need no computing, and gathers the others.
+    fn tasks(&mut self, index: usize) -> Vec<Task<'a>> {
+        let model = &self.timelines.mart.models[index];
+        let (whole, today, mut tasks) = (model.all_parts(), Arc::default(), Tasks::default());
+        let mut followed: BTreeMap<_, Parts> = BTreeMap::new();
+        for job in &self.unit.jobs[index] {
+            let parent = match (&job.action, model.parent.and_then(|parent| self.outcomes[parent].get(&job.entity))) {
+                (Action::Remove | Action::Fail(_), _) => None,
+                (_, Some(Err(failure))) => {
+                    self.fail(index, job, format!("it is built from {}, which failed: {failure}", model.from).into());
+                    continue;
+                }
+                (_, Some(Ok(built))) => Some(built.clone()),
+                (_, None) => job.parent.clone(),
+            };
+            match &job.action {
+                Action::Remove => {
+                    self.done.report.models[index].removed += 1;
+                    self.done.cells[index].push((job.entity.clone(), Cell::default()));
+                }
+                Action::Fail(reason) => self.fail(index, job, reason.clone()),
+                Action::Build(vintage) => tasks.add(&whole, vintage, job, parent),
+                Action::Fill(fields, attempts) => {
+                    tasks.add(&Parts::of_fields(fields.iter().copied()), &attempts[0], job, parent)
+                }
+                Action::Refresh(stale) => {
+                    let mut stale = stale.clone();
+                    if let Some((ours, theirs)) = job.old_built().zip(parent.as_ref()) {
+                        stale.add(
+                            followed.entry((Arc::as_ptr(&ours.makeup), Arc::as_ptr(&theirs.makeup))).or_insert_with(
+                                || {
+                                    let mut parts = Parts::default();
+                                    parent_changes(model, &ours.makeup, &theirs.makeup, CommitId::NONE)
+                                        .iter()
+                                        .for_each(|cause| parts.add(&cause.parts));
+                                    parts
+                                },
+                            ),
+                        );
+                    }
+                    match stale {
+                        stale if stale.is_empty() => self.done.report.models[index].fresh += 1,
+                        stale => tasks.add(if stale.rows { &whole } else { &stale }, &today, job, parent),
+                    }
+                }
+            }
+        }
+        tasks.0
+    }
+
+    /// A failed cell keeps its old rows.
+    fn fail(&mut self, model: usize, job: &Job, reason: Arc<str>) {
+        let (name, date) = (&self.timelines.mart.models[model].name, self.unit.date);
+        let parent = self.timelines.mart.models[model].parent;
+        let is_knock_on = parent.is_some_and(|parent| matches!(self.outcomes[parent].get(&job.entity), Some(Err(_))));
+        self.done.report.models[model].failed += 1;
+        self.done.report.failures.push(CellFailure {
+            model: name.clone(),
+            entity_id: job.entity.to_string(),
+            effective_date: date,
+            reason: reason.to_string(),
+            is_knock_on,
+        });
+        let old = job.old.clone().unwrap_or_default();
+        if !job.is_protected && old.failure.as_ref() != Some(&reason) {
+            self.done.cells[model].push((job.entity.clone(), Cell { failure: Some(reason.clone()), ..old }));
+        }
+        self.outcomes[model].insert(job.entity.clone(), Err(reason));
+    }
+
+    fn keep(&mut self, model: usize, job: &Job, Settled { built, has_changed }: Settled) {
+        let report = &mut self.done.report.models[model];
+        if has_changed {
+            report.built += 1;
+            report.rows += built.row_count();
+        } else {
+            report.unchanged += 1;
+        }
+        // A fresh cell that came out the same needs no new record, unless the cell above it has one that it must follow.
+        if has_changed || !job.was_fresh || matches!(job.action, Action::Refresh(_)) {
+            let waiver = job.old.as_ref().and_then(|old| old.waiver.clone()).filter(|_| job.is_protected);
+            self.done.cells[model]
+                .push((job.entity.clone(), Cell { built: Some(built.clone()), waiver, ..Cell::default() }));
+        }
+        self.outcomes[model].insert(job.entity.clone(), Ok(built));
+    }
+}

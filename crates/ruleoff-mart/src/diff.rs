@@ -1,0 +1,235 @@
+//! What a rebuild would change. It computes the cells that are not fresh, and stores nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hashbrown::HashMap;
+use ruleoff_column::{Heading, NO_ROW, Rows};
+use ruleoff_schema::{CommitId, Date, Type};
+use ruleoff_store::{Snapshot, in_order};
+use serde::Serialize;
+
+use crate::build::{Action, Computer, Pairing, Planner, Purpose, Schedule, Task, Unit};
+use crate::frame::{Entity, Frame, Pool};
+use crate::timelines::Timelines;
+use crate::{BuildOptions, BuildReport, CompiledModel, Mart, Result, Selection, Survey};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CellDiff {
+    pub model: String,
+    pub entity_id: String,
+    pub effective_date: Date,
+    pub closed: bool,
+    pub waived: bool,
+    pub reason: Option<String>,
+    /// That made it stale.
+    pub commits: BTreeSet<CommitId>,
+    /// Why a rebuild would fail.
+    pub failure: Option<String>,
+    /// None, where a rebuild would give what is stored.
+    pub rows: Vec<RowDiff>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Removed,
+    Changed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RowDiff {
+    pub change: Change,
+    /// As `explain --key` takes it.
+    pub key: String,
+    pub fields: Vec<FieldDiff>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FieldDiff {
+    pub field: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// Hands `show` each cell that is built or closed, and not fresh, in order of date.
+pub fn diff(mart: &Mart, snapshot: Snapshot, selection: &Selection, mut show: impl FnMut(CellDiff)) -> Result<()> {
+    let (survey, jobs) = (Survey::new(mart, snapshot)?, crate::all_cores());
+    let (mut planner, shown) = (Planner::new(&survey, Purpose::Diff, selection)?, selection.model_indexes(mart)?);
+    let (mut days, mut blanks) = (Vec::new(), HashMap::new());
+    survey.each_day_of(&planner.surveyed.clone(), selection, jobs, |day| {
+        let planned = planner.plan(&day)?;
+        for (model, cell) in shown.iter().flat_map(|&model| {
+            planned[model]
+                .iter()
+                .filter_map(|job| day.cell(model, &job.entity))
+                .map(|cell| (model, cell))
+                .collect::<Vec<_>>()
+        }) {
+            let mut commits: BTreeSet<CommitId> =
+                cell.causes.iter().flat_map(|cause| &cause.commits).copied().collect();
+            commits.extend(
+                cell.supply
+                    .as_ref()
+                    .and_then(|supply| Some(supply.supplied()?.changed))
+                    .filter(|_| cell.built().is_none()),
+            );
+            let (name, entity_id, reason) = (mart.models[model].name.clone(), cell.entity.to_string(), cell.reason());
+            let blank = CellDiff {
+                model: name,
+                entity_id,
+                effective_date: day.date,
+                closed: cell.closed,
+                waived: cell.waived,
+                reason,
+                commits,
+                failure: None,
+                rows: Vec::new(),
+            };
+            blanks.insert((model, day.date, cell.entity.clone()), blank);
+        }
+        days.push((day.date, planned));
+        Ok(())
+    })?;
+    planner.finish(&mut BuildReport::default())?;
+    let units = Schedule::new(mart, days, &BuildOptions::default(), jobs).waves.into_iter().flatten();
+    in_order(
+        units,
+        jobs,
+        jobs,
+        |unit| compare_unit(&survey.timelines, &unit, &shown).map(|cells| (unit.date, cells)),
+        |compared| {
+            let (date, cells) = compared?;
+            for ((model, entity), outcome) in cells {
+                if let Some(blank) = blanks.remove(&(model, date, entity)) {
+                    show(CellDiff {
+                        failure: outcome.as_ref().err().cloned(),
+                        rows: outcome.unwrap_or_default(),
+                        ..blank
+                    });
+                }
+            }
+            Ok(())
+        },
+    )
+}
+
+type Outcomes = BTreeMap<(usize, Entity), std::result::Result<Vec<RowDiff>, String>>;
+
+fn compare_unit(timelines: &Timelines, unit: &Unit, shown: &BTreeSet<usize>) -> Result<Outcomes> {
+    let (mut computer, mut outcomes) = (Computer::new(timelines, unit), Outcomes::new());
+    for (index, (model, jobs)) in timelines.mart.models.iter().zip(&unit.jobs).enumerate() {
+        let mut task = Task { parts: model.all_parts(), vintage: Default::default(), cells: Vec::new() };
+        let mut computed = Pool::default();
+        for job in jobs {
+            let upstream = model.parent.and_then(|parent| outcomes.get(&(parent, job.entity.clone()))?.as_ref().err());
+            let failure = match (&job.action, upstream) {
+                (Action::Remove, _) => {
+                    computed.add(Frame::new(Rows::empty(&model.columns()), [(job.entity.clone(), 0)]));
+                    continue;
+                }
+                (Action::Fail(reason), _) => reason.to_string(),
+                (_, Some(failure)) => format!("it is built from {}, which would fail: {failure}", model.from),
+                (_, None) => {
+                    task.cells.push((job, job.parent.clone()));
+                    continue;
+                }
+            };
+            outcomes.insert((index, job.entity.clone()), Err(failure));
+        }
+        if !task.cells.is_empty() {
+            let result = computer.compute(index, &task)?;
+            outcomes.extend(result.failures.into_iter().map(|(entity, failure)| ((index, entity), Err(failure.0))));
+            computed.absorb(result.pool);
+        }
+        let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for job in jobs.iter().filter(|job| shown.contains(&index) && computed.has(&job.entity)) {
+            match job.old_built() {
+                Some(built) => {
+                    alike.entry(std::sync::Arc::as_ptr(&built.makeup)).or_default().push((&job.entity, built))
+                }
+                None => {
+                    let new = Frame::concat(computed.runs([&job.entity])).rows;
+                    outcomes.insert(
+                        (index, job.entity.clone()),
+                        Ok((0..new.len()).map(|row| whole_row(model, &new, row, Change::Added)).collect()),
+                    );
+                }
+            }
+        }
+        for cells in alike.values() {
+            let stored = cells[0].1.makeup.fields.iter().filter(|field| model.field(&field.name).is_some());
+            let columns: Vec<Heading> = stored.map(|field| Heading::new(&field.name, field.ty)).collect();
+            let pairing = Pairing::new(timelines.today.store(), model, cells, &computed, &columns, true)?;
+            outcomes.extend(
+                cells
+                    .iter()
+                    .zip(row_diffs(model, &pairing))
+                    .map(|(&(entity, _), rows)| ((index, entity.clone()), Ok(rows))),
+            );
+        }
+        computer.in_flight[index] = computed;
+    }
+    Ok(outcomes)
+}
+
+fn key_of(model: &CompiledModel, rows: &Rows, row: usize) -> String {
+    let key = rows.iter().filter(|(heading, _)| model.field(&heading.name).is_none());
+    key.map(|(heading, column)| column.spelled(row, heading.ty).unwrap_or_default()).collect::<Vec<_>>().join(",")
+}
+
+fn value(rows: &Rows, row: usize, field: &str) -> Option<String> {
+    rows.entry(field).and_then(|(heading, column)| column.spelled(row, heading.ty))
+}
+
+fn whole_row(model: &CompiledModel, rows: &Rows, row: usize, change: Change) -> RowDiff {
+    let field = |(_, field): (usize, &crate::model::CompiledField)| {
+        let (name, value) = (field.heading.name.clone(), value(rows, row, &field.heading.name));
+        if change == Change::Added {
+            FieldDiff { field: name, old: None, new: value }
+        } else {
+            FieldDiff { field: name, old: value, new: None }
+        }
+    };
+    RowDiff { change, key: key_of(model, rows, row), fields: model.stored_fields().map(field).collect() }
+}
+
+/// By cell.
+fn row_diffs(model: &CompiledModel, pairing: &Pairing) -> Vec<Vec<RowDiff>> {
+    let (old, new) = (&pairing.old.rows, &pairing.new.rows);
+    let mut changed: BTreeMap<usize, Vec<FieldDiff>> = BTreeMap::new();
+    for (_, field) in model.stored_fields() {
+        let (name, ty) = (&field.heading.name, field.heading.ty);
+        let stored = old.entry(name).map_or(field.heading.clone(), |(heading, _)| heading.clone());
+        let (mut before, mut after) = (pairing.old_values(&stored), new.column(&field.heading));
+        let is_alike = stored.ty == ty || stored.ty.is_exact() && ty.is_exact();
+        if !is_alike {
+            (before, after) = (before.fitted(stored.ty, Type::Text).0, after.fitted(ty, Type::Text).0);
+        }
+        for row in after
+            .differences(if is_alike { ty } else { Type::Text }, &before)
+            .filter(|&row| pairing.matches[row] != NO_ROW)
+        {
+            changed.entry(row).or_default().push(FieldDiff {
+                field: name.clone(),
+                old: value(old, pairing.matches[row] as usize, name),
+                new: value(new, row, name),
+            });
+        }
+    }
+    let mut is_matched = vec![false; old.len()];
+    pairing.matches.iter().filter(|&&row| row != NO_ROW).for_each(|&row| is_matched[row as usize] = true);
+    let cell = |cell: usize| {
+        let kept = pairing.new.range(cell).filter_map(|row| match pairing.matches[row] {
+            NO_ROW => Some(whole_row(model, new, row, Change::Added)),
+            _ => Some(RowDiff { fields: changed.remove(&row)?, change: Change::Changed, key: key_of(model, new, row) }),
+        });
+        let removed = pairing
+            .old
+            .range(cell)
+            .filter(|&row| !is_matched[row])
+            .map(|row| whole_row(model, old, row, Change::Removed));
+        kept.chain(removed).collect()
+    };
+    (0..pairing.new.entities.len()).map(cell).collect()
+}

@@ -1,0 +1,223 @@
+//! Lookups. A key is searched for once per distinct string and date; after that, a row costs two array reads.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use ruleoff_column::{Column, Dictionary, NO_ROW};
+use ruleoff_expr::{Failure, Rate};
+use ruleoff_schema::{Date, DateRange};
+use ruleoff_store::{Timeline, key_column};
+
+use super::{Level, Quote, RateBoard, Result};
+use crate::model::{CompiledModel, FX, Needs};
+use crate::timelines::Timelines;
+use crate::vintage::Vintage;
+
+/// Is told of each value that an evaluation reads from a reference table.
+pub(crate) trait Observer {
+    /// A column in some or all rows or, given none, whether the key exists.
+    fn looked_up(&self, level: &Level, lookup: usize, found: &Found, column: Option<&str>, rows: Option<&[u32]>);
+
+    fn converted(&self, level: &Level, pair: (&str, &str, Date), quote: &Result<Quote>, rows: &dyn Fn() -> Vec<u32>);
+}
+
+/// Remembers a number for each code of the dictionary that it last saw.
+#[derive(Default)]
+pub(crate) struct Memo(RefCell<Option<(Arc<Dictionary>, Vec<u32>)>>);
+
+impl Memo {
+    /// `answer` of each row's text, and [`NO_ROW`] for a null.
+    pub fn map(&self, texts: &Column, answer: impl Fn(&str) -> u32) -> Vec<u32> {
+        const UNKNOWN: u32 = NO_ROW - 1;
+        let Some((codes, dictionary)) = texts.as_text() else { return vec![NO_ROW; texts.len()] };
+        let mut memo = self.0.borrow_mut();
+        memo.take_if(|(known, _)| !Arc::ptr_eq(known, dictionary));
+        let (_, answers) = memo.get_or_insert_with(|| (dictionary.clone(), vec![UNKNOWN; dictionary.size()]));
+        let mut numbers: Vec<u32> = codes.iter().map(|&code| answers[code as usize]).collect();
+        for (number, &code) in numbers.iter_mut().zip(codes).filter(|(number, _)| **number == UNKNOWN) {
+            if answers[code as usize] == UNKNOWN {
+                answers[code as usize] = answer(dictionary.get(code));
+            }
+            *number = answers[code as usize];
+        }
+        texts.null_rows().for_each(|row| numbers[row] = NO_ROW);
+        numbers
+    }
+}
+
+/// A reference table as of one commit, and the columns that a lookup takes from it.
+struct Finder {
+    timeline: Arc<Timeline>,
+    columns: Vec<String>,
+    memo: Memo,
+}
+
+/// Where a lookup found each row's key.
+pub(crate) struct Found {
+    /// As they were given, and as one text.
+    pub key_parts: Vec<Column>,
+    pub key: Column,
+    /// `None` is the cell's date.
+    dates: Option<Column>,
+    run_date: Date,
+    /// For each finder, each row's span.
+    spans: Vec<Vec<u32>>,
+}
+
+impl Found {
+    pub fn date(&self, row: usize) -> Option<Date> {
+        self.dates.as_ref().map_or(Some(self.run_date), |dates| dates.date(row))
+    }
+}
+
+/// One model's lookups, ready for one date.
+pub(crate) struct Lookups<'a> {
+    pub model: &'a CompiledModel,
+    pub date: Date,
+    timelines: &'a Timelines<'a>,
+    /// By lookup. The first decides whether a key exists.
+    finders: Vec<Vec<Finder>>,
+    /// In the order that they are tried.
+    boards: Vec<RateBoard>,
+    observer: Option<&'a dyn Observer>,
+    /// By lookup, the rows for which an optional one found nothing.
+    pub misses: RefCell<Vec<usize>>,
+}
+
+impl<'a> Lookups<'a> {
+    pub fn new(
+        timelines: &'a Timelines<'a>,
+        model: &'a CompiledModel,
+        needs: &Needs,
+        vintage: &Vintage,
+        date: Date,
+        window: DateRange,
+    ) -> crate::Result<Lookups<'a>> {
+        let today = timelines.today.commit();
+        let (mut finders, mut boards): (Vec<Vec<Finder>>, _) =
+            (model.lookups.iter().map(|_| Vec::new()).collect(), Vec::new());
+        for (&index, columns) in &needs.looked {
+            let lookup = &model.lookups[index];
+            for reading in vintage.readings(lookup, columns, today) {
+                let timeline = timelines.get(lookup, reading.at, &reading.sources, window)?;
+                finders[index].push(Finder { timeline, columns: reading.columns, memo: Memo::default() });
+            }
+        }
+        if let Some(pinned) = finders[FX].first() {
+            // A rate that did not exist then cannot have been used then, so it may come from today.
+            let current = timelines.get(&model.lookups[FX], today, &model.lookups[FX].sources, window)?;
+            let via = &timelines.mart.project.fx_via;
+            boards.push(RateBoard::new(pinned.timeline.clone(), via.clone()));
+            boards.extend((!Arc::ptr_eq(&current, &pinned.timeline)).then(|| RateBoard::new(current, via.clone())));
+        }
+        let misses = RefCell::new(vec![0; model.lookups.len()]);
+        Ok(Lookups { model, date, timelines, finders, boards, observer: None, misses })
+    }
+
+    /// With an observer, what cannot be found reads as null and fails nothing.
+    pub fn observed_by(self, observer: &'a dyn Observer) -> Lookups<'a> {
+        Lookups { observer: Some(observer), ..self }
+    }
+
+    pub(super) fn find(&self, index: usize, level: &Level, count_misses: bool) -> Result<Found> {
+        let lookup = &self.model.lookups[index];
+        let within = |failure| Failure(format!("lookup `{}`: {failure}", lookup.name));
+        let key_parts =
+            lookup.on.iter().map(|part| part.evaluate(level).map_err(within)).collect::<Result<Vec<_>>>()?;
+        let dates = lookup.at.as_ref().map(|at| at.evaluate(level).map_err(within)).transpose()?;
+        let key = key_column(&key_parts);
+        let spans = |Finder { timeline, memo, .. }: &Finder| match &dates {
+            None => memo.map(&key, |key| timeline.key(key).map_or(NO_ROW, |key| timeline.find(key, self.date))),
+            Some(dates) => {
+                let span = |(row, key)| {
+                    dates.date(row).filter(|_| key != NO_ROW).map_or(NO_ROW, |date| timeline.find(key, date))
+                };
+                memo.map(&key, |key| timeline.key(key).unwrap_or(NO_ROW)).into_iter().enumerate().map(span).collect()
+            }
+        };
+        let spans: Vec<Vec<u32>> = self.finders[index].iter().map(spans).collect();
+        let found = Found { key_parts, key, dates, run_date: self.date, spans };
+        if let Some(observer) = self.observer {
+            if !lookup.optional {
+                observer.looked_up(level, index, &found, None, None);
+            }
+        } else if let Some(spans) = found.spans.first().filter(|spans| spans.contains(&NO_ROW)) {
+            let mut missed = (0..spans.len())
+                .filter(|&row| spans[row] == NO_ROW && !found.key.is_null(row) && found.date(row).is_some());
+            if lookup.optional {
+                self.misses.borrow_mut()[index] += if count_misses { missed.count() } else { 0 };
+            } else if let Some(row) = missed.next() {
+                return Err(self.not_found(index, &found, row, missed.count()));
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn type_of(&self, index: usize, column: &str) -> Option<ruleoff_schema::Type> {
+        Some(self.timelines.mart.table(&self.model.lookups[index].table).column(column)?.ty)
+    }
+
+    /// `security_id S1`: the key that a row looked for.
+    pub fn describe_key(&self, index: usize, found: &Found, row: usize) -> String {
+        let lookup = &self.model.lookups[index];
+        let parts = self.timelines.mart.table(&lookup.table).key.iter().zip(&found.key_parts).zip(&lookup.on);
+        parts.map(|((name, part), on)| format!("{name} {}", part.shown(row, on.ty))).collect::<Vec<_>>().join(", ")
+    }
+
+    fn not_found(&self, index: usize, found: &Found, row: usize, more: usize) -> Failure {
+        let lookup = &self.model.lookups[index];
+        let (key, date) = (self.describe_key(index, found, row), found.date(row).unwrap_or(self.date));
+        let from = lookup.only_source.as_ref().map(|source| format!(" from {source}")).unwrap_or_default();
+        let age = lookup
+            .max_age_days
+            .map(|days| format!(", at most {} old", ruleoff_schema::counted(days as usize, "day")))
+            .unwrap_or_default();
+        let more =
+            if more > 0 { format!(", nor for {}", ruleoff_schema::counted(more, "more row")) } else { String::new() };
+        Failure(format!("{} has no row{from} for {key} on {date}{age}{more} (lookup `{}`)", lookup.table, lookup.name))
+    }
+
+    /// The timeline that a lookup takes a column from, and each row's span in it.
+    pub fn source_of<'f>(&self, index: usize, column: &str, found: &'f Found) -> Result<(&Timeline, &'f [u32])> {
+        let mut finders = self.finders[index].iter().zip(&found.spans);
+        let finder = finders.find(|(finder, _)| finder.columns.iter().any(|name| name == column));
+        finder
+            .map(|(finder, spans)| (&*finder.timeline, &spans[..]))
+            .ok_or_else(|| Failure(format!("`{column}` was not read")))
+    }
+
+    pub(super) fn column(&self, index: usize, column: &str, level: &Level, rows: Option<&[u32]>) -> Result<Column> {
+        let found = level.found(index)?;
+        let (timeline, spans) = self.source_of(index, column, found)?;
+        let picked: Option<Vec<u32>> = rows.map(|rows| rows.iter().map(|&row| spans[row as usize]).collect());
+        let spans = picked.as_deref().unwrap_or(spans);
+        if let Some(observer) = self.observer {
+            observer.looked_up(level, index, found, Some(column), rows);
+        } else if timeline.has_disputes(column)
+            && let Some(dispute) = spans.iter().find_map(|&span| timeline.dispute(column, span))
+        {
+            return Err(Failure(dispute.into()));
+        }
+        Ok(timeline.rows().get(column).ok_or_else(|| Failure(format!("`{column}` was not read")))?.take(spans))
+    }
+
+    pub(super) fn rate(
+        &self,
+        from: &str,
+        to: &str,
+        date: Date,
+        level: &Level,
+        rows: &dyn Fn() -> Vec<u32>,
+    ) -> Result<Rate> {
+        let mut quotes = self.boards.iter().map(|board| board.quote(from, to, date));
+        let first = quotes.next().unwrap_or_else(|| Err(Failure("fx_rates was not read".into())));
+        let quote = first.or_else(|failure| quotes.next().unwrap_or(Err(failure)));
+        match self.observer {
+            None => Ok(quote?.rate),
+            Some(observer) => {
+                observer.converted(level, (from, to, date), &quote, rows);
+                Ok(quote.map_or(Rate::one(), |quote| quote.rate))
+            }
+        }
+    }
+}

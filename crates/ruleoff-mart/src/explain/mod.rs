@@ -1,0 +1,134 @@
+//! How a stored value came about. Nothing is kept per value: the field is evaluated again for its one cell, under the
+//! project files of the commit that computed it and with the data that its stamp names.
+
+mod origins;
+mod trace;
+
+use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::{CommitId, Date, DateRange, ProjectError, listed, suggestion};
+use ruleoff_store::{Built, Snapshot};
+use serde::Serialize;
+
+use crate::{Mart, MartError, Result, Selection, State, Survey};
+
+pub struct Question {
+    pub model: String,
+    pub field: String,
+    pub entity: String,
+    pub date: Date,
+    /// The key's values, comma-separated. Trailing ones that have defaults may be left out.
+    pub key: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    pub model: String,
+    pub entity_id: String,
+    pub effective_date: Date,
+    pub key: String,
+    pub state: State,
+    pub closed: bool,
+    pub reason: Option<String>,
+    #[serde(flatten)]
+    pub step: Step,
+}
+
+/// A value, and where it came from.
+#[derive(Debug, Default, Serialize)]
+pub struct Step {
+    pub name: String,
+    pub value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expression: Option<String>,
+    /// The table and row that it was read from, or a remark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Of the reference version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_effect: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// That loaded or computed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit_id: Option<CommitId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Step>,
+}
+
+pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<Explanation> {
+    let Question { model, field, entity, date, .. } = question;
+    let index = mart.model_index(model)?;
+    let selection =
+        Selection { models: vec![model.clone()], entities: [entity.clone()].into(), dates: DateRange::day(*date) };
+    let mut assessed = None;
+    Survey::new(mart, snapshot.clone())?.each_day(&selection, |day| {
+        assessed = day.cell(index, entity).cloned();
+        Ok(())
+    })?;
+    let Some((cell, built)) = assessed.as_ref().and_then(|cell| Some((cell, cell.built()?))) else {
+        let why = assessed.and_then(|cell| cell.reason()).map(|reason| format!(": {reason}")).unwrap_or_default();
+        return Err(MartError::refused(
+            format!("{model} is not built for {entity} on {date}{why}"),
+            "`ruleoff status` shows what is built",
+        ));
+    };
+    if built.makeup.column(field).is_none() {
+        let known = built.makeup.fields.iter().map(|field| field.name.as_str());
+        return Err(ProjectError::new(format!("this cell of {model} has no field `{field}`"))
+            .hint(suggestion(field, known))
+            .into());
+    }
+    let keys = snapshot.store().read_cells(&[built], &key_headings(built))?;
+    let row = find_row(mart, index, &keys, question.key.as_deref())?;
+    let tracer = trace::Tracer::new(&snapshot, entity, *date);
+    Ok(Explanation {
+        model: model.clone(),
+        entity_id: entity.clone(),
+        effective_date: *date,
+        key: keys.describe(row, keys.iter().map(|(heading, _)| &heading.name)),
+        state: cell.state,
+        closed: cell.closed,
+        reason: cell.reason(),
+        step: tracer.stored(snapshot.commit(), model, field, &spelled_key(&keys, row))?,
+    })
+}
+
+fn key_headings(built: &Built) -> Vec<Heading> {
+    built.makeup.key.iter().map(|(name, ty)| Heading::new(name, *ty)).collect()
+}
+
+fn spelled_key(keys: &Rows, row: usize) -> Vec<String> {
+    keys.iter().map(|(heading, column)| column.spelled(row, heading.ty).unwrap_or_default()).collect()
+}
+
+fn find_row(mart: &Mart, model: usize, keys: &Rows, wanted: Option<&str>) -> Result<usize> {
+    let table = mart.table(&mart.models[model].base);
+    let defaults: Vec<Option<&String>> =
+        keys.iter().map(|(heading, _)| table.column(&heading.name)?.default.as_ref()).collect();
+    // A value may itself hold a comma, so whole spellings are compared.
+    let answers_to = |row: usize, wanted: &str| {
+        let mut key = spelled_key(keys, row);
+        while key.join(",") != wanted {
+            if key.is_empty() || defaults[key.len() - 1] != key.last() {
+                return false;
+            }
+            key.pop();
+        }
+        true
+    };
+    let found = match wanted {
+        None if keys.len() == 1 => Some(0),
+        wanted => (0..keys.len()).find(|&row| answers_to(row, wanted.unwrap_or_default())),
+    };
+    found.ok_or_else(|| {
+        let known = listed((0..keys.len()).map(|row| format!("`{}`", spelled_key(keys, row).join(","))));
+        let hint =
+            if keys.is_empty() { "the cell has no rows".into() } else { format!("name a row with --key: {known}") };
+        MartError::refused(
+            wanted.map_or("which row is meant?".into(), |key| format!("the cell has no row with the key `{key}`")),
+            hint,
+        )
+    })
+}

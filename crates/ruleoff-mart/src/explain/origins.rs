@@ -1,0 +1,143 @@
+//! The source, file and commit that an input came from.
+
+use std::cell::RefCell;
+
+use ruleoff_column::{Heading, NO_ROW};
+use ruleoff_expr::Failure;
+use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Type};
+use ruleoff_store::{FILE, Origin};
+
+use super::Step;
+use crate::Result;
+use crate::evaluate::{Found, Level, Observer, Quote};
+use crate::model::Slot;
+use crate::vintage::Past;
+
+/// A slot's name, and its value in one row.
+pub(super) fn valued(level: &Level, row: usize, slot: &Slot) -> Step {
+    let model = level.lookups.model;
+    let (name, ty) = match slot {
+        Slot::Entity => (ENTITY_ID.into(), Some(Type::Text)),
+        Slot::Date => (EFFECTIVE_DATE.into(), Some(Type::Date)),
+        Slot::Input(name) => {
+            (name.clone(), model.inputs.iter().find(|input| input.name == *name).map(|input| input.ty))
+        }
+        Slot::Field(index) => (model.fields[*index].heading.name.clone(), Some(model.fields[*index].heading.ty)),
+        Slot::Looked(index, column) => {
+            (format!("{}.{column}", model.lookups[*index].name), level.lookups.type_of(*index, column))
+        }
+    };
+    let value = level.slot(slot, Some(&[row as u32])).ok().zip(ty).and_then(|(column, ty)| column.spelled(0, ty));
+    Step { name, value, ..Step::default() }
+}
+
+fn with_origin(step: Step, origin: Origin) -> Step {
+    Step {
+        source: Some(origin.source),
+        in_effect: Some(origin.span.to_string()),
+        file: origin.file,
+        commit_id: Some(origin.commit),
+        ..step
+    }
+}
+
+pub(super) fn of_lookup(level: &Level, row: usize, index: usize, column: &str, step: Step) -> Step {
+    let lookups = level.lookups;
+    let Some((found, (timeline, spans))) =
+        level.found(index).ok().and_then(|found| Some((found, lookups.source_of(index, column, found).ok()?)))
+    else {
+        return step;
+    };
+    let on = found.date(row).map(|date| format!(" on {date}")).unwrap_or_default();
+    let place = format!("{} for {}{on}", lookups.model.lookups[index].table, lookups.describe_key(index, found, row));
+    match timeline.origin(column, spans[row]) {
+        Some(origin) => with_origin(Step { detail: Some(place), ..step }, origin),
+        None if spans[row] == NO_ROW => Step { detail: Some(format!("not found in {place}")), ..step },
+        None if step.value.is_some() => {
+            Step { detail: Some(format!("the default, as no source gives it in {place}")), ..step }
+        }
+        None => Step { detail: Some(format!("no source gives it in {place}")), ..step },
+    }
+}
+
+/// Walks back through a batch's versions to the one that brought a row's value.
+pub(super) fn of_base(
+    past: &Past,
+    at: CommitId,
+    (entity, source): (&str, &str),
+    column: &str,
+    key: &[String],
+    step: Step,
+) -> Result<Step> {
+    let (then, table) = (past.today.earlier(at), &past.table.name);
+    let mut step = Step { detail: Some(table.clone()), source: Some(source.into()), ..step };
+    let mut headings = past.model.input_key.clone();
+    headings.extend(
+        past.model.inputs.iter().filter(|input| input.name == column && !past.model.input_key.contains(input)).cloned(),
+    );
+    headings.push(Heading::new(FILE, Type::Text));
+    let versions =
+        then.batch_days(table, DateRange::day(past.date))?.remove(&past.date).unwrap_or_default().changes()?;
+    for (_, commit, batch) in
+        versions.into_iter().rev().filter(|(key, ..)| *key.entity == *entity && *key.source == *source)
+    {
+        let rows = then.store().read(&batch.iter().flat_map(|batch| &batch.rows).collect::<Vec<_>>(), &headings)?;
+        let spelled =
+            |row: usize, name: &str| rows.entry(name).and_then(|(heading, values)| values.spelled(row, heading.ty));
+        let has_key = |&row: &usize| {
+            past.model
+                .input_key
+                .iter()
+                .zip(key)
+                .all(|(heading, part)| spelled(row, &heading.name).as_ref() == Some(part))
+        };
+        match (0..rows.len()).find(has_key).filter(|&row| spelled(row, column) == step.value) {
+            Some(row) => (step.file, step.commit_id) = (spelled(row, FILE), Some(commit)),
+            None => break,
+        }
+    }
+    Ok(step)
+}
+
+/// Notes the rates that an evaluation used, with the rows that used each and whether those are groups.
+#[derive(Default)]
+pub(super) struct Rates(RefCell<Vec<(bool, Vec<u32>, Quote)>>);
+
+impl Rates {
+    pub fn clear(&self) {
+        self.0.borrow_mut().clear();
+    }
+
+    /// The rows of `fx_rates` that one row used, or the `members` of one group did.
+    pub fn steps(&self, is_group: bool, row: usize, members: &[usize]) -> Vec<Step> {
+        let used = self.0.take().into_iter().filter(|(by_groups, rows, _)| {
+            rows.iter().any(|&user| {
+                if *by_groups == is_group { user as usize == row } else { members.contains(&(user as usize)) }
+            })
+        });
+        let leg = |quote: &Quote, span: u32| {
+            let shown = |name| quote.timeline.rows().shown(span as usize, name);
+            let name = format!("rate from {} to {}", shown("from_currency"), shown("to_currency"));
+            let step = Step { name, value: Some(shown("rate")), detail: Some("fx_rates".into()), ..Step::default() };
+            match quote.timeline.origin("rate", span) {
+                Some(origin) => with_origin(step, origin),
+                None => step,
+            }
+        };
+        used.flat_map(|(_, _, quote)| quote.legs.iter().map(|&span| leg(&quote, span)).collect::<Vec<_>>()).collect()
+    }
+}
+
+impl Observer for Rates {
+    fn looked_up(&self, _: &Level, _: usize, _: &Found, _: Option<&str>, _: Option<&[u32]>) {}
+
+    fn converted(
+        &self,
+        level: &Level,
+        _: (&str, &str, Date),
+        quote: &std::result::Result<Quote, Failure>,
+        rows: &dyn Fn() -> Vec<u32>,
+    ) {
+        self.0.borrow_mut().extend(quote.iter().map(|quote| (level.members.is_some(), rows(), quote.clone())));
+    }
+}

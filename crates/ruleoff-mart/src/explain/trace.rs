@@ -1,0 +1,258 @@
+//! Follows a stored value back through the fields, lookups and models that it was computed from.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use ruleoff_column::Heading;
+use ruleoff_expr::{Expression, Failure, Scope};
+use ruleoff_schema::{CommitId, Date, DateRange, Project, counted};
+use ruleoff_store::{Built, Snapshot, Stamp};
+
+use super::origins::{self, Rates};
+use super::{Step, key_headings, spelled_key};
+use crate::evaluate::{Level, Lookups, with_rows};
+use crate::frame::{Entity, Frame};
+use crate::model::{Parts, Slot};
+use crate::timelines::Timelines;
+use crate::vintage::{Past, Vintage};
+use crate::{Mart, Result};
+
+/// How many of a group's rows are listed.
+const MEMBERS_SHOWN: usize = 10;
+
+pub(super) struct Tracer<'a> {
+    today: &'a Snapshot,
+    entity: Entity,
+    date: Date,
+    marts: RefCell<BTreeMap<CommitId, Rc<Mart>>>,
+    /// Model and field. A value that is used twice is followed once.
+    followed: RefCell<BTreeSet<(String, String)>>,
+}
+
+/// One field being evaluated again.
+struct Again<'a> {
+    past: Past<'a>,
+    stamp: &'a Stamp,
+    built: &'a Built,
+    key: &'a [String],
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(today: &'a Snapshot, entity: &str, date: Date) -> Tracer<'a> {
+        Tracer { today, entity: entity.into(), date, marts: RefCell::default(), followed: RefCell::default() }
+    }
+
+    fn mart_at(&self, commit: CommitId) -> Result<Rc<Mart>> {
+        if let Some(mart) = self.marts.borrow().get(&commit) {
+            return Ok(mart.clone());
+        }
+        let mart = Rc::new(Mart::compile(Project::from_files(self.today.earlier(commit).project_files()?)?)?);
+        Ok(self.marts.borrow_mut().entry(commit).or_insert(mart).clone())
+    }
+
+    /// A cell as of a commit, with its key and `columns`, and the row that has `key`.
+    fn row_at(
+        &self,
+        at: CommitId,
+        model: &str,
+        columns: &[&str],
+        key: &[String],
+    ) -> Result<Option<(Built, Frame, usize)>> {
+        let Some(built) = self.today.earlier(at).cell(model, &self.entity, self.date)?.and_then(|cell| cell.built)
+        else {
+            return Ok(None);
+        };
+        let fields = columns.iter().filter_map(|name| Some(Heading::new(*name, built.makeup.field(name)?.ty)));
+        let keys = self.today.store().read_cells(&[&built], &key_headings(&built))?;
+        let frame = Frame::of_cells(
+            self.today.store(),
+            &[(&self.entity, &built)],
+            &key_headings(&built).into_iter().chain(fields).collect::<Vec<_>>(),
+        )?;
+        Ok((0..keys.len()).find(|&row| spelled_key(&keys, row) == key).map(|row| (built, frame, row)))
+    }
+
+    /// A field of a model, as it stood at a commit.
+    pub fn stored(&self, at: CommitId, model: &str, field: &str, key: &[String]) -> Result<Step> {
+        let mut step = Step { name: field.into(), ..Step::default() };
+        let Some((built, frame, row)) = self.row_at(at, model, &[field], key)? else { return Ok(step) };
+        step.value = frame.rows.entry(field).and_then(|(heading, column)| column.spelled(row, heading.ty));
+        if !self.followed.borrow_mut().insert((model.into(), field.into())) {
+            return Ok(Step { detail: Some("as above".into()), ..step });
+        }
+        let stamp = built.makeup.field(field).map_or(&built.makeup.rows, |stored| &stored.stamp);
+        step.commit_id = Some(stamp.changed);
+        let mart = self.mart_at(stamp.computed)?;
+        let compiled = &mart.models[mart.model_index(model)?];
+        let index = compiled.fields.iter().position(|known| known.heading.name == field);
+        step.expression = index.map(|index| compiled.fields[index].text.clone());
+
+        let then = self.today.earlier(stamp.computed);
+        let named: Vec<&str> = index
+            .iter()
+            .flat_map(|&index| &compiled.fields[index].needs.fields)
+            .map(|&named| compiled.fields[named].heading.name.as_str())
+            .collect();
+        let Some((built, stored, row)) = self.row_at(stamp.computed, model, &named, key)? else {
+            return Ok(Step { detail: Some("the field was retired before this row came".into()), ..step });
+        };
+        let again = Again {
+            past: Past { today: &then, model: compiled, table: mart.table(&compiled.base), date: self.date },
+            stamp,
+            built: &built,
+            key,
+        };
+        let timelines = Timelines::new(&mart, then.clone()).with_origins();
+        let mut vintage = Vintage { rows: Some((stamp.read_at, Some(built.source.to_string()))), ..Vintage::default() };
+        // What chose the rows may be older than the field.
+        for pinned in [stamp, &built.makeup.rows] {
+            vintage.pin_lookups(pinned);
+            vintage.pin_inputs(pinned);
+            let (needs, rates) = (compiled.needs_of(&Parts::of_fields(index)), Rates::default());
+            let input =
+                again.past.inputs(&vintage, std::slice::from_ref(&self.entity), &compiled.input_headings(&needs))?;
+            let lookups = Lookups::new(&timelines, compiled, &needs, &vintage, self.date, DateRange::day(self.date))?
+                .observed_by(&rates);
+            match with_rows(&lookups, input, false, Some(&stored), |level| {
+                Ok(self.inputs(&again, level, row, index, field, &rates))
+            }) {
+                Ok(inputs) => return Ok(Step { inputs: inputs?, detail: None, ..step }),
+                Err(failure) => step.detail = Some(format!("it cannot be evaluated again: {failure}")),
+            }
+        }
+        Ok(step)
+    }
+
+    fn inputs(
+        &self,
+        again: &Again,
+        level: &Level,
+        row: usize,
+        field: Option<usize>,
+        name: &str,
+        rates: &Rates,
+    ) -> Result<Vec<Step>> {
+        let model = again.past.model;
+        let members: Vec<usize> = level
+            .members
+            .iter()
+            .flat_map(|(_, groups)| (0..groups.ids.len()).filter(|&member| groups.ids[member] as usize == row))
+            .collect();
+        // A key is the same in all rows of its group, so the first tells of them all.
+        let (level, row) = match (level.members, members.first()) {
+            (Some((rows, _)), Some(&first)) if field.is_none_or(|field| model.fields[field].is_key) => (rows, first),
+            _ => (level, row),
+        };
+        let Some(field) = field.map(|field| &model.fields[field]) else {
+            return Ok(vec![self.slot(again, level, row, &Slot::Input(name.into()))?]);
+        };
+        rates.clear();
+        if let Err(Failure(failure)) = field.expression.evaluate(level) {
+            return Ok(vec![Step { name: "not evaluated".into(), detail: Some(failure), ..Step::default() }]);
+        }
+        let rates = rates.steps(level.members.is_some(), row, &members);
+        let mut steps = self.named(again, level, row, &field.expression)?;
+        if let Some((rows, _)) = level.members.filter(|_| field.expression.uses.aggregate) {
+            steps.push(members_step(rows, &members, &field.expression, &model.from));
+        }
+        if field.expression.uses.window {
+            steps.push(Step {
+                name: "window".into(),
+                value: Some(format!("within the cell's {}", counted(level.row_count(), "row"))),
+                ..Step::default()
+            });
+        }
+        steps.extend(rates);
+        Ok(steps)
+    }
+
+    /// The names in an expression that have one value for the row.
+    fn named(&self, again: &Again, level: &Level, row: usize, expression: &Expression) -> Result<Vec<Step>> {
+        let model = again.past.model;
+        let slots = expression
+            .slots
+            .iter()
+            .filter(|&&slot| level.members.is_none() || model.varying_within_groups(slot).is_none());
+        slots.map(|&slot| self.slot(again, level, row, &model.slots[slot])).collect()
+    }
+
+    fn slot(&self, again: &Again, level: &Level, row: usize, slot: &Slot) -> Result<Step> {
+        let model = again.past.model;
+        let step = origins::valued(level, row, slot);
+        if level.members.is_some() && model.key_for(slot).is_some() {
+            return Ok(Step { detail: Some("the group's key".into()), ..step });
+        }
+        Ok(match slot {
+            Slot::Entity | Slot::Date => step,
+            Slot::Field(index) if model.is_grouped() && level.members.is_none() => {
+                let field = &model.fields[*index];
+                Step {
+                    expression: Some(field.text.clone()),
+                    inputs: self.named(again, level, row, &field.expression)?,
+                    ..step
+                }
+            }
+            Slot::Field(_) => self.stored(again.stamp.computed, &model.name, &step.name, again.key)?,
+            Slot::Input(name) => {
+                let at = again
+                    .stamp
+                    .inputs
+                    .iter()
+                    .find(|(input, _)| input == name)
+                    .map_or(again.stamp.read_at, |&(_, at)| at);
+                let key: Vec<String> = model
+                    .input_key
+                    .iter()
+                    .map(|key| level.frame.rows.column(key).spelled(row, key.ty).unwrap_or_default())
+                    .collect();
+                match model.parent {
+                    Some(_) => {
+                        Step { name: format!("{}.{name}", model.from), ..self.stored(at, &model.from, name, &key)? }
+                    }
+                    None => origins::of_base(&again.past, at, (&self.entity, &again.built.source), name, &key, step)?,
+                }
+            }
+            Slot::Looked(index, column) => {
+                let lookup = &model.lookups[*index];
+                let is_new = self.followed.borrow_mut().insert((model.name.clone(), format!("{}.", lookup.name)));
+                let parts = lookup
+                    .on
+                    .iter()
+                    .chain(&lookup.at)
+                    .filter(|_| is_new)
+                    .map(|part| self.named(again, level, row, part));
+                let mut inputs: Vec<Step> = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+                // The key is named in the detail already, unless it took another lookup to find it.
+                inputs.retain(|input| input.name.contains('.') && !input.name.starts_with(&format!("{}.", model.from)));
+                Step { inputs, ..origins::of_lookup(level, row, *index, column, step) }
+            }
+        })
+    }
+}
+
+/// The rows beneath a group, with the values that its aggregates took.
+fn members_step(rows: &Level, members: &[usize], expression: &Expression, from: &str) -> Step {
+    let slots = || {
+        expression
+            .slots
+            .iter()
+            .map(|&slot| &rows.lookups.model.slots[slot])
+            .filter(|slot| matches!(slot, Slot::Input(_) | Slot::Looked(..)))
+    };
+    let member = |&row: &usize| {
+        let values = slots()
+            .map(|slot| origins::valued(rows, row, slot))
+            .map(|step| format!("{} {}", step.name, step.value.as_deref().unwrap_or("null")));
+        Step {
+            name: rows.describe(row),
+            value: Some(values.collect::<Vec<_>>().join(", "))
+                .filter(|values| !values.is_empty())
+                .or(Some("counted".into())),
+            ..Step::default()
+        }
+    };
+    let detail = (members.len() > MEMBERS_SHOWN).then(|| format!("the first {MEMBERS_SHOWN} follow"));
+    let inputs = members.iter().take(MEMBERS_SHOWN).map(member).collect();
+    Step { name: format!("rows of {from}"), value: Some(members.len().to_string()), detail, inputs, ..Step::default() }
+}

@@ -1,0 +1,153 @@
+//! The rows of several cells of one date, end to end. Expressions run over many cells at once, since one is too small
+//! to keep a core busy.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys};
+use ruleoff_store::{Built, Store};
+
+use crate::Result;
+
+pub(crate) type Entity = Arc<str>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Frame {
+    pub rows: Rows,
+    pub entities: Vec<Entity>,
+    /// Where each cell's rows end.
+    ends: Vec<usize>,
+}
+
+impl Frame {
+    pub fn new(rows: Rows, cells: impl IntoIterator<Item = (Entity, usize)>) -> Frame {
+        let mut end = 0;
+        let ends = cells.into_iter().map(|(entity, len)| {
+            end += len;
+            (entity, end)
+        });
+        let (entities, ends) = ends.unzip();
+        Frame { rows, entities, ends }
+    }
+
+    pub fn of_cells(store: &Store, cells: &[(&Entity, &Built)], headings: &[Heading]) -> Result<Frame> {
+        let rows = store.read_cells(&cells.iter().map(|&(_, built)| built).collect::<Vec<_>>(), headings)?;
+        Ok(Frame::new(rows, cells.iter().map(|&(entity, built)| (entity.clone(), built.row_count()))))
+    }
+
+    pub fn range(&self, cell: usize) -> Range<usize> {
+        cell.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[cell]
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = (&Entity, Range<usize>)> {
+        self.entities.iter().enumerate().map(|(cell, entity)| (entity, self.range(cell)))
+    }
+
+    pub fn cell_of(&self, row: usize) -> usize {
+        self.ends.partition_point(|&end| end <= row)
+    }
+
+    pub fn groups(&self) -> Groups {
+        Groups::of_ranges(self.cells().map(|(_, rows)| rows))
+    }
+
+    pub fn entity_column(&self, cells: &Groups) -> Column {
+        Column::from_texts(self.entities.iter().map(Some)).take(&cells.ids)
+    }
+
+    /// The same cells with other columns.
+    pub fn with_rows(&self, rows: Rows) -> Frame {
+        Frame { rows, entities: self.entities.clone(), ends: self.ends.clone() }
+    }
+
+    /// The given rows, which are in order of their cells. Every cell stays, though it may be left with none.
+    pub fn take(&self, rows: &[u32]) -> Frame {
+        let ends = self.ends.iter().map(|&end| rows.partition_point(|&row| (row as usize) < end)).collect();
+        Frame { rows: self.rows.take(rows), entities: self.entities.clone(), ends }
+    }
+
+    /// Adjacent cells, without copying their rows.
+    pub fn slice(&self, cells: Range<usize>) -> Frame {
+        let rows = self.rows.slice(self.range(cells.start).start..self.ends[cells.end - 1]);
+        Frame::new(rows, cells.map(|cell| (self.entities[cell].clone(), self.range(cell).len())))
+    }
+
+    pub fn concat(mut frames: Vec<Frame>) -> Frame {
+        if frames.len() == 1 {
+            return frames.remove(0);
+        }
+        let rows = Rows::concat(&frames.iter().map(|frame| frame.rows.clone()).collect::<Vec<_>>());
+        Frame::new(rows, frames.iter().flat_map(Frame::cells).map(|(entity, rows)| (entity.clone(), rows.len())))
+    }
+
+    /// For each row, the row of `other` with the same cell and key, or [`NO_ROW`]. Both have the same cells.
+    pub fn matches(&self, other: &Frame, key: &[Heading]) -> Vec<u32> {
+        let len = self.rows.len();
+        let both =
+            |heading: &Heading| Column::concat(heading.ty, &[&self.rows.column(heading), &other.rows.column(heading)]);
+        let columns: Vec<Column> = key.iter().map(both).collect();
+        if self.ends == other.ends && columns.iter().all(|column| (0..len).all(|row| column.same(row, len + row))) {
+            return (0..len as u32).collect();
+        }
+        let mut cells = self.groups();
+        cells.ids.extend(other.groups().ids);
+        let keys = columns.iter().fold(SortKeys::of_groups(&cells), SortKeys::then);
+        let (ours, theirs) = keys.keys().split_at(len);
+        let rows: HashMap<u64, u32> = theirs.iter().copied().zip(0..).collect();
+        ours.iter().map(|key| rows.get(key).copied().unwrap_or(NO_ROW)).collect()
+    }
+}
+
+/// Frames from which any of their cells can be picked by entity.
+#[derive(Default)]
+pub(crate) struct Pool {
+    frames: Vec<Frame>,
+    places: HashMap<Entity, (usize, usize)>,
+}
+
+impl Pool {
+    pub fn of(frame: Frame) -> Pool {
+        let mut pool = Pool::default();
+        pool.add(frame);
+        pool
+    }
+
+    pub fn add(&mut self, frame: Frame) {
+        self.places.extend(
+            frame.entities.iter().enumerate().map(|(cell, entity)| (entity.clone(), (self.frames.len(), cell))),
+        );
+        self.frames.push(frame);
+    }
+
+    pub fn absorb(&mut self, other: Pool) {
+        other.frames.into_iter().for_each(|frame| self.add(frame));
+    }
+
+    pub fn has(&self, entity: &str) -> bool {
+        self.places.contains_key(entity)
+    }
+
+    pub fn row_count(&self, entity: &str) -> usize {
+        self.places.get(entity).map_or(0, |&(frame, cell)| self.frames[frame].range(cell).len())
+    }
+
+    /// The cells of `entities`, in as few frames as can be had without copying.
+    pub fn runs<'a>(&self, entities: impl IntoIterator<Item = &'a Entity>) -> Vec<Frame> {
+        let places: Vec<(usize, usize)> =
+            entities.into_iter().filter_map(|entity| self.places.get(entity).copied()).collect();
+        let runs = places.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1);
+        runs.map(|run| self.frames[run[0].0].slice(run[0].1..run[run.len() - 1].1 + 1)).collect()
+    }
+
+    /// Splits `entities` into stretches whose columns fit a core's cache.
+    pub fn chunks<'a>(&self, entities: &'a [Entity]) -> Vec<&'a [Entity]> {
+        const CHUNK_ROWS: usize = 7_500;
+        let mut filled = 0;
+        let mut is_full = |entity: &Entity| {
+            filled += self.row_count(entity);
+            filled >= CHUNK_ROWS && std::mem::take(&mut filled) > 0
+        };
+        entities.chunk_by(|entity, _| !is_full(entity)).collect()
+    }
+}

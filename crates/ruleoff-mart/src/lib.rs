@@ -1,0 +1,32 @@
+//! The mart: compiles models, finds which cells are stale, and builds them.
+
+mod build;
+mod diff;
+mod drop_field;
+mod error;
+mod evaluate;
+mod explain;
+mod frame;
+mod model;
+mod ruling;
+mod selection;
+mod stale;
+mod status;
+mod supply;
+mod timelines;
+mod vintage;
+
+pub use build::{BuildOptions, BuildReport, CellFailure, Estimate, Miss, ModelReport, Order, build};
+pub use diff::{CellDiff, Change, FieldDiff, RowDiff, diff};
+pub use drop_field::{Dropped, drop_field};
+pub use error::{MartError, Result};
+pub use explain::{Explanation, Question, Step, explain};
+pub use model::{CompiledModel, Mart};
+pub use ruling::{CloseReport, WaiveReport, close, waive};
+pub use selection::Selection;
+pub use stale::{Assessed, Cause, Day, State, Survey};
+pub use status::{Attention, ModelStatus, Status, status};
+
+fn all_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

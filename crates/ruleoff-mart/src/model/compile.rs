@@ -1,0 +1,321 @@
+//! Compiles one model's file.
+
+use ruleoff_column::Heading;
+use ruleoff_expr::{Compiler, Expression, SqlError, Syntax, Wanted};
+use ruleoff_schema::{
+    EFFECTIVE_DATE, ENTITY_ID, Field, Fingerprint, Kind, Located, Lookup, Model, Project, ProjectError, Table, Type,
+    suggestion,
+};
+
+use super::{CompiledField, CompiledLookup, CompiledModel, FX, FX_NAME, Needs, Slot, names};
+
+type Result<T> = std::result::Result<T, ProjectError>;
+
+pub(super) enum From<'a> {
+    Table(&'a Table),
+    Model(usize, &'a CompiledModel),
+}
+
+pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, from: From) -> Result<CompiledModel> {
+    let (base, parent, mut inputs, input_key) = match from {
+        From::Model(index, parent) => (parent.base.clone(), Some(index), parent.columns(), parent.key.clone()),
+        From::Table(table) => {
+            let key = table.key.iter().filter_map(|name| Some(Heading::new(name, table.column(name)?.ty))).collect();
+            (table.name.clone(), None, Heading::of_table(table), key)
+        }
+    };
+    inputs.retain(|input| input.name != ENTITY_ID && input.name != EFFECTIVE_DATE);
+    if parent.is_some() && model.sources.contains_key(&base) {
+        let error =
+            model.from.place.error(format!("a source rule for `{base}` has no effect on a model built from another"));
+        return Err(error.hint(format!("give it to the model that is built from `{base}`")));
+    }
+    let compiled = CompiledModel {
+        name: model.name.clone(),
+        from: model.from.value.clone(),
+        base_sources: project.source_rule(&base, Some(model)),
+        base,
+        parent,
+        inputs,
+        key: input_key.clone(),
+        input_key,
+        grouping: None,
+        slots: Vec::new(),
+        filters: Vec::new(),
+        lookups: Vec::new(),
+        fields: Vec::new(),
+        rows_needs: Needs::default(),
+        rows_definition: Fingerprint::of(&model.from.value),
+        definition: Fingerprint::default(),
+    };
+    let mut job = Job { project, compiler, model, compiled, outside_aggregates: Vec::new() };
+    job.add_fx();
+    model.lookups.iter().try_for_each(|lookup| job.add_lookup(lookup))?;
+    model.filter.iter().try_for_each(|filter| job.add_filter(filter))?;
+    model.fields.iter().try_for_each(|field| job.add_field(field))?;
+    model.group_by.iter().try_for_each(|names| job.group_by(names))?;
+    Ok(job.finish())
+}
+
+struct Job<'a> {
+    project: &'a Project,
+    compiler: &'a Compiler,
+    model: &'a Model,
+    compiled: CompiledModel,
+    /// For each field, its text and the slots that it names outside any aggregate.
+    outside_aggregates: Vec<(&'a Located<String>, Vec<usize>)>,
+}
+
+struct Compiled {
+    expression: Expression,
+    needs: Needs,
+    definition: Fingerprint,
+    outside_aggregates: Vec<usize>,
+}
+
+impl<'a> Job<'a> {
+    fn expression(&mut self, syntax: &Syntax, text: &Located<String>, wanted: Wanted) -> Result<Compiled> {
+        let (mut slots, mut outside_aggregates) = (std::mem::take(&mut self.compiled.slots), Vec::new());
+        let expression = self.compiler.compile(syntax, wanted, &mut |mention| {
+            let (slot, ty) = names::resolve(self.project, self.model, &self.compiled, mention)?;
+            let index = slots.iter().position(|known| *known == slot).unwrap_or(slots.len());
+            slots.extend((index == slots.len()).then_some(slot));
+            outside_aggregates.extend((!mention.in_aggregate).then_some(index));
+            Ok((index, ty))
+        });
+        self.compiled.slots = slots;
+        let expression = expression.map_err(|error| error.at(text))?;
+        let (mut needs, mut definition) = (Needs::default(), Fingerprint::of(syntax).and(expression.ty));
+        let rates =
+            ["from_currency", "to_currency", "rate", EFFECTIVE_DATE].map(|column| Slot::Looked(FX, column.into()));
+        let rates = rates.iter().filter(|_| expression.uses.fx);
+        for slot in expression.slots.iter().map(|&slot| &self.compiled.slots[slot]).chain(rates) {
+            definition = match slot {
+                Slot::Entity | Slot::Date => definition.and("cell"),
+                Slot::Input(name) => {
+                    needs.inputs.insert(name.clone());
+                    definition.and("column")
+                }
+                Slot::Field(index) => {
+                    needs.fields.insert(*index);
+                    definition.and("field")
+                }
+                Slot::Looked(index, column) => {
+                    let lookup = &self.compiled.lookups[*index];
+                    needs.add(&lookup.needs);
+                    needs.looked.entry(*index).or_default().insert(column.clone());
+                    let default =
+                        self.project.tables[&lookup.table].column(column).and_then(|column| column.default.as_ref());
+                    definition.and(lookup.definition).and_all(default)
+                }
+            };
+        }
+        self.compiled.lookups[FX].any_date |= expression.uses.dated_fx;
+        Ok(Compiled { expression, needs, definition, outside_aggregates })
+    }
+
+    /// An expression that has a value for each row of `from`.
+    fn per_row(&mut self, syntax: &Syntax, text: &Located<String>, ty: Type) -> Result<Compiled> {
+        let compiled = self.expression(syntax, text, Wanted::Exactly(ty))?;
+        if compiled.expression.uses.aggregate {
+            let error = text.place.error("an aggregate cannot be used here");
+            return Err(error.hint("group in this model, and filter or look up in one that is built from it"));
+        }
+        Ok(compiled)
+    }
+
+    fn lookup_of(&self, name: &str, table: &Table, max_age_days: Option<u32>) -> CompiledLookup {
+        let max_age_days = max_age_days.or(table.max_age_days);
+        let merges_rows = table.merge == ruleoff_schema::Merge::Row;
+        CompiledLookup {
+            name: name.into(),
+            table: table.name.clone(),
+            on: Vec::new(),
+            at: None,
+            any_date: false,
+            optional: true,
+            sources: self.project.source_rule(&table.name, Some(self.model)),
+            only_source: None,
+            max_age_days,
+            needs: Needs::default(),
+            definition: Fingerprint::of(&table.name).and(merges_rows).and_all(table.max_age_days).and_all(max_age_days),
+        }
+    }
+
+    fn add_fx(&mut self) {
+        let mut rates = self.lookup_of(FX_NAME, &self.project.tables["fx_rates"], None);
+        rates.definition = rates.definition.and_all(&self.project.fx_via);
+        self.compiled.lookups.push(rates);
+    }
+
+    fn add_lookup(&mut self, lookup: &Lookup) -> Result<()> {
+        let table = &self.project.tables[&lookup.table];
+        let mut added = self.lookup_of(&lookup.name, table, lookup.max_age_days);
+        // Rounding 1.5 to an integer key would find the wrong row.
+        let exact = |ty: Type| if ty.is_exact() { Type::Decimal { precision: 38, scale: 18 } } else { ty };
+        let keys = table.key.iter().filter_map(|name| table.column(name)).map(|column| exact(column.ty));
+        for (text, ty) in lookup.on.iter().zip(keys).chain(lookup.at.iter().map(|at| (at, Type::Date))) {
+            let part = self.per_row(&parse(text)?, text, ty)?;
+            added.needs.add(&part.needs);
+            added.definition = added.definition.and(part.definition);
+            added.on.push(part.expression);
+        }
+        added.at = added.on.pop_if(|_| lookup.at.is_some());
+        added.definition = added.definition.and(lookup.optional).and_all(&lookup.source);
+        let (optional, only_source) = (lookup.optional, lookup.source.clone());
+        self.compiled.lookups.push(CompiledLookup { any_date: added.at.is_some(), optional, only_source, ..added });
+        Ok(())
+    }
+
+    /// Conditions on the row's own columns go first, so that a row which they drop need not be found by any lookup.
+    fn add_filter(&mut self, text: &Located<String>) -> Result<()> {
+        let syntax = parse(text)?;
+        let whole = self.per_row(&syntax, text, Type::Boolean)?;
+        self.compiled.rows_needs.add(&whole.needs);
+        self.compiled.rows_definition = self.compiled.rows_definition.and(whole.definition);
+        // A window function must see the rows that other conditions drop.
+        let mut conditions = match whole.expression.uses.window {
+            true => vec![whole],
+            false => {
+                syntax.conjuncts().iter().map(|part| self.per_row(part, text, Type::Boolean)).collect::<Result<_>>()?
+            }
+        };
+        conditions.sort_by_key(|condition| !condition.needs.looked.is_empty());
+        self.compiled.filters = conditions.into_iter().map(|condition| condition.expression).collect();
+        Ok(())
+    }
+
+    fn add_field(&mut self, field: &'a Field) -> Result<()> {
+        let name = field.name.as_str();
+        let compiled =
+            self.expression(&parse(&field.expr)?, &field.expr, field.ty.map_or(Wanted::Any, Wanted::Exactly))?;
+        let is_grouped = self.model.group_by.is_some();
+        if compiled.expression.uses.aggregate && !is_grouped {
+            let error = field.expr.place.error("an aggregate needs `group_by`");
+            return Err(error.hint("add `group_by = []` for one row per cell, or `over ()` to keep the rows"));
+        }
+        let given = match name {
+            ENTITY_ID => Some(Slot::Entity),
+            EFFECTIVE_DATE => Some(Slot::Date),
+            _ => {
+                (!is_grouped && self.compiled.key.iter().any(|key| key.name == name)).then(|| Slot::Input(name.into()))
+            }
+        };
+        if let Some(given) = given {
+            if compiled.expression.as_slot().is_some_and(|slot| self.compiled.slots[slot] == given) {
+                return Ok(());
+            }
+            return Err(field
+                .name
+                .place
+                .error(format!("every row already has `{name}`"))
+                .hint("give the field another name"));
+        }
+        self.outside_aggregates.push((&field.expr, compiled.outside_aggregates));
+        self.compiled.fields.push(CompiledField {
+            heading: Heading::new(name, compiled.expression.ty),
+            text: field.expr.value.clone(),
+            expression: compiled.expression,
+            required: field.required,
+            is_key: false,
+            needs: compiled.needs,
+            definition: compiled.definition.and(field.required),
+        });
+        Ok(())
+    }
+
+    fn group_by(&mut self, names: &[Located<String>]) -> Result<()> {
+        let model = &mut self.compiled;
+        let (mut grouping, mut key) = (Vec::new(), Vec::new());
+        model.rows_definition = model.rows_definition.and("grouped");
+        for name in names.iter().filter(|name| name.value != ENTITY_ID && name.value != EFFECTIVE_DATE) {
+            let input = model.inputs.iter().find(|input| input.name == name.value);
+            match (model.fields.iter().position(|field| field.heading.name == name.value), input) {
+                (Some(index), _) => {
+                    for field in model.with_dependencies([index].into()).into_iter().map(|index| &model.fields[index]) {
+                        if field.expression.uses.aggregate {
+                            return Err(name
+                                .place
+                                .error(format!("`{}` holds an aggregate, and cannot be grouped by", name.value)));
+                        }
+                        model.rows_needs.add(&field.needs);
+                        model.rows_definition = model.rows_definition.and(field.definition);
+                    }
+                    model.fields[index].is_key = true;
+                    grouping.push(Slot::Field(index));
+                    key.push(model.fields[index].heading.clone());
+                }
+                (None, Some(input)) => {
+                    model.rows_needs.inputs.insert(input.name.clone());
+                    grouping.push(Slot::Input(input.name.clone()));
+                    key.push(input.clone());
+                }
+                (None, None) => {
+                    let known = model.inputs.iter().chain(model.fields.iter().map(|field| &field.heading));
+                    let error = name
+                        .place
+                        .error(format!("`{}` is neither a column of `{}` nor a field", name.value, model.from));
+                    return Err(error.hint(suggestion(name, known.map(|heading| heading.name.as_str()))));
+                }
+            }
+        }
+        model.rows_needs.fields.clear();
+        (model.grouping, model.key) = (Some(grouping), key);
+        for (index, _) in model.stored_fields() {
+            let (text, slots) = &self.outside_aggregates[index];
+            if let Some(name) = slots.iter().find_map(|&slot| model.varying_within_groups(slot)) {
+                let error = SqlError::new(format!("`{name}` can differ among the rows of a group"));
+                return Err(error
+                    .hint("name this field in `group_by`, or put an aggregate such as sum() or max() around it")
+                    .at(text));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> CompiledModel {
+        let mut model = self.compiled;
+        let key = model.key.iter().map(|key| &key.name);
+        model.rows_definition = model.rows_definition.and_all(key);
+        // Which of an event's sources counts it depends on the rule. For snapshots the cell records the batch itself.
+        if model.parent.is_none() && self.project.tables[&model.base].kind == Kind::Event {
+            model.rows_definition = model.rows_definition.and_all(&model.base_sources.0);
+        }
+        let fields = model.fields.iter().map(|field| field.definition.and(&field.heading.name));
+        let lookups = model.lookups.iter().map(|lookup| lookup.definition.and_all(&lookup.sources.0));
+        model.definition = model.rows_definition.and_all(&model.base_sources.0).and_all(fields).and_all(lookups);
+        model
+    }
+}
+
+impl CompiledModel {
+    /// In a grouped model, the key column that has the same values as `slot`.
+    pub(crate) fn key_for(&self, slot: &Slot) -> Option<&Heading> {
+        let just_names = |index: usize| {
+            let expression = &self.fields[index].expression;
+            expression.as_slot().is_some_and(|named| self.slots[named] == *slot) && expression.is_lossless()
+        };
+        let gives = |key: &Slot| key == slot || matches!(key, &Slot::Field(index) if just_names(index));
+        Some(&self.key[self.grouping.as_ref()?.iter().position(gives)?])
+    }
+
+    /// What keeps `slot` from having one value per group, if anything does.
+    pub(crate) fn varying_within_groups(&self, slot: usize) -> Option<String> {
+        match &self.slots[slot] {
+            slot if self.key_for(slot).is_some() => None,
+            Slot::Entity | Slot::Date | Slot::Field(_) => None,
+            Slot::Input(name) => Some(name.clone()),
+            Slot::Looked(index, column) => {
+                let lookup = &self.lookups[*index];
+                let varies = |part: &Expression| {
+                    part.uses.window || part.slots.iter().any(|&slot| self.varying_within_groups(slot).is_some())
+                };
+                lookup.on.iter().chain(&lookup.at).any(varies).then(|| format!("{}.{column}", lookup.name))
+            }
+        }
+    }
+}
+
+fn parse(text: &Located<String>) -> Result<Syntax> {
+    Syntax::parse(text).map_err(|error| error.at(text))
+}

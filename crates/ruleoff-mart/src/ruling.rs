@@ -1,0 +1,178 @@
+//! Ruling off: closing a period, and accepting that closed cells differ from today's data.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange, counted, listed};
+use ruleoff_store::{Cell, Changes, Closing, Note, Store, Waiver, until_unopposed};
+use serde::Serialize;
+
+use crate::{Mart, MartError, Result, Selection, State, Survey};
+
+#[derive(Debug, Serialize)]
+pub struct CloseReport {
+    /// `None` if it was closed already.
+    pub commit_id: Option<CommitId>,
+    pub through: Date,
+    /// Newly closed.
+    pub cells: usize,
+    /// Those of them that were closed as they stood.
+    pub not_fresh: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WaiveReport {
+    pub commit_id: Option<CommitId>,
+    pub cells: usize,
+}
+
+/// Closes `entities`, or all present and future ones. With `as_is`, cells need not be fresh.
+pub fn close(
+    mart: &Mart,
+    store: &Store,
+    entities: &BTreeSet<String>,
+    through: Date,
+    as_is: bool,
+    reason: Option<&str>,
+    note: &Note,
+) -> Result<CloseReport> {
+    until_unopposed(|| {
+        let survey = Survey::new(mart, store.head()?)?;
+        let whom: Vec<Option<&str>> = if entities.is_empty() {
+            vec![None]
+        } else {
+            entities.iter().map(|entity| Some(entity.as_str())).collect()
+        };
+        let closed: Vec<Option<Date>> = whom.iter().map(|&entity| survey.closings.through(entity)).collect();
+        if let Some((entity, Some(date))) = whom.iter().zip(&closed).find(|(_, closed)| **closed > Some(through)) {
+            let message = format!(
+                "{} already closed through {date}, and a closing never moves back",
+                entity.map_or("all entities are".into(), |entity| format!("{entity} is"))
+            );
+            return Err(MartError::refused(message, "`ruleoff restate --reason TEXT` changes closed cells"));
+        }
+        let mut report = CloseReport { commit_id: None, through, cells: 0, not_fresh: 0 };
+        let first = closed.into_iter().min().flatten().map_or(Date::ALWAYS, |date| date.plus(1));
+        if first > through {
+            return Ok(report);
+        }
+        refuse_far_future(&survey, through)?;
+        let selection =
+            Selection { models: Vec::new(), entities: entities.clone(), dates: DateRange { first, last: through } };
+        let (mut obstacles, mut example, mut unseen) = (BTreeMap::<State, usize>::new(), None, entities.clone());
+        survey.each_day(&selection, |day| {
+            for (model, cell) in mart
+                .models
+                .iter()
+                .zip(&day.cells)
+                .flat_map(|(model, cells)| cells.iter().map(move |cell| (model, cell)))
+            {
+                unseen.remove(&*cell.entity);
+                report.cells += usize::from(!cell.closed);
+                if !cell.closed && cell.state != State::Fresh {
+                    *obstacles.entry(cell.state).or_default() += 1;
+                    let why = || cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+                    example.get_or_insert_with(|| {
+                        format!("{} for {} on {} is {}{}", model.name, cell.entity, day.date, cell.state, why())
+                    });
+                }
+            }
+            Ok(())
+        })?;
+        survey.refuse_unknown(unseen)?;
+        report.not_fresh = obstacles.values().sum();
+        if let Some(example) = example.filter(|_| !as_is) {
+            let counts = listed(obstacles.iter().map(|(state, &cells)| counted(cells, &format!("{state} cell"))));
+            let narrowing: String = entities.iter().map(|entity| format!(" --entity {entity}")).collect();
+            let hint = format!(
+                "run `ruleoff build --to {through}{narrowing}`, or close them as they stand with --as-is --reason TEXT"
+            );
+            return Err(MartError::refused(format!("cannot close through {through} over {counts}. {example}"), hint));
+        }
+        let changes = Changes {
+            closing: Some(Closing {
+                entities: entities.iter().cloned().collect(),
+                through,
+                models: mart.models.iter().map(|model| (model.name.clone(), model.from.clone())).collect(),
+            }),
+            cells_read: mart.models.iter().map(|model| (model.name.clone(), selection.dates)).collect(),
+            tables_read: mart.project.tables.keys().cloned().collect(),
+            ..Changes::default()
+        };
+        let whom = if entities.is_empty() { "all entities".into() } else { listed(entities) };
+        let how = if report.not_fresh > 0 {
+            format!(" as is, with {} not fresh", counted(report.not_fresh, "cell"))
+        } else {
+            String::new()
+        };
+        let message = format!(
+            "Closed {whom} through {through}{how}{}",
+            reason.map(|reason| format!(": {reason}")).unwrap_or_default()
+        );
+        report.commit_id = Some(survey.today().commit_changes(changes, &mart.project, note, message)?);
+        Ok(report)
+    })
+}
+
+/// A closing cannot be taken back, so a slip in the year must not rule off the years to come.
+fn refuse_far_future(survey: &Survey, through: Date) -> Result<()> {
+    const GRACE_DAYS: i64 = 92;
+    let seconds = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs());
+    let mut latest = Date::from_days((seconds / 86_400) as i64);
+    for model in &survey.timelines.mart.models {
+        latest = survey
+            .today()
+            .batch_dates(&model.base, DateRange { first: latest, last: Date::FOREVER })?
+            .pop()
+            .unwrap_or(latest);
+    }
+    if through > latest.plus(GRACE_DAYS) {
+        let message = format!(
+            "{through} is more than a quarter past both today and the latest batch, and a closing never moves back"
+        );
+        return Err(MartError::refused(message, "check the date"));
+    }
+    Ok(())
+}
+
+/// Accepts, on the record, the closed cells of `selection` that are not fresh.
+pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, note: &Note) -> Result<WaiveReport> {
+    until_unopposed(|| {
+        let survey = Survey::new(mart, store.head()?)?;
+        let chosen = mart.with_ancestors(selection.model_indexes(mart)?);
+        let models = mart.with_descendants(&chosen);
+        let (mut changes, mut unseen) = (Changes::default(), selection.entities.clone());
+        survey.each_day_of(&models, selection, crate::all_cores(), |day| {
+            for &index in &models {
+                let model = &mart.models[index];
+                for cell in &day.cells[index] {
+                    unseen.remove(&*cell.entity);
+                    // A model that was not named is waived only for what it takes over from one that was.
+                    let is_meant = chosen.contains(&index) || cell.causes.iter().all(|cause| cause.is_upstream);
+                    if cell.closed && cell.state != State::Fresh && !cell.waived && is_meant {
+                        let waiver = Waiver {
+                            through: survey.today().commit(),
+                            definition: model.definition,
+                            difference: cell.reason().unwrap_or_default(),
+                        };
+                        let record = Cell { waiver: Some(Arc::new(waiver)), ..cell.cell.clone().unwrap_or_default() };
+                        changes
+                            .cells
+                            .entry((model.name.clone(), day.date))
+                            .or_default()
+                            .push((cell.entity.clone(), record));
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        survey.refuse_unknown(unseen)?;
+        let cells = changes.cells.values().map(Vec::len).sum();
+        let dates = DateRange::spanning(changes.cells.keys().map(|&(_, date)| date));
+        let message = dates
+            .map(|dates| format!("Waived the differences of {}, {dates}: {reason}", counted(cells, "closed cell")));
+        let commit_id =
+            message.map(|message| survey.today().commit_changes(changes, &mart.project, note, message)).transpose()?;
+        Ok(WaiveReport { commit_id, cells })
+    })
+}

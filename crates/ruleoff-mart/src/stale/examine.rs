@@ -1,0 +1,235 @@
+//! Puts the tests of staleness to the cells of one date.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_schema::{CommitId, Date, DateRange};
+use ruleoff_store::{Built, Cell, Makeup, Review};
+
+use super::{Assessed, Cause, Day, Records, State, Survey, definitions};
+use crate::frame::Entity;
+use crate::model::{CompiledModel, Parts};
+use crate::supply::{self, Coverage, Supplied, Supply};
+use crate::{Result, Selection};
+
+const GONE: &str = "its base rows are gone";
+
+/// A built cell whose inputs are to be compared with what it read.
+pub(super) struct Subject<'a> {
+    /// Its place in the model's cells of the day.
+    pub index: usize,
+    pub entity: &'a Entity,
+    pub built: &'a Built,
+    pub supplied: &'a Supplied,
+    pub parent: Option<&'a Built>,
+    /// Changes through this commit are known not to matter.
+    pub since: CommitId,
+    pub causes: Vec<Arc<Cause>>,
+}
+
+/// One model on one date.
+pub(super) struct Examination<'a> {
+    pub survey: &'a Survey<'a>,
+    pub model: &'a CompiledModel,
+    pub date: Date,
+    pub window: DateRange,
+    /// Whether any data had to be read.
+    pub took_work: bool,
+}
+
+impl Survey<'_> {
+    pub(super) fn examine(&self, mut records: Records, models: &BTreeSet<usize>, selection: &Selection) -> Result<Day> {
+        let mart = self.timelines.mart;
+        let mut day = Day { date: records.date, cells: vec![Vec::new(); mart.models.len()], reviews: Vec::new() };
+        for &index in models {
+            let model = &mart.models[index];
+            let supplies = match (model.parent, records.batches.get(&model.base)) {
+                (Some(parent), _) => day.cells[parent]
+                    .iter()
+                    .filter_map(|cell| Some((cell.entity.clone(), cell.supply.clone()?)))
+                    .collect(),
+                (None, None) => Vec::new(),
+                (None, Some(batches)) => {
+                    let table = mart.table(&model.base);
+                    let coverage = self.coverage.get(
+                        model.base.clone(),
+                        usize::MAX,
+                        |_| false,
+                        || Coverage::read(self.today(), table),
+                    )?;
+                    supply::supplies(table, &model.base_sources, batches, &coverage)?
+                }
+            };
+            let stored = records.cells.remove(&index).unwrap_or_default().cells()?;
+            let mut cells = self.pair_up(supplies, stored, day.date, selection);
+            let mut examination =
+                Examination { survey: self, model, date: day.date, window: records.window, took_work: false };
+            let review = records.reviews.get(&index).filter(|review| review.definition == model.definition);
+            examination.assess(&mut cells, &day, review)?;
+            if examination.took_work && selection.entities.is_empty() {
+                let except =
+                    cells.iter().filter(|cell| cell.state != State::Fresh).map(|cell| cell.entity.clone()).collect();
+                day.reviews
+                    .push((index, Review { through: self.today().commit(), definition: model.definition, except }));
+            }
+            day.cells[index] = cells;
+        }
+        Ok(day)
+    }
+
+    /// One entry for each entity that has base rows or a cell. Both lists are in order of entity.
+    fn pair_up(
+        &self,
+        supplies: Vec<(Entity, Supply)>,
+        stored: Vec<(Entity, Cell)>,
+        date: Date,
+        selection: &Selection,
+    ) -> Vec<Assessed> {
+        let mut cells = Vec::with_capacity(supplies.len());
+        let (mut supplies, mut stored) = (supplies.into_iter().peekable(), stored.into_iter().peekable());
+        while let Some(entity) =
+            supplies.peek().map(|next| &next.0).into_iter().chain(stored.peek().map(|next| &next.0)).min().cloned()
+        {
+            let supply = supplies.next_if(|next| next.0 == entity).map(|next| next.1);
+            let cell = stored.next_if(|next| next.0 == entity).map(|next| next.1);
+            let is_there =
+                supply.is_some() || cell.as_ref().is_some_and(|cell| cell.built.is_some() || cell.failure.is_some());
+            if is_there && selection.has_entity(&entity) {
+                let closed = self.closings.covering(&entity, date).is_some();
+                cells.push(Assessed {
+                    entity,
+                    state: State::Fresh,
+                    closed,
+                    waived: false,
+                    cell,
+                    causes: Vec::new(),
+                    supply,
+                });
+            }
+        }
+        cells
+    }
+}
+
+impl Examination<'_> {
+    fn assess(&mut self, cells: &mut [Assessed], day: &Day, review: Option<&Review>) -> Result<()> {
+        let model = self.model;
+        let parent_of = |cell: &Assessed| model.parent.and_then(|parent| day.cell(parent, &cell.entity));
+        let reviewed = |cell: &Assessed| {
+            let covers = |review: &&Review| {
+                cell.cell.as_ref().is_some_and(|record| record.commit <= review.through)
+                    && review.except.binary_search(&cell.entity).is_err()
+            };
+            Some(review.filter(covers).map_or(CommitId::NONE, |review| review.through))
+        };
+        let mut found = self.changed_inputs(cells, day, reviewed)?.into_iter().peekable();
+        let mut edits: HashMap<*const Makeup, Vec<Arc<Cause>>> = HashMap::new();
+        for (index, cell) in cells.iter_mut().enumerate() {
+            let mut causes = Vec::new();
+            match (&cell.supply, cell.built()) {
+                (None, _) => causes.push(Cause::new(Parts::rows(), GONE, [])),
+                (Some(Supply::Disputed(dispute)), _) => causes.push(Cause::new(Parts::rows(), &**dispute, [])),
+                (Some(Supply::Batch(_)), None) => {}
+                (Some(Supply::Batch(supplied)), Some(built)) => {
+                    let edited = edits
+                        .entry(Arc::as_ptr(&built.makeup))
+                        .or_insert_with(|| definitions::edits(model, &built.makeup));
+                    causes.extend(edited.iter().cloned());
+                    if model.parent.is_none() && supplied.source != built.source {
+                        let text = format!(
+                            "{} now supplies it, in place of {}, with the batch stored",
+                            supplied.source, built.source
+                        );
+                        causes.push(Cause::new(Parts::rows(), text, [supplied.batch.commit]));
+                    }
+                    causes.extend(found.next_if(|(at, _)| *at == index).into_iter().flat_map(|(_, causes)| causes));
+                    causes.extend(model.parent.zip(parent_of(cell)).and_then(|(index, parent)| {
+                        definitions::upstream(model, &self.survey.timelines.mart.models[index], parent)
+                    }));
+                }
+            }
+            cell.state = match cell.cell.as_ref().filter(|cell| cell.failure.is_some() || cell.built.is_some()) {
+                None => State::Missing,
+                Some(record) if record.failure.is_some() && cell.supply.is_some() => State::Failed,
+                Some(_) if causes.is_empty() => State::Fresh,
+                Some(_) => State::Stale,
+            };
+            cell.causes = causes;
+        }
+        self.apply_waivers(cells, day)
+    }
+
+    /// For the built cells to which `since` gives a commit: their places, and how their inputs have changed after it.
+    fn changed_inputs(
+        &mut self,
+        cells: &[Assessed],
+        day: &Day,
+        since: impl Fn(&Assessed) -> Option<CommitId>,
+    ) -> Result<Vec<(usize, Vec<Arc<Cause>>)>> {
+        let model = self.model;
+        let subjects = cells.iter().enumerate().filter_map(|(index, cell)| {
+            let parent = model.parent.and_then(|parent| day.cell(parent, &cell.entity)?.built());
+            let (built, supplied) = (cell.built()?, cell.supply.as_ref()?.supplied()?);
+            Some(Subject {
+                index,
+                entity: &cell.entity,
+                built,
+                supplied,
+                parent,
+                since: since(cell)?,
+                causes: Vec::new(),
+            })
+        });
+        let mut subjects: Vec<Subject> =
+            subjects.filter(|subject| subject.built.makeup.rows.definition == model.rows_definition).collect();
+        if model.parent.is_none() {
+            self.compare_base_rows(&mut subjects)?;
+        }
+        let mut known: HashMap<_, Vec<Arc<Cause>>> = HashMap::new();
+        for subject in &mut subjects {
+            if let Some(parent) = subject.parent {
+                let (ours, theirs) = (&subject.built.makeup, &parent.makeup);
+                let causes = known.entry((Arc::as_ptr(ours), Arc::as_ptr(theirs), subject.since));
+                subject.causes.extend(
+                    causes
+                        .or_insert_with(|| definitions::parent_changes(model, ours, theirs, subject.since))
+                        .iter()
+                        .cloned(),
+                );
+            }
+        }
+        self.probe_references(&mut subjects)?;
+        Ok(subjects
+            .into_iter()
+            .filter(|subject| !subject.causes.is_empty())
+            .map(|subject| (subject.index, subject.causes))
+            .collect())
+    }
+
+    /// A waiver holds until something else changes.
+    fn apply_waivers(&mut self, cells: &mut [Assessed], day: &Day) -> Result<()> {
+        let model = self.model;
+        let waived_through = |cell: &Assessed| {
+            let waiver = cell.cell.as_ref()?.waiver.as_ref().filter(|waiver| waiver.definition == model.definition)?;
+            let same_supply = match &cell.supply {
+                Some(Supply::Batch(supplied)) => {
+                    cell.built().is_some() && waiver.difference != GONE || supplied.changed <= waiver.through
+                }
+                _ => cell.reason().is_some_and(|reason| reason == waiver.difference),
+            };
+            let parent = model.parent.and_then(|parent| day.cell(parent, &cell.entity));
+            let parent_rests =
+                parent.is_none_or(|parent| parent.waived || !cell.causes.iter().any(|cause| cause.is_upstream));
+            (cell.state != State::Fresh && same_supply && parent_rests).then_some(waiver.through)
+        };
+        if cells.iter().any(|cell| waived_through(cell).is_some()) {
+            let changed: BTreeSet<usize> =
+                self.changed_inputs(cells, day, waived_through)?.into_iter().map(|(index, _)| index).collect();
+            for (index, cell) in cells.iter_mut().enumerate() {
+                cell.waived = waived_through(cell).is_some() && !changed.contains(&index);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,235 @@
+//! Staleness: one mechanism for every kind of model.
+//!
+//! Each part of a cell (its set of rows, and each field) has a stamp: a fingerprint of its definition, and the commit at
+//! which it read each base column and each lookup's columns. No row per value is kept. A part is stale when
+//!
+//! 1. its fingerprint is not today's (`definitions.rs`),
+//! 2. a base column that it read has other values today, or the base rows are others (`base.rs`),
+//! 3. a reference value that it read, or missed, is another today (`probe.rs`), or
+//! 4. a field or model that it is computed from is stale, or has changed since.
+//!
+//! The third is found by looking again. Suppose commit 7 moves issuer I9 to another sector from 10 March:
+//!
+//! ```text
+//! catalog    Has `issuers` a segment after the stamp's commit that reaches this date?      not before 10 March
+//! compare    Do the keys in those segments read differently now, in a column in use?       I9: sector
+//! probe      Evaluate `issuer.sector` over the cell's rows. Does any row read I9?          F2 does, F1 does not
+//! ```
+//!
+//! The probe runs on today's data. That is enough: up to the first read that differs, today's evaluation reads just
+//! what the old one did. It follows that a change which is undone leaves nothing stale, and that a build whose values
+//! come out the same stops there, because `changed` in its stamps stays put.
+//!
+//! A build saves what it found as a review, and later looks start from that commit instead of from the stamps.
+
+mod base;
+mod comparison;
+mod definitions;
+mod examine;
+mod probe;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange};
+use ruleoff_store::{BatchDay, Built, Cell, CellDay, Closings, Review, Snapshot, in_order};
+use serde::Serialize;
+
+pub(crate) use definitions::parent_changes;
+
+use crate::frame::Entity;
+use crate::model::Parts;
+use crate::supply::{Coverage, Supply};
+use crate::timelines::{Cache, Timelines, windows};
+use crate::{Mart, Result, Selection};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Fresh,
+    Stale,
+    Missing,
+    Failed,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            State::Fresh => "fresh",
+            State::Stale => "stale",
+            State::Missing => "missing",
+            State::Failed => "failed",
+        })
+    }
+}
+
+/// One reason why some parts of a cell are stale.
+#[derive(Debug)]
+pub struct Cause {
+    pub text: String,
+    /// The loads or builds that brought it about.
+    pub commits: Vec<CommitId>,
+    pub(crate) parts: Parts,
+    /// The model that the cell is built from is stale. Whether the cell changes shows once that is rebuilt.
+    pub(crate) is_upstream: bool,
+}
+
+impl Cause {
+    fn new(parts: Parts, text: impl Into<String>, commits: impl IntoIterator<Item = CommitId>) -> Arc<Cause> {
+        let commits: Vec<CommitId> = commits.into_iter().collect();
+        let mut text = text.into();
+        if !commits.is_empty() {
+            text +=
+                &format!(" in commit{} {}", if commits.len() > 1 { "s" } else { "" }, ruleoff_schema::listed(&commits));
+        }
+        Arc::new(Cause { text, commits, parts, is_upstream: false })
+    }
+}
+
+/// A cell that exists or should, and how it stands.
+#[derive(Clone, Debug)]
+pub struct Assessed {
+    pub entity: Entity,
+    pub state: State,
+    pub closed: bool,
+    /// It is closed and not fresh, someone has accepted that, and nothing has changed since.
+    pub waived: bool,
+    pub cell: Option<Cell>,
+    pub causes: Vec<Arc<Cause>>,
+    /// `None` where the base rows are gone.
+    pub(crate) supply: Option<Supply>,
+}
+
+impl Assessed {
+    pub fn built(&self) -> Option<&Built> {
+        self.cell.as_ref()?.built.as_ref()
+    }
+
+    /// Why it is not fresh.
+    pub fn reason(&self) -> Option<String> {
+        match self.cell.as_ref().and_then(|cell| cell.failure.as_ref()) {
+            Some(failure) if self.state == State::Failed => Some(failure.to_string()),
+            _ if self.causes.is_empty() => None,
+            _ => Some(self.causes.iter().map(|cause| cause.text.as_str()).collect::<Vec<_>>().join("; ")),
+        }
+    }
+
+    /// The source that it was built from, or else would be.
+    pub fn source(&self) -> Option<&str> {
+        self.built().map(|built| &*built.source).or_else(|| Some(&*self.supply.as_ref()?.supplied()?.source))
+    }
+
+    pub(crate) fn stale_parts(&self, counts: impl Fn(&Cause) -> bool) -> Parts {
+        let mut parts = Parts::default();
+        self.causes.iter().filter(|cause| counts(cause)).for_each(|cause| parts.add(&cause.parts));
+        parts
+    }
+}
+
+/// All cells of one date.
+pub struct Day {
+    pub date: Date,
+    /// By the model's place in the mart, in order of entity.
+    pub cells: Vec<Vec<Assessed>>,
+    /// What is worth saving of this look, by model.
+    pub(crate) reviews: Vec<(usize, Review)>,
+}
+
+impl Day {
+    pub(crate) fn cell(&self, model: usize, entity: &str) -> Option<&Assessed> {
+        let cells = &self.cells[model];
+        cells.binary_search_by(|cell| (*cell.entity).cmp(entity)).ok().map(|index| &cells[index])
+    }
+}
+
+/// What the catalog says of one date.
+struct Records {
+    date: Date,
+    window: DateRange,
+    batches: BTreeMap<String, BatchDay>,
+    cells: BTreeMap<usize, CellDay>,
+    reviews: BTreeMap<usize, Review>,
+}
+
+/// Finds how cells stand as of one commit.
+pub struct Survey<'a> {
+    pub(crate) timelines: Timelines<'a>,
+    pub closings: Closings,
+    comparisons: Cache<comparison::Key, comparison::Comparison>,
+    coverage: Cache<String, Coverage>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(mart: &'a Mart, today: Snapshot) -> Result<Survey<'a>> {
+        today.check(&mart.project)?;
+        Ok(Survey {
+            closings: today.closings()?,
+            timelines: Timelines::new(mart, today),
+            comparisons: Cache::new(),
+            coverage: Cache::new(),
+        })
+    }
+
+    pub fn today(&self) -> &Snapshot {
+        &self.timelines.today
+    }
+
+    /// Visits each date in order, with the selected models and those that they are built from.
+    pub fn each_day(&self, selection: &Selection, visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
+        let models = self.timelines.mart.with_ancestors(selection.model_indexes(self.timelines.mart)?);
+        self.each_day_of(&models, selection, crate::all_cores(), visit)
+    }
+
+    pub(crate) fn each_day_of(
+        &self,
+        models: &BTreeSet<usize>,
+        selection: &Selection,
+        jobs: usize,
+        mut visit: impl FnMut(Day) -> Result<()>,
+    ) -> Result<()> {
+        let (mart, today) = (self.timelines.mart, self.today());
+        let tables: BTreeSet<&String> = models.iter().map(|&model| &mart.models[model].base).collect();
+        let mut dates = BTreeSet::new();
+        for table in &tables {
+            dates.extend(today.batch_dates(table, selection.dates)?);
+        }
+        // A cell is only ever built on a date that has had a batch, unless its model has since changed its `from`.
+        for &model in models {
+            dates.extend(today.cell_dates(&mart.models[model].name, selection.dates)?);
+        }
+        let dates: Vec<Date> = dates.into_iter().collect();
+        let records = windows(&dates).into_iter().flat_map(|dates| match self.records(dates, models, &tables) {
+            Ok(records) => records.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        let examine = |records: Result<Records>| self.examine(records?, models, selection);
+        in_order(records, jobs.min(dates.len()), 2 * jobs, examine, |day| visit(day?))
+    }
+
+    fn records(&self, dates: &[Date], models: &BTreeSet<usize>, tables: &BTreeSet<&String>) -> Result<Vec<Records>> {
+        let window = DateRange::spanning(dates.iter().copied()).unwrap_or(DateRange::ALL);
+        let blank = |&date| Records {
+            date,
+            window,
+            batches: BTreeMap::new(),
+            cells: BTreeMap::new(),
+            reviews: BTreeMap::new(),
+        };
+        let mut records: Vec<Records> = dates.iter().map(blank).collect();
+        for &table in tables {
+            let mut days = self.today().batch_days(table, window)?;
+            records
+                .iter_mut()
+                .for_each(|day| day.batches.extend(days.remove(&day.date).map(|batches| (table.clone(), batches))));
+        }
+        for &model in models {
+            let name = &self.timelines.mart.models[model].name;
+            let (mut cells, mut reviews) = (self.today().cell_days(name, window)?, self.today().reviews(name, window)?);
+            for day in &mut records {
+                day.cells.extend(cells.remove(&day.date).map(|cells| (model, cells)));
+                day.reviews.extend(reviews.remove(&day.date).map(|review| (model, review)));
+            }
+        }
+        Ok(records)
+    }
+}

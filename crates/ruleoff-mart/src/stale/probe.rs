@@ -1,0 +1,259 @@
+//! Finds the cells that read a reference value which has changed, by evaluating what read it again.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_column::NO_ROW;
+use ruleoff_expr::Failure;
+use ruleoff_schema::{CommitId, Date, SourceRule};
+
+use super::Cause;
+use super::comparison::Comparison;
+use super::definitions::{parts_of, unedited};
+use super::examine::{Examination, Subject};
+use crate::evaluate::{self, Found, Level, Lookups, Memo, Observer, Quote, RateBoard};
+use crate::frame::{Entity, Frame, Pool};
+use crate::model::{FX, Parts};
+use crate::vintage::Vintage;
+use crate::{Result, supply};
+
+/// A column of a lookup or, as `None`, whether its key is found.
+type Aspect = Option<String>;
+
+/// Which parts of a cell read each aspect that has changed for some key.
+type Readers = BTreeMap<Aspect, BTreeSet<Option<usize>>>;
+
+/// One lookup as of one commit and rule, and the cells that read it so.
+struct Question {
+    lookup: usize,
+    comparison: Arc<Comparison>,
+    cells: Vec<(usize, Arc<Readers>)>,
+}
+
+type Asked = (usize, CommitId, SourceRule);
+
+impl Examination<'_> {
+    pub(super) fn probe_references(&mut self, subjects: &mut [Subject]) -> Result<()> {
+        let mut questions: Vec<(Asked, Option<Question>)> = Vec::new();
+        let mut known = HashMap::new();
+        for (index, subject) in subjects.iter().enumerate() {
+            let key = (Arc::as_ptr(&subject.built.makeup), subject.since);
+            if !known.contains_key(&key) {
+                known.insert(key, self.readers(subject, &mut questions)?);
+            }
+            for (question, readers) in &known[&key] {
+                questions[*question].1.iter_mut().for_each(|question| question.cells.push((index, readers.clone())));
+            }
+        }
+        let mut questions = questions.into_iter().filter_map(|(_, question)| question);
+        questions
+            .try_for_each(|question| if question.cells.is_empty() { Ok(()) } else { self.ask(&question, subjects) })
+    }
+
+    /// The questions that a cell must be asked, each with the parts of the cell that it concerns.
+    fn readers(
+        &mut self,
+        subject: &Subject,
+        questions: &mut Vec<(Asked, Option<Question>)>,
+    ) -> Result<Vec<(usize, Arc<Readers>)>> {
+        let (model, rows_needs) = (self.model, self.model.rows_and_keys_needs());
+        let mut readers: BTreeMap<usize, Readers> = BTreeMap::new();
+        for (part, stamp) in unedited(model, &subject.built.makeup) {
+            let needs = part.map_or(&rows_needs, |field| &model.fields[field].needs);
+            for reading in &stamp.readings {
+                let current = needs.looked.iter().map(|(&index, columns)| (index, &model.lookups[index], columns));
+                let mut current = current
+                    .filter(|(_, lookup, _)| lookup.name == reading.lookup && lookup.definition == reading.definition);
+                let Some((index, lookup, columns)) = current.next() else { continue };
+                let asked = match subject.since >= reading.at {
+                    true => (index, subject.since, lookup.sources.clone()),
+                    false => (index, reading.at, reading.sources.clone()),
+                };
+                let place = questions.iter().position(|(known, _)| *known == asked).unwrap_or(questions.len());
+                if place == questions.len() {
+                    let comparison = self.survey.compare(lookup, asked.1, &asked.2, self.date, self.window)?;
+                    self.took_work |= comparison.is_some();
+                    questions.push((
+                        asked,
+                        comparison.map(|comparison| Question { lookup: index, comparison, cells: Vec::new() }),
+                    ));
+                }
+                if questions[place].1.is_some() {
+                    let read = reading.columns.iter().filter(|column| columns.contains(*column)).cloned().map(Some);
+                    for aspect in read.chain((!lookup.optional).then_some(None)) {
+                        readers.entry(place).or_default().entry(aspect).or_default().insert(part);
+                    }
+                }
+            }
+        }
+        for (&place, readers) in &mut readers {
+            if let Some(Question { lookup, comparison, .. }) = &questions[place].1 {
+                let date = (!model.lookups[*lookup].any_date).then_some(self.date);
+                readers.retain(|aspect, _| comparison.any_differs(date, aspect.as_deref()));
+            }
+        }
+        Ok(readers
+            .into_iter()
+            .filter(|(_, readers)| !readers.is_empty())
+            .map(|(place, readers)| (place, Arc::new(readers)))
+            .collect())
+    }
+
+    fn ask(&self, question: &Question, subjects: &mut [Subject]) -> Result<()> {
+        let (model, timelines) = (self.model, &self.survey.timelines);
+        let all_readers = || question.cells.iter().flat_map(|(_, readers)| readers.iter());
+        let readers: BTreeSet<Option<usize>> = all_readers().flat_map(|(_, parts)| parts).copied().collect();
+        let parts = Parts { rows: readers.contains(&None), fields: readers.iter().flatten().copied().collect() };
+        let needs = model.needs_of(&Parts { rows: parts.rows, fields: model.with_dependencies(parts.fields.clone()) });
+        let (store, headings) = (self.survey.today().store(), model.input_headings(&needs));
+        let asked = || question.cells.iter().map(|&(index, _)| &subjects[index]);
+        let input = match model.parent {
+            Some(_) => Frame::of_cells(
+                store,
+                &asked().filter_map(|cell| Some((cell.entity, cell.parent?))).collect::<Vec<_>>(),
+                &headings,
+            )?,
+            None => supply::read(
+                store,
+                timelines.mart.table(&model.base),
+                &asked().map(|cell| (cell.entity, cell.supplied)).collect::<Vec<_>>(),
+                &headings,
+            )?,
+        };
+        let watch = Watch {
+            question,
+            aspects: all_readers().map(|(aspect, _)| aspect.as_deref()).collect(),
+            old_rates: RateBoard::new(question.comparison.old.clone(), timelines.mart.project.fx_via.clone()),
+            memo: Memo::default(),
+            hits: RefCell::default(),
+        };
+        let lookups =
+            Lookups::new(timelines, model, &needs, &Vintage::default(), self.date, self.window)?.observed_by(&watch);
+        let entities = input.entities.clone();
+        let computed = evaluate::each_cell(&lookups, &Pool::of(input), &entities, &parts, None, drop);
+        let (hits, failures): (_, HashMap<Entity, Failure>) = (watch.hits.take(), computed.into_iter().collect());
+        for (index, readers) in &question.cells {
+            let subject = &mut subjects[*index];
+            for (aspect, hit) in hits.get(subject.entity).into_iter().flatten() {
+                // Every column of a rate is read together.
+                let parts: Vec<_> = readers
+                    .iter()
+                    .filter(|(read, _)| *read == aspect || question.lookup == FX)
+                    .flat_map(|(_, parts)| parts)
+                    .collect();
+                if !parts.is_empty() {
+                    subject.causes.push(Cause::new(
+                        parts_of(model, parts.into_iter().copied()),
+                        hit.text(),
+                        hit.commits.iter().copied(),
+                    ));
+                }
+            }
+            // It was built, so a failure shows a change, and may have kept the rest from being read.
+            if let Some(failure) = failures.get(subject.entity) {
+                subject.causes.push(Cause::new(
+                    model.with_dependents(parts.clone()),
+                    format!("it would now fail: {failure}"),
+                    [],
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The changed values of one aspect that one cell read.
+struct Hit {
+    first: String,
+    keys: BTreeSet<u32>,
+    commits: BTreeSet<CommitId>,
+}
+
+impl Hit {
+    fn text(&self) -> String {
+        match self.keys.len() {
+            0 | 1 => format!("{} changed", self.first),
+            keys => format!("{} and {} changed", self.first, ruleoff_schema::counted(keys - 1, "other key")),
+        }
+    }
+}
+
+struct Watch<'a> {
+    question: &'a Question,
+    aspects: BTreeSet<Option<&'a str>>,
+    old_rates: RateBoard,
+    memo: Memo,
+    hits: RefCell<HashMap<Entity, BTreeMap<Aspect, Hit>>>,
+}
+
+impl Watch<'_> {
+    fn note(
+        &self,
+        level: &Level,
+        row: usize,
+        aspect: Option<&str>,
+        key: u32,
+        commits: &[CommitId],
+        first: impl FnOnce() -> String,
+    ) {
+        let mut hits = self.hits.borrow_mut();
+        let cell = hits.entry(level.frame.entities[level.frame.cell_of(row)].clone()).or_default();
+        let hit = cell.entry(aspect.map(String::from)).or_insert_with(|| Hit {
+            first: first(),
+            keys: BTreeSet::new(),
+            commits: BTreeSet::new(),
+        });
+        hit.keys.insert(key);
+        hit.commits.extend(commits);
+    }
+}
+
+impl Observer for Watch<'_> {
+    fn looked_up(&self, level: &Level, lookup: usize, found: &Found, column: Option<&str>, rows: Option<&[u32]>) {
+        if lookup != self.question.lookup || !self.aspects.contains(&column) {
+            return;
+        }
+        let (comparison, table) = (&self.question.comparison, &level.lookups.model.lookups[lookup].table);
+        let keys = self.memo.map(&found.key, |key| comparison.touched_key(key));
+        let check = |row: usize| {
+            if keys[row] != NO_ROW && found.date(row).is_some_and(|date| comparison.differs(keys[row], date, column)) {
+                self.note(level, row, column, keys[row], comparison.commits(keys[row]), || {
+                    let what =
+                        column.map_or_else(|| format!("the row of {table}"), |column| format!("{table}.{column}"));
+                    format!("{what} for {}", level.lookups.describe_key(lookup, found, row))
+                });
+            }
+        };
+        match rows {
+            Some(rows) => rows.iter().map(|&row| row as usize).for_each(check),
+            None => (0..keys.len()).for_each(check),
+        }
+    }
+
+    fn converted(
+        &self,
+        level: &Level,
+        (from, to, date): (&str, &str, Date),
+        quote: &std::result::Result<Quote, Failure>,
+        rows: &dyn Fn() -> Vec<u32>,
+    ) {
+        if self.question.lookup != FX
+            || matches!((quote, self.old_rates.quote(from, to, date)), (Ok(new), Ok(old)) if new.converts_as(&old))
+        {
+            return;
+        }
+        let comparison = &self.question.comparison;
+        let commits: BTreeSet<CommitId> = comparison
+            .commits_on(date, "rate")
+            .chain(comparison.commits_on(date, ruleoff_schema::EFFECTIVE_DATE))
+            .collect();
+        let commits: Vec<CommitId> = commits.into_iter().collect();
+        let mut rows = rows();
+        rows.dedup_by_key(|row| level.frame.cell_of(*row as usize));
+        for row in rows {
+            self.note(level, row as usize, Some("rate"), 0, &commits, || format!("the rate from {from} to {to}"));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! A summary of how the mart stands.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ruleoff_schema::{CommitId, Date, DateRange};
+use ruleoff_store::Snapshot;
+use serde::Serialize;
+
+use crate::{Assessed, Mart, Result, Selection, State, Survey};
+
+/// Reasons beyond this many are only counted.
+const MOST_REASONS: usize = 1000;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Status {
+    pub commit_id: CommitId,
+    pub models: Vec<ModelStatus>,
+    /// For all entities, and for those that are closed further.
+    pub closed_through: Option<Date>,
+    pub entities_closed_through: BTreeMap<String, Date>,
+    /// The cells that are neither fresh nor waived, by reason.
+    pub attention: Vec<Attention>,
+    /// How many more there are.
+    pub unlisted: usize,
+}
+
+/// Each cell is counted in one of `fresh`, `stale`, `missing`, `failed` and `waived`.
+#[derive(Debug, Default, Serialize)]
+pub struct ModelStatus {
+    pub model: String,
+    pub fresh: usize,
+    pub stale: usize,
+    pub missing: usize,
+    pub failed: usize,
+    pub waived: usize,
+    pub closed: usize,
+    pub rows: usize,
+    pub dates: Option<DateRange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Attention {
+    pub model: String,
+    pub state: State,
+    pub closed: bool,
+    pub reason: Option<String>,
+    pub cells: usize,
+    pub entities: BTreeSet<String>,
+    pub dates: DateRange,
+    /// It is so only because the model that it is built from is.
+    #[serde(skip)]
+    pub is_knock_on: bool,
+}
+
+pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<Status> {
+    let survey = Survey::new(mart, snapshot)?;
+    let (chosen, mut unseen) = (selection.model_indexes(mart)?, selection.entities.clone());
+    let mut models: BTreeMap<usize, ModelStatus> = chosen
+        .iter()
+        .map(|&index| (index, ModelStatus { model: mart.models[index].name.clone(), ..ModelStatus::default() }))
+        .collect();
+    let (mut attention, mut unlisted) = (BTreeMap::new(), 0);
+    survey.each_day(selection, |day| {
+        for (&index, model) in &mut models {
+            for cell in &day.cells[index] {
+                model.count(cell, day.date);
+                unseen.remove(&*cell.entity);
+                if cell.state == State::Fresh || cell.waived {
+                    continue;
+                }
+                let key = (index, cell.state, cell.closed, cell.reason());
+                if attention.len() >= MOST_REASONS && !attention.contains_key(&key) {
+                    unlisted += 1;
+                    continue;
+                }
+                let parent = mart.models[index]
+                    .parent
+                    .filter(|parent| chosen.contains(parent))
+                    .and_then(|parent| day.cell(parent, &cell.entity));
+                let is_knock_on = parent.is_some_and(|parent| parent.state == cell.state && !parent.waived)
+                    && cell.causes.iter().all(|cause| cause.is_upstream);
+                let group = attention.entry(key).or_insert_with_key(|(_, state, closed, reason)| {
+                    let (model, reason, dates) = (model.model.clone(), reason.clone(), DateRange::day(day.date));
+                    Attention {
+                        model,
+                        state: *state,
+                        closed: *closed,
+                        reason,
+                        cells: 0,
+                        entities: BTreeSet::new(),
+                        dates,
+                        is_knock_on,
+                    }
+                });
+                group.cells += 1;
+                group.dates.last = day.date;
+                group.entities.extend((!group.entities.contains(&*cell.entity)).then(|| cell.entity.to_string()));
+            }
+        }
+        Ok(())
+    })?;
+    survey.refuse_unknown(unseen)?;
+    Ok(Status {
+        commit_id: survey.today().commit(),
+        models: models.into_values().collect(),
+        closed_through: survey.closings.through(None),
+        entities_closed_through: survey.closings.ahead().map(|(entity, date)| (entity.into(), date)).collect(),
+        attention: attention.into_values().collect(),
+        unlisted,
+    })
+}
+
+impl ModelStatus {
+    fn count(&mut self, cell: &Assessed, date: Date) {
+        *match cell.state {
+            _ if cell.waived => &mut self.waived,
+            State::Fresh => &mut self.fresh,
+            State::Stale => &mut self.stale,
+            State::Missing => &mut self.missing,
+            State::Failed => &mut self.failed,
+        } += 1;
+        self.closed += usize::from(cell.closed);
+        self.rows += cell.built().map_or(0, |built| built.row_count());
+        self.dates = Some(DateRange { first: self.dates.map_or(date, |dates| dates.first), last: date });
+    }
+}

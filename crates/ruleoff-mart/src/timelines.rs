@@ -1,0 +1,138 @@
+//! Reads each reference table once for all the models, dates and threads of a command.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ruleoff_schema::{CommitId, Date, DateRange, Merge, SourceRule};
+use ruleoff_store::{Segment, Snapshot, Timeline, TimelineSpec};
+
+use crate::model::CompiledLookup;
+use crate::{Mart, Result};
+
+/// Keeps the values that were last asked for. Threads that want the same one wait for the first to make it.
+pub(crate) struct Cache<K, V>(Mutex<Vec<(K, Slot<V>)>>);
+
+type Slot<V> = Arc<Mutex<Option<Arc<V>>>>;
+
+impl<K: Eq + Hash, V> Cache<K, V> {
+    pub fn new() -> Self {
+        Cache(Mutex::new(Vec::new()))
+    }
+
+    /// At most `keep` values whose keys are `alike` stay.
+    pub fn get(
+        &self,
+        key: K,
+        keep: usize,
+        alike: impl Fn(&K) -> bool,
+        make: impl FnOnce() -> Result<V>,
+    ) -> Result<Arc<V>> {
+        let slot = {
+            let mut entries = self.0.lock();
+            let entry = entries.iter().position(|(known, _)| *known == key).map(|index| entries.remove(index));
+            let entry = entry.unwrap_or((key, Slot::default()));
+            if entries.iter().filter(|(known, _)| alike(known)).count() >= keep
+                && let Some(oldest) = entries.iter().position(|(known, _)| alike(known))
+            {
+                entries.remove(oldest);
+            }
+            let slot = entry.1.clone();
+            entries.push(entry);
+            slot
+        };
+        let mut value = slot.lock();
+        match &*value {
+            Some(value) => Ok(value.clone()),
+            None => Ok(value.insert(Arc::new(make()?)).clone()),
+        }
+    }
+}
+
+/// Dates are worked on in blocks of this many days, so that a long range never holds all its prices at once.
+const WINDOW_DAYS: i32 = 32;
+
+/// Splits rising dates into stretches that share their reference rows.
+pub(crate) fn windows(dates: &[Date]) -> Vec<&[Date]> {
+    let mut windows = Vec::new();
+    let mut rest = dates;
+    while let Some(first) = rest.first() {
+        let (window, later) = rest.split_at(rest.partition_point(|date| date.0 < first.0 + WINDOW_DAYS));
+        windows.push(window);
+        rest = later;
+    }
+    windows
+}
+
+pub(crate) struct Timelines<'a> {
+    pub mart: &'a Mart,
+    pub today: Snapshot,
+    /// By table, the columns that any model uses.
+    columns: BTreeMap<&'a str, BTreeSet<String>>,
+    with_origins: bool,
+    segments: Cache<String, Vec<Segment>>,
+    timelines: Cache<(String, CommitId, TimelineSpec), Timeline>,
+}
+
+impl<'a> Timelines<'a> {
+    pub fn new(mart: &'a Mart, today: Snapshot) -> Timelines<'a> {
+        let mut columns: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+        for model in &mart.models {
+            let mut needs = model.needs_of(&model.all_parts());
+            model.fields.iter().for_each(|field| needs.add(&field.needs));
+            for (lookup, used) in needs.looked {
+                columns.entry(&model.lookups[lookup].table).or_default().extend(used);
+            }
+        }
+        Timelines { mart, today, columns, with_origins: false, segments: Cache::new(), timelines: Cache::new() }
+    }
+
+    pub fn with_origins(self) -> Timelines<'a> {
+        Timelines { with_origins: true, ..self }
+    }
+
+    /// All segments of a table, oldest first.
+    pub fn segments(&self, table: &str) -> Result<Arc<Vec<Segment>>> {
+        self.segments.get(table.into(), usize::MAX, |_| false, || Ok(self.today.segments(table, DateRange::ALL)?))
+    }
+
+    /// The last commit through `at` that wrote to a table. The table is the same at both.
+    pub fn last_change(&self, table: &str, at: CommitId) -> Result<CommitId> {
+        let segments = self.segments(table)?;
+        Ok(segments[..segments.partition_point(|segment| segment.commit <= at)]
+            .last()
+            .map_or(CommitId::NONE, |segment| segment.commit))
+    }
+
+    /// What a lookup needs of its table for cells whose dates are in `window`.
+    pub fn spec(&self, lookup: &CompiledLookup, sources: &SourceRule, window: DateRange) -> TimelineSpec {
+        let expires = lookup.max_age_days.is_some() && self.mart.table(&lookup.table).merge == Merge::Row;
+        TimelineSpec {
+            sources: sources.clone(),
+            only_source: lookup.only_source.clone(),
+            max_age_days: lookup.max_age_days,
+            columns: self.columns.get(lookup.table.as_str()).into_iter().flatten().cloned().collect(),
+            dates: if expires && !lookup.any_date { window } else { DateRange::ALL },
+            with_origins: self.with_origins,
+        }
+    }
+
+    pub fn get(
+        &self,
+        lookup: &CompiledLookup,
+        at: CommitId,
+        sources: &SourceRule,
+        window: DateRange,
+    ) -> Result<Arc<Timeline>> {
+        let (table, spec, at) =
+            (&lookup.table, self.spec(lookup, sources, window), self.last_change(&lookup.table, at)?);
+        let alike = |(other, _, its): &(String, CommitId, TimelineSpec)| {
+            other == table
+                && (&its.sources, &its.only_source, its.max_age_days)
+                    == (&spec.sources, &spec.only_source, spec.max_age_days)
+        };
+        let read = || Ok(Timeline::read(&self.today.earlier(at), self.mart.table(table), &spec)?);
+        self.timelines.get((table.clone(), at, spec.clone()), 3, alike, read)
+    }
+}

@@ -1,0 +1,106 @@
+//! `mart.<model>`: the built cells.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use ruleoff_column::{Column, Groups, Heading};
+use ruleoff_mart::{Assessed, Selection, State, Survey};
+use ruleoff_schema::{Date, DateRange, ENTITY_ID};
+use ruleoff_store::Built;
+
+use super::filters::{Filters, date_heading, entity_heading};
+use super::scan::{Piece, Scanned};
+use super::{Reader, external};
+
+impl Reader {
+    /// Visits the cells of `models` that a query may want, built or not, each with its model and date.
+    pub(super) fn survey(
+        &self,
+        models: &[usize],
+        filters: &Filters,
+        mut visit: impl FnMut(usize, Date, Vec<Assessed>),
+    ) -> Result<()> {
+        let mut dates = Vec::new();
+        for model in models.iter().map(|&model| &self.mart.models[model]) {
+            dates.extend(self.snapshot.batch_dates(&model.base, DateRange::ALL).map_err(external)?);
+            dates.extend(self.snapshot.cell_dates(&model.name, DateRange::ALL).map_err(external)?);
+        }
+        let Some(dates) = filters.date_range(dates)? else { return Ok(()) };
+        let names = models.iter().map(|&model| self.mart.models[model].name.clone()).collect();
+        let selection = Selection { models: names, entities: filters.confined(ENTITY_ID)?, dates };
+        let mut filtered = Ok(());
+        let survey = Survey::new(&self.mart, self.snapshot.clone()).and_then(|survey| {
+            survey.each_day(&selection, |mut day| {
+                for &model in models {
+                    let mut cells = std::mem::take(&mut day.cells[model]);
+                    filtered = std::mem::replace(&mut filtered, Ok(()))
+                        .and(filters.retain(&mut cells, |cell| (&cell.entity, day.date)));
+                    visit(model, day.date, cells);
+                }
+                Ok(())
+            })
+        });
+        survey.map_err(external).and(filtered)
+    }
+}
+
+/// The model's columns, then those that are retired. A column whose type was changed gets one that shows every stored
+/// value as it is, since an edit alone must never move a number.
+fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>> {
+    let model = &reader.mart.models[model];
+    let mut headings = [vec![entity_heading(), date_heading()], model.columns()].concat();
+    for day in reader.snapshot.cell_days(&model.name, DateRange::ALL)?.values() {
+        for (name, ty) in day.columns()? {
+            match headings.iter_mut().find(|heading| heading.name == name) {
+                Some(heading) => heading.ty = heading.ty.union(ty),
+                None => headings.push(Heading::new(name, ty)),
+            }
+        }
+    }
+    Ok(headings)
+}
+
+pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
+    let (reader, name, model) = (reader.clone(), name.to_string(), reader.mart.model_index(name).map_err(external)?);
+    Ok(Scanned::new(headings(&reader, model).map_err(external)?, move |wanted, filters| {
+        let mut built: Vec<(Date, usize, (Arc<str>, Built))> = Vec::new();
+        reader.survey(&[model], filters, |_, date, cells| {
+            for cell in cells {
+                if cell.state != State::Fresh && !cell.waived {
+                    reader
+                        .doubtful
+                        .lock()
+                        .entry((name.clone(), cell.state))
+                        .or_default()
+                        .insert((date, cell.entity.clone()));
+                }
+                built.extend(
+                    cell.cell.and_then(|cell| cell.built).map(|rows| (date, rows.row_count(), (cell.entity, rows))),
+                );
+            }
+        })?;
+        let (store, wanted) = (reader.snapshot.store().clone(), wanted.to_vec());
+        Ok(Piece::of(built, move |cells| {
+            let stored: Vec<Heading> = wanted
+                .iter()
+                .filter(|heading| ![entity_heading(), date_heading()].contains(heading))
+                .cloned()
+                .collect();
+            let mut rows = store
+                .read_cells(&cells.iter().map(|(_, _, (_, built))| built).collect::<Vec<_>>(), &stored)
+                .map_err(external)?;
+            if wanted.contains(&entity_heading()) {
+                let ranges = cells.iter().scan(0, |end, (_, size, _)| Some(std::mem::replace(end, *end + size)..*end));
+                rows.set(
+                    entity_heading(),
+                    Column::from_texts(cells.iter().map(|(_, _, (entity, _))| Some(entity)))
+                        .take(&Groups::of_ranges(ranges).ids),
+                );
+            }
+            if wanted.contains(&date_heading()) {
+                rows.set(date_heading(), Column::of_date(cells[0].0, rows.len()));
+            }
+            Ok(rows)
+        }))
+    }))
+}

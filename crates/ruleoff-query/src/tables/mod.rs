@@ -1,0 +1,127 @@
+//! The names that a query can read.
+
+mod as_of;
+mod filters;
+mod mart;
+mod scan;
+mod system;
+mod warehouse;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::SessionContext;
+use parking_lot::Mutex;
+use ruleoff_mart::{Mart, State};
+use ruleoff_schema::Date;
+use ruleoff_store::Snapshot;
+
+use crate::Doubt;
+use scan::Scanned;
+
+pub const CATALOG: &str = "ruleoff";
+
+/// A cell's date and entity.
+type Place = (Date, Arc<str>);
+
+/// What one query reads from.
+pub struct Reader {
+    mart: Arc<Mart>,
+    snapshot: Snapshot,
+    /// By model and state, the cells that were in a scan's reach and are not fresh.
+    doubtful: Mutex<BTreeMap<(String, State), BTreeSet<Place>>>,
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "commit {}", self.snapshot.commit())
+    }
+}
+
+fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(error.into())
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Group {
+    Mart,
+    Warehouse,
+    System,
+}
+
+const GROUPS: [(&str, Group); 3] = [("mart", Group::Mart), ("warehouse", Group::Warehouse), ("system", Group::System)];
+
+impl Reader {
+    pub fn new(mart: Arc<Mart>, snapshot: Snapshot) -> Reader {
+        Reader { mart, snapshot, doubtful: Mutex::default() }
+    }
+
+    fn names_in(&self, group: Group) -> Vec<String> {
+        match group {
+            Group::Mart => self.mart.project.models.keys().cloned().collect(),
+            Group::Warehouse => self.mart.project.tables.keys().cloned().collect(),
+            Group::System => system::NAMES.map(String::from).into(),
+        }
+    }
+
+    pub fn table_names(&self) -> Vec<String> {
+        GROUPS
+            .iter()
+            .flat_map(|&(schema, group)| self.names_in(group).into_iter().map(move |name| format!("{schema}.{name}")))
+            .collect()
+    }
+
+    pub fn doubts(&self) -> Vec<Doubt> {
+        let mut doubts: BTreeMap<String, BTreeMap<State, usize>> = BTreeMap::new();
+        for ((model, state), cells) in self.doubtful.lock().iter() {
+            doubts.entry(model.clone()).or_default().insert(*state, cells.len());
+        }
+        doubts.into_iter().map(|(model, cells)| Doubt { model, cells }).collect()
+    }
+}
+
+pub fn register(context: &SessionContext, reader: &Arc<Reader>) -> Result<()> {
+    let catalog = MemoryCatalogProvider::new();
+    for (name, group) in GROUPS {
+        catalog.register_schema(name, Arc::new(Schema { reader: reader.clone(), group }))?;
+    }
+    context.register_catalog(CATALOG, Arc::new(catalog));
+    context.register_udtf("as_of", Arc::new(as_of::AsOf(reader.clone())));
+    for function in datafusion::execution::SessionStateDefaults::default_table_functions() {
+        context.register_udtf(function.name(), function.function().clone());
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct Schema {
+    reader: Arc<Reader>,
+    group: Group,
+}
+
+#[async_trait]
+impl SchemaProvider for Schema {
+    fn table_names(&self) -> Vec<String> {
+        self.reader.names_in(self.group)
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.table_names().iter().any(|known| known == name)
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if !self.table_exist(name) {
+            return Ok(None);
+        }
+        let table: Scanned = match self.group {
+            Group::Mart => mart::table(&self.reader, name)?,
+            Group::Warehouse => warehouse::table(&self.reader, name),
+            Group::System => system::table(&self.reader, name),
+        };
+        Ok(Some(Arc::new(table)))
+    }
+}

@@ -1,0 +1,176 @@
+//! Presents rows of ours to DataFusion: a table is its headings, and a way to list the pieces that a scan must read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use ruleoff_column::{Heading, Rows, arrow_type};
+
+use super::filters::Filters;
+
+/// Below this many rows one thread reads all, and they come out in their stored order.
+const PARALLEL_ROWS: usize = 1 << 17;
+/// A piece is held in memory whole.
+const PIECE_ROWS: usize = 1 << 20;
+
+/// Some rows that are read together, when the query comes to them.
+#[derive(Clone)]
+pub struct Piece {
+    rows: usize,
+    read: Arc<dyn Fn() -> Result<Rows> + Send + Sync>,
+}
+
+impl Piece {
+    pub fn ready(rows: Rows) -> Piece {
+        Piece { rows: rows.len(), read: Arc::new(move || Ok(rows.clone())) }
+    }
+
+    /// Pieces of `items`, which are in order of their dates and have the given sizes.
+    pub fn of<T: Send + Sync + 'static>(
+        items: Vec<(ruleoff_schema::Date, usize, T)>,
+        read: impl Fn(&[(ruleoff_schema::Date, usize, T)]) -> Result<Rows> + Send + Sync + 'static,
+    ) -> Vec<Piece> {
+        let (items, read, mut pieces, mut start, mut rows) = (Arc::new(items), Arc::new(read), Vec::new(), 0, 0);
+        for (index, (date, size, _)) in items.iter().enumerate() {
+            rows += size;
+            // Each date has files and dictionaries of its own, which are not worth merging.
+            if rows >= PIECE_ROWS || items.get(index + 1).is_none_or(|next| next.0 != *date) {
+                let (items, read, range) = (items.clone(), read.clone(), start..index + 1);
+                pieces.push(Piece {
+                    rows: std::mem::take(&mut rows),
+                    read: Arc::new(move || read(&items[range.clone()])),
+                });
+                start = index + 1;
+            }
+        }
+        pieces
+    }
+}
+
+type Pieces = dyn Fn(&[Heading], &Filters) -> Result<Vec<Piece>> + Send + Sync;
+
+pub struct Scanned {
+    headings: Vec<Heading>,
+    pieces: Box<Pieces>,
+}
+
+impl Scanned {
+    /// `pieces` is given the columns that are needed, and conditions that it may use to leave rows out.
+    pub fn new(
+        headings: Vec<Heading>,
+        pieces: impl Fn(&[Heading], &Filters) -> Result<Vec<Piece>> + Send + Sync + 'static,
+    ) -> Scanned {
+        Scanned { headings, pieces: Box::new(pieces) }
+    }
+}
+
+impl fmt::Debug for Scanned {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.headings.fmt(f)
+    }
+}
+
+fn schema_of(headings: &[Heading]) -> SchemaRef {
+    Arc::new(Schema::new(
+        headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect::<Vec<_>>(),
+    ))
+}
+
+pub fn batch_of(rows: &Rows, headings: &[Heading]) -> Result<RecordBatch> {
+    let arrays = headings.iter().map(|heading| rows.column(heading).to_arrow(&arrow_type(heading.ty)));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    Ok(RecordBatch::try_new_with_options(
+        schema_of(headings),
+        arrays.collect::<std::result::Result<_, _>>()?,
+        &options,
+    )?)
+}
+
+#[async_trait]
+impl TableProvider for Scanned {
+    fn schema(&self) -> SchemaRef {
+        schema_of(&self.headings)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let headings = projection.map_or_else(
+            || self.headings.clone(),
+            |columns| columns.iter().map(|&column| self.headings[column].clone()).collect(),
+        );
+        let pieces = (self.pieces)(&headings, &Filters { session, conditions: filters })?;
+        let rows: usize = pieces.iter().map(|piece| piece.rows).sum();
+        let threads = if rows < PARALLEL_ROWS || limit.is_some() {
+            1
+        } else {
+            session.config().target_partitions().min(pieces.len())
+        };
+        let share = |thread: usize| -> Arc<dyn PartitionStream> {
+            let pieces = pieces.iter().skip(thread).step_by(threads).cloned().collect();
+            Arc::new(Share { schema: schema_of(&headings), headings: headings.clone(), pieces })
+        };
+        Ok(Arc::new(StreamingTableExec::try_new(
+            schema_of(&headings),
+            (0..threads).map(share).collect(),
+            None,
+            [],
+            false,
+            limit,
+        )?))
+    }
+}
+
+/// The pieces that one thread reads.
+struct Share {
+    schema: SchemaRef,
+    headings: Vec<Heading>,
+    pieces: Vec<Piece>,
+}
+
+impl fmt::Debug for Share {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} pieces", self.pieces.len())
+    }
+}
+
+impl PartitionStream for Share {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (headings, size) = (Arc::new(self.headings.clone()), context.session_config().batch_size());
+        let batches = self.pieces.clone().into_iter().flat_map(move |piece| {
+            let (rows, error) =
+                (piece.read)().map_or_else(|error| (Rows::default(), Some(Err(error))), |rows| (rows, None));
+            let headings = headings.clone();
+            (0..rows.len())
+                .step_by(size)
+                .map(move |start| batch_of(&rows.slice(start..rows.len().min(start + size)), &headings))
+                .chain(error)
+        });
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches)))
+    }
+}

@@ -1,0 +1,74 @@
+//! `system.cells` and `system.commits`.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_mart::Assessed;
+use ruleoff_schema::{CommitId, Date, Type};
+
+use super::scan::{Piece, Scanned};
+use super::{Reader, external};
+
+pub(super) const NAMES: [&str; 2] = ["cells", "commits"];
+
+pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
+    let reader = reader.clone();
+    if name == "commits" {
+        return Scanned::new(commit_rows(&[]).headings(), move |_, _| {
+            Ok(vec![Piece::ready(commit_rows(&reader.snapshot.commits(CommitId::NONE).map_err(external)?))])
+        });
+    }
+    Scanned::new(cell_rows("", Date(0), &[]).headings(), move |_, filters| -> Result<_> {
+        let (named, models) = (filters.confined("model")?, &reader.mart.models);
+        let chosen: Vec<usize> =
+            (0..models.len()).filter(|&model| named.is_empty() || named.contains(&models[model].name)).collect();
+        let mut pieces = Vec::new();
+        reader.survey(&chosen, filters, |model, date, cells| {
+            pieces.push(Piece::ready(cell_rows(&models[model].name, date, &cells)))
+        })?;
+        Ok(pieces)
+    })
+}
+
+fn rows<const N: usize>(len: usize, columns: [(&str, Type, Column); N]) -> Rows {
+    columns.into_iter().fold(Rows::new(len), |rows, (name, ty, column)| rows.with(Heading::new(name, ty), column))
+}
+
+fn commit_rows(commits: &[ruleoff_store::Commit]) -> Rows {
+    let text = |field: fn(&ruleoff_store::Commit) -> &str| {
+        Column::from_texts(commits.iter().map(|commit| Some(field(commit))))
+    };
+    let columns = [
+        ("commit_id", Type::Integer, Column::whole(commits.iter().map(|commit| commit.id.0).collect())),
+        (
+            "committed_at",
+            Type::Timestamp,
+            Column::whole(commits.iter().map(|commit| commit.committed_at.timestamp_micros()).collect()),
+        ),
+        ("author", Type::Text, text(|commit| &commit.author)),
+        ("command", Type::Text, text(|commit| &commit.command)),
+        ("message", Type::Text, text(|commit| &commit.message)),
+    ];
+    rows(commits.len(), columns)
+}
+
+fn cell_rows(model: &str, date: Date, cells: &[Assessed]) -> Rows {
+    let truth = |test: fn(&Assessed) -> bool| Column::whole(cells.iter().map(|cell| test(cell).into()).collect());
+    let columns = [
+        ("model", Type::Text, Column::of_text(model, cells.len())),
+        ("entity_id", Type::Text, Column::from_texts(cells.iter().map(|cell| Some(&cell.entity)))),
+        ("effective_date", Type::Date, Column::of_date(date, cells.len())),
+        ("state", Type::Text, Column::from_texts(cells.iter().map(|cell| Some(cell.state.to_string())))),
+        ("closed", Type::Boolean, truth(|cell| cell.closed)),
+        ("source", Type::Text, Column::from_texts(cells.iter().map(Assessed::source))),
+        (
+            "commit_id",
+            Type::Integer,
+            Column::from_wholes(cells.iter().map(|cell| Some(cell.built()?.makeup.changed().0))),
+        ),
+        ("reason", Type::Text, Column::from_texts(cells.iter().map(Assessed::reason))),
+        ("waived", Type::Boolean, truth(|cell| cell.waived)),
+    ];
+    rows(cells.len(), columns)
+}

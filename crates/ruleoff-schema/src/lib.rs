@@ -1,0 +1,28 @@
+//! Ruleoff's vocabulary, and the project files that declare it: tables, feeds, models and source rules.
+
+mod commit_id;
+mod date;
+mod document;
+mod error;
+mod feed;
+mod fingerprint;
+mod model;
+mod progress;
+mod project;
+mod sources;
+mod table;
+mod types;
+mod wording;
+
+pub use commit_id::CommitId;
+pub use date::{Date, DateRange};
+pub use error::{Located, Place, ProjectError, ProjectFile};
+pub use feed::{DecimalMark, Duplicates, Feed, Layout, Mode, Publish};
+pub use fingerprint::Fingerprint;
+pub use model::{Field, Lookup, Model};
+pub use progress::{Progress, Watcher};
+pub use project::{Project, ProjectFiles};
+pub use sources::{SourceRule, SourceRules};
+pub use table::{DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, SOURCE, Table, TableColumn};
+pub use types::Type;
+pub use wording::{counted, listed, nearest, suggestion, thousands};

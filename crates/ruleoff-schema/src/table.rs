@@ -1,0 +1,245 @@
+//! Warehouse tables, as `tables/*.toml` declares them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Keys, Node, Result, check_name};
+use crate::{Date, Located, Type, suggestion};
+
+pub const ENTITY_ID: &str = "entity_id";
+pub const EFFECTIVE_DATE: &str = "effective_date";
+pub const END_DATE: &str = "end_date";
+pub const SOURCE: &str = "source";
+pub const DEFAULT_SOURCE: &str = "DEFAULT";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// What an entity held on a date. A row is identified by entity, date, source and key.
+    Snapshot,
+    /// What happened to an entity. A row is identified by entity, source and key, whatever its date.
+    Event,
+    /// What was true of a key over a stretch of time. A row is identified by key, source and start.
+    Reference,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Kind::Snapshot => "snapshot",
+            Kind::Event => "event",
+            Kind::Reference => "reference",
+        })
+    }
+}
+
+/// How the sources of a reference table combine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Merge {
+    /// Each column comes from the best source that has a value for it.
+    #[default]
+    Field,
+    /// The best source that has a row supplies all columns.
+    Row,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableColumn {
+    pub name: String,
+    pub ty: Type,
+    /// The value where none is given, spelled as in a clean CSV file.
+    pub default: Option<String>,
+    pub additive: bool,
+    pub money: bool,
+}
+
+impl TableColumn {
+    fn new(name: &str, ty: Type) -> TableColumn {
+        TableColumn { name: name.into(), ty, default: None, additive: false, money: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: String,
+    pub kind: Kind,
+    pub key: Vec<String>,
+    /// All columns, with those that every table of the kind has.
+    pub columns: Vec<TableColumn>,
+    pub merge: Merge,
+    pub max_age_days: Option<u32>,
+}
+
+const KEYS: [&str; 7] = ["kind", "key", "columns", "additive", "money", "merge", "max_age_days"];
+const KINDS: [(&str, Kind); 3] = [("snapshot", Kind::Snapshot), ("event", Kind::Event), ("reference", Kind::Reference)];
+/// A feed's `[publish]` section and a loaded file give these names another meaning.
+const RESERVED: [&str; 4] = ["where", "mode", "duplicates", "procedure_mode"];
+
+impl Table {
+    pub fn column(&self, name: &str) -> Option<&TableColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    pub fn is_key(&self, name: &str) -> bool {
+        self.key.iter().any(|key| key == name)
+    }
+
+    /// The columns that tell stored rows apart, in the order that they are sorted by.
+    pub fn identity(&self) -> Vec<&str> {
+        let key = self.key.iter().map(String::as_str);
+        match self.kind {
+            Kind::Snapshot => [EFFECTIVE_DATE, ENTITY_ID, SOURCE].into_iter().chain(key).collect(),
+            Kind::Event => [ENTITY_ID, SOURCE].into_iter().chain(key).collect(),
+            Kind::Reference => key.chain([SOURCE, EFFECTIVE_DATE]).collect(),
+        }
+    }
+
+    /// Whether a column is neither in the key nor one that every table of the kind has.
+    pub fn is_attribute(&self, name: &str) -> bool {
+        !self.is_key(name) && !standard_columns(self.kind).iter().any(|column| column.name == name)
+    }
+
+    /// Reads a table file. With `built_in`, the file adds to that table.
+    pub(crate) fn read(name: &str, document: Node, built_in: Option<Table>) -> Result<Table> {
+        let keys = document.keys(&KEYS)?;
+        let mut table = match built_in {
+            Some(table) => table.extended(&keys)?,
+            None => Table::declared(name, &keys)?,
+        };
+        for name in keys.or_default("additive", Node::names)? {
+            table.amount(&name)?.additive = true;
+        }
+        for name in keys.or_default("money", Node::names)? {
+            table.amount(&name)?.money = true;
+        }
+        for key in ["merge", "max_age_days"] {
+            if let Some(node) = keys.node(key).filter(|_| table.kind != Kind::Reference) {
+                return Err(node.place().error(format!("`{key}` is for reference tables only")));
+            }
+        }
+        let merge = keys.get("merge", |node| node.choice(&[("field", Merge::Field), ("row", Merge::Row)]))?;
+        table.merge = merge.unwrap_or(table.merge);
+        table.max_age_days = keys.get("max_age_days", Node::days)?.or(table.max_age_days);
+        Ok(table)
+    }
+
+    fn declared(name: &str, keys: &Keys) -> Result<Table> {
+        let kind = keys.require("kind", |node| node.choice(&KINDS))?;
+        let columns = standard_columns(kind);
+        let mut key = keys.require("key", Node::names)?;
+        key.retain(|name| !columns.iter().any(|standard| standard.name == name.value));
+        let names = key.iter().map(|name| name.value.clone()).collect();
+        let mut table = Table { name: name.into(), kind, key: names, columns, merge: Merge::Field, max_age_days: None };
+        table.add_columns(keys)?;
+        for name in &key {
+            if table.named(name)?.ty == Type::Double {
+                return Err(name.place.error("a `double` column cannot be part of a key").hint("use a decimal"));
+            }
+        }
+        if let Some(node) = keys.node("key").filter(|_| key.is_empty() && kind != Kind::Snapshot) {
+            return Err(node.place().error(format!("a table of kind `{kind}` needs a key column of its own")));
+        }
+        if kind == Kind::Reference {
+            table
+                .columns
+                .sort_by_key(|column| table.key.iter().position(|key| *key == column.name).unwrap_or(usize::MAX));
+        }
+        Ok(table)
+    }
+
+    fn extended(mut self, keys: &Keys) -> Result<Table> {
+        let same_kind = keys.get("kind", |node| node.choice(&KINDS))?.is_none_or(|kind| kind == self.kind);
+        let same_key = keys.get("key", Node::names)?.is_none_or(|key| key.iter().map(|k| &k.value).eq(&self.key));
+        for (key, same) in [("kind", same_kind), ("key", same_key)] {
+            if let Some(node) = keys.node(key).filter(|_| !same) {
+                let error = node.place().error(format!("the {key} of the built-in table `{}` is fixed", self.name));
+                return Err(error.hint("leave it out to add columns, or give your own table another name"));
+            }
+        }
+        self.add_columns(keys)?;
+        Ok(self)
+    }
+
+    fn add_columns(&mut self, keys: &Keys) -> Result<()> {
+        for (name, node) in keys.or_default("columns", Node::entries)? {
+            check_name(&name)?;
+            if RESERVED.contains(&name.as_str()) {
+                return Err(name.place.error(format!("`{}` is reserved, and cannot name a column", name.value)));
+            }
+            let column = read_column(&name, node)?;
+            match self.column(&name) {
+                None => self.columns.push(column),
+                Some(known) if known.ty == column.ty && column.default.is_none() => {}
+                Some(known) => {
+                    let message = format!("`{}` already has `{}`, of type {}", self.name, known.name, known.ty);
+                    return Err(name.place.error(message).hint("leave it out, or choose another name"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn named(&mut self, name: &Located<String>) -> Result<&mut TableColumn> {
+        match self.columns.iter().position(|column| column.name == name.value) {
+            Some(index) => Ok(&mut self.columns[index]),
+            None => {
+                let error = name.place.error(format!("`{}` has no column `{}`", self.name, name.value));
+                Err(error.hint(suggestion(name, self.column_names())))
+            }
+        }
+    }
+
+    fn amount(&mut self, name: &Located<String>) -> Result<&mut TableColumn> {
+        let is_key = self.is_key(name);
+        match self.named(name)? {
+            column if column.ty.is_number() && !is_key => Ok(column),
+            _ => Err(name.place.error(format!("`{}` is not an amount", name.value))),
+        }
+    }
+}
+
+fn standard_columns(kind: Kind) -> Vec<TableColumn> {
+    let date = TableColumn::new(EFFECTIVE_DATE, Type::Date);
+    let source = TableColumn { default: Some(DEFAULT_SOURCE.into()), ..TableColumn::new(SOURCE, Type::Text) };
+    match kind {
+        Kind::Reference => vec![date, TableColumn::new(END_DATE, Type::Date), source],
+        Kind::Snapshot | Kind::Event => vec![TableColumn::new(ENTITY_ID, Type::Text), date, source],
+    }
+}
+
+fn read_column(name: &str, node: Node) -> Result<TableColumn> {
+    if !node.is_table() {
+        return Ok(TableColumn::new(name, node.column_type()?));
+    }
+    let keys = node.keys(&["type", "default"])?;
+    let ty = keys.require("type", Node::column_type)?;
+    match keys.get("default", Node::scalar)? {
+        Some(default) if !spells(ty, &default) => {
+            Err(default.place.error(format!("`{}` cannot be the default of a {ty} column", default.value)))
+        }
+        default => Ok(TableColumn { default: default.map(|text| text.value), ..TableColumn::new(name, ty) }),
+    }
+}
+
+fn spells(ty: Type, text: &str) -> bool {
+    match ty {
+        Type::Text => !text.is_empty(),
+        Type::Integer => text.parse::<i64>().is_ok(),
+        Type::Double => text.parse::<f64>().is_ok_and(f64::is_finite),
+        Type::Boolean => text.parse::<bool>().is_ok(),
+        Type::Date => text.parse::<Date>().is_ok(),
+        Type::Timestamp => false,
+        Type::Decimal { precision, scale } => {
+            let digits = text.strip_prefix('-').unwrap_or(text);
+            let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+            !whole.is_empty()
+                && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
+                && whole.trim_start_matches('0').len() <= usize::from(precision - scale)
+                && fraction.len() <= usize::from(scale)
+        }
+    }
+}

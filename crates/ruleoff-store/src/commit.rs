@@ -1,0 +1,149 @@
+//! Commits. A writer prepares its changes against a snapshot, outside any lock, and the catalog checks in its
+//! transaction that what they rely on has not moved.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use ruleoff_schema::{CommitId, Date, DateRange, Project};
+use serde::Serialize;
+
+use crate::catalog::{Area, Record, Shelf};
+use crate::shape::Shape;
+use crate::{Batch, BatchKey, Closing, EntityCells, Result, Segment, Snapshot, Written, batch, cell};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Commit {
+    #[serde(rename = "commit_id")]
+    pub id: CommitId,
+    pub committed_at: DateTime<Utc>,
+    pub author: String,
+    pub command: String,
+    pub message: String,
+}
+
+/// Who is making a change, and with what command.
+#[derive(Clone, Debug, Default)]
+pub struct Note {
+    pub author: String,
+    pub command: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub files: Vec<Written>,
+    /// By table. `None` removes a batch.
+    pub batches: BTreeMap<String, BTreeMap<BatchKey, Option<Batch>>>,
+    /// By table.
+    pub segments: BTreeMap<String, Vec<Segment>>,
+    /// By model and date.
+    pub cells: BTreeMap<(String, Date), EntityCells>,
+    pub closing: Option<Closing>,
+    /// Models whose cells on these dates must be as they were read.
+    pub cells_read: Vec<(String, DateRange)>,
+    /// Tables that must be as they were read, though they are not written to.
+    pub tables_read: Vec<String>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.tables().next().is_none() && self.cells.values().all(Vec::is_empty) && self.closing.is_none()
+    }
+
+    fn tables(&self) -> impl Iterator<Item = (Shelf, &String)> {
+        let batches = self.batches.iter().filter(|(_, batches)| !batches.is_empty());
+        let segments = self.segments.iter().filter(|(_, segments)| !segments.is_empty());
+        batches.map(|(table, _)| (Shelf::Batches, table)).chain(segments.map(|(table, _)| (Shelf::Segments, table)))
+    }
+
+    fn entries(&self) -> Result<Vec<(Area, Vec<u8>)>> {
+        let mut entries = Vec::new();
+        for (table, batches) in &self.batches {
+            for day in batches.iter().collect::<Vec<_>>().chunk_by(|a, b| a.0.date == b.0.date) {
+                entries.push((
+                    area(Shelf::Batches, table, DateRange::day(day[0].0.date)),
+                    batch::pack(day.iter().copied())?,
+                ));
+            }
+        }
+        for (table, segments) in &self.segments {
+            for segment in segments {
+                entries.push((area(Shelf::Segments, table, segment.starts), segment.pack()?));
+            }
+        }
+        for ((model, date), cells) in self.cells.iter().filter(|(_, cells)| !cells.is_empty()) {
+            entries.push((area(Shelf::Cells, model, DateRange::day(*date)), cell::pack(cells)?));
+        }
+        if let Some(closing) = &self.closing {
+            entries.push((area(Shelf::Closings, "", DateRange::ALL), postcard::to_stdvec(closing)?));
+        }
+        Ok(entries)
+    }
+}
+
+/// An error that may be a [`StoreError::Conflict`](crate::StoreError::Conflict).
+pub trait MayConflict {
+    fn is_conflict(&self) -> bool;
+}
+
+/// Runs `attempt` again, from a new snapshot, each time that another writer gets in first.
+pub fn until_unopposed<T, E: MayConflict>(
+    mut attempt: impl FnMut() -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
+    // Each conflict is another writer's success, so only a crowd of them could use these up.
+    let mut tries = 1..100;
+    loop {
+        match attempt() {
+            Err(error) if error.is_conflict() && tries.next().is_some() => {}
+            result => return result,
+        }
+    }
+}
+
+fn area(shelf: Shelf, name: &str, dates: DateRange) -> Area {
+    Area { shelf, name: name.into(), dates }
+}
+
+impl Snapshot {
+    /// Commits changes that were worked out from this snapshot. They are on the disk when this returns.
+    ///
+    /// Fails with [`StoreError::Conflict`](crate::StoreError::Conflict) if what they write or have read has changed
+    /// since, or if they write cells and a period has been closed since.
+    pub fn commit_changes(
+        &self,
+        mut changes: Changes,
+        project: &Project,
+        note: &Note,
+        message: String,
+    ) -> Result<CommitId> {
+        let mut entries = changes.entries()?;
+        let mut relies_on: Vec<Area> =
+            changes.tables().map(|(shelf, table)| area(shelf, table, DateRange::ALL)).collect();
+        let shapes = if relies_on.is_empty() { BTreeMap::new() } else { self.shapes()? };
+        for table in changes.tables().filter_map(|(_, table)| project.tables.get(table)) {
+            let shape = Shape::after_writing(table, shapes.get(&table.name));
+            if shapes.get(&table.name) != Some(&shape) {
+                entries.push((area(Shelf::Shapes, &table.name, DateRange::ALL), postcard::to_stdvec(&shape)?));
+            }
+        }
+        relies_on.extend(changes.cells.keys().map(|(model, date)| area(Shelf::Cells, model, DateRange::day(*date))));
+        relies_on.extend(changes.cells_read.iter().map(|(model, dates)| area(Shelf::Cells, model, *dates)));
+        for shelf in [Shelf::Batches, Shelf::Segments] {
+            relies_on.extend(changes.tables_read.iter().map(|table| area(shelf, table, DateRange::ALL)));
+        }
+        if !changes.cells.is_empty() || changes.closing.is_some() {
+            relies_on.push(area(Shelf::Closings, "", DateRange::ALL));
+        }
+
+        let store = self.store();
+        store.0.files.make_durable(&mut changes.files)?;
+        let (author, command) = (note.author.clone(), note.command.clone());
+        store.wait(store.0.catalog.append(Record {
+            commit: Commit { id: CommitId::NONE, committed_at: DateTime::default(), author, command, message },
+            project: postcard::to_stdvec(&project.files)?,
+            files: &changes.files,
+            entries,
+            relies_on,
+            read_at: self.commit(),
+        }))
+    }
+}

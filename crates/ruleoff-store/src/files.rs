@@ -1,0 +1,101 @@
+//! The folder of data files.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::store::wait;
+use crate::{Result, StoreError};
+
+/// An immutable Parquet file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Relative to the store's `files` folder.
+    pub path: String,
+    pub bytes: u64,
+}
+
+/// Adjacent rows of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RowRange {
+    pub file: Arc<DataFile>,
+    pub start: u32,
+    pub len: u32,
+}
+
+/// A new file that is on its way to the disk. The commit that first points to it waits for that.
+#[derive(Debug)]
+pub struct Written {
+    pub file: Arc<DataFile>,
+    pub(crate) checksum: u64,
+    syncing: JoinHandle<std::io::Result<()>>,
+}
+
+impl Written {
+    pub fn rows(&self, rows: Range<usize>) -> RowRange {
+        RowRange { file: self.file.clone(), start: rows.start as u32, len: rows.len() as u32 }
+    }
+}
+
+pub(crate) struct Files {
+    folder: PathBuf,
+    objects: Arc<dyn ObjectStore>,
+    runtime: Handle,
+}
+
+impl Files {
+    pub fn open(folder: PathBuf, runtime: Handle) -> Result<Files> {
+        let objects = LocalFileSystem::new_with_prefix(&folder).map_err(StoreError::file(folder.display()))?;
+        Ok(Files { folder, objects: Arc::new(objects), runtime })
+    }
+
+    pub fn place(&self, file: &DataFile) -> PathBuf {
+        self.folder.join(&file.path)
+    }
+
+    /// Writes a new file for a table or model, and starts to sync it: `object_store` never does.
+    pub fn put(&self, owner: &str, content: Vec<u8>) -> Result<Written> {
+        let path = format!("{owner}/{}.parquet", uuid::Uuid::new_v4().simple());
+        let file = Arc::new(DataFile { path, bytes: content.len() as u64 });
+        let checksum = xxhash_rust::xxh3::xxh3_64(&content);
+        let place = self.place(&file);
+        wait(&self.runtime, self.objects.put(&file.path.as_str().into(), content.into()))
+            .map_err(StoreError::file(place.display()))?;
+        let syncing = self.runtime.spawn_blocking(move || File::options().append(true).open(place)?.sync_all());
+        Ok(Written { file, checksum, syncing })
+    }
+
+    pub fn get(&self, file: &DataFile, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        wait(&self.runtime, self.objects.get_ranges(&file.path.as_str().into(), ranges))
+            .map_err(StoreError::file(self.place(file).display()))
+    }
+
+    /// Returns once the files, and the folder entries that lead to them, would survive a power cut.
+    pub fn make_durable(&self, written: &mut [Written]) -> Result<()> {
+        let mut folders = BTreeSet::new();
+        for written in written {
+            let place = self.place(&written.file);
+            let synced = wait(&self.runtime, &mut written.syncing).unwrap_or_else(|lost| Err(lost.into()));
+            synced.map_err(StoreError::file(place.display()))?;
+            folders.extend(place.ancestors().skip(1).take(2).map(Path::to_path_buf));
+        }
+        folders.iter().try_for_each(|folder| sync_folder(folder))
+    }
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    // Windows cannot open a folder as a file, and journals its entries by itself.
+    if cfg!(unix) {
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(StoreError::file(folder.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! Reference rows over time.
+//!
+//! What is stored is what was sent: a start, perhaps an end, and the columns that the file had. Everything that depends
+//! on a row's neighbours is worked out when it is read, so rows may arrive in any order. There are three steps:
+//!
+//! ```text
+//! stored     VENDOR    1 Jan ...       name Acme, rating A        segments.rs: the latest of each key, source and start
+//!            VENDOR    1 Mar ...       rating BB (name unstated)
+//!            OVERRIDE  1 Feb - 10 Feb  rating AA
+//!
+//! versions   VENDOR    1 Jan - 29 Feb  Acme, A                    versions.rs: ends, and unstated columns inherited
+//!            VENDOR    1 Mar ...       Acme, BB
+//!            OVERRIDE  1 Feb - 10 Feb  null, AA
+//!
+//! timeline   1 Jan - 31 Jan  Acme, A                              timeline.rs: sources merged by their rule
+//!            1 Feb - 10 Feb  Acme, AA
+//!            11 Feb - 29 Feb Acme, A
+//!            1 Mar ...       Acme, BB
+//! ```
+//!
+//! A lookup is then a search among one key's spans.
+
+mod keys;
+mod segments;
+mod timeline;
+mod versions;
+
+pub use keys::key_column;
+pub use segments::{COMMIT, FILE, REMOVED, STATED, Segment, Stated};
+pub use timeline::{Origin, Timeline, TimelineSpec};
+pub use versions::Versions;

@@ -1,0 +1,81 @@
+//! One source's story of each key: when each row ends, and what its unstated columns read as.
+
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, END_DATE, Merge, SOURCE, Table, Type};
+
+use super::Stated;
+use crate::{Result, Snapshot};
+
+pub struct Versions {
+    /// As they were sent, sorted by key, source and start.
+    pub(super) rows: Rows,
+    /// From each row's start to its stated end, or to the day before its source's next row if that is sooner.
+    pub(super) spans: Vec<DateRange>,
+    /// Whether a row takes over from the one before it without a gap, and so may inherit.
+    continues: Vec<bool>,
+    max_age_days: Option<u32>,
+}
+
+impl Versions {
+    /// Every version, with the given columns beside the key, source and dates.
+    pub fn read(snapshot: &Snapshot, table: &Table, columns: &[Heading]) -> Result<Versions> {
+        let columns = [columns, &[Heading::new(END_DATE, Type::Date)]].concat();
+        Ok(Versions::new(table, snapshot.reference_rows(table, &columns, DateRange::ALL, None::<fn(&Rows) -> _>)?))
+    }
+
+    pub(super) fn new(table: &Table, rows: Rows) -> Versions {
+        let story = rows.sort_keys(table.key.iter().map(String::as_str).chain([SOURCE]));
+        let story = story.keys();
+        let date = |name| rows.column(&Heading::new(name, Type::Date));
+        let (starts, ends) = (date(EFFECTIVE_DATE), date(END_DATE));
+        let mut spans: Vec<DateRange> = Vec::with_capacity(rows.len());
+        let mut continues = vec![false; rows.len()];
+        for row in 0..rows.len() {
+            let first = starts.date(row).unwrap_or(Date::ALWAYS);
+            if let Some(before) = spans.last_mut().filter(|_| story[row - 1] == story[row]) {
+                before.last = before.last.min(Date(first.0 - 1));
+                continues[row] =
+                    table.merge == Merge::Field && expired(*before, table.max_age_days).last.0 + 1 == first.0;
+            }
+            spans.push(DateRange { first, last: ends.date(row).unwrap_or(Date::FOREVER) });
+        }
+        Versions { rows, spans, continues, max_age_days: table.max_age_days }
+    }
+
+    /// For each row, the row that its value of `column` comes from: itself, unless it left the column unstated.
+    pub(super) fn givers(&self, column: &str) -> Vec<u32> {
+        let mut givers: Vec<u32> = (0..self.rows.len() as u32).collect();
+        let stated = Stated::new(&self.rows, column);
+        if !stated.by_all() {
+            for row in (1..givers.len()).filter(|&row| self.continues[row] && !stated.by(row)) {
+                givers[row] = givers[row - 1];
+            }
+        }
+        givers
+    }
+
+    /// The versions as `warehouse.<table>` shows them. An open start or end is null.
+    pub fn into_rows(self, table: &Table) -> Rows {
+        let spans = || self.spans.iter().map(|&span| expired(span, self.max_age_days));
+        let mut shown = Rows::new(self.rows.len());
+        for (heading, column) in self.rows.iter() {
+            let column = match heading.name.as_str() {
+                EFFECTIVE_DATE => open_as_null(spans().map(|span| span.first)),
+                END_DATE => open_as_null(spans().map(|span| span.last)),
+                name if table.is_attribute(name) => column.take(&self.givers(name)),
+                _ => column.clone(),
+            };
+            shown.set(heading.clone(), column);
+        }
+        shown
+    }
+}
+
+/// The span, cut short where the row grows too old.
+pub(super) fn expired(span: DateRange, max_age_days: Option<u32>) -> DateRange {
+    max_age_days.map_or(span, |days| DateRange { last: span.last.min(span.first.plus(days.into())), ..span })
+}
+
+pub(super) fn open_as_null(dates: impl Iterator<Item = Date>) -> Column {
+    Column::from_wholes(dates.map(|date| (date != Date::ALWAYS && date != Date::FOREVER).then(|| date.days())))
+}

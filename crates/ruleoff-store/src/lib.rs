@@ -1,0 +1,43 @@
+//! The store: immutable Parquet files, and a SQL catalog that says which of their rows are what, since which commit.
+//!
+//! ```text
+//! catalog                                              files
+//! commit 1  positions  31 Jan   F1 -> a[0..50]         a.parquet  F1 F1 F1 ... F2 F2
+//!                               F2 -> a[50..80]
+//! commit 2  positions  31 Jan   F1 -> b[0..51]         b.parquet  F1 F1 F1 ...
+//! ```
+//!
+//! Nothing is ever updated. The state at a commit is every catalog row up to it, later ones over earlier ones: above,
+//! F1 is in `a` at commit 1 and in `b` at commit 2, and F2 is in `a` at both. A commit writes and syncs its files, then
+//! adds its catalog rows in one transaction, so a crash leaves at most files that nothing points to. Readers pin a
+//! [`Snapshot`] and never wait for a writer.
+
+mod batch;
+mod catalog;
+mod cell;
+mod closing;
+mod commit;
+mod error;
+mod files;
+mod history;
+mod packing;
+mod parquet;
+mod review;
+mod shape;
+mod snapshot;
+mod store;
+mod workers;
+
+pub use batch::{Batch, BatchKey};
+pub use cell::{Built, Cell, EntityCells, Makeup, Reading, Stamp, StoredField, Waiver};
+pub use closing::{Closing, Closings};
+pub use commit::{Changes, Commit, MayConflict, Note, until_unopposed};
+pub use error::{Result, StoreError};
+pub use files::{DataFile, RowRange, Written};
+pub use history::{
+    COMMIT, FILE, Origin, REMOVED, STATED, Segment, Stated, Timeline, TimelineSpec, Versions, key_column,
+};
+pub use review::Review;
+pub use snapshot::{BatchDay, CellDay, Snapshot};
+pub use store::Store;
+pub use workers::in_order;

@@ -1,0 +1,142 @@
+//! Lays out one column of a file as pages, with the index that lets a reader skip them.
+
+use std::borrow::Cow;
+
+use arrow::buffer::NullBuffer;
+use bytes::Bytes;
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::packing;
+
+/// One fund's rows cost a reader about one page per column.
+const PAGE_ROWS: usize = 8192;
+
+pub struct Pages {
+    column: ColumnDescPtr,
+    encoding: Encoding,
+    sink: TrackedWrite<Vec<u8>>,
+    index: OffsetIndexBuilder,
+    dictionary_bytes: usize,
+    uncompressed_bytes: usize,
+    rows: usize,
+}
+
+fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
+    snap::raw::Encoder::new().compress_vec(bytes).map_err(|error| ParquetError::External(error.into()))
+}
+
+impl Pages {
+    pub fn new(column: ColumnDescPtr, encoding: Encoding, expected_bytes: usize) -> Pages {
+        let (sink, index) = (TrackedWrite::new(Vec::with_capacity(expected_bytes)), OffsetIndexBuilder::new());
+        Pages { column, encoding, sink, index, dictionary_bytes: 0, uncompressed_bytes: 0, rows: 0 }
+    }
+
+    fn write(&mut self, page: Page, uncompressed: usize) -> Result<(usize, usize)> {
+        let written = SerializedPageWriter::new(&mut self.sink).write_page(CompressedPage::new(page, uncompressed))?;
+        self.uncompressed_bytes += written.uncompressed_size;
+        Ok((written.offset as usize, written.compressed_size))
+    }
+
+    pub fn add_dictionary<'a>(&mut self, strings: impl Iterator<Item = &'a str>) -> Result<()> {
+        let (mut plain, mut num_values) = (Vec::new(), 0);
+        for string in strings {
+            plain.extend_from_slice(&(string.len() as u32).to_le_bytes());
+            plain.extend_from_slice(string.as_bytes());
+            num_values += 1;
+        }
+        let buf = compress(&plain)?.into();
+        let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+        self.dictionary_bytes = self.write(page, plain.len())?.1;
+        Ok(())
+    }
+
+    /// Adds rows. `encode` gets the values of each page that are not null.
+    pub fn add<T: Copy>(
+        &mut self,
+        values: &[T],
+        nulls: Option<&NullBuffer>,
+        encode: impl Fn(&[T], &mut Vec<u8>),
+    ) -> Result<()> {
+        for (start, values) in (0..).step_by(PAGE_ROWS).zip(values.chunks(PAGE_ROWS)) {
+            let nulls = nulls.map(|nulls| nulls.slice(start, values.len()));
+            let mut page = Vec::with_capacity(5 * values.len() + 64);
+            if self.column.max_def_level() > 0 {
+                definition_levels(values.len(), nulls.as_ref(), &mut page);
+            }
+            let levels = page.len();
+            let present = nulls.map_or(Cow::Borrowed(values), |nulls| {
+                let mut present = Vec::with_capacity(values.len());
+                nulls.valid_slices().for_each(|(start, end)| present.extend_from_slice(&values[start..end]));
+                present.into()
+            });
+            encode(&present, &mut page);
+            let uncompressed = page.len();
+            // Packed integers have nothing left to squeeze out.
+            let is_compressed = self.encoding == Encoding::PLAIN && uncompressed > levels;
+            if is_compressed {
+                page = [&page[..levels], &compress(&page[levels..])?].concat();
+            }
+            let page = Page::DataPageV2 {
+                buf: page.into(),
+                num_values: values.len() as u32,
+                encoding: self.encoding,
+                num_nulls: (values.len() - present.len()) as u32,
+                num_rows: values.len() as u32,
+                def_levels_byte_len: levels as u32,
+                rep_levels_byte_len: 0,
+                is_compressed,
+                statistics: None,
+            };
+            let (offset, size) = self.write(page, uncompressed)?;
+            self.index.append_offset_and_size(offset as i64, size as i32);
+            self.index.append_row_count(values.len() as i64);
+            self.rows += values.len();
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<(Bytes, ColumnCloseResult)> {
+        let bytes = Bytes::from(self.sink.into_inner()?);
+        let mut encodings = vec![self.encoding, Encoding::RLE];
+        encodings.extend((self.dictionary_bytes > 0).then_some(Encoding::PLAIN));
+        let packed = self.encoding == Encoding::DELTA_BINARY_PACKED;
+        let metadata = ColumnChunkMetaData::builder(self.column)
+            .set_compression(if packed { Compression::UNCOMPRESSED } else { Compression::SNAPPY })
+            .set_encodings(encodings)
+            .set_num_values(self.rows as i64)
+            .set_total_compressed_size(bytes.len() as i64)
+            .set_total_uncompressed_size(self.uncompressed_bytes as i64)
+            .set_dictionary_page_offset((self.dictionary_bytes > 0).then_some(0))
+            .set_data_page_offset(self.dictionary_bytes as i64)
+            .build()?;
+        let closed = ColumnCloseResult {
+            bytes_written: bytes.len() as u64,
+            rows_written: self.rows as u64,
+            metadata,
+            bloom_filter: None,
+            column_index: None,
+            offset_index: Some(self.index.build()),
+        };
+        Ok((bytes, closed))
+    }
+}
+
+/// Which rows have a value: one run, or Arrow's bitmap, which is already packed as Parquet wants it.
+fn definition_levels(rows: usize, nulls: Option<&NullBuffer>, out: &mut Vec<u8>) {
+    match nulls.filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) if nulls.null_count() < rows => {
+            packing::varint((rows.div_ceil(8) as u64) << 1 | 1, out);
+            out.extend_from_slice(&nulls.inner().sliced()[..rows.div_ceil(8)]);
+        }
+        nulls => {
+            packing::varint((rows as u64) << 1, out);
+            out.push(nulls.is_none().into());
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Chooses each column's narrowest Parquet form, and puts a file together.
+
+use std::sync::Arc;
+
+use parquet::basic::{Encoding, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as ParquetType};
+use ruleoff_column::{Column, Exact, Heading, Recoder, Rows, Units};
+use ruleoff_schema::Type;
+
+use super::packing;
+use super::pages::Pages;
+
+/// A file with one row group that holds `chunks` end to end, so that each dictionary stands once.
+pub fn encode(chunks: &[Rows]) -> Result<Vec<u8>> {
+    let mut headings: Vec<&Heading> = Vec::new();
+    for (heading, _) in chunks.iter().flat_map(Rows::iter) {
+        if !headings.iter().any(|known| known.name == heading.name) {
+            headings.push(heading);
+        }
+    }
+    let columns = headings.into_iter().map(|heading| Stored::new(heading, chunks)).collect::<Vec<_>>();
+    let fields = columns.iter().map(|column| column.field().map(Arc::new)).collect::<Result<_>>()?;
+    let schema = Arc::new(ParquetType::group_type_builder("schema").with_fields(fields).build()?);
+    let descriptor = SchemaDescriptor::new(schema.clone());
+    let columns = columns.iter().zip(descriptor.columns()).map(|(column, place)| column.pages(place.clone())?.finish());
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+
+    let size = columns.iter().map(|(bytes, _)| bytes.len() + bytes.len() / 64 + 512).sum();
+    let mut file = SerializedFileWriter::new(Vec::with_capacity(size), schema, Arc::default())?;
+    let mut group = file.next_row_group()?;
+    for (bytes, closed) in columns {
+        group.append_column(&bytes, closed)?;
+    }
+    group.close()?;
+    file.into_inner()
+}
+
+/// A column as it will be stored.
+struct Stored<'a> {
+    heading: &'a Heading,
+    parts: Vec<Column>,
+    /// A decimal's scale in this file, and whether it needs more than 18 digits.
+    scale: u32,
+    wide: bool,
+}
+
+impl<'a> Stored<'a> {
+    fn new(heading: &'a Heading, chunks: &[Rows]) -> Stored<'a> {
+        let parts = chunks.iter().map(|chunk| chunk.column(heading)).collect();
+        let mut stored = Stored { heading, parts, scale: 0, wide: false };
+        if let Type::Decimal { .. } = heading.ty {
+            let trimmed: Vec<Exact> = stored.parts.iter().filter_map(Column::as_exact).map(Exact::trimmed).collect();
+            let scale = trimmed.iter().map(|exact| exact.scale).max().unwrap_or(0);
+            for (part, exact) in stored.parts.iter_mut().zip(trimmed) {
+                let exact = Exact { units: exact.units_at(scale), scale };
+                stored.wide |=
+                    scale > 18 || exact.units.narrow().is_none() || !exact.longer_than(18 - scale).is_empty();
+                *part = Column::exact(exact, part.nulls().cloned());
+            }
+            stored.scale = scale;
+        }
+        stored
+    }
+
+    fn field(&self) -> Result<ParquetType> {
+        let (scale, precision) = (self.scale as i32, if self.wide { 38 } else { 18 });
+        let (physical, logical) = match self.heading.ty {
+            Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            Type::Integer => (Physical::INT64, None),
+            Type::Double => (Physical::DOUBLE, None),
+            Type::Boolean => (Physical::BOOLEAN, None),
+            Type::Date => (Physical::INT32, Some(LogicalType::Date)),
+            Type::Timestamp => (Physical::INT64, Some(LogicalType::timestamp(false, TimeUnit::MICROS))),
+            Type::Decimal { .. } => {
+                let physical = if self.wide { Physical::FIXED_LEN_BYTE_ARRAY } else { Physical::INT64 };
+                (physical, Some(LogicalType::decimal(scale, precision)))
+            }
+        };
+        let has_nulls = self.parts.iter().any(|part| part.null_count() > 0);
+        let mut field = ParquetType::primitive_type_builder(&self.heading.name, physical)
+            .with_repetition(if has_nulls { Repetition::OPTIONAL } else { Repetition::REQUIRED })
+            .with_logical_type(logical);
+        if let Type::Decimal { .. } = self.heading.ty {
+            field = field.with_precision(precision).with_scale(scale).with_length(if self.wide { 16 } else { -1 });
+        }
+        field.build()
+    }
+
+    fn pages(&self, column: ColumnDescPtr) -> Result<Pages> {
+        let rows: usize = self.parts.iter().map(Column::len).sum();
+        let encoding = match column.physical_type() {
+            Physical::BYTE_ARRAY => {
+                return self.text_pages(Pages::new(column, Encoding::RLE_DICTIONARY, 2 * rows), rows);
+            }
+            Physical::INT32 | Physical::INT64 => Encoding::DELTA_BINARY_PACKED,
+            _ => Encoding::PLAIN,
+        };
+        let mut pages = Pages::new(column, encoding, 5 * rows);
+        let mismatch = || ParquetError::General(format!("`{}` holds no {}", self.heading.name, self.heading.ty));
+        for part in &self.parts {
+            let units = || part.as_exact().map(|exact| &exact.units);
+            let narrow = || units().and_then(Units::narrow).ok_or_else(mismatch);
+            match self.heading.ty {
+                Type::Double => pages.add(&part.doubles(), part.nulls(), |numbers, out| {
+                    out.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
+                }),
+                Type::Boolean => pages.add(narrow()?, part.nulls(), |truths, out| {
+                    out.extend(truths.chunks(8).map(|eight| eight.iter().rfold(0, |byte, &bit| byte << 1 | bit as u8)));
+                }),
+                _ if self.wide => {
+                    pages.add(&units().and_then(Units::wide).ok_or_else(mismatch)?, part.nulls(), |units, out| {
+                        out.extend(units.iter().flat_map(|unit| unit.to_be_bytes()));
+                    })
+                }
+                _ => pages.add(narrow()?, part.nulls(), packing::deltas),
+            }?;
+        }
+        Ok(pages)
+    }
+
+    fn text_pages(&self, mut pages: Pages, rows: usize) -> Result<Pages> {
+        let (mut recoder, mut codes) = (Recoder::default(), Vec::with_capacity(rows));
+        self.parts.iter().for_each(|part| recoder.recode(part, &mut codes));
+        pages.add_dictionary(recoder.interner.finish().iter())?;
+        let mut rest = &codes[..];
+        for part in &self.parts {
+            let (codes, later) = rest.split_at(part.len());
+            pages.add(codes, part.nulls(), packing::codes)?;
+            rest = later;
+        }
+        Ok(pages)
+    }
+}

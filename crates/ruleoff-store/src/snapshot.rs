@@ -1,0 +1,184 @@
+//! The store as of one commit.
+
+use std::collections::BTreeMap;
+
+use ruleoff_schema::{CommitId, Date, DateRange, Project, ProjectFiles, Type};
+
+use crate::catalog::{Area, Entry, Shelf};
+use crate::shape::Shape;
+use crate::{Batch, BatchKey, Cell, Commit, EntityCells, Result, Segment, Store, batch, cell};
+
+/// What it shows never changes, whatever is committed later.
+#[derive(Clone)]
+pub struct Snapshot {
+    store: Store,
+    commit: CommitId,
+}
+
+impl Snapshot {
+    pub(crate) fn new(store: Store, commit: CommitId) -> Snapshot {
+        Snapshot { store, commit }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn commit(&self) -> CommitId {
+        self.commit
+    }
+
+    /// The store as of an earlier commit.
+    pub fn earlier(&self, commit: CommitId) -> Snapshot {
+        Snapshot::new(self.store.clone(), commit.min(self.commit))
+    }
+
+    pub(crate) fn entries(&self, shelf: Shelf, name: &str, dates: DateRange) -> Result<Vec<Entry>> {
+        let area = Area { shelf, name: name.into(), dates };
+        self.store.wait(self.store.0.catalog.entries(&area, self.commit))
+    }
+
+    fn by_day<T>(
+        &self,
+        shelf: Shelf,
+        name: &str,
+        dates: DateRange,
+        day: fn(Vec<Entry>) -> T,
+    ) -> Result<BTreeMap<Date, T>> {
+        let mut days: BTreeMap<Date, Vec<Entry>> = BTreeMap::new();
+        for entry in self.entries(shelf, name, dates)? {
+            days.entry(entry.dates.first).or_default().push(entry);
+        }
+        Ok(days.into_iter().map(|(date, entries)| (date, day(entries))).collect())
+    }
+
+    pub fn batch_days(&self, table: &str, dates: DateRange) -> Result<BTreeMap<Date, BatchDay>> {
+        self.by_day(Shelf::Batches, table, dates, BatchDay)
+    }
+
+    pub fn batches(&self, table: &str, dates: DateRange) -> Result<BTreeMap<BatchKey, Batch>> {
+        let days = self.batch_days(table, dates)?.values().map(BatchDay::batches).collect::<Result<Vec<_>>>()?;
+        Ok(days.into_iter().flatten().collect())
+    }
+
+    pub fn cell_days(&self, model: &str, dates: DateRange) -> Result<BTreeMap<Date, CellDay>> {
+        self.by_day(Shelf::Cells, model, dates, CellDay)
+    }
+
+    pub fn cell(&self, model: &str, entity: &str, date: Date) -> Result<Option<Cell>> {
+        let cells = self.cell_days(model, DateRange::day(date))?.remove(&date).unwrap_or_default().cells()?;
+        Ok(cells.into_iter().find(|(known, _)| &**known == entity).map(|(_, cell)| cell))
+    }
+
+    /// The dates on which a table has ever had a batch.
+    pub fn batch_dates(&self, table: &str, dates: DateRange) -> Result<Vec<Date>> {
+        self.store
+            .wait(self.store.0.catalog.dates(&Area { shelf: Shelf::Batches, name: table.into(), dates }, self.commit))
+    }
+
+    /// The dates on which a model has ever had a cell.
+    pub fn cell_dates(&self, model: &str, dates: DateRange) -> Result<Vec<Date>> {
+        self.store
+            .wait(self.store.0.catalog.dates(&Area { shelf: Shelf::Cells, name: model.into(), dates }, self.commit))
+    }
+
+    /// The segments of a reference table that have rows starting in `starts`, oldest first.
+    pub fn segments(&self, table: &str, starts: DateRange) -> Result<Vec<Segment>> {
+        let segment = |entry: Entry| Segment::unpack(&entry.packed, entry.dates, entry.commit);
+        self.entries(Shelf::Segments, table, starts)?.into_iter().map(segment).collect()
+    }
+
+    /// The tables that this very commit changed, each with the dates of its batches or the starts of its rows.
+    pub fn tables_written(&self) -> Result<Vec<(String, DateRange)>> {
+        let written = |shelf| self.store.wait(self.store.0.catalog.written_by(shelf, self.commit));
+        Ok([written(Shelf::Segments)?, written(Shelf::Batches)?].concat())
+    }
+
+    /// The commits from `first` on, oldest first.
+    pub fn commits(&self, first: CommitId) -> Result<Vec<Commit>> {
+        self.store.wait(self.store.0.catalog.commits(first, self.commit))
+    }
+
+    /// The project files that were in force at this commit.
+    pub fn project_files(&self) -> Result<ProjectFiles> {
+        let packed = self.store.wait(self.store.0.catalog.project(self.commit))?;
+        Ok(packed.map(|packed| postcard::from_bytes(&packed)).transpose()?.unwrap_or_default())
+    }
+
+    pub(crate) fn shapes(&self) -> Result<BTreeMap<String, Shape>> {
+        let shapes = self.store.wait(self.store.0.catalog.latest(Shelf::Shapes, self.commit))?;
+        shapes.into_iter().map(|(table, packed)| Ok((table, postcard::from_bytes(&packed)?))).collect()
+    }
+
+    /// Refuses a project whose tables no longer describe the data that is stored.
+    pub fn check(&self, project: &Project) -> Result<()> {
+        let shapes = self.shapes()?;
+        project
+            .tables
+            .values()
+            .try_for_each(|table| shapes.get(&table.name).map_or(Ok(()), |shape| shape.admits(table)))
+    }
+}
+
+/// The catalog's entries for one table and date, still packed.
+#[derive(Default)]
+pub struct BatchDay(Vec<Entry>);
+
+impl BatchDay {
+    /// In order of entity and source.
+    pub fn batches(&self) -> Result<Vec<(BatchKey, Batch)>> {
+        let changes = self.changes()?.into_iter().map(|(key, _, batch)| (key, batch));
+        Ok(latest(changes.collect()))
+    }
+
+    /// Every batch that was stored or removed, with its commit, oldest first.
+    pub fn changes(&self) -> Result<Vec<(BatchKey, CommitId, Option<Batch>)>> {
+        let mut changes = Vec::new();
+        for entry in &self.0 {
+            let batches = batch::unpack(&entry.packed, entry.dates.first, entry.commit)?;
+            changes.extend(batches.into_iter().map(|(key, batch)| (key, entry.commit, batch)));
+        }
+        Ok(changes)
+    }
+}
+
+/// The catalog's entries for one model and date, still packed.
+#[derive(Default)]
+pub struct CellDay(Vec<Entry>);
+
+impl CellDay {
+    /// The name and type of every column that a cell has, perhaps several times.
+    pub fn columns(&self) -> Result<Vec<(String, Type)>> {
+        let mut makeups = match &self.0[..] {
+            [only] => cell::unpack_makeups(&only.packed)?,
+            _ => self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.makeup)).collect(),
+        };
+        makeups.dedup_by(|a, b| std::sync::Arc::ptr_eq(a, b));
+        let columns = makeups.iter().flat_map(|makeup| {
+            makeup.key.iter().cloned().chain(makeup.fields.iter().map(|field| (field.name.clone(), field.ty)))
+        });
+        Ok(columns.collect())
+    }
+
+    /// In order of entity.
+    pub fn cells(&self) -> Result<EntityCells> {
+        let mut changes = Vec::new();
+        for entry in &self.0 {
+            changes.extend(cell::unpack(&entry.packed, entry.commit)?);
+        }
+        Ok(latest(changes))
+    }
+}
+
+/// Plays changes back, oldest first. `None` removes.
+fn latest<K: Ord, V>(mut changes: Vec<(K, Option<V>)>) -> Vec<(K, V)> {
+    changes.sort_by(|a, b| a.0.cmp(&b.0));
+    changes.dedup_by(|later, earlier| {
+        let same = later.0 == earlier.0;
+        if same {
+            earlier.1 = later.1.take();
+        }
+        same
+    });
+    changes.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}

@@ -1,0 +1,120 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::CommitId;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::catalog::Catalog;
+use crate::files::{Files, sync_folder};
+use crate::{Result, RowRange, Snapshot, StoreError, Written, parquet};
+
+/// An open store. Clones share it. Its calls block, from any thread.
+#[derive(Clone)]
+pub struct Store(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub catalog: Catalog,
+    pub files: Files,
+    pub handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+/// Waits for the catalog or the files, also from within another runtime's task.
+pub(crate) fn wait<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
+    tokio::task::block_in_place(|| runtime.block_on(future))
+}
+
+impl Store {
+    /// Opens the store of the project in `project_folder`, and creates it on first use.
+    pub fn open(project_folder: &Path) -> Result<Store> {
+        let folder = std::path::absolute(project_folder.join("store")).map_err(StoreError::file("store"))?;
+        let (files, catalog) = (folder.join("files"), folder.join("catalog.sqlite"));
+        let is_new = !catalog.exists();
+        // Starting afresh beside data files would show an empty warehouse as if it were the truth.
+        if files.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !catalog.exists() {
+            return Err(StoreError::file(catalog.display())("it is missing, though the store has data files"));
+        }
+        std::fs::create_dir_all(&files).map_err(StoreError::file(files.display()))?;
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = runtime.map_err(StoreError::file(folder.display()))?;
+        let handle = runtime.handle().clone();
+        let catalog = wait(&handle, Catalog::open(&catalog))?;
+        if is_new {
+            folder.ancestors().take(2).try_for_each(sync_folder)?;
+        }
+        let files = Files::open(files, handle.clone())?;
+        Ok(Store(Arc::new(Parts { catalog, files, handle, runtime: Some(runtime) })))
+    }
+
+    pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+        wait(&self.0.handle, future)
+    }
+
+    /// The store as of its latest commit.
+    pub fn head(&self) -> Result<Snapshot> {
+        Ok(Snapshot::new(self.clone(), self.wait(self.0.catalog.head())?))
+    }
+
+    /// The store as it was just after `commit`.
+    pub fn at(&self, commit: CommitId) -> Result<Snapshot> {
+        let head = self.head()?;
+        if commit < CommitId::NONE || commit > head.commit() {
+            return Err(StoreError::NoSuchCommit(commit));
+        }
+        Ok(head.earlier(commit))
+    }
+
+    /// The store as it was at a moment.
+    pub fn at_time(&self, time: chrono::DateTime<chrono::Utc>) -> Result<Snapshot> {
+        let head = self.head()?;
+        let before = head.commits(CommitId::NONE)?.into_iter().take_while(|commit| commit.committed_at <= time).last();
+        Ok(head.earlier(before.map_or(CommitId::NONE, |commit| commit.id)))
+    }
+
+    /// Writes `chunks` end to end as a new file of the table or model `owner`.
+    pub fn write(&self, owner: &str, chunks: &[Rows]) -> Result<Written> {
+        self.0.files.put(owner, parquet::encode(chunks).map_err(StoreError::file(format!("a new file of `{owner}`")))?)
+    }
+
+    /// The rows of `ranges`, end to end. Each file is opened once.
+    pub fn read(&self, ranges: &[&RowRange], headings: &[Heading]) -> Result<Rows> {
+        let mut by_file: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        for (index, range) in ranges.iter().enumerate().filter(|(_, range)| range.len > 0) {
+            by_file.entry(&range.file.path).or_default().push(index);
+        }
+        // For each range: which file's rows hold it, and where.
+        let mut places: Vec<(usize, Range<usize>)> = vec![(0, 0..0); ranges.len()];
+        let mut read = Vec::new();
+        for mut indexes in by_file.into_values() {
+            indexes.sort_by_key(|&index| ranges[index].start);
+            let (mut wanted, mut count): (Vec<Range<usize>>, usize) = (Vec::new(), 0);
+            for &index in &indexes {
+                let (start, len) = (ranges[index].start as usize, ranges[index].len as usize);
+                if wanted.last() != Some(&(start..start + len)) {
+                    wanted.push(start..start + len);
+                    count += len;
+                }
+                places[index] = (read.len(), count - len..count);
+            }
+            read.push(parquet::read(&self.0.files, &ranges[indexes[0]].file, &wanted, headings)?);
+        }
+        places.retain(|(_, rows)| !rows.is_empty());
+        let stretches = places.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);
+        let mut parts: Vec<Rows> =
+            stretches.map(|run| read[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
+        parts.push(Rows::empty(headings));
+        Ok(Rows::concat(&parts))
+    }
+}
+
+impl Drop for Parts {
+    fn drop(&mut self) {
+        wait(&self.handle, self.catalog.close());
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

@@ -1,0 +1,200 @@
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use ruleoff_mart::{BuildOptions, BuildReport, CellFailure, Estimate, ModelReport, Order};
+use ruleoff_schema::{counted, listed, thousands};
+
+use super::Outcome;
+use crate::context::Context;
+use crate::failure::Result;
+use crate::narrowing::Narrowing;
+use crate::terminal::{columns, tell, with_progress};
+
+const FAILURES_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Rebuild fresh cells too. Closed cells stay as they are
+    #[arg(long)]
+    force: bool,
+
+    /// Build only these fields, into the cells that exist
+    #[arg(long, value_name = "FIELD", value_delimiter = ',')]
+    fields: Vec<String>,
+
+    #[command(flatten)]
+    running: Running,
+
+    #[command(flatten)]
+    narrowing: Narrowing,
+}
+
+#[derive(clap::Args)]
+pub struct Running {
+    /// Show the cells, rows, memory and order, and build nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Take one date at a time, in order
+    #[arg(long, conflicts_with = "concurrent")]
+    sequential: bool,
+
+    /// Take several dates at a time
+    #[arg(long)]
+    concurrent: bool,
+
+    /// How many threads to use; by default, one for each core
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+
+    /// The memory for rows in flight, such as 512MB or 4GB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    memory: Option<u64>,
+}
+
+fn size(text: &str) -> std::result::Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_uppercase();
+    let power = ["K", "M", "G", "T"]
+        .iter()
+        .position(|prefix| ["", "B", "IB"].iter().any(|rest| unit == format!("{prefix}{rest}")));
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32 + 1));
+    bytes
+        .filter(|&bytes| bytes >= 1.0)
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "write a size such as 512MB or 4GB".into())
+}
+
+impl Running {
+    pub fn options(self, narrowing: Narrowing) -> Result<BuildOptions> {
+        Ok(BuildOptions {
+            selection: narrowing.selection()?,
+            order: self.sequential.then_some(Order::Sequential).or(self.concurrent.then_some(Order::Concurrent)),
+            jobs: self.jobs.map(usize::from),
+            memory_bytes: self.memory,
+            dry_run: self.dry_run,
+            ..BuildOptions::default()
+        })
+    }
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Outcome> {
+    execute(
+        context,
+        "build",
+        &BuildOptions { force: args.force, fields: args.fields, ..args.running.options(args.narrowing)? },
+    )
+}
+
+pub fn execute(context: &Context, command: &str, options: &BuildOptions) -> Result<Outcome> {
+    let (mart, store) = context.open()?;
+    let report = with_progress("Building", |watcher| {
+        ruleoff_mart::build(&mart, &store, options, &context.note(command), watcher)
+    })?;
+    context.show(&report, || {
+        let mut lines = match &report.estimate {
+            _ if mart.models.is_empty() => vec!["The project has no models. They go in models/.".into()],
+            Some(estimate) if options.dry_run => describe_plan(estimate, command),
+            _ => describe(&report, command),
+        };
+        lines.extend(left_alone(&report));
+        lines
+    })?;
+    tell_failures(&report.failures);
+    Ok(if report.failures.is_empty() { Outcome::Done } else { Outcome::Incomplete })
+}
+
+fn describe_plan(estimate: &Estimate, command: &str) -> Vec<String> {
+    let Some(dates) = estimate.date_range else { return vec![format!("Nothing to {command}.")] };
+    let models = estimate
+        .cells_by_model
+        .iter()
+        .filter(|(_, cells)| **cells > 0)
+        .map(|(model, cells)| vec![model.clone(), thousands(*cells)]);
+    let order = if estimate.order == Order::Sequential {
+        "sequential, one date at a time"
+    } else {
+        "concurrent, several dates at a time"
+    };
+    vec![
+        columns(&["model", "cells"], 1..2, models),
+        format!(
+            "Would {command} {} on {} ({dates}), from {}.",
+            counted(estimate.cells, "cell"),
+            counted(estimate.dates, "date"),
+            counted(estimate.rows, "base row")
+        ),
+        format!(
+            "Order: {order}, on {}. Memory: about {} MB, and the reference tables.",
+            counted(estimate.jobs, "thread"),
+            estimate.memory_bytes.div_ceil(1 << 20)
+        ),
+    ]
+}
+
+fn describe(report: &BuildReport, command: &str) -> Vec<String> {
+    let counts = |model: &ModelReport| [model.built, model.unchanged, model.removed, model.failed, model.rows];
+    let worked: Vec<&ModelReport> = report.models.iter().filter(|model| counts(model) != [0; 5]).collect();
+    if worked.is_empty() {
+        let fresh = report.models.iter().map(|model| model.fresh).sum();
+        let is_empty = report.models.iter().all(|model| model.fresh + model.closed_stale + model.not_built == 0);
+        return vec![if is_empty {
+            format!("Nothing to {command}: no base rows are loaded for these cells.")
+        } else {
+            format!("Nothing to {command}: {} fresh.", counted(fresh, "cell"))
+        }];
+    }
+    let rows = worked.iter().map(|model| [vec![model.model.clone()], counts(model).map(thousands).into()].concat());
+    let mut lines = vec![columns(&["model", "cells built", "unchanged", "removed", "failed", "rows"], 1..6, rows)];
+    for model in worked.iter().filter(|model| !model.misses.is_empty()) {
+        let misses = model.misses.iter().map(|miss| format!("`{}` for {}", miss.lookup, counted(miss.rows, "row")));
+        lines.push(format!(
+            "{}: optional lookups found nothing: {}.",
+            model.model,
+            misses.collect::<Vec<_>>().join(", ")
+        ));
+    }
+    lines.push(match report.commits[..] {
+        [] => "Nothing changed.".into(),
+        [only] => format!("Commit {only}."),
+        [first, .., last] => format!("Commits {first} to {last}, one for each date."),
+    });
+    lines
+}
+
+fn left_alone(report: &BuildReport) -> Vec<String> {
+    let total =
+        |count: fn(&ModelReport) -> usize| Some(report.models.iter().map(count).sum()).filter(|&cells| cells > 0);
+    let closed = total(|model| model.closed_stale).map(|cells| {
+        format!(
+            "Left alone: {} stale. `ruleoff diff` shows what would change; `restate` or `waive` settles it.",
+            counted(cells, "closed cell")
+        )
+    });
+    let absent = total(|model| model.not_built)
+        .map(|cells| format!("Left alone: {} not built yet, which --fields does not add.", counted(cells, "cell")));
+    closed.into_iter().chain(absent).collect()
+}
+
+/// Cells that failed only because the one above them did are counted in the table, and not listed again.
+fn tell_failures(failures: &[CellFailure]) {
+    let mut alike: Vec<Vec<&CellFailure>> = Vec::new();
+    let mut places: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+    for failure in failures.iter().filter(|failure| !failure.is_knock_on) {
+        let place = *places.entry((&failure.model, &failure.reason)).or_insert(alike.len());
+        alike.resize_with(alike.len().max(place + 1), Vec::new);
+        alike[place].push(failure);
+    }
+    for cells in alike.iter().take(FAILURES_SHOWN) {
+        let places = listed(cells.iter().map(|cell| format!("{} on {}", cell.entity_id, cell.effective_date)));
+        tell(format!("error: {} failed for {places}: {}", cells[0].model, cells[0].reason));
+    }
+    if alike.len() > FAILURES_SHOWN {
+        let more = counted(alike[FAILURES_SHOWN..].iter().map(Vec::len).sum(), "more cell");
+        tell(format!("and {more}: ruleoff sql \"select * from system.cells where state = 'failed'\""));
+    }
+    if !alike.is_empty() {
+        tell("hint: a failed cell keeps its old rows; load what is missing or correct the model, then build again");
+    }
+}

@@ -1,0 +1,25 @@
+use ruleoff_mart::Mart;
+use ruleoff_schema::counted;
+
+use crate::context::Context;
+use crate::failure::Result;
+
+pub fn run(context: &Context) -> Result<()> {
+    let project = context.project()?;
+    ruleoff_load::check_feeds(&project)?;
+    let Mart { project, models } = Mart::compile(project)?;
+    let described = models.iter().map(|model| {
+        let columns: serde_json::Map<_, _> =
+            model.columns().into_iter().map(|column| (column.name, column.ty.to_string().into())).collect();
+        serde_json::json!({ "model": model.name, "from": model.from, "columns": columns })
+    });
+    let (tables, feeds): (Vec<_>, Vec<_>) = (project.tables.keys().collect(), project.feeds.keys().collect());
+    context.show(
+        &serde_json::json!({ "tables": tables, "feeds": feeds, "models": described.collect::<Vec<_>>() }),
+        || {
+            let (tables, feeds, models) =
+                (counted(tables.len(), "table"), counted(feeds.len(), "feed"), counted(models.len(), "model"));
+            vec![format!("The project is valid: {tables}, {feeds} and {models}.")]
+        },
+    )
+}

@@ -1,0 +1,50 @@
+use ruleoff_schema::{Date, counted, listed};
+
+use crate::context::Context;
+use crate::failure::Result;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The last date to close
+    #[arg(long, value_name = "DATE")]
+    through: Date,
+
+    /// Only these entities; by default all, present and future
+    #[arg(long = "entity", value_name = "ENTITY", value_delimiter = ',')]
+    entities: Vec<String>,
+
+    /// Close cells that are not fresh, as they stand
+    #[arg(long, requires = "reason")]
+    as_is: bool,
+
+    /// For the record
+    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+    reason: Option<String>,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let (mart, store) = context.open()?;
+    let entities = args.entities.into_iter().collect();
+    let report = ruleoff_mart::close(
+        &mart,
+        &store,
+        &entities,
+        args.through,
+        args.as_is,
+        args.reason.as_deref(),
+        &context.note("close"),
+    )?;
+    context.show(&report, || {
+        let whom = if entities.is_empty() { "all entities".into() } else { listed(&entities) };
+        let as_is =
+            if report.not_fresh > 0 { format!(", {} of them not fresh", report.not_fresh) } else { String::new() };
+        let closed = |commit| {
+            format!(
+                "Closed {whom} through {}: {}{as_is}. Commit {commit}.",
+                report.through,
+                counted(report.cells, "cell")
+            )
+        };
+        vec![report.commit_id.map_or(format!("Already closed through {}.", report.through), closed)]
+    })
+}

@@ -1,0 +1,93 @@
+use std::fs;
+use std::path::PathBuf;
+
+use clap::Parser;
+
+use super::Outcome;
+use super::init::{STARTER, write_file};
+use crate::Cli;
+use crate::context::Context;
+use crate::demo::{NEXT, PROJECT, STORY, Scene, inputs};
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to make it
+    #[arg(value_name = "DIR", default_value = "ruleoff-demo")]
+    place: PathBuf,
+}
+
+/// Marks a folder as a demo, and says whether its story was played to the end.
+const MARKER: &str = ".ruleoff-demo";
+const FINISHED: &str = "finished\n";
+
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let folder = context.folder.join(args.place);
+    let folder =
+        folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).map_or(folder.clone(), PathBuf::from);
+    let marker = fs::read_to_string(folder.join(MARKER)).ok();
+    if marker.is_none() && folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(Failure::refused(format!("{} exists, and is not a demo", folder.display()))
+            .hint("name another folder: ruleoff demo DIR"));
+    }
+    let demo = Context { folder: folder.clone(), json: false, quiet: context.json };
+    let say = |text: &str| demo.show(&(), || vec![text.into()]);
+    if marker.as_deref() == Some(FINISHED) {
+        say(&format!(
+            "{} is a demo already, and is left as it is. Delete it to see the story again.",
+            folder.display()
+        ))?;
+    } else {
+        // An interrupted story cannot be taken up in the middle, so it is told again beside what it left.
+        if folder.join("store").exists() {
+            fs::rename(
+                folder.join("store"),
+                tempfile::Builder::new().prefix("store-").tempdir_in(&folder)?.keep().join("store"),
+            )?;
+        }
+        write_file(&folder, MARKER, "")?;
+        STARTER.iter().chain(&PROJECT).try_for_each(|(name, text)| write_file(&folder, name, text))?;
+        inputs().iter().try_for_each(|(name, text)| write_file(&folder, name, text))?;
+        STORY.iter().try_for_each(|scene| play(&demo, scene))?;
+        write_file(&folder, MARKER, FINISHED)?;
+    }
+    // Under `cargo run` there is no `ruleoff` on the path.
+    let program = if std::env::var_os("CARGO_PKG_NAME").is_some() { "cargo run -q --" } else { "ruleoff" };
+    let next =
+        NEXT.map(|command| format!("{program} {}", spelled(&[&["-C", &folder.to_string_lossy()], command].concat())));
+    context.show(&serde_json::json!({ "folder": folder, "next": next }), || {
+        let opening = format!("\nThe project is in {0}, and its input in {0}/input. Try next:", folder.display());
+        [opening].into_iter().chain(next.iter().map(|command| format!("  {command}"))).collect()
+    })
+}
+
+fn spelled(words: &[&str]) -> String {
+    words
+        .iter()
+        .map(|word| if word.contains(' ') { format!("\"{word}\"") } else { word.to_string() })
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn play(demo: &Context, scene: &Scene) -> Result<()> {
+    match *scene {
+        Scene::Say(text) => demo.show(&(), || vec![format!("\n# {text}")]),
+        Scene::Append(name, line) => {
+            demo.show(&(), || vec![format!("$ echo '{line}' >> {name}")])?;
+            write_file(&demo.folder, name, &format!("{}{line}\n", fs::read_to_string(demo.folder.join(name))?))
+        }
+        Scene::Run(words) => {
+            demo.show(&(), || vec![format!("$ ruleoff {}", spelled(words))])?;
+            let placed =
+                words.iter().map(|word| if word.starts_with("input/") { demo.folder.join(word) } else { word.into() });
+            let call =
+                Cli::try_parse_from([PathBuf::from("ruleoff")].into_iter().chain(placed)).map_err(Failure::wrong)?;
+            match call.command.run(demo)? {
+                Outcome::Done => Ok(()),
+                Outcome::Incomplete => {
+                    Err(Failure::refused("the demo could not go on").hint("make it in a new folder: ruleoff demo DIR"))
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! A file per command.
+
+mod build;
+mod check;
+mod close;
+mod demo;
+mod diff;
+mod drop_field;
+mod explain;
+mod init;
+mod load;
+mod log;
+mod restate;
+mod sql;
+mod status;
+mod undo;
+mod waive;
+
+use clap::Subcommand;
+
+use crate::context::Context;
+use crate::failure::Result;
+
+pub enum Outcome {
+    Done,
+    /// Rows were rejected or cells failed, and the command has said which.
+    Incomplete,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a project, with a position-details model, a group model and a fund summary
+    Init(init::Args),
+    /// Make a project for an invented fund family, and show it at work
+    Demo(demo::Args),
+    /// Validate the project's files, without touching data
+    Check,
+    /// Load files and folders, as one commit
+    Load(load::Args),
+    /// Reverse a load, with a new commit
+    Undo(undo::Args),
+    /// Build every cell that is missing or stale
+    Build(build::Args),
+    /// Show which cells are fresh, stale, missing, failed and closed, and why
+    Status(status::Args),
+    /// Query the mart, the warehouse and the system tables
+    Sql(sql::Args),
+    /// Show how a stored value came about
+    Explain(explain::Args),
+    /// Show what a rebuild would change
+    Diff(diff::Args),
+    /// Rule off through a date, so that its numbers no longer move
+    Close(close::Args),
+    /// Rebuild closed cells, on the record
+    Restate(restate::Args),
+    /// Accept that closed cells differ from today's data, on the record
+    Waive(waive::Args),
+    /// Remove a retired field from a model's cells
+    DropField(drop_field::Args),
+    /// List the commits, newest first
+    Log(log::Args),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Outcome> {
+        let done = |()| Outcome::Done;
+        match self {
+            Command::Init(args) => init::run(context, args).map(done),
+            Command::Demo(args) => demo::run(context, args).map(done),
+            Command::Check => check::run(context).map(done),
+            Command::Load(args) => load::run(context, args),
+            Command::Undo(args) => undo::run(context, args).map(done),
+            Command::Build(args) => build::run(context, args),
+            Command::Status(args) => status::run(context, args).map(done),
+            Command::Sql(args) => sql::run(context, args).map(done),
+            Command::Explain(args) => explain::run(context, args).map(done),
+            Command::Diff(args) => diff::run(context, args).map(done),
+            Command::Close(args) => close::run(context, args).map(done),
+            Command::Restate(args) => restate::run(context, args),
+            Command::Waive(args) => waive::run(context, args).map(done),
+            Command::DropField(args) => drop_field::run(context, args).map(done),
+            Command::Log(args) => log::run(context, args).map(done),
+        }
+    }
+}
+
+/// A reason goes on the record, so it must say something.
+fn reason(text: &str) -> std::result::Result<String, String> {
+    if text.trim().is_empty() { Err("a reason cannot be empty".into()) } else { Ok(text.trim().into()) }
+}

@@ -1,0 +1,106 @@
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use ruleoff_query::{Answer, Format, Output, QueryError};
+use ruleoff_schema::{counted, listed, thousands};
+
+use crate::context::{Context, Known};
+use crate::failure::{Failure, Result};
+use crate::terminal::tell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A query over mart.*, warehouse.*, system.* and as_of(), or - to read it from standard input
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+
+    /// By default a table, or what the extension of --output says
+    #[arg(long)]
+    format: Option<FormatName>,
+
+    /// Write the result to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Read the store as it was at a commit or time
+    #[arg(long, value_name = "COMMIT|TIME")]
+    as_known: Option<Known>,
+
+    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
+    #[arg(long)]
+    verbatim: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatName {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let by_extension =
+        args.output.as_ref().and_then(|path| FormatName::from_str(path.extension()?.to_str()?, true).ok());
+    let format =
+        match args.format.or(by_extension).unwrap_or(if context.json { FormatName::Json } else { FormatName::Table }) {
+            FormatName::Table => Format::Table,
+            FormatName::Csv => Format::Csv { verbatim: args.verbatim },
+            FormatName::Json => Format::Json,
+            FormatName::Parquet if args.output.is_none() && io::stdout().is_terminal() => {
+                return Err(Failure::wrong("Parquet cannot be shown on a terminal").hint("name a file with --output"));
+            }
+            FormatName::Parquet => Format::Parquet,
+        };
+    let sql = if args.query == "-" { io::read_to_string(io::stdin())? } else { args.query };
+    let (mart, snapshot) = context.open_as_known(args.as_known)?;
+    let write = |to: &mut (dyn Write + Send)| {
+        let mut to = BufWriter::with_capacity(1 << 16, to);
+        let answer = ruleoff_query::query(mart.into(), snapshot, &sql, Output { format, to: &mut to })?;
+        to.flush()?;
+        Ok(answer)
+    };
+    let answer = match &args.output {
+        Some(path) => into_file(path, write)?,
+        None if context.quiet => write(&mut io::sink())?,
+        None => match write(&mut io::stdout()) {
+            Err(QueryError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+            answer => answer?,
+        },
+    };
+    if answer.is_cut_short {
+        tell(format!(
+            "note: a table shows only the first {} rows; --format csv gives them all",
+            thousands(answer.rows)
+        ));
+    }
+    for doubt in answer.doubts {
+        let cells = listed(doubt.cells.iter().map(|(state, &cells)| counted(cells, &format!("{state} cell"))));
+        tell(format!("warning: this reads mart.{}, which has {cells} here; `ruleoff status` says why", doubt.model));
+    }
+    Ok(())
+}
+
+/// A query that fails midway must not leave half a result under the file's name.
+fn into_file(
+    path: &Path,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> ruleoff_query::Result<Answer>,
+) -> Result<Answer> {
+    let unwritable = |error: io::Error| Failure::refused(format!("cannot write {}: {error}", path.display()));
+    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Ok(write(&mut File::create(path).map_err(unwritable)?)?);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut draft = tempfile::Builder::new()
+        .prefix(".ruleoff-")
+        .make_in(folder, |path| File::create_new(path))
+        .map_err(unwritable)?;
+    if let Ok(existing) = path.metadata() {
+        draft.as_file().set_permissions(existing.permissions()).map_err(unwritable)?;
+    }
+    let answer = write(draft.as_file_mut())?;
+    draft.persist(path).map_err(|failed| unwritable(failed.error))?;
+    Ok(answer)
+}

@@ -1,0 +1,23 @@
+use ruleoff_schema::CommitId;
+
+use super::load::table_of_counts;
+use crate::context::Context;
+use crate::failure::Result;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The load's number, as `log` shows it
+    commit: i64,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let report =
+        ruleoff_load::undo(&context.project()?, &context.store()?, CommitId(args.commit), &context.note("undo"))?;
+    context.show(&report, || {
+        let commit = report.commit_id.unwrap_or_default();
+        vec![
+            table_of_counts(&report.tables),
+            format!("Commit {commit} undoes commit {}. `ruleoff build` brings the mart into step.", args.commit),
+        ]
+    })
+}

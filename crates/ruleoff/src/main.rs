@@ -1,0 +1,45 @@
+//! The `ruleoff` command.
+
+mod commands;
+mod context;
+mod demo;
+mod failure;
+mod narrowing;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::{Command, Outcome};
+use context::Context;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// An investment data warehouse and data mart: exact, versioned, and ruled off.
+#[derive(Parser)]
+#[command(name = "ruleoff", version, after_help = "New here? `ruleoff demo` makes a project and shows it at work.")]
+struct Cli {
+    /// The project's folder
+    #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".")]
+    folder: PathBuf,
+
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let Cli { folder, json, command } = Cli::parse();
+    let context = Context { folder, json, quiet: false };
+    match command.run(&context) {
+        Ok(Outcome::Done) => ExitCode::SUCCESS,
+        Ok(Outcome::Incomplete) => ExitCode::FAILURE,
+        Err(failure) => failure.report(context.json),
+    }
+}
