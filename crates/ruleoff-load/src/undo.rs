@@ -186,6 +186,13 @@ impl Undo<'_> {
         };
         let (old, merged) = self.reverted(&later.iter().map(|change| change.1).collect(), rows_at)?;
         pending.put_merged(&old, &merged, false);
+        // An empty batch says that nothing is held, so none may be left that no one sent.
+        for &key in &written {
+            let was_empty = before.get(key).is_some_and(|batch| batch.rows.is_none());
+            if !was_empty && pending.is_emptied(key) {
+                pending.set(key.clone(), None);
+            }
+        }
         // Where nothing has happened since, the batch is simply the one from before, or none.
         for &key in written.iter().filter(|key| rows_of(&after, key) == rows_of(&today, key)) {
             pending.set(key.clone(), before.get(key).cloned());

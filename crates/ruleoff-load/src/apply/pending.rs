@@ -83,6 +83,10 @@ impl<'a> Pending<'a> {
         self.drafts.contains_key(key)
     }
 
+    pub fn is_emptied(&self, key: &BatchKey) -> bool {
+        matches!(self.drafts.get(key), Some(Draft::Final(Some(Batch { rows: None, .. }))))
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &BatchKey> {
         self.stored.keys().filter(|key| !self.is_drafted(key)).chain(self.drafts.keys())
     }

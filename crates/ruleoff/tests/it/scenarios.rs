@@ -1,0 +1,100 @@
+//! Runs the files in `tests/scenarios`, each of which shows one rule. A file is a list of steps:
+//!
+//! ```text
+//! # A comment.
+//! --- prices.csv                  writes the lines below to a file; +++ appends them
+//! === prices.csv                  the same, with \r, \n, \t and \xNN, and with no line break added
+//! $ load prices.csv               runs a command, which must exit with 0; `$1` and `$2` expect those codes
+//! Commit 1                        must stand in its output, however it is spaced
+//! ! rejected:                     must not
+//! ? select * from mart.m          runs a query
+//! F1,2024-01-31,100               its rows, exactly
+//! ```
+//!
+//! `SCENARIO=gaps cargo test scenarios` runs those with `gaps` in their name.
+
+use std::fs;
+use std::path::Path;
+
+use crate::project::Project;
+
+const OPENERS: [&str; 8] = ["--- ", "+++ ", "=== ", "$ ", "$1 ", "$2 ", "? ", "# "];
+
+fn unescaped(text: &str) -> Vec<u8> {
+    let (mut bytes, mut rest) = (Vec::new(), text);
+    while let Some((before, after)) = rest.split_once('\\') {
+        let (byte, len) = match after.as_bytes()[0] {
+            b'x' => (u8::from_str_radix(&after[1..3], 16).unwrap(), 3),
+            b'r' => (b'\r', 1),
+            b'n' => (b'\n', 1),
+            b't' => (b'\t', 1),
+            other => panic!("unknown escape \\{}", other as char),
+        };
+        bytes.extend(before.bytes().chain([byte]));
+        rest = &after[len..];
+    }
+    [&bytes, rest.as_bytes()].concat()
+}
+
+fn squeezed(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn step(project: &Project, opener: &str, argument: &str, body: &[&str]) -> Result<(), String> {
+    let text: String = body.iter().map(|line| format!("{line}\n")).collect();
+    match opener {
+        "#" => {}
+        "---" => project.write(argument, text),
+        "+++" => project.write(argument, project.read(argument) + &text),
+        "===" => project.write(argument, unescaped(&body.concat())),
+        "?" => {
+            let ran = project.run(&["sql", argument, "--format", "csv"]);
+            if ran.code != Some(0) || ran.stdout.lines().skip(1).ne(body.iter().copied()) {
+                return Err(format!("expected\n{text}and got\n{}{}", ran.stdout, ran.stderr));
+            }
+        }
+        _ => {
+            let words = shlex::split(argument).unwrap();
+            let ran = project.run(&words.iter().map(String::as_str).collect::<Vec<_>>());
+            let (code, output) = (opener[1..].parse().unwrap_or(0), ran.stdout + &ran.stderr);
+            let holds = |line: &str| squeezed(&output).contains(&squeezed(line));
+            let unmet = body.iter().find(|line| line.strip_prefix("! ").map_or(!holds(line), holds));
+            if ran.code != Some(code) || unmet.is_some() {
+                return Err(format!("expected exit {code} and {unmet:?}, and got {:?} and\n{output}", ran.code));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn run(path: &Path) -> Result<(), String> {
+    let (project, text) = (Project::new(), fs::read_to_string(path).unwrap());
+    let (lines, mut number) = (text.lines().collect::<Vec<_>>(), 1);
+    for lines in lines.chunk_by(|_, next| !OPENERS.iter().any(|opener| next.starts_with(opener))) {
+        let (opener, argument) = lines[0].split_once(' ').unwrap();
+        let end = lines.iter().rposition(|line| !line.is_empty()).unwrap();
+        step(&project, opener, argument, &lines[1..=end]).map_err(|error| format!("{}:{number}: {}\n{error}", path.display(), lines[0]))?;
+        number += lines.len();
+    }
+    Ok(())
+}
+
+fn run_folder(name: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scenarios").join(name);
+    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    paths.retain(|path| path.to_string_lossy().contains(&std::env::var("SCENARIO").unwrap_or_default()));
+    let failures: Vec<String> = paths.iter().filter_map(|path| run(path).err()).collect();
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}
+
+macro_rules! folders {
+    ($($name:ident)*) => {
+        $(#[test]
+        fn $name() {
+            run_folder(stringify!($name));
+        })*
+    };
+}
+
+folders!(project history sources loading files feeds models arithmetic staleness fields ruling_off reading);

@@ -1,0 +1,130 @@
+//! Random files, each with the warehouse that loading it should leave.
+
+use fastrand::Rng;
+use ruleoff_schema::Mode;
+
+use super::models::{DAYS, ENTITIES};
+use super::world::{Day, Id, Values, World, date};
+
+const SECURITIES: [&str; 4] = ["S1", "S2", "S3", "S4"];
+const ISSUERS: [&str; 3] = ["I1", "I2", "I3"];
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub table: &'static str,
+    pub text: String,
+    pub mode: Option<Mode>,
+    pub set: Vec<(String, String)>,
+    pub is_rejected: bool,
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn random_value(rng: &mut Rng, column: &str, start: Day) -> Option<String> {
+    let value = match column {
+        "quantity" => rng.i32(-1..4).to_string(),
+        "book_cost" | "amount" | "price" => rng.i32(1..6).to_string(),
+        "rate" => return Some(rng.i32(1..4).to_string()),
+        "currency" => pick(rng, &["USD", "EUR"]).into(),
+        "issuer_id" => pick(rng, &ISSUERS).into(),
+        "security_id" => pick(rng, &SECURITIES).into(),
+        "effective_date" => return Some(date(pick(rng, &DAYS))),
+        "settle_date" => date(rng.u32(1..20)),
+        "end_date" => return (rng.u8(..3) == 0).then(|| date(start.max(1) + rng.u32(0..12))),
+        _ => pick(rng, &["A", "B"]).into(),
+    };
+    (rng.u8(..20) > 0).then_some(value)
+}
+
+/// The columns that place a row in its table, with their values.
+fn identity(id: &Id) -> Vec<(&'static str, String)> {
+    let (key, day) = (id.key.clone(), if id.day == 0 { String::new() } else { date(id.day) });
+    let mut columns = match id.table {
+        "positions" => vec![("entity_id", id.entity.into()), ("effective_date", day), ("security_id", key)],
+        "trades" => vec![("entity_id", id.entity.into()), ("trade_id", key)],
+        "fx_rates" => vec![("from_currency", key), ("to_currency", "USD".into()), ("effective_date", day)],
+        "issuers" => vec![("issuer_id", key), ("effective_date", day)],
+        "entities" => vec![("entity_id", key)],
+        _ => vec![("security_id", key), ("effective_date", day)],
+    };
+    columns.push(("source", id.source.into()));
+    columns
+}
+
+/// Upserts rows that all state the same columns.
+fn send(world: &mut World, rows: Vec<(Id, Values)>, mode: Option<Mode>) -> Delivery {
+    let cells = |(id, values): &(Id, Values)| -> Vec<(&str, String)> {
+        identity(id).into_iter().chain(values.iter().map(|(&column, value)| (column, value.clone().unwrap_or_default()))).collect()
+    };
+    let header = cells(&rows[0]).into_iter().map(|(column, _)| column).collect::<Vec<_>>().join(",");
+    let lines: String = rows.iter().map(|row| cells(row).into_iter().map(|(_, value)| value).collect::<Vec<_>>().join(",") + "\n").collect();
+    let delivery = Delivery { table: rows[0].0.table, text: format!("{header}\n{lines}"), mode, set: Vec::new(), is_rejected: false };
+    rows.into_iter().for_each(|(id, values)| world.upsert(id, values));
+    delivery
+}
+
+fn reference(table: &'static str, key: &str, source: &'static str, day: Day) -> Id {
+    Id { table, entity: "", source, day, key: key.into() }
+}
+
+/// Enough reference data that most cells can be built.
+pub fn opening(world: &mut World) -> Vec<Delivery> {
+    let values = |pairs: &[(&'static str, &str)]| pairs.iter().map(|&(column, value)| (column, Some(value.to_string()))).collect::<Values>();
+    let security = |(index, key): (usize, &&str)| {
+        (reference("securities", key, "VENDOR", 0), values(&[("currency", ["USD", "EUR"][index % 2]), ("issuer_id", ISSUERS[index % 3]), ("rating", "A")]))
+    };
+    let tables = [
+        ENTITIES.iter().map(|(key, currency)| (reference("entities", key, "VENDOR", 0), values(&[("base_currency", currency)]))).collect(),
+        SECURITIES.iter().enumerate().map(security).collect(),
+        ISSUERS[..2].iter().map(|key| (reference("issuers", key, "VENDOR", 0), values(&[("sector", key)]))).collect(),
+        SECURITIES.iter().flat_map(|key| [1, 8].map(|day| (reference("prices", key, "VENDOR", day), values(&[("price", "3")])))).collect(),
+        [1, 8].map(|day| (reference("fx_rates", "EUR", "VENDOR", day), values(&[("rate", "2")]))).into(),
+    ];
+    tables.into_iter().map(|rows| send(world, rows, None)).collect()
+}
+
+pub fn positions(rng: &mut Rng, world: &mut World) -> Delivery {
+    let (entity, source, day) = (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "BOOKS", "CUSTODY"]), pick(rng, &DAYS));
+    let mode = pick(rng, &[Some(Mode::Batch), Some(Mode::Batch), Some(Mode::Upsert), None]);
+    let columns = if mode == Some(Mode::Upsert) { pick(rng, &[&["quantity"][..], &["book_cost"]]) } else { &["quantity", "book_cost"] };
+    let keys: Vec<_> = SECURITIES.iter().filter(|_| rng.u8(..5) < 3).collect();
+    let row = |key: &&str| (Id { table: "positions", entity, source, day, key: key.to_string() }, columns.iter().map(|&column| (column, random_value(rng, column, day))).collect());
+    let (rows, before): (Vec<(Id, Values)>, _) = (keys.into_iter().map(row).collect(), world.clone());
+    if mode != Some(Mode::Upsert) || rows.is_empty() {
+        world.clear_batch(entity, source, day);
+    }
+    if rows.is_empty() {
+        let set = [("entity_id", entity.into()), ("source", source.into()), ("effective_date", date(day))].map(|(column, value)| (column.into(), value));
+        return Delivery { table: "positions", text: "security_id,quantity\n".into(), mode: Some(Mode::Batch), set: set.into(), is_rejected: false };
+    }
+    let mut delivery = send(world, rows, mode);
+    if mode.is_none() && before.rows.keys().any(|id| !world.rows.contains_key(id)) {
+        (*world, delivery.is_rejected) = (before, true);
+    }
+    delivery
+}
+
+pub fn any(rng: &mut Rng, world: &mut World) -> Delivery {
+    let (source, start) = (pick(rng, &["VENDOR", "VENDOR", "OVERRIDE"]), rng.u32(1..18));
+    let (id, mut columns) = match rng.u8(..12) {
+        0..4 => return positions(rng, world),
+        4..6 => {
+            let (entity, source, key) = (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "CUSTODY"]), format!("T{}", rng.u8(..3)));
+            (Id { table: "trades", entity, source, day: 0, key }, vec!["effective_date", "security_id", "settle_date", "amount"])
+        }
+        6..8 => (reference("securities", pick(rng, &SECURITIES), source, start * rng.u32(..2)), vec!["currency", "issuer_id", "rating", "name", "end_date"]),
+        8 => (reference("issuers", pick(rng, &ISSUERS), "VENDOR", start * rng.u32(..2)), vec!["sector", "name", "end_date"]),
+        9 => (reference("fx_rates", "EUR", "VENDOR", pick(rng, &[1, 8, start])), vec!["rate"]),
+        _ => (reference("prices", pick(rng, &SECURITIES), source, pick(rng, &[1, 8, start])), vec!["price", "bid"]),
+    };
+    columns.retain(|&column| ["effective_date", "price", "rate"].contains(&column) || rng.u8(..3) > 0);
+    let random = |&column: &&'static str| (column, if column == "bid" { Some(rng.u8(..9).to_string()) } else { random_value(rng, column, id.day) });
+    let (values, before) = (columns.iter().map(random).collect(), world.clone());
+    let mut delivery = send(world, vec![(id, values)], None);
+    if world.has_overlap() {
+        (*world, delivery.is_rejected) = (before, true);
+    }
+    delivery
+}

@@ -1,0 +1,348 @@
+//! Seeded random histories of loads, edits, builds, back-fills, closes, restatements and undos.
+//!
+//! After every step an auditor compares all cells with a naive model:
+//!
+//! - **Convergent.** A fresh cell equals a clean build, and a build leaves each open cell fresh, or failed where a
+//!   clean build fails.
+//! - **Minimal.** A cell whose definitions and inputs are what they were when it was fresh is still fresh, and no build
+//!   that is not forced touches a fresh cell.
+//! - **Ruled off.** A closed value changes only by a restatement, and a field that is back-filled ties to it.
+//! - **Nothing is lost.** At the end, earlier commits still read as they did.
+//!
+//! `SEEDS=1000 cargo test --release simulation` runs many. `SEED=7` runs one.
+
+mod deliveries;
+mod models;
+mod world;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use deliveries::{Delivery, pick};
+use fastrand::Rng;
+use models::{DAYS, Design, ENTITIES, EXTRAS, MODELS, Rows};
+use ruleoff_column::Heading;
+use ruleoff_load::LoadOptions;
+use ruleoff_mart::{BuildOptions, Mart, MartError, Order, Selection, State, Survey};
+use ruleoff_schema::{CommitId, Date, DateRange, Project};
+use ruleoff_store::{Note, Snapshot, Store};
+use world::{Day, World};
+
+const STEPS: usize = 60;
+
+#[test]
+fn random_histories_keep_the_promises() {
+    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let seeds = setting("SEED").map_or(0..setting("SEEDS").unwrap_or(16), |seed| seed..seed + 1);
+    let run = |seed| {
+        let mut history = History::new(seed);
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| history.run()));
+        outcome.map_err(|_| format!("seed {seed} failed after:\n{}", history.log.join("\n")))
+    };
+    let jobs = std::thread::available_parallelism().unwrap().get();
+    ruleoff_store::in_order(seeds, jobs, jobs, run, |outcome| outcome).unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+type Place = (&'static str, &'static str, Day);
+
+/// A cell as the engine has it.
+#[derive(Clone, Debug, PartialEq)]
+struct Seen {
+    state: State,
+    closed: bool,
+    rows: Option<Rows>,
+    /// Of its record.
+    commit: Option<CommitId>,
+}
+
+type View = BTreeMap<Place, Seen>;
+
+fn day_date(day: Day) -> Date {
+    world::date(day).parse().unwrap()
+}
+
+fn view(mart: &Mart, snapshot: &Snapshot) -> View {
+    let mut view = View::new();
+    let survey = Survey::new(mart, snapshot.clone()).unwrap();
+    let look = |day: ruleoff_mart::Day| {
+        for (model, cell) in mart.models.iter().zip(&day.cells).flat_map(|(model, cells)| cells.iter().map(move |cell| (model, cell))) {
+            let rows = cell.built().map(|built| {
+                let columns = built.makeup.key.iter().cloned().chain(built.makeup.fields.iter().map(|field| (field.name.clone(), field.ty)));
+                let rows = snapshot.store().read_cells(&[built], &columns.map(|(name, ty)| Heading::new(name, ty)).collect::<Vec<_>>()).unwrap();
+                let row = |row: usize| {
+                    let mut values = rows.iter().map(|(heading, column)| (heading.name.clone(), column.spelled(row, heading.ty)));
+                    let key: Vec<_> = values.by_ref().take(built.makeup.key.len()).map(|(_, value)| value.unwrap_or_default()).collect();
+                    (key.join(","), values.collect())
+                };
+                let by_key: Rows = (0..rows.len()).map(row).collect();
+                assert_eq!(by_key.len(), rows.len(), "a key stands twice");
+                by_key
+            });
+            let model = MODELS.into_iter().find(|name| *name == model.name).unwrap();
+            let entity = ENTITIES.into_iter().find(|(name, _)| **name == *cell.entity).unwrap().0;
+            let day = DAYS.into_iter().find(|&known| day_date(known) == day.date).unwrap();
+            view.insert((model, entity, day), Seen { state: cell.state, closed: cell.closed, rows, commit: cell.cell.as_ref().map(|cell| cell.commit) });
+        }
+        Ok(())
+    };
+    survey.each_day(&Selection::default(), look).unwrap();
+    view
+}
+
+/// What a step was allowed to do.
+#[derive(Default)]
+struct Licence {
+    /// The cells that must now be up to date.
+    settled: BTreeSet<Place>,
+    may_touch_fresh: bool,
+    restates: bool,
+    back_fills: bool,
+}
+
+struct History {
+    rng: Rng,
+    folder: tempfile::TempDir,
+    store: Store,
+    world: World,
+    design: Design,
+    mart: Mart,
+    view: View,
+    /// What each cell read when it was last seen to be fresh.
+    fresh_reads: BTreeMap<Place, Vec<String>>,
+    /// Each load's commit, with the warehouse before and after it.
+    loads: Vec<(CommitId, World, World)>,
+    past: Vec<(CommitId, View)>,
+    log: Vec<String>,
+}
+
+fn compile(design: &Design) -> Mart {
+    Mart::compile(Project::from_files(design.files()).unwrap()).unwrap()
+}
+
+/// Whether `stored` has the rows and values of `expected`. It may have retired fields beside them.
+fn shows(stored: &Rows, expected: &Rows) -> bool {
+    stored.keys().eq(expected.keys()) && expected.iter().all(|(key, row)| row.iter().all(|(field, value)| stored[key].get(field) == Some(value)))
+}
+
+impl History {
+    fn new(seed: u64) -> History {
+        let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
+        let design = Design { has_summary: rng.bool(), drops_zeros: rng.bool(), ..Design::default() };
+        let (store, mart) = (Store::open(folder.path()).unwrap(), compile(&design));
+        let (world, view, fresh_reads, loads, past, log) = Default::default();
+        History { rng, folder, store, world, design, mart, view, fresh_reads, loads, past, log }
+    }
+
+    fn run(&mut self) {
+        let mut opening = deliveries::opening(&mut self.world);
+        opening.extend((0..6).map(|_| deliveries::positions(&mut self.rng, &mut self.world)));
+        for delivery in &opening {
+            self.load(delivery);
+        }
+        for step in 0..STEPS {
+            let before = self.store.head().unwrap().commit();
+            let licence = match self.rng.u8(..100) {
+                0..40 => self.deliver(),
+                40..50 => self.edit(),
+                50..55 => self.undo(),
+                55..76 => self.build(false),
+                76..86 => self.back_fill(),
+                86..91 if step > STEPS / 4 => self.close(),
+                86..97 => self.build(true),
+                _ => self.waive(),
+            };
+            self.audit(&licence);
+            let head = self.store.head().unwrap().commit();
+            self.past.extend((head > before).then(|| (head, self.view.clone())));
+        }
+        for (commit, then) in self.past.iter().step_by(5) {
+            let snapshot = self.store.at(*commit).unwrap();
+            let mart = Mart::compile(Project::from_files(snapshot.project_files().unwrap()).unwrap()).unwrap();
+            assert_eq!(view(&mart, &snapshot), *then, "as known at commit {commit}");
+        }
+    }
+
+    fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
+        self.log.push(format!("{delivery:?}"));
+        let path = self.folder.path().join(format!("{}.csv", delivery.table));
+        std::fs::write(&path, &delivery.text).unwrap();
+        let options = LoadOptions { paths: vec![path], mode: delivery.mode, set: delivery.set.clone(), ..LoadOptions::default() };
+        let report = ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &|_| {}).unwrap();
+        assert_eq!(!report.rejects.is_empty(), delivery.is_rejected, "{:?}", report.rejects);
+        report.commit_id
+    }
+
+    fn deliver(&mut self) -> Licence {
+        let before = self.world.clone();
+        let delivery = deliveries::any(&mut self.rng, &mut self.world);
+        let commit = self.load(&delivery);
+        assert_eq!(commit.is_some(), self.world != before, "a load commits exactly when it changes something");
+        self.loads.extend(commit.map(|commit| (commit, before, self.world.clone())));
+        Licence::default()
+    }
+
+    fn undo(&mut self) -> Licence {
+        if self.loads.is_empty() {
+            return Licence::default();
+        }
+        let index = self.loads.len() - 1 - self.rng.usize(..self.loads.len().min(4));
+        let (commit, before, after) = self.loads[index].clone();
+        let undone = ruleoff_load::undo(&self.mart.project, &self.store, commit, &Note::default());
+        self.log.push(format!("undo {commit}: {:?}", undone.as_ref().map(|report| report.commit_id)));
+        match undone {
+            Ok(report) => {
+                assert!(after.changed_since(&before).is_disjoint(&self.world.changed_since(&after)), "a later change was undone too");
+                let today = self.world.clone();
+                self.world.undo(&before, &after);
+                self.loads.push((report.commit_id.unwrap(), today, self.world.clone()));
+            }
+            Err(error) => assert!(index + 1 < self.loads.len(), "the latest load can always be undone: {error}"),
+        }
+        Licence::default()
+    }
+
+    fn edit(&mut self) -> Licence {
+        let (design, extra) = (&mut self.design, self.rng.usize(..EXTRAS.len()));
+        match self.rng.u8(..12) {
+            0 => design.drops_zeros ^= true,
+            1 => design.doubles_value ^= true,
+            2 => design.prefers_custody ^= true,
+            3 => design.prefers_vendor ^= true,
+            4 => design.has_summary = true,
+            _ => design.extras = &design.extras ^ &BTreeSet::from([extra]),
+        }
+        self.log.push(format!("{design:?}"));
+        self.mart = compile(design);
+        Licence::default()
+    }
+
+    /// Some cells, and a test of whether a cell is one of them.
+    fn selection(&mut self) -> (Selection, impl Fn(&Place) -> bool + use<>) {
+        let (rng, models) = (&mut self.rng, self.design.models().collect::<Vec<_>>());
+        let model = (rng.u8(..4) == 0).then(|| pick(rng, &models));
+        let entity = (rng.u8(..4) == 0).then(|| pick(rng, &ENTITIES).0).filter(|entity| self.view.keys().any(|place| place.1 == *entity));
+        let (first, last) = if rng.u8(..4) == 0 { (pick(rng, &DAYS[..2]), pick(rng, &DAYS[1..])) } else { (1, 31) };
+        let dates = DateRange { first: day_date(first), last: day_date(last) };
+        let selection = Selection { models: model.iter().map(|model| model.to_string()).collect(), entities: entity.iter().map(|entity| entity.to_string()).collect(), dates };
+        (selection, move |place: &Place| model.is_none_or(|model| model == place.0) && entity.is_none_or(|entity| entity == place.1) && (first..=last).contains(&place.2))
+    }
+
+    fn run_build(&mut self, options: BuildOptions) {
+        let options = BuildOptions { order: pick(&mut self.rng, &[None, Some(Order::Sequential), Some(Order::Concurrent)]), jobs: Some(self.rng.usize(1..3)), ..options };
+        self.log.push(format!("{options:?}"));
+        let report = ruleoff_mart::build(&self.mart, &self.store, &options, &Note::default(), &|_| {}).unwrap();
+        self.log.push(format!("  commits {:?}, failures {:?}", report.commits, report.failures));
+    }
+
+    fn build(&mut self, restates: bool) -> Licence {
+        let ((selection, is_selected), force) = (self.selection(), !restates && self.rng.u8(..8) == 0);
+        let settled = self.view.iter().filter(|(place, seen)| is_selected(place) && seen.closed == restates).map(|(place, _)| *place).collect();
+        self.check_diff(&selection);
+        self.run_build(BuildOptions { selection, force, restate: restates.then(|| "a reason".into()), ..BuildOptions::default() });
+        Licence { settled, may_touch_fresh: force, restates, back_fills: false }
+    }
+
+    /// `diff` lists rows for exactly the built cells that a clean build would give otherwise.
+    fn check_diff(&self, selection: &Selection) {
+        let check = |cell: ruleoff_mart::CellDiff| {
+            let (place, seen) = self.view.iter().find(|(place, _)| (place.0, place.1, day_date(place.2)) == (&cell.model, &cell.entity_id, cell.effective_date)).unwrap();
+            let clean = self.design.clean(&self.world, place.0, place.1, place.2).map_or(Some(Rows::new()), |clean| clean.rows);
+            assert_eq!(cell.failure.is_some(), clean.is_none(), "{cell:?}");
+            let (stored, clean) = (seen.rows.clone().unwrap_or_default(), clean.unwrap_or_default());
+            let differs = |key: &&String| stored.get(*key).zip(clean.get(*key)).is_none_or(|(old, new)| new.iter().any(|(field, value)| old.get(field).unwrap_or(&None) != value));
+            let expected: BTreeSet<&String> = stored.keys().chain(clean.keys()).filter(differs).filter(|_| cell.failure.is_none()).collect();
+            assert_eq!(cell.rows.iter().map(|row| &row.key).collect::<BTreeSet<_>>(), expected, "{cell:?}");
+        };
+        ruleoff_mart::diff(&self.mart, self.store.head().unwrap(), selection, check).unwrap();
+    }
+
+    fn back_fill(&mut self) -> Licence {
+        let extras = self.design.extras.iter().map(|&extra| (EXTRAS[extra].0, EXTRAS[extra].1));
+        let fields = [("details", "price"), ("details", "value"), ("details", "quantity"), ("by_sector", "value"), ("activity", "amount")];
+        let fields: Vec<_> = extras.chain(fields).filter(|field| field.0 != "summary" || self.design.has_summary).collect();
+        let (model, field) = pick(&mut self.rng, &fields);
+        let selection = Selection { models: vec![model.into()], ..self.selection().0 };
+        self.run_build(BuildOptions { selection, fields: vec![field.into()], ..BuildOptions::default() });
+        let after = view(&self.mart, &self.store.head().unwrap());
+        for (place, seen) in &self.view {
+            let others = |rows: &Option<Rows>| {
+                let is_other = |name: &String| place.0 != model || name != field;
+                let is_current = |name: &String| self.design.has(place.0, name) || !EXTRAS.iter().any(|extra| (extra.0, extra.1) == (place.0, name));
+                let mut rows = rows.clone()?;
+                rows.values_mut().for_each(|row| row.retain(|name, _| is_other(name) && is_current(name)));
+                Some(rows)
+            };
+            assert_eq!(others(&seen.rows), others(&after[place].rows), "--fields {field} changed more of {place:?}");
+        }
+        Licence { may_touch_fresh: true, back_fills: true, ..Licence::default() }
+    }
+
+    fn close(&mut self) -> Licence {
+        let (entities, through, as_is) = (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]), self.rng.u8(..3) == 0);
+        let closed = ruleoff_mart::close(&self.mart, &self.store, &entities, day_date(through), as_is, None, &Note::default());
+        self.log.push(format!("close {entities:?} through {through}, as is {as_is}: {closed:?}"));
+        let mut covered = self.view.iter().filter(|(place, seen)| !seen.closed && place.2 <= through && (entities.is_empty() || entities.contains(place.1)));
+        let is_blocked = !as_is && covered.any(|(_, seen)| seen.state != State::Fresh);
+        match closed {
+            Err(MartError::Refused { message, .. }) => assert!(is_blocked || message.contains("never moves back"), "{message}"),
+            other => assert!(other.is_ok() && !is_blocked),
+        }
+        Licence::default()
+    }
+
+    fn waive(&mut self) -> Licence {
+        self.log.push("waive".into());
+        ruleoff_mart::waive(&self.mart, &self.store, &Selection::default(), "a reason", &Note::default()).unwrap();
+        let status = ruleoff_mart::status(&self.mart, self.store.head().unwrap(), &Selection::default()).unwrap();
+        assert!(status.attention.iter().all(|group| !group.closed), "{status:?}");
+        Licence::default()
+    }
+
+    fn audit(&mut self, licence: &Licence) {
+        let now = view(&self.mart, &self.store.head().unwrap());
+        let places = self.design.models().flat_map(|model| ENTITIES.iter().flat_map(move |entity| DAYS.map(|day| (model, entity.0, day))));
+        for place in places.collect::<Vec<Place>>() {
+            let (before, after) = (self.view.get(&place), now.get(&place));
+            let clean = self.design.clean(&self.world, place.0, place.1, place.2);
+            let context = format!("{place:?}\nbefore {before:?}\nafter {after:?}\nclean {clean:?}");
+            let (state, clean_rows) = (after.map(|seen| seen.state), clean.as_ref().map(|clean| clean.rows.as_ref()));
+            let (old_rows, rows) = (before.and_then(|seen| seen.rows.as_ref()), after.and_then(|seen| seen.rows.as_ref()));
+
+            assert!(clean.is_none() || after.is_some(), "a cell is not known to be missing: {context}");
+            if state == Some(State::Fresh) {
+                assert!(rows.zip(clean_rows.flatten()).is_some_and(|(rows, clean)| shows(rows, clean)), "a fresh cell is wrong: {context}");
+            }
+            if licence.settled.contains(&place) {
+                assert_eq!(state, clean_rows.map(|rows| if rows.is_some() { State::Fresh } else { State::Failed }), "{context}");
+            }
+            if state == Some(State::Failed) {
+                assert_eq!(old_rows, rows, "a failed cell keeps its rows: {context}");
+            }
+
+            if before.and_then(|seen| seen.commit) != after.and_then(|seen| seen.commit) {
+                assert!(licence.may_touch_fresh || before.is_none_or(|seen| seen.state != State::Fresh), "a fresh cell was rebuilt: {context}");
+                self.fresh_reads.retain(|other, _| (other.1, other.2) != (place.1, place.2) || (other.0 == "activity") != (place.0 == "activity"));
+            }
+            if let Some(clean) = clean {
+                assert!(state == Some(State::Fresh) || self.fresh_reads.get(&place) != Some(&clean.reads), "stale with the same inputs: {context}");
+                self.fresh_reads.extend((state == Some(State::Fresh)).then_some((place, clean.reads)));
+            }
+
+            if after.or(before).is_some_and(|seen| seen.closed) && !licence.restates {
+                let is_kept = match (old_rows, rows) {
+                    (Some(old), Some(new)) => shows(new, old) && (licence.back_fills || old == new),
+                    (None, Some(_)) => place.0 == "summary",
+                    (old, None) => old.is_none(),
+                };
+                assert!(is_kept, "a closed cell moved: {context}");
+                for (key, row) in rows.into_iter().flatten() {
+                    for field in ["quantity", "price"] {
+                        let again = format!("{field}_again");
+                        let is_new = row.contains_key(&again) && old_rows.is_some_and(|old| !old[key].contains_key(&again));
+                        assert!(!is_new || row[&again] == row[field], "a back-fill does not tie: {context}");
+                    }
+                }
+            }
+        }
+        self.view = now;
+    }
+}

@@ -1,0 +1,118 @@
+//! A warehouse as plain maps, and what each kind of load does to it. It shares no code with the engine.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Days are those of January 2024. Day 0 is "since always".
+pub type Day = u32;
+/// By column. A column that is absent is unstated.
+pub type Values = BTreeMap<&'static str, Option<String>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id {
+    pub table: &'static str,
+    pub entity: &'static str,
+    pub source: &'static str,
+    /// An event's date is one of its values, and this is 0.
+    pub day: Day,
+    pub key: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct World {
+    pub rows: BTreeMap<Id, Values>,
+    /// The batches of positions that were delivered, with or without rows.
+    pub batches: BTreeSet<(&'static str, &'static str, Day)>,
+}
+
+pub fn date(day: Day) -> String {
+    format!("2024-01-{day:02}")
+}
+
+pub fn value<'a>(values: &'a Values, column: &str) -> Option<&'a str> {
+    values.get(column)?.as_deref()
+}
+
+fn day_of(values: &Values, column: &str) -> Option<Day> {
+    Some(value(values, column)?[8..].parse().unwrap())
+}
+
+impl Id {
+    pub fn batch(&self) -> (&'static str, &'static str, Day) {
+        (self.entity, self.source, self.day)
+    }
+}
+
+impl World {
+    pub fn upsert(&mut self, id: Id, values: Values) {
+        self.batches.extend((id.table == "positions").then(|| id.batch()));
+        let is_dated = !id.entity.is_empty();
+        let row = self.rows.entry(id).or_default();
+        row.extend(values);
+        // Only a reference row's attributes tell null from unstated.
+        row.retain(|&column, value| value.is_some() || !is_dated && column != "end_date");
+    }
+
+    pub fn clear_batch(&mut self, entity: &'static str, source: &'static str, day: Day) {
+        self.rows.retain(|id, _| id.table != "positions" || id.batch() != (entity, source, day));
+        self.batches.insert((entity, source, day));
+    }
+
+    /// Whether two rows of one key and source, both with stated ends, overlap.
+    pub fn has_overlap(&self) -> bool {
+        let ended: Vec<_> = self.rows.iter().filter_map(|(id, values)| Some((id, day_of(values, "end_date")?))).collect();
+        let story = |id: &Id| (id.table, id.source, id.key.clone());
+        ended.iter().any(|(a, end)| ended.iter().any(|(b, _)| story(a) == story(b) && a.day < b.day && b.day <= *end))
+    }
+
+    pub fn changed_since(&self, before: &World) -> BTreeSet<Id> {
+        self.rows.keys().chain(before.rows.keys()).filter(|id| self.rows.get(id) != before.rows.get(id)).cloned().collect()
+    }
+
+    /// Puts back what a load changed between `before` and `after`.
+    pub fn undo(&mut self, before: &World, after: &World) {
+        let changed = after.changed_since(before);
+        for id in &changed {
+            self.rows.remove(id);
+            self.rows.extend(before.rows.get(id).map(|values| (id.clone(), values.clone())));
+        }
+        let has_rows = |world: &World, batch| world.rows.keys().any(|id| id.table == "positions" && id.batch() == batch);
+        let touched = changed.iter().filter(|id| id.table == "positions").map(Id::batch);
+        for batch in touched.chain(after.batches.symmetric_difference(&before.batches).copied()).collect::<Vec<_>>() {
+            self.batches.remove(&batch);
+            self.batches.extend((has_rows(self, batch) || before.batches.contains(&batch) && !has_rows(before, batch)).then_some(batch));
+        }
+    }
+
+    fn in_effect(&self, table: &str, key: &str, source: &str, day: Day) -> Option<(&Id, &Values)> {
+        let (id, values) = self.rows.iter().rfind(|(id, _)| (id.table, &*id.key, id.source) == (table, key, source) && id.day <= day)?;
+        let is_too_old = ["prices", "fx_rates"].contains(&table) && day > id.day + 7;
+        (!is_too_old && day_of(values, "end_date").is_none_or(|end| end >= day)).then_some((id, values))
+    }
+
+    fn own_value(&self, table: &str, key: &str, source: &str, day: Day, column: &str) -> Option<String> {
+        let (id, values) = self.in_effect(table, key, source, day)?;
+        values.get(column).cloned().unwrap_or_else(|| self.own_value(table, key, source, id.day.checked_sub(1)?, column))
+    }
+
+    /// `None` where the key is not found.
+    pub fn look_up(&self, table: &str, key: &str, sources: &[&str], day: Day, column: &str) -> Option<Option<String>> {
+        let (_, best) = sources.iter().find_map(|source| self.in_effect(table, key, source, day))?;
+        Some(match table {
+            "prices" | "fx_rates" => value(best, column).map(String::from),
+            _ => sources.iter().find_map(|source| self.own_value(table, key, source, day, column)),
+        })
+    }
+
+    /// The source that supplies an entity's base rows on a day, and those rows by key.
+    pub fn base_rows(&self, table: &str, entity: &'static str, day: Day, sources: &[&'static str]) -> Option<(&'static str, Vec<(&String, &Values)>)> {
+        let of = |source| self.rows.iter().filter(move |(id, _)| (id.table, id.entity, id.source) == (table, entity, source));
+        if table == "positions" {
+            let source = *sources.iter().find(|&&source| self.batches.contains(&(entity, source, day)))?;
+            return Some((source, of(source).filter(|(id, _)| id.day == day).map(|(id, values)| (&id.key, values)).collect()));
+        }
+        let rank = sources.iter().position(|source| of(source).any(|(_, values)| day_of(values, "effective_date") <= Some(day)))?;
+        let rows: Vec<_> = of(sources[rank]).filter(|(_, values)| day_of(values, "effective_date") == Some(day)).collect();
+        let is_counted = |key: &String| sources[..rank].iter().any(|better| of(better).any(|(id, _)| id.key == *key));
+        (!rows.is_empty()).then(|| (sources[rank], rows.into_iter().filter(|(id, _)| !is_counted(&id.key)).map(|(id, values)| (&id.key, values)).collect()))
+    }
+}
