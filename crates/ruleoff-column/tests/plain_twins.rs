@@ -31,7 +31,11 @@ impl Fraction {
     fn rounded(&self, scale: u32) -> Fraction {
         let scaled = &self.0 * ten_to(scale);
         let (whole, rest) = (&scaled / &self.1, &scaled % &self.1);
-        let away = if rest.magnitude() * 2u8 >= *self.1.magnitude() { BigInt::from_biguint(rest.sign(), 1u8.into()) } else { BigInt::ZERO };
+        let away = if rest.magnitude() * 2u8 >= *self.1.magnitude() {
+            BigInt::from_biguint(rest.sign(), 1u8.into())
+        } else {
+            BigInt::ZERO
+        };
         Fraction(whole + away, ten_to(scale))
     }
 }

@@ -45,7 +45,14 @@ impl ExprPlanner for ExactPlanner {
         if types().iter().flatten().any(|ty| as_number(ty).is_none()) {
             return Ok(PlannerResult::Original(raw));
         }
-        Ok(PlannerResult::Planned(operator.of(raw.left, raw.right)))
+        // A whole number just past the largest integer is read as an unsigned one.
+        let widened = |side| match side {
+            Expr::Literal(ScalarValue::UInt64(Some(number)), _) => {
+                lit(ScalarValue::Decimal128(Some(number.into()), 20, 0))
+            }
+            side => side,
+        };
+        Ok(PlannerResult::Planned(operator.of(widened(raw.left), widened(raw.right))))
     }
 
     fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {

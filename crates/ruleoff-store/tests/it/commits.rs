@@ -31,7 +31,10 @@ fn a_close_that_lands_during_a_build_wins() {
     let closing = Closing { entities: Vec::new(), through: Date(0), models: Default::default() };
     commit(&start, Changes { closing: Some(closing), ..Changes::default() }).unwrap();
     let cells = [(("m".into(), Date(0)), vec![("A".into(), Cell { failure: Some("no".into()), ..Cell::default() })])];
-    assert!(matches!(commit(&start, Changes { cells: cells.into(), ..Changes::default() }), Err(StoreError::Conflict(_))));
+    assert!(matches!(
+        commit(&start, Changes { cells: cells.into(), ..Changes::default() }),
+        Err(StoreError::Conflict(_))
+    ));
 }
 
 #[test]

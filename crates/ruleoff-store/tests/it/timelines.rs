@@ -36,12 +36,18 @@ struct Plain {
 
 impl Plain {
     fn in_effect(&self, key: &str, source: &str, day: i64) -> Option<&Sent> {
-        let latest = self.rows.iter().filter(|row| row.key == key && row.source == source && row.start <= day).max_by_key(|row| row.start)?;
-        (latest.end.is_none_or(|end| end >= day) && self.max_age.is_none_or(|age| latest.start + age >= day)).then_some(latest)
+        let latest = self
+            .rows
+            .iter()
+            .filter(|row| row.key == key && row.source == source && row.start <= day)
+            .max_by_key(|row| row.start)?;
+        (latest.end.is_none_or(|end| end >= day) && self.max_age.is_none_or(|age| latest.start + age >= day))
+            .then_some(latest)
     }
 
     fn value(&self, row: &Sent, column: usize) -> Option<i64> {
-        let inherited = || self.value(self.in_effect(row.key, row.source, row.start - 1).filter(|_| !self.whole_rows)?, column);
+        let inherited =
+            || self.value(self.in_effect(row.key, row.source, row.start - 1).filter(|_| !self.whole_rows)?, column);
         row.values[column].unwrap_or_else(inherited)
     }
 
@@ -59,7 +65,17 @@ impl Plain {
 }
 
 fn as_rows(sent: &[Sent]) -> Rows {
-    let stated = |row: &Sent| Some(COLUMNS.iter().zip(row.values).filter(|(_, value)| value.is_some()).map(|(name, _)| *name).collect::<Vec<_>>().join(","));
+    let stated = |row: &Sent| {
+        Some(
+            COLUMNS
+                .iter()
+                .zip(row.values)
+                .filter(|(_, value)| value.is_some())
+                .map(|(name, _)| *name)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
+    };
     let rows = Rows::new(sent.len())
         .with(Heading::new("k", Type::Text), Column::from_texts(sent.iter().map(|row| Some(row.key))))
         .with(Heading::new("source", Type::Text), Column::from_texts(sent.iter().map(|row| Some(row.source))))
@@ -67,7 +83,10 @@ fn as_rows(sent: &[Sent]) -> Rows {
         .with(Heading::new("end_date", Type::Date), Column::from_wholes(sent.iter().map(|row| row.end)))
         .with(Heading::new(STATED, Type::Text), Column::from_texts(sent.iter().map(stated)));
     (0..2).fold(rows, |rows, column| {
-        rows.with(Heading::new(COLUMNS[column], Type::Integer), Column::from_wholes(sent.iter().map(|row| row.values[column].flatten())))
+        rows.with(
+            Heading::new(COLUMNS[column], Type::Integer),
+            Column::from_wholes(sent.iter().map(|row| row.values[column].flatten())),
+        )
     })
 }
 
@@ -78,7 +97,9 @@ fn any_rows_in_any_order_give_the_plain_answer() {
         let mut plain = Plain { rows: Vec::new(), whole_rows: rng.bool(), max_age: rng.bool().then(|| rng.i64(0..4)) };
         let age = plain.max_age.map(|days| format!("max_age_days = {days}")).unwrap_or_default();
         let merge = if plain.whole_rows { "row" } else { "field" };
-        let file = format!("kind = 'reference'\nkey = ['k']\nmerge = '{merge}'\n{age}\n[columns]\nk = 'text'\na = 'integer'\nb = 'integer'");
+        let file = format!(
+            "kind = 'reference'\nkey = ['k']\nmerge = '{merge}'\n{age}\n[columns]\nk = 'text'\na = 'integer'\nb = 'integer'"
+        );
         let project = Project::from_files([("tables/t.toml".into(), file)].into()).unwrap();
         let (table, folder) = (&project.tables["t"], tempfile::tempdir().unwrap());
         let store = Store::open(folder.path()).unwrap();
@@ -99,9 +120,16 @@ fn any_rows_in_any_order_give_the_plain_answer() {
         }
         let first = rng.i64(-1..DAYS);
         let dates = DateRange { first: Date::from_days(first), last: Date::from_days(first + rng.i64(0..DAYS)) };
-        let spec = TimelineSpec::new(table, SourceRule(vec!["BEST".into(), "NEXT".into()]), COLUMNS.map(String::from).into(), dates);
+        let spec = TimelineSpec::new(
+            table,
+            SourceRule(vec!["BEST".into(), "NEXT".into()]),
+            COLUMNS.map(String::from).into(),
+            dates,
+        );
         let timeline = Timeline::read(&store.head().unwrap(), table, &spec).unwrap();
-        for (key, day, column) in KEYS.iter().flat_map(|key| (first..=dates.last.days()).flat_map(move |day| [(key, day, 0), (key, day, 1)])) {
+        for (key, day, column) in
+            KEYS.iter().flat_map(|key| (first..=dates.last.days()).flat_map(move |day| [(key, day, 0), (key, day, 1)]))
+        {
             let answer = match timeline.key(key).map_or(NO_ROW, |key| timeline.find(key, Date::from_days(day))) {
                 NO_ROW => Answer::NotFound,
                 span if timeline.dispute(COLUMNS[column], span).is_some() => Answer::Disputed,

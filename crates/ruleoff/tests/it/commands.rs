@@ -43,7 +43,10 @@ fn check_makes_no_store() {
 fn parquet_goes_out_and_comes_back_in() {
     let project = Project::new();
     let columns = "entity_id, effective_date, security_id, quantity, price";
-    project.write("positions.csv", format!("{columns}\nF1,2024-01-31,007,1.234,\nF1,2024-01-31,B,-123456789012345678.123456789012,2\n"));
+    project.write(
+        "positions.csv",
+        format!("{columns}\nF1,2024-01-31,007,1.234,\nF1,2024-01-31,B,-123456789012345678.123456789012,2\n"),
+    );
     project.ok(&["load", "positions.csv"]);
     let copy = "select 'F2' as entity_id, effective_date, security_id, quantity, cast(price as double) / 20 as price from warehouse.positions";
     project.ok(&["sql", copy, "--output", "positions_copy.parquet"]);
@@ -58,7 +61,10 @@ fn parquet_goes_out_and_comes_back_in() {
 fn a_failed_query_leaves_its_output_file_as_it_was() {
     let project = Project::new();
     project.write("out.csv", "before");
-    assert_eq!(project.run(&["sql", "select 9223372036854775807 + value from range(3)", "--output", "out.csv"]).code, Some(1));
+    assert_eq!(
+        project.run(&["sql", "select 9223372036854775807 + value from range(3)", "--output", "out.csv"]).code,
+        Some(1)
+    );
     assert_eq!(project.read("out.csv"), "before");
 }
 
@@ -84,8 +90,13 @@ fn large_project(days: usize) -> Project {
     let prices: String = (1..=1000).map(|security| format!("S{security},2024-01-01,{security}\n")).collect();
     project.write("in/prices.csv", format!("security_id,effective_date,price\n{prices}"));
     for day in 1..=days {
-        let rows = (1..=1000).flat_map(|security| (1..=40).map(move |fund| format!("F{fund},2024-01-{day:02},S{security},{}\n", fund + day)));
-        project.write(&format!("in/positions_{day}.csv"), format!("entity_id,effective_date,security_id,quantity\n{}", rows.collect::<String>()));
+        let rows = (1..=1000).flat_map(|security| {
+            (1..=40).map(move |fund| format!("F{fund},2024-01-{day:02},S{security},{}\n", fund + day))
+        });
+        project.write(
+            &format!("in/positions_{day}.csv"),
+            format!("entity_id,effective_date,security_id,quantity\n{}", rows.collect::<String>()),
+        );
     }
     project.ok(&["load", "in"]);
     project
@@ -135,7 +146,10 @@ fn a_back_fill_writes_one_small_file_and_a_same_rebuild_none() {
         sizes
     };
     let before = files();
-    project.write("models/details.toml", project.read("models/details.toml").replace("quantity * q.price", "q.price * quantity"));
+    project.write(
+        "models/details.toml",
+        project.read("models/details.toml").replace("quantity * q.price", "q.price * quantity"),
+    );
     project.ok(&["build"]);
     assert_eq!(files(), before);
     project.write("models/details.toml", project.read("models/details.toml") + "\none = '1'");

@@ -73,7 +73,8 @@ fn run(path: &Path) -> Result<(), String> {
     for lines in lines.chunk_by(|_, next| !OPENERS.iter().any(|opener| next.starts_with(opener))) {
         let (opener, argument) = lines[0].split_once(' ').unwrap();
         let end = lines.iter().rposition(|line| !line.is_empty()).unwrap();
-        step(&project, opener, argument, &lines[1..=end]).map_err(|error| format!("{}:{number}: {}\n{error}", path.display(), lines[0]))?;
+        step(&project, opener, argument, &lines[1..=end])
+            .map_err(|error| format!("{}:{number}: {}\n{error}", path.display(), lines[0]))?;
         number += lines.len();
     }
     Ok(())

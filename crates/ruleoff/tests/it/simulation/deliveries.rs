@@ -56,11 +56,23 @@ fn identity(id: &Id) -> Vec<(&'static str, String)> {
 /// Upserts rows that all state the same columns.
 fn send(world: &mut World, rows: Vec<(Id, Values)>, mode: Option<Mode>) -> Delivery {
     let cells = |(id, values): &(Id, Values)| -> Vec<(&str, String)> {
-        identity(id).into_iter().chain(values.iter().map(|(&column, value)| (column, value.clone().unwrap_or_default()))).collect()
+        identity(id)
+            .into_iter()
+            .chain(values.iter().map(|(&column, value)| (column, value.clone().unwrap_or_default())))
+            .collect()
     };
     let header = cells(&rows[0]).into_iter().map(|(column, _)| column).collect::<Vec<_>>().join(",");
-    let lines: String = rows.iter().map(|row| cells(row).into_iter().map(|(_, value)| value).collect::<Vec<_>>().join(",") + "\n").collect();
-    let delivery = Delivery { table: rows[0].0.table, text: format!("{header}\n{lines}"), mode, set: Vec::new(), is_rejected: false };
+    let lines: String = rows
+        .iter()
+        .map(|row| cells(row).into_iter().map(|(_, value)| value).collect::<Vec<_>>().join(",") + "\n")
+        .collect();
+    let delivery = Delivery {
+        table: rows[0].0.table,
+        text: format!("{header}\n{lines}"),
+        mode,
+        set: Vec::new(),
+        is_rejected: false,
+    };
     rows.into_iter().for_each(|(id, values)| world.upsert(id, values));
     delivery
 }
@@ -71,15 +83,26 @@ fn reference(table: &'static str, key: &str, source: &'static str, day: Day) -> 
 
 /// Enough reference data that most cells can be built.
 pub fn opening(world: &mut World) -> Vec<Delivery> {
-    let values = |pairs: &[(&'static str, &str)]| pairs.iter().map(|&(column, value)| (column, Some(value.to_string()))).collect::<Values>();
+    let values = |pairs: &[(&'static str, &str)]| {
+        pairs.iter().map(|&(column, value)| (column, Some(value.to_string()))).collect::<Values>()
+    };
     let security = |(index, key): (usize, &&str)| {
-        (reference("securities", key, "VENDOR", 0), values(&[("currency", ["USD", "EUR"][index % 2]), ("issuer_id", ISSUERS[index % 3]), ("rating", "A")]))
+        (
+            reference("securities", key, "VENDOR", 0),
+            values(&[("currency", ["USD", "EUR"][index % 2]), ("issuer_id", ISSUERS[index % 3]), ("rating", "A")]),
+        )
     };
     let tables = [
-        ENTITIES.iter().map(|(key, currency)| (reference("entities", key, "VENDOR", 0), values(&[("base_currency", currency)]))).collect(),
+        ENTITIES
+            .iter()
+            .map(|(key, currency)| (reference("entities", key, "VENDOR", 0), values(&[("base_currency", currency)])))
+            .collect(),
         SECURITIES.iter().enumerate().map(security).collect(),
         ISSUERS[..2].iter().map(|key| (reference("issuers", key, "VENDOR", 0), values(&[("sector", key)]))).collect(),
-        SECURITIES.iter().flat_map(|key| [1, 8].map(|day| (reference("prices", key, "VENDOR", day), values(&[("price", "3")])))).collect(),
+        SECURITIES
+            .iter()
+            .flat_map(|key| [1, 8].map(|day| (reference("prices", key, "VENDOR", day), values(&[("price", "3")]))))
+            .collect(),
         [1, 8].map(|day| (reference("fx_rates", "EUR", "VENDOR", day), values(&[("rate", "2")]))).into(),
     ];
     tables.into_iter().map(|rows| send(world, rows, None)).collect()
@@ -88,16 +111,32 @@ pub fn opening(world: &mut World) -> Vec<Delivery> {
 pub fn positions(rng: &mut Rng, world: &mut World) -> Delivery {
     let (entity, source, day) = (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "BOOKS", "CUSTODY"]), pick(rng, &DAYS));
     let mode = pick(rng, &[Some(Mode::Batch), Some(Mode::Batch), Some(Mode::Upsert), None]);
-    let columns = if mode == Some(Mode::Upsert) { pick(rng, &[&["quantity"][..], &["book_cost"]]) } else { &["quantity", "book_cost"] };
+    let columns = if mode == Some(Mode::Upsert) {
+        pick(rng, &[&["quantity"][..], &["book_cost"]])
+    } else {
+        &["quantity", "book_cost"]
+    };
     let keys: Vec<_> = SECURITIES.iter().filter(|_| rng.u8(..5) < 3).collect();
-    let row = |key: &&str| (Id { table: "positions", entity, source, day, key: key.to_string() }, columns.iter().map(|&column| (column, random_value(rng, column, day))).collect());
+    let row = |key: &&str| {
+        (
+            Id { table: "positions", entity, source, day, key: key.to_string() },
+            columns.iter().map(|&column| (column, random_value(rng, column, day))).collect(),
+        )
+    };
     let (rows, before): (Vec<(Id, Values)>, _) = (keys.into_iter().map(row).collect(), world.clone());
     if mode != Some(Mode::Upsert) || rows.is_empty() {
         world.clear_batch(entity, source, day);
     }
     if rows.is_empty() {
-        let set = [("entity_id", entity.into()), ("source", source.into()), ("effective_date", date(day))].map(|(column, value)| (column.into(), value));
-        return Delivery { table: "positions", text: "security_id,quantity\n".into(), mode: Some(Mode::Batch), set: set.into(), is_rejected: false };
+        let set = [("entity_id", entity.into()), ("source", source.into()), ("effective_date", date(day))]
+            .map(|(column, value)| (column.into(), value));
+        return Delivery {
+            table: "positions",
+            text: "security_id,quantity\n".into(),
+            mode: Some(Mode::Batch),
+            set: set.into(),
+            is_rejected: false,
+        };
     }
     let mut delivery = send(world, rows, mode);
     if mode.is_none() && before.rows.keys().any(|id| !world.rows.contains_key(id)) {
@@ -111,16 +150,28 @@ pub fn any(rng: &mut Rng, world: &mut World) -> Delivery {
     let (id, mut columns) = match rng.u8(..12) {
         0..4 => return positions(rng, world),
         4..6 => {
-            let (entity, source, key) = (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "CUSTODY"]), format!("T{}", rng.u8(..3)));
-            (Id { table: "trades", entity, source, day: 0, key }, vec!["effective_date", "security_id", "settle_date", "amount"])
+            let (entity, source, key) =
+                (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "CUSTODY"]), format!("T{}", rng.u8(..3)));
+            (
+                Id { table: "trades", entity, source, day: 0, key },
+                vec!["effective_date", "security_id", "settle_date", "amount"],
+            )
         }
-        6..8 => (reference("securities", pick(rng, &SECURITIES), source, start * rng.u32(..2)), vec!["currency", "issuer_id", "rating", "name", "end_date"]),
-        8 => (reference("issuers", pick(rng, &ISSUERS), "VENDOR", start * rng.u32(..2)), vec!["sector", "name", "end_date"]),
+        6..8 => (
+            reference("securities", pick(rng, &SECURITIES), source, start * rng.u32(..2)),
+            vec!["currency", "issuer_id", "rating", "name", "end_date"],
+        ),
+        8 => (
+            reference("issuers", pick(rng, &ISSUERS), "VENDOR", start * rng.u32(..2)),
+            vec!["sector", "name", "end_date"],
+        ),
         9 => (reference("fx_rates", "EUR", "VENDOR", pick(rng, &[1, 8, start])), vec!["rate"]),
         _ => (reference("prices", pick(rng, &SECURITIES), source, pick(rng, &[1, 8, start])), vec!["price", "bid"]),
     };
     columns.retain(|&column| ["effective_date", "price", "rate"].contains(&column) || rng.u8(..3) > 0);
-    let random = |&column: &&'static str| (column, if column == "bid" { Some(rng.u8(..9).to_string()) } else { random_value(rng, column, id.day) });
+    let random = |&column: &&'static str| {
+        (column, if column == "bid" { Some(rng.u8(..9).to_string()) } else { random_value(rng, column, id.day) })
+    };
     let (values, before) = (columns.iter().map(random).collect(), world.clone());
     let mut delivery = send(world, vec![(id, values)], None);
     if world.has_overlap() {

@@ -64,13 +64,28 @@ fn view(mart: &Mart, snapshot: &Snapshot) -> View {
     let mut view = View::new();
     let survey = Survey::new(mart, snapshot.clone()).unwrap();
     let look = |day: ruleoff_mart::Day| {
-        for (model, cell) in mart.models.iter().zip(&day.cells).flat_map(|(model, cells)| cells.iter().map(move |cell| (model, cell))) {
+        for (model, cell) in
+            mart.models.iter().zip(&day.cells).flat_map(|(model, cells)| cells.iter().map(move |cell| (model, cell)))
+        {
             let rows = cell.built().map(|built| {
-                let columns = built.makeup.key.iter().cloned().chain(built.makeup.fields.iter().map(|field| (field.name.clone(), field.ty)));
-                let rows = snapshot.store().read_cells(&[built], &columns.map(|(name, ty)| Heading::new(name, ty)).collect::<Vec<_>>()).unwrap();
+                let columns = built
+                    .makeup
+                    .key
+                    .iter()
+                    .cloned()
+                    .chain(built.makeup.fields.iter().map(|field| (field.name.clone(), field.ty)));
+                let rows = snapshot
+                    .store()
+                    .read_cells(&[built], &columns.map(|(name, ty)| Heading::new(name, ty)).collect::<Vec<_>>())
+                    .unwrap();
                 let row = |row: usize| {
-                    let mut values = rows.iter().map(|(heading, column)| (heading.name.clone(), column.spelled(row, heading.ty)));
-                    let key: Vec<_> = values.by_ref().take(built.makeup.key.len()).map(|(_, value)| value.unwrap_or_default()).collect();
+                    let mut values =
+                        rows.iter().map(|(heading, column)| (heading.name.clone(), column.spelled(row, heading.ty)));
+                    let key: Vec<_> = values
+                        .by_ref()
+                        .take(built.makeup.key.len())
+                        .map(|(_, value)| value.unwrap_or_default())
+                        .collect();
                     (key.join(","), values.collect())
                 };
                 let by_key: Rows = (0..rows.len()).map(row).collect();
@@ -80,7 +95,15 @@ fn view(mart: &Mart, snapshot: &Snapshot) -> View {
             let model = MODELS.into_iter().find(|name| *name == model.name).unwrap();
             let entity = ENTITIES.into_iter().find(|(name, _)| **name == *cell.entity).unwrap().0;
             let day = DAYS.into_iter().find(|&known| day_date(known) == day.date).unwrap();
-            view.insert((model, entity, day), Seen { state: cell.state, closed: cell.closed, rows, commit: cell.cell.as_ref().map(|cell| cell.commit) });
+            view.insert(
+                (model, entity, day),
+                Seen {
+                    state: cell.state,
+                    closed: cell.closed,
+                    rows,
+                    commit: cell.cell.as_ref().map(|cell| cell.commit),
+                },
+            );
         }
         Ok(())
     };
@@ -120,7 +143,8 @@ fn compile(design: &Design) -> Mart {
 
 /// Whether `stored` has the rows and values of `expected`. It may have retired fields beside them.
 fn shows(stored: &Rows, expected: &Rows) -> bool {
-    stored.keys().eq(expected.keys()) && expected.iter().all(|(key, row)| row.iter().all(|(field, value)| stored[key].get(field) == Some(value)))
+    stored.keys().eq(expected.keys())
+        && expected.iter().all(|(key, row)| row.iter().all(|(field, value)| stored[key].get(field) == Some(value)))
 }
 
 impl History {
@@ -165,7 +189,8 @@ impl History {
         self.log.push(format!("{delivery:?}"));
         let path = self.folder.path().join(format!("{}.csv", delivery.table));
         std::fs::write(&path, &delivery.text).unwrap();
-        let options = LoadOptions { paths: vec![path], mode: delivery.mode, set: delivery.set.clone(), ..LoadOptions::default() };
+        let options =
+            LoadOptions { paths: vec![path], mode: delivery.mode, set: delivery.set.clone(), ..LoadOptions::default() };
         let report = ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &|_| {}).unwrap();
         assert_eq!(!report.rejects.is_empty(), delivery.is_rejected, "{:?}", report.rejects);
         report.commit_id
@@ -190,7 +215,10 @@ impl History {
         self.log.push(format!("undo {commit}: {:?}", undone.as_ref().map(|report| report.commit_id)));
         match undone {
             Ok(report) => {
-                assert!(after.changed_since(&before).is_disjoint(&self.world.changed_since(&after)), "a later change was undone too");
+                assert!(
+                    after.changed_since(&before).is_disjoint(&self.world.changed_since(&after)),
+                    "a later change was undone too"
+                );
                 let today = self.world.clone();
                 self.world.undo(&before, &after);
                 self.loads.push((report.commit_id.unwrap(), today, self.world.clone()));
@@ -219,15 +247,29 @@ impl History {
     fn selection(&mut self) -> (Selection, impl Fn(&Place) -> bool + use<>) {
         let (rng, models) = (&mut self.rng, self.design.models().collect::<Vec<_>>());
         let model = (rng.u8(..4) == 0).then(|| pick(rng, &models));
-        let entity = (rng.u8(..4) == 0).then(|| pick(rng, &ENTITIES).0).filter(|entity| self.view.keys().any(|place| place.1 == *entity));
+        let entity = (rng.u8(..4) == 0)
+            .then(|| pick(rng, &ENTITIES).0)
+            .filter(|entity| self.view.keys().any(|place| place.1 == *entity));
         let (first, last) = if rng.u8(..4) == 0 { (pick(rng, &DAYS[..2]), pick(rng, &DAYS[1..])) } else { (1, 31) };
         let dates = DateRange { first: day_date(first), last: day_date(last) };
-        let selection = Selection { models: model.iter().map(|model| model.to_string()).collect(), entities: entity.iter().map(|entity| entity.to_string()).collect(), dates };
-        (selection, move |place: &Place| model.is_none_or(|model| model == place.0) && entity.is_none_or(|entity| entity == place.1) && (first..=last).contains(&place.2))
+        let selection = Selection {
+            models: model.iter().map(|model| model.to_string()).collect(),
+            entities: entity.iter().map(|entity| entity.to_string()).collect(),
+            dates,
+        };
+        (selection, move |place: &Place| {
+            model.is_none_or(|model| model == place.0)
+                && entity.is_none_or(|entity| entity == place.1)
+                && (first..=last).contains(&place.2)
+        })
     }
 
     fn run_build(&mut self, options: BuildOptions) {
-        let options = BuildOptions { order: pick(&mut self.rng, &[None, Some(Order::Sequential), Some(Order::Concurrent)]), jobs: Some(self.rng.usize(1..3)), ..options };
+        let options = BuildOptions {
+            order: pick(&mut self.rng, &[None, Some(Order::Sequential), Some(Order::Concurrent)]),
+            jobs: Some(self.rng.usize(1..3)),
+            ..options
+        };
         self.log.push(format!("{options:?}"));
         let report = ruleoff_mart::build(&self.mart, &self.store, &options, &Note::default(), &|_| {}).unwrap();
         self.log.push(format!("  commits {:?}, failures {:?}", report.commits, report.failures));
@@ -235,21 +277,44 @@ impl History {
 
     fn build(&mut self, restates: bool) -> Licence {
         let ((selection, is_selected), force) = (self.selection(), !restates && self.rng.u8(..8) == 0);
-        let settled = self.view.iter().filter(|(place, seen)| is_selected(place) && seen.closed == restates).map(|(place, _)| *place).collect();
+        let settled = self
+            .view
+            .iter()
+            .filter(|(place, seen)| is_selected(place) && seen.closed == restates)
+            .map(|(place, _)| *place)
+            .collect();
         self.check_diff(&selection);
-        self.run_build(BuildOptions { selection, force, restate: restates.then(|| "a reason".into()), ..BuildOptions::default() });
+        self.run_build(BuildOptions {
+            selection,
+            force,
+            restate: restates.then(|| "a reason".into()),
+            ..BuildOptions::default()
+        });
         Licence { settled, may_touch_fresh: force, restates, back_fills: false }
     }
 
     /// `diff` lists rows for exactly the built cells that a clean build would give otherwise.
     fn check_diff(&self, selection: &Selection) {
         let check = |cell: ruleoff_mart::CellDiff| {
-            let (place, seen) = self.view.iter().find(|(place, _)| (place.0, place.1, day_date(place.2)) == (&cell.model, &cell.entity_id, cell.effective_date)).unwrap();
-            let clean = self.design.clean(&self.world, place.0, place.1, place.2).map_or(Some(Rows::new()), |clean| clean.rows);
+            let (place, seen) = self
+                .view
+                .iter()
+                .find(|(place, _)| {
+                    (place.0, place.1, day_date(place.2)) == (&cell.model, &cell.entity_id, cell.effective_date)
+                })
+                .unwrap();
+            let clean =
+                self.design.clean(&self.world, place.0, place.1, place.2).map_or(Some(Rows::new()), |clean| clean.rows);
             assert_eq!(cell.failure.is_some(), clean.is_none(), "{cell:?}");
             let (stored, clean) = (seen.rows.clone().unwrap_or_default(), clean.unwrap_or_default());
-            let differs = |key: &&String| stored.get(*key).zip(clean.get(*key)).is_none_or(|(old, new)| new.iter().any(|(field, value)| old.get(field).unwrap_or(&None) != value));
-            let expected: BTreeSet<&String> = stored.keys().chain(clean.keys()).filter(differs).filter(|_| cell.failure.is_none()).collect();
+            let differs = |key: &&String| {
+                stored
+                    .get(*key)
+                    .zip(clean.get(*key))
+                    .is_none_or(|(old, new)| new.iter().any(|(field, value)| old.get(field).unwrap_or(&None) != value))
+            };
+            let expected: BTreeSet<&String> =
+                stored.keys().chain(clean.keys()).filter(differs).filter(|_| cell.failure.is_none()).collect();
             assert_eq!(cell.rows.iter().map(|row| &row.key).collect::<BTreeSet<_>>(), expected, "{cell:?}");
         };
         ruleoff_mart::diff(&self.mart, self.store.head().unwrap(), selection, check).unwrap();
@@ -257,8 +322,15 @@ impl History {
 
     fn back_fill(&mut self) -> Licence {
         let extras = self.design.extras.iter().map(|&extra| (EXTRAS[extra].0, EXTRAS[extra].1));
-        let fields = [("details", "price"), ("details", "value"), ("details", "quantity"), ("by_sector", "value"), ("activity", "amount")];
-        let fields: Vec<_> = extras.chain(fields).filter(|field| field.0 != "summary" || self.design.has_summary).collect();
+        let fields = [
+            ("details", "price"),
+            ("details", "value"),
+            ("details", "quantity"),
+            ("by_sector", "value"),
+            ("activity", "amount"),
+        ];
+        let fields: Vec<_> =
+            extras.chain(fields).filter(|field| field.0 != "summary" || self.design.has_summary).collect();
         let (model, field) = pick(&mut self.rng, &fields);
         let selection = Selection { models: vec![model.into()], ..self.selection().0 };
         self.run_build(BuildOptions { selection, fields: vec![field.into()], ..BuildOptions::default() });
@@ -266,7 +338,9 @@ impl History {
         for (place, seen) in &self.view {
             let others = |rows: &Option<Rows>| {
                 let is_other = |name: &String| place.0 != model || name != field;
-                let is_current = |name: &String| self.design.has(place.0, name) || !EXTRAS.iter().any(|extra| (extra.0, extra.1) == (place.0, name));
+                let is_current = |name: &String| {
+                    self.design.has(place.0, name) || !EXTRAS.iter().any(|extra| (extra.0, extra.1) == (place.0, name))
+                };
                 let mut rows = rows.clone()?;
                 rows.values_mut().for_each(|row| row.retain(|name, _| is_other(name) && is_current(name)));
                 Some(rows)
@@ -277,13 +351,19 @@ impl History {
     }
 
     fn close(&mut self) -> Licence {
-        let (entities, through, as_is) = (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]), self.rng.u8(..3) == 0);
-        let closed = ruleoff_mart::close(&self.mart, &self.store, &entities, day_date(through), as_is, None, &Note::default());
+        let (entities, through, as_is) =
+            (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]), self.rng.u8(..3) == 0);
+        let closed =
+            ruleoff_mart::close(&self.mart, &self.store, &entities, day_date(through), as_is, None, &Note::default());
         self.log.push(format!("close {entities:?} through {through}, as is {as_is}: {closed:?}"));
-        let mut covered = self.view.iter().filter(|(place, seen)| !seen.closed && place.2 <= through && (entities.is_empty() || entities.contains(place.1)));
+        let mut covered = self.view.iter().filter(|(place, seen)| {
+            !seen.closed && place.2 <= through && (entities.is_empty() || entities.contains(place.1))
+        });
         let is_blocked = !as_is && covered.any(|(_, seen)| seen.state != State::Fresh);
         match closed {
-            Err(MartError::Refused { message, .. }) => assert!(is_blocked || message.contains("never moves back"), "{message}"),
+            Err(MartError::Refused { message, .. }) => {
+                assert!(is_blocked || message.contains("never moves back"), "{message}")
+            }
             other => assert!(other.is_ok() && !is_blocked),
         }
         Licence::default()
@@ -299,31 +379,50 @@ impl History {
 
     fn audit(&mut self, licence: &Licence) {
         let now = view(&self.mart, &self.store.head().unwrap());
-        let places = self.design.models().flat_map(|model| ENTITIES.iter().flat_map(move |entity| DAYS.map(|day| (model, entity.0, day))));
+        let places = self
+            .design
+            .models()
+            .flat_map(|model| ENTITIES.iter().flat_map(move |entity| DAYS.map(|day| (model, entity.0, day))));
         for place in places.collect::<Vec<Place>>() {
             let (before, after) = (self.view.get(&place), now.get(&place));
             let clean = self.design.clean(&self.world, place.0, place.1, place.2);
             let context = format!("{place:?}\nbefore {before:?}\nafter {after:?}\nclean {clean:?}");
             let (state, clean_rows) = (after.map(|seen| seen.state), clean.as_ref().map(|clean| clean.rows.as_ref()));
-            let (old_rows, rows) = (before.and_then(|seen| seen.rows.as_ref()), after.and_then(|seen| seen.rows.as_ref()));
+            let (old_rows, rows) =
+                (before.and_then(|seen| seen.rows.as_ref()), after.and_then(|seen| seen.rows.as_ref()));
 
             assert!(clean.is_none() || after.is_some(), "a cell is not known to be missing: {context}");
             if state == Some(State::Fresh) {
-                assert!(rows.zip(clean_rows.flatten()).is_some_and(|(rows, clean)| shows(rows, clean)), "a fresh cell is wrong: {context}");
+                assert!(
+                    rows.zip(clean_rows.flatten()).is_some_and(|(rows, clean)| shows(rows, clean)),
+                    "a fresh cell is wrong: {context}"
+                );
             }
             if licence.settled.contains(&place) {
-                assert_eq!(state, clean_rows.map(|rows| if rows.is_some() { State::Fresh } else { State::Failed }), "{context}");
+                assert_eq!(
+                    state,
+                    clean_rows.map(|rows| if rows.is_some() { State::Fresh } else { State::Failed }),
+                    "{context}"
+                );
             }
             if state == Some(State::Failed) {
                 assert_eq!(old_rows, rows, "a failed cell keeps its rows: {context}");
             }
 
             if before.and_then(|seen| seen.commit) != after.and_then(|seen| seen.commit) {
-                assert!(licence.may_touch_fresh || before.is_none_or(|seen| seen.state != State::Fresh), "a fresh cell was rebuilt: {context}");
-                self.fresh_reads.retain(|other, _| (other.1, other.2) != (place.1, place.2) || (other.0 == "activity") != (place.0 == "activity"));
+                assert!(
+                    licence.may_touch_fresh || before.is_none_or(|seen| seen.state != State::Fresh),
+                    "a fresh cell was rebuilt: {context}"
+                );
+                self.fresh_reads.retain(|other, _| {
+                    (other.1, other.2) != (place.1, place.2) || (other.0 == "activity") != (place.0 == "activity")
+                });
             }
             if let Some(clean) = clean {
-                assert!(state == Some(State::Fresh) || self.fresh_reads.get(&place) != Some(&clean.reads), "stale with the same inputs: {context}");
+                assert!(
+                    state == Some(State::Fresh) || self.fresh_reads.get(&place) != Some(&clean.reads),
+                    "stale with the same inputs: {context}"
+                );
                 self.fresh_reads.extend((state == Some(State::Fresh)).then_some((place, clean.reads)));
             }
 
@@ -337,7 +436,8 @@ impl History {
                 for (key, row) in rows.into_iter().flatten() {
                     for field in ["quantity", "price"] {
                         let again = format!("{field}_again");
-                        let is_new = row.contains_key(&again) && old_rows.is_some_and(|old| !old[key].contains_key(&again));
+                        let is_new =
+                            row.contains_key(&again) && old_rows.is_some_and(|old| !old[key].contains_key(&again));
                         assert!(!is_new || row[&again] == row[field], "a back-fill does not tie: {context}");
                     }
                 }

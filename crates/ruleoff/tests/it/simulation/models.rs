@@ -56,7 +56,11 @@ fn rounded(amount: i64, by: i64) -> Option<i64> {
 /// Fails on a mix of nulls and values.
 fn total(values: impl Iterator<Item = Option<i64>>) -> Result<Option<i64>, ()> {
     let values: Vec<_> = values.collect();
-    if values.iter().all(Option::is_none) { Ok(None) } else { values.into_iter().sum::<Option<i64>>().map(Some).ok_or(()) }
+    if values.iter().all(Option::is_none) {
+        Ok(None)
+    } else {
+        values.into_iter().sum::<Option<i64>>().map(Some).ok_or(())
+    }
 }
 
 fn spelled(number: Option<i64>) -> Option<String> {
@@ -90,7 +94,8 @@ impl Design {
             security = { table = 'securities', on = 'security_id' }
             issuer = { table = 'issuers', on = 'security.issuer_id', optional = true }
             quote = { table = 'prices', on = 'security_id' }";
-        let (filter, factor) = (if self.drops_zeros { "where = 'quantity <> 0'" } else { "" }, if self.doubles_value { 2 } else { 1 });
+        let (filter, factor) =
+            (if self.drops_zeros { "where = 'quantity <> 0'" } else { "" }, if self.doubles_value { 2 } else { 1 });
         let head = match model {
             "details" => format!(
                 "from = 'positions'\n{filter}\n{lookups}\n[fields]
@@ -114,14 +119,17 @@ impl Design {
     }
 
     pub fn files(&self) -> BTreeMap<String, String> {
-        let rules = ["positions", "trades", "securities", "prices"].map(|table| format!("{table} = {:?}", self.rule(table)));
+        let rules =
+            ["positions", "trades", "securities", "prices"].map(|table| format!("{table} = {:?}", self.rule(table)));
         let models = self.models().map(|model| (format!("models/{model}.toml"), self.file(model)));
         models.chain([("ruleoff.toml".into(), format!("[sources]\n{}", rules.join("\n")))]).collect()
     }
 
     /// `None` where there is no cell.
     pub fn clean(&self, world: &World, model: &str, entity: &'static str, day: Day) -> Option<Clean> {
-        if let Some(parent) = [("by_sector", "details"), ("summary", "by_sector")].iter().find(|(child, _)| *child == model) {
+        if let Some(parent) =
+            [("by_sector", "details"), ("summary", "by_sector")].iter().find(|(child, _)| *child == model)
+        {
             let Clean { rows, mut reads } = self.clean(world, parent.1, entity, day)?;
             reads.push(self.file(model));
             return Some(Clean { rows: rows.and_then(|rows| self.grouped(model, &rows).ok()), reads });
@@ -137,13 +145,19 @@ impl Design {
     fn grouped(&self, model: &str, parent: &Rows) -> Result<Rows, ()> {
         let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::from_iter((model == "summary").then(Default::default));
         for row in parent.values() {
-            groups.entry(row.get("sector").cloned().flatten().filter(|_| model != "summary").unwrap_or_default()).or_default().push(row);
+            groups
+                .entry(row.get("sector").cloned().flatten().filter(|_| model != "summary").unwrap_or_default())
+                .or_default()
+                .push(row);
         }
         let row = |members: Vec<&BTreeMap<String, Option<String>>>| {
             let sum = |field: &str| total(members.iter().map(|row| number(row[field].as_deref()))).map(spelled);
             let mut row = BTreeMap::from([("value".to_string(), sum("value")?)]);
             for field in ["holdings", "sectors", "quantity"].into_iter().filter(|field| self.has(model, field)) {
-                row.insert(field.into(), if field == "quantity" { sum(field)? } else { Some(members.len().to_string()) });
+                row.insert(
+                    field.into(),
+                    if field == "quantity" { sum(field)? } else { Some(members.len().to_string()) },
+                );
             }
             Ok(row)
         };
@@ -169,7 +183,11 @@ impl Reader<'_> {
     }
 
     fn optional(&self, table: &str, key: Option<&str>, day: Option<Day>, column: &str) -> Option<String> {
-        self.noted(column, key.zip(day).and_then(|(key, day)| self.world.look_up(table, key, &self.design.rule(table), day, column)?))
+        self.noted(
+            column,
+            key.zip(day)
+                .and_then(|(key, day)| self.world.look_up(table, key, &self.design.rule(table), day, column)?),
+        )
     }
 
     /// Only dollars for one euro are ever sent, in whole numbers.
@@ -191,15 +209,31 @@ impl Reader<'_> {
                 self.noted("cost", value(values, "book_cost").filter(|_| design.has("details", "cost")));
                 continue;
             }
-            let (issuer, price) = (self.required("securities", key, day, "issuer_id")?, number(self.required("prices", key, day, "price")?.as_deref()));
-            let amount = quantity.zip(price).map(|(quantity, price)| quantity * price * if design.doubles_value { 2 } else { 1 });
+            let (issuer, price) = (
+                self.required("securities", key, day, "issuer_id")?,
+                number(self.required("prices", key, day, "price")?.as_deref()),
+            );
+            let amount = quantity
+                .zip(price)
+                .map(|(quantity, price)| quantity * price * if design.doubles_value { 2 } else { 1 });
             let mut row = BTreeMap::from([
                 ("quantity", spelled(quantity)),
                 ("sector", self.optional("issuers", issuer.as_deref(), Some(day), "sector")),
                 ("price", spelled(price)),
-                ("value", spelled(self.converted(amount, self.required("securities", key, day, "currency")?, base_currency, day)?)),
+                (
+                    "value",
+                    spelled(self.converted(
+                        amount,
+                        self.required("securities", key, day, "currency")?,
+                        base_currency,
+                        day,
+                    )?),
+                ),
             ]);
-            for field in ["rating", "cost", "quantity_again", "price_again"].into_iter().filter(|field| design.has("details", field)) {
+            for field in ["rating", "cost", "quantity_again", "price_again"]
+                .into_iter()
+                .filter(|field| design.has("details", field))
+            {
                 let extra = match field {
                     "rating" => self.required("securities", key, day, "rating")?,
                     "cost" => self.noted("cost", value(values, "book_cost").map(String::from)),
@@ -207,12 +241,16 @@ impl Reader<'_> {
                 };
                 row.insert(field, extra);
             }
-            rows.insert(format!("{key},long"), row.into_iter().map(|(field, value)| (field.to_string(), value)).collect());
+            rows.insert(
+                format!("{key},long"),
+                row.into_iter().map(|(field, value)| (field.to_string(), value)).collect(),
+            );
         }
         if design.has("details", "weight") {
             let sum = total(rows.values().map(|row| number(row["value"].as_deref())))?;
             for row in rows.values_mut() {
-                let weight = number(row["value"].as_deref()).zip(sum).and_then(|(value, sum)| rounded(1000 * value, sum));
+                let weight =
+                    number(row["value"].as_deref()).zip(sum).and_then(|(value, sum)| rounded(1000 * value, sum));
                 row.insert("weight".into(), spelled(weight));
             }
         }
@@ -222,10 +260,17 @@ impl Reader<'_> {
     fn activity(&self, base: &[(&String, &Values)]) -> Result<Rows, ()> {
         let mut groups: BTreeMap<String, Vec<Option<i64>>> = BTreeMap::new();
         for &(key, values) in base {
-            let [security, settled, amount] = self.noted(key, ["security_id", "settle_date", "amount"].map(|column| value(values, column)));
-            let rating = self.optional("securities", security, settled.map(|date| date[8..].parse().unwrap()), "rating");
+            let [security, settled, amount] =
+                self.noted(key, ["security_id", "settle_date", "amount"].map(|column| value(values, column)));
+            let rating =
+                self.optional("securities", security, settled.map(|date| date[8..].parse().unwrap()), "rating");
             groups.entry(rating.unwrap_or_default()).or_default().push(number(amount));
         }
-        groups.into_iter().map(|(rating, amounts)| Ok((rating, [("amount".to_string(), spelled(total(amounts.into_iter())?))].into()))).collect()
+        groups
+            .into_iter()
+            .map(|(rating, amounts)| {
+                Ok((rating, [("amount".to_string(), spelled(total(amounts.into_iter())?))].into()))
+            })
+            .collect()
     }
 }

@@ -59,13 +59,19 @@ impl World {
 
     /// Whether two rows of one key and source, both with stated ends, overlap.
     pub fn has_overlap(&self) -> bool {
-        let ended: Vec<_> = self.rows.iter().filter_map(|(id, values)| Some((id, day_of(values, "end_date")?))).collect();
+        let ended: Vec<_> =
+            self.rows.iter().filter_map(|(id, values)| Some((id, day_of(values, "end_date")?))).collect();
         let story = |id: &Id| (id.table, id.source, id.key.clone());
         ended.iter().any(|(a, end)| ended.iter().any(|(b, _)| story(a) == story(b) && a.day < b.day && b.day <= *end))
     }
 
     pub fn changed_since(&self, before: &World) -> BTreeSet<Id> {
-        self.rows.keys().chain(before.rows.keys()).filter(|id| self.rows.get(id) != before.rows.get(id)).cloned().collect()
+        self.rows
+            .keys()
+            .chain(before.rows.keys())
+            .filter(|id| self.rows.get(id) != before.rows.get(id))
+            .cloned()
+            .collect()
     }
 
     /// Puts back what a load changed between `before` and `after`.
@@ -75,23 +81,32 @@ impl World {
             self.rows.remove(id);
             self.rows.extend(before.rows.get(id).map(|values| (id.clone(), values.clone())));
         }
-        let has_rows = |world: &World, batch| world.rows.keys().any(|id| id.table == "positions" && id.batch() == batch);
+        let has_rows =
+            |world: &World, batch| world.rows.keys().any(|id| id.table == "positions" && id.batch() == batch);
         let touched = changed.iter().filter(|id| id.table == "positions").map(Id::batch);
         for batch in touched.chain(after.batches.symmetric_difference(&before.batches).copied()).collect::<Vec<_>>() {
             self.batches.remove(&batch);
-            self.batches.extend((has_rows(self, batch) || before.batches.contains(&batch) && !has_rows(before, batch)).then_some(batch));
+            self.batches.extend(
+                (has_rows(self, batch) || before.batches.contains(&batch) && !has_rows(before, batch)).then_some(batch),
+            );
         }
     }
 
     fn in_effect(&self, table: &str, key: &str, source: &str, day: Day) -> Option<(&Id, &Values)> {
-        let (id, values) = self.rows.iter().rfind(|(id, _)| (id.table, &*id.key, id.source) == (table, key, source) && id.day <= day)?;
+        let (id, values) = self
+            .rows
+            .iter()
+            .rfind(|(id, _)| (id.table, &*id.key, id.source) == (table, key, source) && id.day <= day)?;
         let is_too_old = ["prices", "fx_rates"].contains(&table) && day > id.day + 7;
         (!is_too_old && day_of(values, "end_date").is_none_or(|end| end >= day)).then_some((id, values))
     }
 
     fn own_value(&self, table: &str, key: &str, source: &str, day: Day, column: &str) -> Option<String> {
         let (id, values) = self.in_effect(table, key, source, day)?;
-        values.get(column).cloned().unwrap_or_else(|| self.own_value(table, key, source, id.day.checked_sub(1)?, column))
+        values
+            .get(column)
+            .cloned()
+            .unwrap_or_else(|| self.own_value(table, key, source, id.day.checked_sub(1)?, column))
     }
 
     /// `None` where the key is not found.
@@ -104,15 +119,34 @@ impl World {
     }
 
     /// The source that supplies an entity's base rows on a day, and those rows by key.
-    pub fn base_rows(&self, table: &str, entity: &'static str, day: Day, sources: &[&'static str]) -> Option<(&'static str, Vec<(&String, &Values)>)> {
-        let of = |source| self.rows.iter().filter(move |(id, _)| (id.table, id.entity, id.source) == (table, entity, source));
+    pub fn base_rows(
+        &self,
+        table: &str,
+        entity: &'static str,
+        day: Day,
+        sources: &[&'static str],
+    ) -> Option<(&'static str, Vec<(&String, &Values)>)> {
+        let of = |source| {
+            self.rows.iter().filter(move |(id, _)| (id.table, id.entity, id.source) == (table, entity, source))
+        };
         if table == "positions" {
             let source = *sources.iter().find(|&&source| self.batches.contains(&(entity, source, day)))?;
-            return Some((source, of(source).filter(|(id, _)| id.day == day).map(|(id, values)| (&id.key, values)).collect()));
+            return Some((
+                source,
+                of(source).filter(|(id, _)| id.day == day).map(|(id, values)| (&id.key, values)).collect(),
+            ));
         }
-        let rank = sources.iter().position(|source| of(source).any(|(_, values)| day_of(values, "effective_date") <= Some(day)))?;
-        let rows: Vec<_> = of(sources[rank]).filter(|(_, values)| day_of(values, "effective_date") == Some(day)).collect();
+        let rank = sources
+            .iter()
+            .position(|source| of(source).any(|(_, values)| day_of(values, "effective_date") <= Some(day)))?;
+        let rows: Vec<_> =
+            of(sources[rank]).filter(|(_, values)| day_of(values, "effective_date") == Some(day)).collect();
         let is_counted = |key: &String| sources[..rank].iter().any(|better| of(better).any(|(id, _)| id.key == *key));
-        (!rows.is_empty()).then(|| (sources[rank], rows.into_iter().filter(|(id, _)| !is_counted(&id.key)).map(|(id, values)| (&id.key, values)).collect()))
+        (!rows.is_empty()).then(|| {
+            (
+                sources[rank],
+                rows.into_iter().filter(|(id, _)| !is_counted(&id.key)).map(|(id, values)| (&id.key, values)).collect(),
+            )
+        })
     }
 }
