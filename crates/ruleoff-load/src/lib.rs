@@ -1,16 +1,22 @@
 //! Loading: read each file, map its columns to tables, and apply its rows to what is stored. One load is one commit.
 
 mod apply;
+mod draft;
+mod eagle;
 mod error;
+mod intake;
 mod load;
 mod map;
 mod read;
 mod report;
 mod route;
 mod spelling;
+mod spool;
 mod undo;
 
+pub use draft::draft_feed;
+pub use eagle::task_status_response;
 pub use error::{LoadError, Result};
-pub use load::{LoadOptions, check_feeds, load};
+pub use load::{LoadOptions, check_mappings, load};
 pub use report::{Counts, FileReport, LoadReport, Reject, TableReport};
 pub use undo::undo;

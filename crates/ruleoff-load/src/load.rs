@@ -1,17 +1,21 @@
 //! One load, from its files to its commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use ruleoff_expr::Compiler;
 use ruleoff_schema::{Layout, Mode, Progress, Project, ProjectError, Table, Watcher, counted, listed, suggestion};
-use ruleoff_store::{Note, Store, in_order, until_unopposed};
+use ruleoff_store::{KeptError, Note, Store, in_order, until_unopposed};
 
-use crate::apply::{Applier, Prepared};
-use crate::map::{Mapping, deliver};
-use crate::report::{FileReport, LoadReport, Refusal};
+use crate::Result;
+use crate::apply::Applier;
+use crate::eagle::{self, Read, Router, Twin};
+use crate::intake::{Intake, Setting, Taken};
+use crate::map::Mapping;
+use crate::read::{self, Body, Element, Opened};
+use crate::report::{FileReport, LoadReport, Refusal, Reject, unreadable};
 use crate::route::{Routed, route};
-use crate::{Result, read};
 
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
@@ -23,15 +27,22 @@ pub struct LoadOptions {
     pub set: Vec<(String, String)>,
     /// Over what a feed says.
     pub layout: Layout,
+    /// Report every error, and not just each rejected batch's first.
+    pub all_errors: bool,
+    /// Let a complete list end more than half of the keys.
+    pub force: bool,
+    pub dry_run: bool,
 }
 
-/// Compiles every feed, to find its faults without a file.
-pub fn check_feeds(project: &Project) -> std::result::Result<(), ProjectError> {
-    let compiler = Compiler::default();
+/// Compiles every feed and the EagleML map, to find their faults without a file.
+pub fn check_mappings(project: &Project) -> std::result::Result<(), ProjectError> {
+    let (compiler, options) = (Compiler::default(), LoadOptions::default());
+    project.feeds.values().try_for_each(|feed| Mapping::of_feed(project, &compiler, feed, &options).map(drop))?;
     project
-        .feeds
+        .eagleml
+        .records
         .values()
-        .try_for_each(|feed| Mapping::of_feed(project, &compiler, feed, &LoadOptions::default()).map(drop))
+        .try_for_each(|publish| Mapping::of_record(project, &compiler, publish, None, None, &options).map(drop))
 }
 
 pub fn load(
@@ -49,47 +60,57 @@ pub fn load(
         ));
         return Err(error.hint("name the file itself if its extension is an unusual one").into());
     }
-    let load = Load { project, options, feeds: compile_feeds(project, options, &files)?, files };
+    let mut load = Load { project, store, options, files, feeds: BTreeMap::new(), compiler: OnceLock::new() };
+    load.compile_feeds()?;
     load.check_constants()?;
-    Ok(LoadReport { skipped_files, ..until_unopposed(|| load.attempt(store, note, watcher))? })
-}
-
-fn compile_feeds<'a>(
-    project: &'a Project,
-    options: &LoadOptions,
-    files: &[Routed<'a>],
-) -> Result<BTreeMap<&'a str, Mapping<'a>>> {
-    let (mut feeds, mut compiler) = (BTreeMap::new(), None);
-    for feed in files.iter().flat_map(|file| &file.feeds) {
-        if !feeds.contains_key(feed.name.as_str()) {
-            let mapping = Mapping::of_feed(project, compiler.get_or_insert_with(Compiler::default), feed, options)?;
-            if let Some((table, column)) = mapping.lacking() {
-                let error = ProjectError::new(format!("feed `{}` gives {table} no `{column}`", feed.name));
-                return Err(error.hint(format!("add it under [publish.{table}], or give --set {column}=...")).into());
-            }
-            feeds.insert(feed.name.as_str(), mapping);
-        }
-    }
-    Ok(feeds)
+    Ok(LoadReport { skipped_files, ..until_unopposed(|| load.attempt(note, watcher))? })
 }
 
 struct Load<'a> {
     project: &'a Project,
+    store: &'a Store,
     options: &'a LoadOptions,
     files: Vec<Routed<'a>>,
-    feeds: BTreeMap<&'a str, Mapping<'a>>,
+    feeds: BTreeMap<&'a str, Arc<Mapping<'a>>>,
+    /// Files that go to a table by name need none.
+    compiler: OnceLock<Compiler>,
 }
 
 impl<'a> Load<'a> {
+    fn compiler(&self) -> &Compiler {
+        self.compiler.get_or_init(Compiler::default)
+    }
+
+    fn compile_feeds(&mut self) -> Result<()> {
+        let feeds: BTreeMap<&str, _> =
+            self.files.iter().flat_map(|file| &file.feeds).map(|&feed| (feed.name.as_str(), feed)).collect();
+        for (name, feed) in feeds {
+            let mapping = Mapping::of_feed(self.project, self.compiler(), feed, self.options)?;
+            if let Some((table, column)) = mapping.lacking() {
+                let error = ProjectError::new(format!("feed `{name}` gives {table} no `{column}`"));
+                return Err(error.hint(format!("give --set {column}=..., or add it under [publish.{table}]")).into());
+            }
+            self.feeds.insert(name, mapping.into());
+        }
+        Ok(())
+    }
+
     /// A `--set` that no table takes is a slip, and would load the rows under the wrong source or date.
     fn check_constants(&self) -> Result<()> {
         let published = self.files.iter().flat_map(|file| &file.feeds).flat_map(|feed| &feed.publish);
         let by_name: BTreeMap<&str, &Table> =
             self.files.iter().filter_map(|file| file.table).map(|table| (table.name.as_str(), table)).collect();
         by_name.values().try_for_each(|table| Mapping::check_constants(table, self.options))?;
-        let tables = by_name.into_values().chain(published.map(|publish| &self.project.tables[&publish.table.value]));
-        let columns: std::collections::BTreeSet<&str> = tables.flat_map(Mapping::names_for).collect();
-        match self.options.set.iter().find(|(column, _)| !columns.is_empty() && !columns.contains(column.as_str())) {
+        // What a file without a table or feed goes to shows only when it is opened.
+        let any = self
+            .project
+            .tables
+            .values()
+            .filter(|_| self.files.iter().any(|file| file.table.is_none() && file.feeds.is_empty()));
+        let tables =
+            by_name.into_values().chain(published.map(|publish| &self.project.tables[&publish.table.value])).chain(any);
+        let columns: BTreeSet<&str> = tables.flat_map(Table::loadable).map(|(name, _)| name).collect();
+        match self.options.set.iter().find(|(column, _)| !columns.contains(column.as_str())) {
             Some((column, _)) => {
                 Err(ProjectError::new(format!("--set: no table of this load has a column `{column}`"))
                     .hint(suggestion(column, columns))
@@ -99,22 +120,23 @@ impl<'a> Load<'a> {
         }
     }
 
-    fn attempt(&self, store: &Store, note: &Note, watcher: Watcher) -> Result<LoadReport> {
-        let snapshot = store.head()?;
+    fn attempt(&self, note: &Note, watcher: Watcher) -> Result<LoadReport> {
+        let snapshot = self.store.head()?;
         snapshot.check(self.project)?;
         watcher(Progress::Begun { total: self.files.iter().map(|file| file.bytes).sum() });
-        let (mut applier, mut report) = (Applier::new(&snapshot), LoadReport::default());
+        let (mut applier, mut report) = (Applier::new(self.project, &snapshot, self.options), LoadReport::default());
         let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(self.files.len());
         in_order(
             &self.files,
             jobs,
             jobs + 1,
             |file| (file, self.prepare(file)),
-            |(file, prepared)| -> Result<()> {
-                match prepared {
-                    Ok((file_report, deliveries)) => {
-                        report.files.push(file_report);
-                        applier.add(deliveries)?;
+            |(file, read)| -> Result<()> {
+                match read {
+                    Ok(read) => {
+                        report.files.push(read.report);
+                        report.rejects.extend(read.rejects);
+                        applier.add(read.deliveries)?;
                     }
                     Err(refusal) => report.rejects.push(refusal.of_file(&file.name())),
                 }
@@ -122,62 +144,113 @@ impl<'a> Load<'a> {
                 Ok(())
             },
         )?;
-        let (changes, tallies) = applier.finish()?;
-        for tally in tallies {
-            report.tables.push(tally.report);
-            report.rejects.extend(tally.rejects);
-        }
-        report.rejects.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
-        if !changes.is_empty() {
-            report.commit_id = Some(snapshot.commit_changes(changes, self.project, note, message(&report))?);
+        let mut changes = applier.finish(&mut report)?;
+        // A batch that is rejected in several tables has one error.
+        report.rejects.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
+        report.rejects.dedup_by(|later, first| {
+            let is_same = (&later.file, later.line, &later.column, &later.message)
+                == (&first.file, first.line, &first.column, &first.message);
+            first.rows += if is_same && first.rejected != "the row" { later.rows } else { 0 };
+            is_same
+        });
+        let kept = |reject: &Reject| {
+            let Reject { file, line, column, value, message, .. } = reject.clone();
+            KeptError { file, line, column, value, message }
+        };
+        changes.rejects = report.rejects.iter().map(kept).collect();
+        if !self.options.dry_run && (report.changed || !report.rejects.is_empty()) {
+            report.commit_id = Some(snapshot.commit_changes(changes, self.project, note, self.message(&report))?);
         }
         Ok(report)
     }
 
-    /// Reads and maps one file.
-    fn prepare(&self, file: &Routed<'a>) -> std::result::Result<(FileReport, Vec<Prepared<'a>>), Refusal> {
-        if let Some(problem) = file.problem() {
-            return Err(problem.into());
+    fn prepare(&self, file: &Routed<'a>) -> std::result::Result<Read<'a>, Refusal> {
+        let mut read = self.read(file)?;
+        read.deliveries
+            .iter_mut()
+            .try_for_each(|delivery| delivery.collapse_if_held(self.store))
+            .map_err(unreadable)?;
+        Ok(read)
+    }
+
+    fn read(&self, file: &Routed<'a>) -> std::result::Result<Read<'a>, Refusal> {
+        let (project, options, name) = (self.project, self.options, file.name());
+        let setting = Setting { store: self.store, options, file: &name };
+        if let [_, _, ..] = file.feeds[..] {
+            return Err(Reject::new(
+                format!("the feeds {} each claim it", listed(file.feeds.iter().map(|feed| &feed.name))),
+                "choose one with --feed",
+            )
+            .into());
         }
-        let by_feed = file.feeds.first().map(|feed| {
+        if let Some(feed) = file.feeds.first() {
             let mapping = &self.feeds[feed.name.as_str()];
-            let opened = read::open(
-                &file.path,
-                &mapping.layout,
-                &mapping.inputs.iter().map(|input| input.name.as_str()).collect::<Vec<_>>(),
-            )?;
-            mapping.inputs.iter().try_for_each(|input| opened.header.place(&input.name).map(drop))?;
-            Ok((Some(feed.name.clone()), mapping, opened))
-        });
-        let by_name;
-        let (feed, mapping, opened) = match (by_feed, file.table) {
-            (Some(Ok(found)), _) => found,
-            (_, Some(table)) => {
-                let opened = read::open(&file.path, &self.options.layout, &Mapping::names_for(table))?;
-                by_name = Mapping::by_name(table, &opened.header, self.options)?;
-                (None, &by_name, opened)
+            let open = || read::open(&file.path, &mapping.layout, &mapping.wanted());
+            let opened = open();
+            let fits = |opened: &Opened| {
+                !matches!(opened.body, Body::EagleMl(_))
+                    && mapping.wanted().iter().all(|name| opened.header.has(name) || mapping.is_optional(name))
+            };
+            let is_eagles = opened.as_ref().is_ok_and(|opened| matches!(opened.body, Body::EagleMl(_)));
+            if !is_eagles && (file.table.is_none() || opened.as_ref().is_ok_and(fits)) {
+                let read = take(setting, mapping, opened?, open)?;
+                return Ok(Read { report: FileReport { feed: Some(feed.name.clone()), ..read.report }, ..read });
             }
-            (failed, None) => return Err(failed.and_then(|failed| failed.err()).unwrap_or_default()),
-        };
-        let (mut sheet, name) = (opened.read(&mapping.inputs, &mapping.layout)?, file.name());
-        let deliveries = deliver(mapping, &mut sheet, &name)?;
-        let report = FileReport {
-            file: name,
-            feed,
-            rows: sheet.lines.len(),
-            unused_columns: sheet.unused_columns,
-            unused_lines: sheet.unused_lines,
-        };
-        drop(sheet.columns);
-        Ok((report, deliveries.into_iter().map(Prepared::new).collect()))
+        }
+        let wanted: Vec<&str> = file
+            .table
+            .into_iter()
+            .flat_map(Table::loadable)
+            .map(|(name, _)| name)
+            .chain(eagle::wanted_names(project))
+            .collect();
+        let open = || read::open(&file.path, &options.layout, &wanted);
+        let Opened { header, body } = open()?;
+        match (Twin::recognise(project, || self.compiler(), &header, file.table), body, file.table) {
+            (_, Body::EagleMl(xml), _) => eagle::read(Router::new(project, self.compiler(), setting), xml),
+            (Some(twin), Body::Table(table), _) => twin.read(Router::new(project, self.compiler(), setting), table),
+            (_, body, Some(table)) => {
+                take(setting, &Mapping::by_name(table, &header, options)?.into(), Opened { header, body }, open)
+            }
+            (.., None) => Err(file.unclaimed().into()),
+        }
+    }
+
+    fn message(&self, report: &LoadReport) -> String {
+        let tables = report.tables.iter().filter(|table| table.rows.changed() > 0);
+        let tables =
+            Some(listed(tables.map(|table| format!("{} of {}", counted(table.rows.changed(), "row"), table.table))))
+                .filter(|tables| !tables.is_empty());
+        let files = if let [only] = &self.files[..] { only.name() } else { counted(self.files.len(), "file") };
+        let errors = (!report.rejects.is_empty()).then(|| format!(", with {}", counted(report.rejects.len(), "error")));
+        format!("Loaded {files}, changing {}{}", tables.as_deref().unwrap_or("no rows"), errors.unwrap_or_default())
     }
 }
 
-fn message(report: &LoadReport) -> String {
-    let tables = report.tables.iter().filter(|table| table.rows.changed() > 0 || table.batches > 0);
-    let tables = listed(tables.map(|table| format!("{} of {}", counted(table.rows.changed(), "row"), table.table)));
-    match &report.files[..] {
-        [only] => format!("Loaded {}, changing {tables}", only.file),
-        files => format!("Loaded {}, changing {tables}", counted(files.len(), "file")),
+/// Takes a file through a mapping, and once more from its start if that is what it takes to settle its spelling.
+fn take<'a>(
+    setting: Setting,
+    mapping: &Arc<Mapping<'a>>,
+    mut opened: Opened,
+    open: impl Fn() -> std::result::Result<Opened, Refusal>,
+) -> std::result::Result<Read<'a>, Refusal> {
+    let mut known = None;
+    loop {
+        let mut intake = Intake::new(setting, mapping.clone(), opened.header, known)?;
+        let ends_cleanly = match opened.body {
+            Body::Table(table) => table.read(&intake.places(), &mut |block| intake.add_block(block))?,
+            Body::Elements(mut elements) => {
+                let mut element = Element::default();
+                while elements.next(&mut element)? {
+                    intake.add_element(&element, None)?;
+                }
+                true
+            }
+            Body::EagleMl(_) => return Err(unreadable("it changed while it was read")),
+        };
+        match intake.finish(ends_cleanly)? {
+            Taken::Done(report, deliveries) => return Ok(Read { report, deliveries, rejects: Vec::new() }),
+            Taken::Again(evidence) => (known, opened) = (Some(*evidence), open()?),
+        }
     }
 }

@@ -9,12 +9,15 @@ use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
 pub struct LoadReport {
-    /// `None` if nothing changed.
+    /// `None` if there was neither a change nor an error to keep.
     pub commit_id: Option<CommitId>,
+    pub changed: bool,
     pub tables: Vec<TableReport>,
     pub files: Vec<FileReport>,
     /// Files in a folder that are not data.
     pub skipped_files: Vec<String>,
+    /// Distinct values of `security_id` that `securities` lacks. The master may be late.
+    pub unknown_securities: usize,
     pub rejects: Vec<Reject>,
 }
 
@@ -31,6 +34,12 @@ pub struct TableReport {
     pub rows: Counts,
     /// Values that had more decimals than their column.
     pub rounded: usize,
+    /// Keys that a complete list lacks, and so ends.
+    pub ended: usize,
+    /// Stored rows that a change to `identifiers` moved to another security.
+    pub repointed: usize,
+    /// Batches that were made of another table's rows.
+    pub rolled_up: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -63,6 +72,8 @@ pub struct FileReport {
     pub file: String,
     pub feed: Option<String>,
     pub rows: usize,
+    /// What an EagleML file calls itself.
+    pub correlation_id: Option<String>,
     pub unused_columns: Vec<String>,
     /// Titles, notes, totals, and what a feed's `where` left out. Blank lines are not listed.
     pub unused_lines: Vec<u32>,
@@ -79,11 +90,16 @@ pub struct Reject {
     pub hint: String,
     /// What was left out because of it: the row, a batch or the file.
     pub rejected: String,
+    /// How many rows that was. It is 0 for a file, and for a further error in what another has rejected.
+    pub rows: usize,
+    /// It says again what the error of an earlier line says.
+    #[serde(skip)]
+    pub is_echo: bool,
 }
 
 impl Reject {
     pub(crate) fn new(message: impl Into<String>, hint: impl Into<String>) -> Reject {
-        Reject { message: message.into(), hint: hint.into(), rejected: "the row".into(), ..Reject::default() }
+        Reject { message: message.into(), hint: hint.into(), rejected: "the row".into(), rows: 1, ..Reject::default() }
     }
 
     pub(crate) fn on_line(self, line: u32) -> Reject {
@@ -95,7 +111,7 @@ impl Reject {
     }
 
     pub(crate) fn of_file(self, file: &str) -> Reject {
-        Reject { file: file.into(), rejected: "the file".into(), ..self }
+        Reject { file: file.into(), rejected: "the file".into(), rows: 0, ..self }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ruleoff_schema::{Feed, Project, ProjectError, Table, listed, suggestion};
+use ruleoff_schema::{Feed, Project, ProjectError, Table, suggestion};
 
 use crate::LoadOptions;
 use crate::report::Reject;
@@ -24,18 +24,12 @@ impl Routed<'_> {
         self.path.display().to_string()
     }
 
-    pub fn problem(&self) -> Option<Reject> {
-        match self.feeds[..] {
-            [] if self.table.is_none() => Some(Reject::new(
-                "it is named after no table, and no feed's `files` pattern matches it",
-                "say where it goes with --table or --feed",
-            )),
-            [_, _, ..] => {
-                let feeds = listed(self.feeds.iter().map(|feed| &feed.name));
-                Some(Reject::new(format!("the feeds {feeds} each claim it"), "choose one with --feed"))
-            }
-            _ => None,
-        }
+    pub fn unclaimed(&self) -> Reject {
+        let hint = format!(
+            "say where it goes with --table or --feed; `ruleoff feed list` has ready feeds, and `ruleoff feed draft {}` starts one",
+            self.name()
+        );
+        Reject::new("it is named after no table, and no feed's `files` pattern matches it", hint)
     }
 }
 

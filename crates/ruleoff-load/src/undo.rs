@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, DateRange, Kind, Project, Table, Type, counted, listed};
-use ruleoff_store::{Batch, BatchKey, Changes, Note, Snapshot, Store, until_unopposed};
+use ruleoff_store::{Arrival, Batch, BatchKey, Note, Snapshot, Store, until_unopposed};
 
-use crate::apply::{Fate, Merged, Pending, Unmatched, merge, overlaps, stored_headings, stored_rows, write_changes};
-use crate::report::{Counts, LoadReport, TableReport};
+use crate::apply::{Applier, Fate, Merged, Pending, Unmatched, merge, overlaps, stored_headings, stored_rows};
+use crate::report::{Counts, LoadReport};
 use crate::{LoadError, Result};
 
 pub fn undo(project: &Project, store: &Store, commit: CommitId, note: &Note) -> Result<LoadReport> {
@@ -16,13 +16,14 @@ pub fn undo(project: &Project, store: &Store, commit: CommitId, note: &Note) -> 
         today.check(project)?;
         let written = after.tables_written()?;
         if written.is_empty() {
-            let message = format!("commit {commit} is not a load");
+            let message = format!("commit {commit} changed no table");
             return Err(LoadError::Refused {
                 message,
                 hint: "`ruleoff log` shows the loads; cells follow them by `build` or `restate`".into(),
             });
         }
-        let (mut changes, mut report) = (Changes::default(), LoadReport::default());
+        let options = crate::LoadOptions::default();
+        let mut applier = Applier::new(project, &today, &options);
         for (name, dates) in written {
             let Some(table) = project.tables.get(&name) else {
                 let message = format!("commit {commit} loaded `{name}`, which the project no longer has");
@@ -30,10 +31,17 @@ pub fn undo(project: &Project, store: &Store, commit: CommitId, note: &Note) -> 
             };
             let undo =
                 Undo { table, before: after.earlier(CommitId(commit.0 - 1)), after: &after, today: &today, dates };
-            let rows =
-                if table.kind == Kind::Reference { undo.reference(&mut changes)? } else { undo.dated(&mut changes)? };
-            report.tables.push(TableReport { table: name, rows, ..TableReport::default() });
+            let rows = if table.kind == Kind::Reference {
+                let (rows, counts) = undo.reference()?;
+                applier.restore(table, rows);
+                counts
+            } else {
+                undo.dated(&mut applier.dated(table).pending)?
+            };
+            applier.tally(table).report.rows = rows;
         }
+        let mut report = LoadReport::default();
+        let changes = applier.finish(&mut report)?;
         let tables = listed(
             report.tables.iter().map(|table| format!("{} of {}", counted(table.rows.changed(), "row"), table.table)),
         );
@@ -120,7 +128,8 @@ impl Undo<'_> {
         }
     }
 
-    fn reference(&self, changes: &mut Changes) -> Result<Counts> {
+    /// The whole table as it is to be.
+    fn reference(&self) -> Result<(Rows, Counts)> {
         let mut segments = self.today.segments(&self.table.name, self.dates)?;
         let later =
             segments.iter().map(|segment| segment.commit).filter(|&commit| commit > self.after.commit()).collect();
@@ -135,11 +144,18 @@ impl Undo<'_> {
             let message = format!("commit {} cannot be undone: {}", self.after.commit(), overlap.message);
             return Err(LoadError::Refused { message, hint: "undo the load of that row first".into() });
         }
-        write_changes(self.today, self.table, &today, &merged, changes)?;
-        Ok(counts(&merged))
+        let all = self.today.reference_rows(
+            self.table,
+            &stored_headings(self.table),
+            DateRange::ALL,
+            None::<fn(&Rows) -> _>,
+        )?;
+        let others: Vec<u32> =
+            (0..).zip(self.among(&all, &today)).filter(|&(_, is_among)| !is_among).map(|(row, _)| row).collect();
+        Ok((Rows::concat(&[all.take(&others), merged.rows.clone()]), counts(&merged)))
     }
 
-    fn dated(&self, changes: &mut Changes) -> Result<Counts> {
+    fn dated(&self, pending: &mut Pending) -> Result<Counts> {
         // A later load may have moved one of the events to any date.
         let (name, commit) = (&self.table.name, self.after.commit());
         let dates = if self.table.kind == Kind::Event { DateRange::ALL } else { self.dates };
@@ -172,12 +188,13 @@ impl Undo<'_> {
         let is_resent = |(key, _, batch): &&&(BatchKey, CommitId, Option<Batch>)| {
             written.contains(key)
                 && rows_of(&after, key) != rows_of(&today, key)
-                && batch.as_ref().is_some_and(|batch| batch.sent_whole && today.get(key) == Some(batch))
+                && batch
+                    .as_ref()
+                    .is_some_and(|batch| batch.marks.arrival == Arrival::Whole && today.get(key) == Some(batch))
         };
         if let Some((key, by, _)) = later.iter().find(is_resent) {
             return Err(self.overwritten(*by, &format!("replaced the batch of {key}")));
         }
-        let mut pending = Pending::new(self.today, self.table);
         pending.look_at(dates)?;
         let rows_at = |snapshot: &Snapshot| {
             let mut then = Pending::new(snapshot, self.table);
@@ -185,7 +202,7 @@ impl Undo<'_> {
             then.read_stored(keys.iter().copied())
         };
         let (old, merged) = self.reverted(&later.iter().map(|change| change.1).collect(), rows_at)?;
-        pending.put_merged(&old, &merged, false);
+        pending.put_merged(&old, &merged, Arrival::RowByRow);
         // An empty batch says that nothing is held, so none may be left that no one sent.
         for &key in &written {
             let was_empty = before.get(key).is_some_and(|batch| batch.rows.is_none());
@@ -197,7 +214,6 @@ impl Undo<'_> {
         for &key in written.iter().filter(|key| rows_of(&after, key) == rows_of(&today, key)) {
             pending.set(key.clone(), before.get(key).cloned());
         }
-        pending.finish(changes)?;
         Ok(counts(&merged))
     }
 }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ruleoff_column::{Heading, NO_ROW};
-use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule, Table, listed};
+use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule, Table, counted, listed};
 use ruleoff_store::{Batch, BatchDay, BatchKey, RowRange, Snapshot, Store};
 
 use crate::Result;
@@ -23,8 +23,8 @@ use crate::frame::{Entity, Frame};
 #[derive(Clone, Debug)]
 pub(crate) enum Supply {
     Batch(Supplied),
-    /// Sources that the rule does not rank compete.
-    Disputed(Arc<str>),
+    /// Sources that the rule does not rank compete, or the batch lacks rows that it was sent with.
+    Unusable(Arc<str>),
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl Supply {
     pub fn supplied(&self) -> Option<&Supplied> {
         match self {
             Supply::Batch(supplied) => Some(supplied),
-            Supply::Disputed(_) => None,
+            Supply::Unusable(_) => None,
         }
     }
 }
@@ -106,7 +106,15 @@ pub(crate) fn supplies(
             let (sources, table) = (listed(&offers), &table.name);
             let message =
                 format!("{sources} each send {table} for this entity and date, and no source rule ranks them");
-            return Some((entity.clone(), Supply::Disputed(message.into())));
+            return Some((entity.clone(), Supply::Unusable(message.into())));
+        }
+        if let Some(gap) = batch.marks.gaps.first() {
+            let lacking = counted(batch.marks.gaps.len(), "row");
+            let message = format!(
+                "the batch of {key} is incomplete until it is sent again or what it lacks is upserted: {lacking}, such as {}",
+                gap.error
+            );
+            return Some((entity.clone(), Supply::Unusable(message.into())));
         }
         let mut supplied = Supplied {
             source: key.source.clone(),

@@ -1,33 +1,43 @@
 //! Feeds, which map a provider's layout to tables, as `feeds/*.toml` declares them.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use chrono::format::{Item, StrftimeItems};
-use encoding_rs::Encoding;
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::document::{Node, Result, unknown_key};
-use crate::{Located, Table, suggestion};
+use crate::document::{Node, Result, check_name, unknown_key};
+use crate::{Layout, Located, ProjectFile, Table, suggestion};
 
 /// How a load treats the rows that are already stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     /// Replaces all stored rows of each batch in the file.
     Batch,
+    /// Clears each batch that has a good row, then loads row by row.
+    Grouped,
+    /// The file is a reference table's complete list for one source and date.
+    Full,
     /// Inserts or updates each row.
     Upsert,
 }
+
+const MODES: [(&str, Mode); 4] =
+    [("batch", Mode::Batch), ("upsert", Mode::Upsert), ("grouped", Mode::Grouped), ("full", Mode::Full)];
 
 impl FromStr for Mode {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Mode, String> {
-        match text {
-            "batch" => Ok(Mode::Batch),
-            "upsert" => Ok(Mode::Upsert),
-            _ => Err(format!("unknown mode `{text}`: {}", suggestion(text, ["batch", "upsert"]))),
-        }
+        let known = MODES.iter().find(|(name, _)| *name == text).map(|&(_, mode)| mode);
+        known.ok_or_else(|| format!("unknown mode `{text}`: {}", suggestion(text, MODES.map(|(name, _)| name))))
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        MODES.iter().filter(|(_, mode)| mode == self).try_for_each(|(name, _)| f.write_str(name))
     }
 }
 
@@ -39,65 +49,13 @@ pub enum Duplicates {
     Sum,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DecimalMark {
-    Point,
-    Comma,
-}
-
-impl FromStr for DecimalMark {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<DecimalMark, String> {
-        match text {
-            "." | "point" => Ok(DecimalMark::Point),
-            "," | "comma" => Ok(DecimalMark::Comma),
-            _ => Err(format!("`{text}` is no decimal mark: write `point` or `comma`")),
-        }
-    }
-}
-
-/// How a file is written. What is not stated here is settled from the file itself.
-#[derive(Clone, Debug, Default)]
-pub struct Layout {
-    pub date_format: Option<String>,
-    pub decimal: Option<DecimalMark>,
-    pub delimiter: Option<u8>,
-    pub encoding: Option<&'static Encoding>,
-    pub null_values: Vec<String>,
-}
-
-impl Layout {
-    /// This layout, with `other` filling in what it leaves open.
-    pub fn or(&self, other: &Layout) -> Layout {
-        Layout {
-            date_format: self.date_format.clone().or_else(|| other.date_format.clone()),
-            decimal: self.decimal.or(other.decimal),
-            delimiter: self.delimiter.or(other.delimiter),
-            encoding: self.encoding.or(other.encoding),
-            null_values: [&self.null_values[..], &other.null_values[..]].concat(),
-        }
-    }
-
-    pub fn parse_date_format(text: &str) -> std::result::Result<String, String> {
-        if !text.contains('%') || StrftimeItems::new(text).any(|item| item == Item::Error) {
-            return Err(format!("`{text}` is not a date format such as %m/%d/%Y"));
-        }
-        Ok(text.into())
-    }
-
-    pub fn parse_delimiter(text: &str) -> std::result::Result<u8, String> {
-        match text.as_bytes() {
-            b"tab" | b"\\t" | b"\t" => Ok(b'\t'),
-            [byte] if byte.is_ascii_punctuation() && *byte != b'"' => Ok(*byte),
-            _ => Err(format!("`{text}` is not a delimiter such as `,`, `;`, `|` or `tab`")),
-        }
-    }
-
-    pub fn parse_encoding(text: &str) -> std::result::Result<&'static Encoding, String> {
-        Encoding::for_label_no_replacement(text.as_bytes())
-            .ok_or_else(|| format!("`{text}` is not an encoding such as windows-1252 or utf-16le"))
-    }
+/// What becomes of a row whose identifiers name no security.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unresolved {
+    #[default]
+    Reject,
+    /// It creates one. A row of `securities` also adds all its identifiers to the security that it names.
+    Create,
 }
 
 /// A `[publish.<table>]` section: the rows that each line gives to one table.
@@ -107,6 +65,13 @@ pub struct Publish {
     pub filter: Option<Located<String>>,
     pub mode: Option<Mode>,
     pub duplicates: Option<Duplicates>,
+    pub unresolved: Option<Unresolved>,
+    /// One row for the file, made of its name and titles.
+    pub once: bool,
+    /// In EagleML, a row for each of these elements in the record.
+    pub each: Option<String>,
+    /// An event table that must have the entity and key that a row names.
+    pub requires: Option<String>,
     /// The table's columns, each with its expression.
     pub columns: Vec<(String, Located<String>)>,
 }
@@ -114,60 +79,56 @@ pub struct Publish {
 #[derive(Clone, Debug)]
 pub struct Feed {
     pub name: String,
-    files: Vec<GlobMatcher>,
+    pub is_built_in: bool,
+    pub file: Arc<ProjectFile>,
+    pub(crate) patterns: Vec<GlobMatcher>,
     pub mode: Option<Mode>,
     pub duplicates: Duplicates,
+    pub unresolved: Unresolved,
     pub layout: Layout,
     pub filter: Option<Located<String>>,
+    /// Names for expressions, which later ones may use.
+    pub definitions: Vec<(String, Located<String>)>,
     pub publish: Vec<Publish>,
 }
 
-const KEYS: [&str; 10] = [
-    "files",
-    "mode",
-    "date_format",
-    "decimal",
-    "delimiter",
-    "encoding",
-    "null_values",
-    "where",
-    "duplicates",
-    "publish",
-];
 const DUPLICATES: [(&str, Duplicates); 2] = [("error", Duplicates::Error), ("sum", Duplicates::Sum)];
+const UNRESOLVED: [(&str, Unresolved); 2] = [("reject", Unresolved::Reject), ("create", Unresolved::Create)];
 
 impl Feed {
-    /// Whether the feed's `files` pattern claims a file of this name.
+    /// Whether the feed's `files` pattern claims a file of this name, gzipped or not.
     pub fn claims(&self, file_name: &str) -> bool {
-        self.files.iter().any(|pattern| pattern.is_match(file_name))
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.is_match(file_name) || pattern.is_match(file_name.trim_end_matches(".gz")))
+    }
+
+    /// The comment on its file's first line.
+    pub fn summary(&self) -> &str {
+        self.file.text.lines().next().and_then(|line| line.strip_prefix('#')).unwrap_or_default().trim()
     }
 
     pub(crate) fn read(name: &str, document: Node, tables: &BTreeMap<String, Table>) -> Result<Feed> {
-        fn by<T>(parse: fn(&str) -> std::result::Result<T, String>) -> impl Fn(Node) -> Result<T> {
-            move |node| parse(&node.text()?).map_err(|message| node.place().error(message))
-        }
-        let keys = document.keys(&KEYS)?;
-        let layout = Layout {
-            date_format: keys.get("date_format", by(Layout::parse_date_format))?,
-            decimal: keys.get("decimal", Node::parsed)?,
-            delimiter: keys.get("delimiter", by(Layout::parse_delimiter))?,
-            encoding: keys.get("encoding", by(Layout::parse_encoding))?,
-            null_values: keys.or_default("null_values", Node::names)?.into_iter().map(|text| text.value).collect(),
-        };
+        let own = ["files", "mode", "where", "duplicates", "unresolved", "define", "publish"];
+        let keys = document.keys(&[&own[..], &Layout::KEYS].concat())?;
         let sections = keys.require("publish", Node::entries)?;
         if sections.is_empty() {
             return Err(document.place().error("the feed publishes nothing").hint("add a [publish.<table>] section"));
         }
         Ok(Feed {
             name: name.into(),
-            files: keys.or_default("files", Node::names)?.iter().map(read_pattern).collect::<Result<_>>()?,
+            is_built_in: false,
+            file: document.place().file,
+            patterns: keys.or_default("files", Node::names)?.iter().map(read_pattern).collect::<Result<_>>()?,
             mode: keys.get("mode", Node::parsed)?,
             duplicates: keys.or_default("duplicates", |node| node.choice(&DUPLICATES))?,
-            layout,
+            unresolved: keys.or_default("unresolved", |node| node.choice(&UNRESOLVED))?,
+            layout: Layout::read(&keys)?,
             filter: keys.get("where", Node::expression)?,
+            definitions: keys.or_default("define", read_definitions)?,
             publish: sections
                 .into_iter()
-                .map(|(name, node)| read_publish(name, node, tables))
+                .map(|(name, node)| Publish::read(name, node, tables, "once"))
                 .collect::<Result<_>>()?,
         })
     }
@@ -178,19 +139,52 @@ fn read_pattern(pattern: &Located<String>) -> Result<GlobMatcher> {
     Ok(glob.map_err(|error| pattern.place.error(error.to_string()))?.compile_matcher())
 }
 
-fn read_publish(name: Located<String>, section: Node, tables: &BTreeMap<String, Table>) -> Result<Publish> {
-    let table = tables.get(&name.value).ok_or_else(|| unknown_key(&name, tables.keys().map(String::as_str)))?;
-    let valid: Vec<&str> = table.column_names().chain(["procedure_mode", "where", "mode", "duplicates"]).collect();
-    let keys = section.keys(&valid)?;
-    let mut columns = Vec::new();
-    for column in table.column_names().chain(["procedure_mode"]) {
-        columns.extend(keys.get(column, Node::expression)?.map(|expression| (column.to_string(), expression)));
+pub(crate) fn read_definitions(section: Node) -> Result<Vec<(String, Located<String>)>> {
+    let definition =
+        |(name, node): (Located<String>, Node)| check_name(&name).and(Ok((name.value, node.expression()?)));
+    section.entries()?.into_iter().map(definition).collect()
+}
+
+impl Publish {
+    /// `extra` is the one of `once` and `each` that is allowed here.
+    pub(crate) fn read(
+        name: Located<String>,
+        section: Node,
+        tables: &BTreeMap<String, Table>,
+        extra: &str,
+    ) -> Result<Publish> {
+        let table = tables.get(&name.value).ok_or_else(|| unknown_key(&name, tables.keys().map(String::as_str)))?;
+        let loadable: Vec<&str> = table.loadable().into_iter().map(|(name, _)| name).collect();
+        let keys = section
+            .keys(&[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", extra]].concat())?;
+        let mut columns = Vec::new();
+        for column in loadable {
+            columns.extend(keys.get(column, Node::expression)?.map(|expression| (column.to_string(), expression)));
+        }
+        let requires = keys.get("requires", Node::text)?;
+        let names_events = |name: &&Located<String>| {
+            let required = tables
+                .get(&name.value)
+                .filter(|required| required.kind == crate::Kind::Event && table.kind != crate::Kind::Reference);
+            required.is_some_and(|required| {
+                required.key.iter().all(|key| table.column(key).map(|c| c.ty) == required.column(key).map(|c| c.ty))
+            })
+        };
+        if let Some(name) = requires.as_ref().filter(|name| !names_events(name)) {
+            return Err(name
+                .place
+                .error(format!("`requires` must name an event table whose key `{}` has too", table.name)));
+        }
+        Ok(Publish {
+            table: name,
+            filter: keys.get("where", Node::expression)?,
+            mode: keys.get("mode", Node::parsed)?,
+            duplicates: keys.get("duplicates", |node| node.choice(&DUPLICATES))?,
+            unresolved: keys.get("unresolved", |node| node.choice(&UNRESOLVED))?,
+            once: keys.or_default("once", Node::boolean)?,
+            each: keys.get("each", Node::text)?.map(|each| each.value),
+            requires: requires.map(|name| name.value),
+            columns,
+        })
     }
-    Ok(Publish {
-        table: name,
-        filter: keys.get("where", Node::expression)?,
-        mode: keys.get("mode", Node::parsed)?,
-        duplicates: keys.get("duplicates", |node| node.choice(&DUPLICATES))?,
-        columns,
-    })
 }

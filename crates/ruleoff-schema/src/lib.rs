@@ -3,9 +3,11 @@
 mod commit_id;
 mod date;
 mod document;
+mod eagleml;
 mod error;
 mod feed;
 mod fingerprint;
+mod layout;
 mod model;
 mod progress;
 mod project;
@@ -16,13 +18,18 @@ mod wording;
 
 pub use commit_id::CommitId;
 pub use date::{Date, DateRange};
+pub use eagleml::EagleMap;
 pub use error::{Located, Place, ProjectError, ProjectFile};
-pub use feed::{DecimalMark, Duplicates, Feed, Layout, Mode, Publish};
+pub use feed::{Duplicates, Feed, Mode, Publish, Unresolved};
 pub use fingerprint::Fingerprint;
+pub use layout::{DecimalMark, Layout, Unpivot};
 pub use model::{Field, Lookup, Model};
 pub use progress::{Progress, Watcher};
 pub use project::{Project, ProjectFiles};
 pub use sources::{SourceRule, SourceRules};
-pub use table::{DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, SOURCE, Table, TableColumn};
+pub use table::{
+    DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,
+    TableColumn,
+};
 pub use types::Type;
 pub use wording::{counted, listed, nearest, suggestion, thousands};

@@ -7,18 +7,20 @@ use std::{fs, io};
 
 use crate::document::{self, Node, Result, check_name};
 use crate::sources::read_rules;
-use crate::{Feed, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table};
+use crate::{EagleMap, Feed, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table};
 
 /// A project's files by relative path. Each commit records them.
 pub type ProjectFiles = BTreeMap<String, String>;
 
 const SETTINGS: &str = "ruleoff.toml";
+const EAGLEML: &str = "eagleml.toml";
 
 macro_rules! built_in {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../tables/", $name, ".toml")))),*] };
+    ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../", $folder, "/", $name, ".toml")))),*] };
 }
 
 const BUILT_IN_TABLES: [(&str, &str); 16] = built_in!(
+    "tables":
     "entities",
     "composite_members",
     "securities",
@@ -37,13 +39,18 @@ const BUILT_IN_TABLES: [(&str, &str); 16] = built_in!(
     "cash"
 );
 
+const BUILT_IN_FEEDS: [(&str, &str); 8] =
+    built_in!("feeds": "ark", "ishares", "ishares-de", "spdr", "invesco", "nport", "13f", "ecb");
+
 #[derive(Clone, Debug, Default)]
 pub struct Project {
     pub files: ProjectFiles,
     pub tables: BTreeMap<String, Table>,
+    /// With the built-in ones, unless a file of the same name takes their place.
     pub feeds: BTreeMap<String, Feed>,
     pub models: BTreeMap<String, Model>,
     pub sources: SourceRules,
+    pub eagleml: EagleMap,
     /// The pivot currency of cross rates.
     pub fx_via: Option<String>,
 }
@@ -55,6 +62,7 @@ impl Project {
             return Err(error.hint("run `ruleoff init` to start a project, or name its folder with -C DIR"));
         }
         let mut paths = vec![SETTINGS.to_string()];
+        paths.extend(folder.join(EAGLEML).is_file().then(|| EAGLEML.to_string()));
         for kind in ["tables", "feeds", "models"] {
             let names = toml_files(&folder.join(kind)).map_err(|error| unreadable(kind, error))?;
             paths.extend(names.iter().map(|name| format!("{kind}/{name}")));
@@ -85,6 +93,17 @@ impl Project {
         }
         let settings = ProjectFile { path: SETTINGS.into(), text: files.get(SETTINGS).cloned().unwrap_or_default() };
         document::read(&Arc::new(settings), |node| project.read_settings(node))?;
+        project.tables.values().try_for_each(|table| project.check_roll_up(table))?;
+        let own_map = files.get(EAGLEML).map(|text| (EAGLEML, text.as_str()));
+        for (path, text) in [("built-in eagleml.toml", include_str!("../eagleml.toml"))].into_iter().chain(own_map) {
+            let file = Arc::new(ProjectFile { path: path.into(), text: text.into() });
+            document::read(&file, |node| project.eagleml.extend(node, &project.tables))?;
+        }
+        for (name, text) in BUILT_IN_FEEDS {
+            let file = Arc::new(ProjectFile { path: format!("built-in feed {name}"), text: text.into() });
+            let feed = document::read(&file, |node| Feed::read(name, node, &project.tables))?;
+            project.feeds.insert(name.into(), Feed { is_built_in: true, ..feed });
+        }
         for (name, file) in named_files(&files, "feeds/") {
             let feed = document::read(&file, |node| Feed::read(&name, node, &project.tables))?;
             project.feeds.insert(name.value, feed);
@@ -101,6 +120,27 @@ impl Project {
         let keys = document.keys(&["sources", "fx"])?;
         self.sources = keys.or_default("sources", |node| read_rules(node, &self.tables))?;
         self.fx_via = keys.or_default("fx", |fx| fx.keys(&["via"])?.get("via", Node::text))?.map(|via| via.value);
+        Ok(())
+    }
+
+    fn check_roll_up(&self, table: &Table) -> Result<()> {
+        let Some(name) = &table.rolls_up_into else { return Ok(()) };
+        let fits = |into: &&Table| {
+            let is_alike =
+                |column: &crate::TableColumn| table.column(&column.name).is_none_or(|ours| column.ty.holds(ours.ty));
+            into.kind == table.kind
+                && into.rolls_up_into.is_none()
+                && into.key.iter().all(|key| table.is_key(key))
+                && into.columns.iter().all(is_alike)
+        };
+        let rivals = self
+            .tables
+            .values()
+            .filter(|other| other.rolls_up_into.as_ref().is_some_and(|into| into.value == name.value));
+        if self.tables.get(&name.value).filter(fits).is_none() || rivals.count() > 1 {
+            let error = name.place.error(format!("`{}` cannot roll up into `{}`", table.name, name.value));
+            return Err(error.hint("that must be a snapshot table with part of this one's key and the same types, and no other may roll up into it"));
+        }
         Ok(())
     }
 

@@ -11,6 +11,9 @@ pub const ENTITY_ID: &str = "entity_id";
 pub const EFFECTIVE_DATE: &str = "effective_date";
 pub const END_DATE: &str = "end_date";
 pub const SOURCE: &str = "source";
+pub const SECURITY_ID: &str = "security_id";
+/// `INSERT`, `UPDATE` or `DELETE`, where a loaded row demands one.
+pub const PROCEDURE_MODE: &str = "procedure_mode";
 pub const DEFAULT_SOURCE: &str = "DEFAULT";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,11 +54,13 @@ pub struct TableColumn {
     pub default: Option<String>,
     pub additive: bool,
     pub money: bool,
+    /// A key column that may be empty.
+    pub optional: bool,
 }
 
 impl TableColumn {
     fn new(name: &str, ty: Type) -> TableColumn {
-        TableColumn { name: name.into(), ty, default: None, additive: false, money: false }
+        TableColumn { name: name.into(), ty, default: None, additive: false, money: false, optional: false }
     }
 }
 
@@ -68,12 +73,20 @@ pub struct Table {
     pub columns: Vec<TableColumn>,
     pub merge: Merge,
     pub max_age_days: Option<u32>,
+    /// A reference table in which a key has at most one row on any day, whatever the source.
+    pub exclusive: bool,
+    /// A key column that a load fills in to tell apart rows whose keys repeat, then the columns that it orders them by.
+    pub sequence: Vec<String>,
+    /// The snapshot table that this one's rows merge into where no source sent that.
+    pub rolls_up_into: Option<Located<String>>,
 }
 
-const KEYS: [&str; 7] = ["kind", "key", "columns", "additive", "money", "merge", "max_age_days"];
+const KEYS: [&str; 10] =
+    ["kind", "key", "columns", "additive", "money", "merge", "max_age_days", "exclusive", "sequence", "rolls_up_into"];
 const KINDS: [(&str, Kind); 3] = [("snapshot", Kind::Snapshot), ("event", Kind::Event), ("reference", Kind::Reference)];
 /// A feed's `[publish]` section and a loaded file give these names another meaning.
-const RESERVED: [&str; 4] = ["where", "mode", "duplicates", "procedure_mode"];
+const RESERVED: [&str; 9] =
+    ["where", "mode", "duplicates", "unresolved", "once", "each", "requires", "procedure_mode", "batch_key"];
 
 impl Table {
     pub fn column(&self, name: &str) -> Option<&TableColumn> {
@@ -103,6 +116,26 @@ impl Table {
         !self.is_key(name) && !standard_columns(self.kind).iter().any(|column| column.name == name)
     }
 
+    /// The columns that hold a `security_id`, each with the columns in which a file may give identifiers instead.
+    pub fn security_columns(&self) -> Vec<(&'static str, &'static [&'static str])> {
+        let all: [(_, &[&str]); 2] = [
+            (SECURITY_ID, &["cusip", "isin", "sedol", "ticker", "id", "id_type"]),
+            ("underlying_id", &["underlying_asset_id", "underlying_asset_type"]),
+        ];
+        let is_there = |&(name, _): &(&str, _)| {
+            self.name != "identifiers" && self.column(name).is_some_and(|column| column.ty == Type::Text)
+        };
+        all.into_iter().filter(is_there).collect()
+    }
+
+    /// What a file may give for the table: its columns, identifiers, and a procedure.
+    pub fn loadable(&self) -> Vec<(&str, Type)> {
+        let others =
+            self.security_columns().into_iter().flat_map(|(_, identifiers)| identifiers).chain(&[PROCEDURE_MODE]);
+        let others = others.filter(|name| self.column(name).is_none()).map(|&name| (name, Type::Text));
+        self.columns.iter().map(|column| (column.name.as_str(), column.ty)).chain(others).collect()
+    }
+
     /// Reads a table file. With `built_in`, the file adds to that table.
     pub(crate) fn read(name: &str, document: Node, built_in: Option<Table>) -> Result<Table> {
         let keys = document.keys(&KEYS)?;
@@ -116,10 +149,26 @@ impl Table {
         for name in keys.or_default("money", Node::names)? {
             table.amount(&name)?.money = true;
         }
-        for key in ["merge", "max_age_days"] {
-            if let Some(node) = keys.node(key).filter(|_| table.kind != Kind::Reference) {
-                return Err(node.place().error(format!("`{key}` is for reference tables only")));
+        let (of_references, of_snapshots) = (["merge", "max_age_days", "exclusive"], ["sequence", "rolls_up_into"]);
+        for (key, kind) in of_references
+            .map(|key| (key, Kind::Reference))
+            .into_iter()
+            .chain(of_snapshots.map(|key| (key, Kind::Snapshot)))
+        {
+            if let Some(node) = keys.node(key).filter(|_| table.kind != kind) {
+                return Err(node.place().error(format!("`{key}` is for {kind} tables only")));
             }
+        }
+        table.exclusive = keys.get("exclusive", Node::boolean)?.unwrap_or(table.exclusive);
+        table.rolls_up_into = keys.get("rolls_up_into", Node::text)?.or(table.rolls_up_into);
+        if let Some(sequence) = keys.get("sequence", Node::names)? {
+            sequence.iter().try_for_each(|name| table.named(name).map(drop))?;
+            let is_counter =
+                |name: &str| table.is_key(name) && table.column(name).is_some_and(|column| column.ty == Type::Integer);
+            if let Some(first) = sequence.first().filter(|first| !is_counter(first)) {
+                return Err(first.place.error("a sequence begins with an integer column of the key"));
+            }
+            table.sequence = sequence.into_iter().map(|name| name.value).collect();
         }
         let merge = keys.get("merge", |node| node.choice(&[("field", Merge::Field), ("row", Merge::Row)]))?;
         table.merge = merge.unwrap_or(table.merge);
@@ -133,7 +182,17 @@ impl Table {
         let mut key = keys.require("key", Node::names)?;
         key.retain(|name| !columns.iter().any(|standard| standard.name == name.value));
         let names = key.iter().map(|name| name.value.clone()).collect();
-        let mut table = Table { name: name.into(), kind, key: names, columns, merge: Merge::Field, max_age_days: None };
+        let mut table = Table {
+            name: name.into(),
+            kind,
+            key: names,
+            columns,
+            merge: Merge::Field,
+            max_age_days: None,
+            exclusive: false,
+            sequence: Vec::new(),
+            rolls_up_into: None,
+        };
         table.add_columns(keys)?;
         for name in &key {
             if table.named(name)?.ty == Type::Double {
@@ -142,6 +201,11 @@ impl Table {
         }
         if let Some(node) = keys.node("key").filter(|_| key.is_empty() && kind != Kind::Snapshot) {
             return Err(node.place().error(format!("a table of kind `{kind}` needs a key column of its own")));
+        }
+        if let Some(name) =
+            key.iter().find(|name| kind == Kind::Reference && table.column(name).is_some_and(|column| column.optional))
+        {
+            return Err(name.place.error("the key of a reference table cannot be optional"));
         }
         if kind == Kind::Reference {
             table
@@ -215,13 +279,17 @@ fn read_column(name: &str, node: Node) -> Result<TableColumn> {
     if !node.is_table() {
         return Ok(TableColumn::new(name, node.column_type()?));
     }
-    let keys = node.keys(&["type", "default"])?;
+    let keys = node.keys(&["type", "default", "optional"])?;
     let ty = keys.require("type", Node::column_type)?;
     match keys.get("default", Node::scalar)? {
         Some(default) if !spells(ty, &default) => {
             Err(default.place.error(format!("`{}` cannot be the default of a {ty} column", default.value)))
         }
-        default => Ok(TableColumn { default: default.map(|text| text.value), ..TableColumn::new(name, ty) }),
+        default => Ok(TableColumn {
+            default: default.map(|text| text.value),
+            optional: keys.or_default("optional", Node::boolean)?,
+            ..TableColumn::new(name, ty)
+        }),
     }
 }
 

@@ -27,8 +27,33 @@ pub struct Batch {
     pub commit: CommitId,
     /// In key order. An empty batch has none, and still counts as delivered.
     pub rows: Option<RowRange>,
-    /// Whether it was sent as a whole, rather than changed row by row.
-    pub sent_whole: bool,
+    pub marks: Marks,
+}
+
+/// What is known of a batch beside its rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marks {
+    pub arrival: Arrival,
+    /// Whether it may have rows that came with an identifier in place of a `security_id`.
+    pub by_identifier: bool,
+    /// Rows that it was sent with and does not have. No cell may be built from it until they come.
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Arrival {
+    #[default]
+    Whole,
+    RowByRow,
+    /// No one sent it: it is made of another table's rows.
+    RolledUp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The row's key, and the identifiers that it came with. An upsert that has either fills the gap.
+    pub names: Vec<String>,
+    pub error: String,
 }
 
 impl Batch {
@@ -42,27 +67,24 @@ struct Packed {
     files: Vec<Arc<DataFile>>,
     sources: Vec<Arc<str>>,
     /// Entity, source and content.
-    batches: Vec<(Arc<str>, u32, Content)>,
+    batches: Vec<(Arc<str>, u32, Option<Content>)>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Content {
-    Removed,
-    Empty,
-    Rows { file: u32, start: u32, len: u32, sent_whole: bool },
+struct Content {
+    /// File, start and length.
+    rows: Option<(u32, u32, u32)>,
+    marks: Marks,
 }
 
 /// Packs the changed batches of one date. `None` removes a batch.
 pub(crate) fn pack<'a>(batches: impl IntoIterator<Item = (&'a BatchKey, &'a Option<Batch>)>) -> Result<Vec<u8>> {
     let (mut files, mut sources) = (Numbering::new(), Numbering::new());
     let packed = batches.into_iter().map(|(key, batch)| {
-        let content = match batch {
-            None => Content::Removed,
-            Some(Batch { rows: None, .. }) => Content::Empty,
-            &Some(Batch { rows: Some(ref rows), sent_whole, .. }) => {
-                Content::Rows { file: files.number(&rows.file), start: rows.start, len: rows.len, sent_whole }
-            }
-        };
+        let content = batch.as_ref().map(|batch| Content {
+            rows: batch.rows.as_ref().map(|rows| (files.number(&rows.file), rows.start, rows.len)),
+            marks: batch.marks.clone(),
+        });
         (key.entity.clone(), sources.number(&key.source), content)
     });
     let batches = packed.collect();
@@ -71,15 +93,12 @@ pub(crate) fn pack<'a>(batches: impl IntoIterator<Item = (&'a BatchKey, &'a Opti
 
 pub(crate) fn unpack(packed: &[u8], date: Date, commit: CommitId) -> Result<Vec<(BatchKey, Option<Batch>)>> {
     let Packed { files, sources, batches } = postcard::from_bytes(packed)?;
+    let batch = |Content { rows, marks }| -> Result<Batch> {
+        let range = |(file, start, len)| numbered(&files, file).map(|file| RowRange { file, start, len });
+        Ok(Batch { commit, rows: rows.map(range).transpose()?, marks })
+    };
     let unpacked = batches.into_iter().map(|(entity, source, content)| {
-        let batch = match content {
-            Content::Removed => None,
-            Content::Empty => Some(Batch { commit, rows: None, sent_whole: true }),
-            Content::Rows { file, start, len, sent_whole } => {
-                Some(Batch { commit, rows: Some(RowRange { file: numbered(&files, file)?, start, len }), sent_whole })
-            }
-        };
-        Ok((BatchKey { date, entity, source: numbered(&sources, source)? }, batch))
+        Ok((BatchKey { date, entity, source: numbered(&sources, source)? }, content.map(batch).transpose()?))
     });
     unpacked.collect()
 }

@@ -38,6 +38,8 @@ pub(crate) enum Shelf {
     Shapes,
     /// A date through which one entity, or all, are closed.
     Closings,
+    /// What a load left out, and why.
+    Rejects,
 }
 
 impl Shelf {
@@ -48,6 +50,7 @@ impl Shelf {
             Shelf::Cells => "cells",
             Shelf::Shapes => "shapes",
             Shelf::Closings => "closings",
+            Shelf::Rejects => "rejects",
         }
     }
 }

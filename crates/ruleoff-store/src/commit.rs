@@ -38,6 +38,8 @@ pub struct Changes {
     /// By model and date.
     pub cells: BTreeMap<(String, Date), EntityCells>,
     pub closing: Option<Closing>,
+    /// Kept with the commit. They are no change to any table.
+    pub rejects: Vec<crate::KeptError>,
     /// Models whose cells on these dates must be as they were read.
     pub cells_read: Vec<(String, DateRange)>,
     /// Tables that must be as they were read, though they are not written to.
@@ -75,6 +77,9 @@ impl Changes {
         }
         if let Some(closing) = &self.closing {
             entries.push((area(Shelf::Closings, "", DateRange::ALL), postcard::to_stdvec(closing)?));
+        }
+        if !self.rejects.is_empty() {
+            entries.push((area(Shelf::Rejects, "", DateRange::ALL), postcard::to_stdvec(&self.rejects)?));
         }
         Ok(entries)
     }
@@ -137,13 +142,18 @@ impl Snapshot {
         let store = self.store();
         store.0.files.make_durable(&mut changes.files)?;
         let (author, command) = (note.author.clone(), note.command.clone());
-        store.wait(store.0.catalog.append(Record {
+        let committed = store.wait(store.0.catalog.append(Record {
             commit: Commit { id: CommitId::NONE, committed_at: DateTime::default(), author, command, message },
             project: postcard::to_stdvec(&project.files)?,
             files: &changes.files,
             entries,
             relies_on,
             read_at: self.commit(),
-        }))
+        }));
+        // After any other error the commit may yet have landed.
+        if !matches!(committed, Err(crate::StoreError::Conflict(_))) {
+            changes.files.iter_mut().for_each(Written::keep);
+        }
+        committed
     }
 }

@@ -32,15 +32,35 @@ pub struct RowRange {
     pub len: u32,
 }
 
-/// A new file that is on its way to the disk. The commit that first points to it waits for that.
+/// A new file. The commit that first points to it waits until it is on the disk. Without one, it is deleted when dropped.
 #[derive(Debug)]
 pub struct Written {
     pub file: Arc<DataFile>,
     pub(crate) checksum: u64,
-    syncing: JoinHandle<std::io::Result<()>>,
+    syncing: Option<JoinHandle<std::io::Result<()>>>,
+    doomed: Option<PathBuf>,
+}
+
+impl Drop for Written {
+    fn drop(&mut self) {
+        if let Some(place) = &self.doomed {
+            std::fs::remove_file(place).ok();
+        }
+    }
+}
+
+/// Whether a file is meant for a commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    Lasting,
+    Scratch,
 }
 
 impl Written {
+    pub(crate) fn keep(&mut self) {
+        self.doomed = None;
+    }
+
     pub fn rows(&self, rows: Range<usize>) -> RowRange {
         RowRange { file: self.file.clone(), start: rows.start as u32, len: rows.len() as u32 }
     }
@@ -63,15 +83,21 @@ impl Files {
     }
 
     /// Writes a new file for a table or model, and starts to sync it: `object_store` never does.
-    pub fn put(&self, owner: &str, content: Vec<u8>) -> Result<Written> {
+    pub fn put(&self, owner: &str, content: Vec<u8>, lifetime: Lifetime) -> Result<Written> {
         let path = format!("{owner}/{}.parquet", uuid::Uuid::new_v4().simple());
         let file = Arc::new(DataFile { path, bytes: content.len() as u64 });
         let checksum = xxhash_rust::xxh3::xxh3_64(&content);
         let place = self.place(&file);
         wait(&self.runtime, self.objects.put(&file.path.as_str().into(), content.into()))
             .map_err(StoreError::file(place.display()))?;
-        let syncing = self.runtime.spawn_blocking(move || File::options().append(true).open(place)?.sync_all());
-        Ok(Written { file, checksum, syncing })
+        let doomed = Some(place.clone());
+        let sync = move || File::options().append(true).open(place)?.sync_all();
+        Ok(Written {
+            file,
+            checksum,
+            syncing: (lifetime == Lifetime::Lasting).then(|| self.runtime.spawn_blocking(sync)),
+            doomed,
+        })
     }
 
     pub fn get(&self, file: &DataFile, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -84,7 +110,9 @@ impl Files {
         let mut folders = BTreeSet::new();
         for written in written {
             let place = self.place(&written.file);
-            let synced = wait(&self.runtime, &mut written.syncing).unwrap_or_else(|lost| Err(lost.into()));
+            let syncing =
+                written.syncing.take().ok_or_else(|| StoreError::file(place.display())("it is a scratch file"))?;
+            let synced = wait(&self.runtime, syncing).unwrap_or_else(|lost| Err(lost.into()));
             synced.map_err(StoreError::file(place.display()))?;
             folders.extend(place.ancestors().skip(1).take(2).map(Path::to_path_buf));
         }

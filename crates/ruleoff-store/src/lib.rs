@@ -22,13 +22,14 @@ mod files;
 mod history;
 mod packing;
 mod parquet;
+mod rejects;
 mod review;
 mod shape;
 mod snapshot;
 mod store;
 mod workers;
 
-pub use batch::{Batch, BatchKey};
+pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
 pub use cell::{Built, Cell, EntityCells, Makeup, Reading, Stamp, StoredField, Waiver};
 pub use closing::{Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note, until_unopposed};
@@ -37,6 +38,7 @@ pub use files::{DataFile, RowRange, Written};
 pub use history::{
     COMMIT, FILE, Origin, REMOVED, STATED, Segment, Stated, Timeline, TimelineSpec, Versions, key_column,
 };
+pub use rejects::KeptError;
 pub use review::Review;
 pub use snapshot::{BatchDay, CellDay, Snapshot};
 pub use store::Store;

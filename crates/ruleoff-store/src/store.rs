@@ -8,7 +8,7 @@ use ruleoff_schema::CommitId;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::catalog::Catalog;
-use crate::files::{Files, sync_folder};
+use crate::files::{Files, Lifetime, sync_folder};
 use crate::{Result, RowRange, Snapshot, StoreError, Written, parquet};
 
 /// An open store. Clones share it. Its calls block, from any thread.
@@ -76,7 +76,17 @@ impl Store {
 
     /// Writes `chunks` end to end as a new file of the table or model `owner`.
     pub fn write(&self, owner: &str, chunks: &[Rows]) -> Result<Written> {
-        self.0.files.put(owner, parquet::encode(chunks).map_err(StoreError::file(format!("a new file of `{owner}`")))?)
+        self.put(owner, chunks, Lifetime::Lasting)
+    }
+
+    /// Writes rows that are too many to hold in memory, to be read back before the command ends.
+    pub fn write_scratch(&self, chunks: &[Rows]) -> Result<Written> {
+        self.put("_scratch", chunks, Lifetime::Scratch)
+    }
+
+    fn put(&self, owner: &str, chunks: &[Rows], lifetime: Lifetime) -> Result<Written> {
+        let content = parquet::encode(chunks).map_err(StoreError::file(format!("a new file of `{owner}`")))?;
+        self.0.files.put(owner, content, lifetime)
     }
 
     /// The rows of `ranges`, end to end. Each file is opened once.

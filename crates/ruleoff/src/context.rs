@@ -47,6 +47,11 @@ impl std::str::FromStr for Known {
 }
 
 impl Context {
+    /// An input may be named from here, as the shell completes it, or from the project's folder.
+    pub fn find(&self, path: PathBuf) -> PathBuf {
+        if !path.exists() && self.folder.join(&path).exists() { self.folder.join(path) } else { path }
+    }
+
     pub fn project(&self) -> Result<Project> {
         Ok(Project::open(&self.folder)?)
     }

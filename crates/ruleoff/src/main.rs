@@ -4,6 +4,7 @@ mod commands;
 mod context;
 mod demo;
 mod failure;
+mod layout;
 mod narrowing;
 mod terminal;
 

@@ -80,6 +80,20 @@ impl Syntax {
         }
     }
 
+    /// With each of the given names replaced by its definition.
+    pub fn substituted(mut self, definitions: &[(String, Syntax)]) -> Syntax {
+        let _ = ast::visit_expressions_mut(&mut self.0, |expr| {
+            if let ast::Expr::Identifier(name) = expr
+                && let Some((_, definition)) =
+                    definitions.iter().rfind(|(defined, _)| name.value.eq_ignore_ascii_case(defined))
+            {
+                *expr = ast::Expr::Nested(definition.0.clone().into());
+            }
+            std::ops::ControlFlow::<()>::Continue(())
+        });
+        self
+    }
+
     /// The conditions that `and` joins.
     pub fn conjuncts(&self) -> Vec<Syntax> {
         match &self.0 {

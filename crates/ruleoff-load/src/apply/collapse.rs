@@ -4,13 +4,14 @@
 //! that disagree are all rejected: none is picked by chance. In a snapshot even identical lines are rejected, since they
 //! may be two real holdings, unless the feed says to add them up.
 
-use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_column::{Column, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_schema::{Duplicates, Kind, Table, Type};
 use ruleoff_store::{FILE, STATED, Stated};
 
 use super::at_row;
-use crate::map::{LINE, PROCEDURE};
+use crate::map::LINE;
 use crate::report::Reject;
+use ruleoff_schema::PROCEDURE_MODE;
 
 pub(super) struct Collapsed {
     /// One per key, sorted by the table's identity.
@@ -25,7 +26,7 @@ pub(super) fn collapse(table: &Table, rows: &Rows, duplicates: Duplicates) -> Co
     if keys.runs(&order).all(|run| run.len() == 1) {
         return Collapsed { rows: rows.take(&order), clashes: Vec::new() };
     }
-    let is_told = |name: &str| table.column(name).is_some() || name == PROCEDURE;
+    let is_told = |name: &str| table.column(name).is_some() || name == PROCEDURE_MODE;
     let columns: Vec<Values> = rows
         .iter()
         .filter(|(heading, _)| is_told(&heading.name))
@@ -35,9 +36,9 @@ pub(super) fn collapse(table: &Table, rows: &Rows, duplicates: Duplicates) -> Co
     for run in keys.runs(&order) {
         match clash(table, rows, &columns, run, duplicates) {
             None => kept.push(run),
-            Some(reject) => {
-                clashes.extend(run.iter().map(|&row| (row as usize, at_row(reject.clone(), rows, row as usize))))
-            }
+            Some(reject) => clashes.extend(run.iter().map(|&row| {
+                (row as usize, Reject { is_echo: row != run[0], ..at_row(reject.clone(), rows, row as usize) })
+            })),
         }
     }
     let mut merged = rows.take(&kept.iter().map(|run| run[0]).collect::<Vec<_>>());
@@ -56,6 +57,47 @@ pub(super) fn collapse(table: &Table, rows: &Rows, duplicates: Duplicates) -> Co
     Collapsed { rows: merged, clashes }
 }
 
+/// Merges the rows of a table with a longer key into rows of `table`. An amount that only some of them have is unknown.
+pub(super) fn roll_up(table: &Table, details: &Rows) -> Rows {
+    let keys = details.sort_keys(table.identity());
+    let (order, mut rows) = (keys.order(), Rows::new(keys.groups().count()));
+    let runs: Vec<&[u32]> = keys.runs(&order).collect();
+    for (heading, column) in
+        details.iter().filter(|(heading, _)| table.column(&heading.name).is_some() || heading.name == FILE)
+    {
+        let values = Values { stated: None, ..Values::new(table, details, heading, column) };
+        let mut merged = values.merged(&runs, Duplicates::Sum);
+        if values.is_additive {
+            let is_known: Vec<bool> =
+                runs.iter().map(|run| run.iter().all(|&row| !column.is_null(row as usize))).collect();
+            merged = merged.with_nulls(Some(&is_known.into())).fitted(heading.ty, heading.ty).0;
+        }
+        rows.set(heading.clone(), merged);
+    }
+    rows
+}
+
+/// Fills in a table's sequence column, where a file leaves it empty, so that rows whose keys repeat are told apart.
+/// They are numbered by their values and not by their lines, so the same rows get the same numbers in any order.
+pub(super) fn number(table: &Table, mut rows: Rows) -> Rows {
+    let Some((counter, by)) = table.sequence.split_first() else { return rows };
+    let heading = Heading::new(counter, Type::Integer);
+    let given = rows.column(&heading);
+    let shared = rows.sort_keys(table.identity().into_iter().filter(|name| name != counter));
+    let values = by.iter().map(String::as_str).chain(table.column_names().filter(|name| table.is_attribute(name)));
+    let order = values.filter_map(|name| rows.get(name)).fold(shared.clone(), SortKeys::then).order();
+    let mut numbers = vec![0; rows.len()];
+    shared.runs(&order).flat_map(|run| run.iter().zip(1..)).for_each(|(&row, number)| numbers[row as usize] = number);
+    rows.set(
+        Heading::new(NUMBERED, Type::Boolean),
+        Column::whole((0..rows.len()).map(|row| given.is_null(row).into()).collect()),
+    );
+    rows.with(heading, given.or(Type::Integer, &Column::whole(numbers)))
+}
+
+/// Whether a row's sequence was filled in. It is not stored.
+pub(super) const NUMBERED: &str = "_numbered";
+
 struct Values<'a> {
     heading: &'a Heading,
     column: &'a Column,
@@ -67,7 +109,7 @@ struct Values<'a> {
 impl<'a> Values<'a> {
     fn new(table: &Table, rows: &'a Rows, heading: &'a Heading, column: &'a Column) -> Values<'a> {
         let name = heading.name.as_str();
-        let may_be_unstated = name != PROCEDURE && table.is_attribute(name) || name == ruleoff_schema::END_DATE;
+        let may_be_unstated = name != PROCEDURE_MODE && table.is_attribute(name) || name == ruleoff_schema::END_DATE;
         let is_additive = table.column(name).is_some_and(|column| column.additive);
         Values { heading, column, stated: may_be_unstated.then(|| Stated::new(rows, name)), is_additive }
     }

@@ -5,20 +5,32 @@ use std::ops::Range;
 
 use ruleoff_column::{Heading, NO_ROW, Rows};
 use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, SOURCE, Table, counted};
-use ruleoff_store::{BatchKey, Changes, Snapshot};
+use ruleoff_store::{Arrival, BatchKey, Changes, Gap, Marks, Snapshot, Store};
 
-use super::collapse::collapse;
-use super::{Fate, Pending, Tally, Unmatched, batches_of, lines_of, merge, stored_headings};
+use super::collapse::{NUMBERED, collapse};
+use super::{Fate, Pending, Tally, Unmatched, at_row, batches_of, lines_of, merge, stored_headings};
 use crate::Result;
-use crate::map::Delivery;
+use crate::map::{BadRow, Delivery, Terms};
 use crate::report::{Counts, Reject};
+use crate::spool::Spool;
 
-pub(super) struct DatedLoad<'a> {
-    pending: Pending<'a>,
+pub(crate) struct DatedLoad<'a> {
+    pub pending: Pending<'a>,
+    store: &'a Store,
     /// Rows to upsert. They wait for those of later files, since one key must not come twice.
-    upserts: Vec<Rows>,
+    upserts: Spool<'a>,
     /// How each snapshot batch that was sent whole differs from the stored one.
     sent: BTreeMap<BatchKey, Counts>,
+}
+
+/// Some whole batches of a file.
+pub(super) struct Batches<'b> {
+    pub file: &'b str,
+    pub terms: &'b Terms,
+    pub rows: Rows,
+    pub empty: Vec<BatchKey>,
+    /// In grouped mode, the file's bad rows.
+    pub bad: &'b [BadRow],
 }
 
 /// How a batch differs from its earlier version, and one of the keys that it lacks.
@@ -28,33 +40,49 @@ fn by_batch(rows: &Rows) -> Rows {
     rows.take(&rows.sort_keys([EFFECTIVE_DATE, ENTITY_ID, SOURCE]).order())
 }
 
+/// The bad rows that are, or may be, of a batch.
+fn gaps(key: &BatchKey, bad: &[BadRow]) -> Vec<Gap> {
+    let parts = [key.entity.to_string(), key.date.to_string(), key.source.to_string()];
+    let may_belong = |bad: &&BadRow| {
+        bad.batch_parts.iter().zip(&parts).all(|(theirs, ours)| theirs.as_ref().is_none_or(|theirs| theirs == ours))
+    };
+    bad.iter()
+        .filter(may_belong)
+        .map(|bad| Gap { names: bad.names.clone(), error: bad.rejects[0].to_string() })
+        .collect()
+}
+
 impl<'a> DatedLoad<'a> {
     pub fn new(snapshot: &'a Snapshot, table: &'a Table) -> DatedLoad<'a> {
-        DatedLoad { pending: Pending::new(snapshot, table), upserts: Vec::new(), sent: BTreeMap::new() }
+        DatedLoad {
+            pending: Pending::new(snapshot, table),
+            store: snapshot.store(),
+            upserts: Spool::new(table),
+            sent: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn add_upserts(&mut self, rows: Rows) -> Result<()> {
+        Ok(self.upserts.add(self.store, rows)?)
     }
 
     /// Gives the batches that it rejects, each with the lines of its rows.
-    pub fn add(
+    pub(super) fn replace(
         &mut self,
-        delivery: Delivery,
+        batches: Batches,
         tally: &mut Tally,
         changes: &mut Changes,
     ) -> Result<Vec<(Reject, Vec<u32>)>> {
-        if delivery.mode == Mode::Upsert {
-            self.upserts.push(delivery.rows);
-            return Ok(Vec::new());
-        }
-        self.upsert(tally)?;
-        let rejected = match delivery.table.kind {
-            Kind::Snapshot => self.replace_snapshots(delivery, tally)?,
-            _ => self.replace_events(delivery, tally).map(|()| Vec::new())?,
+        self.upsert(tally, changes)?;
+        let rejected = match self.pending.table.kind {
+            Kind::Snapshot => self.replace_snapshots(batches, tally)?,
+            _ => self.replace_events(batches, tally).map(|()| Vec::new())?,
         };
         self.pending.flush(changes, false)?;
         Ok(rejected)
     }
 
-    pub fn finish(mut self, tally: &mut Tally, changes: &mut Changes) -> Result<()> {
-        self.upsert(tally)?;
+    pub(super) fn finish(self, tally: &mut Tally, changes: &mut Changes) -> Result<()> {
         tally.report.batches += self.sent.len();
         for (key, counts) in self.sent {
             tally.report.dates.insert(key.date);
@@ -95,94 +123,151 @@ impl<'a> DatedLoad<'a> {
         differences
     }
 
-    fn replace_snapshots(&mut self, delivery: Delivery, tally: &mut Tally) -> Result<Vec<(Reject, Vec<u32>)>> {
-        let rows = &delivery.rows;
-        let mut batches = batches_of(rows);
-        batches.extend(delivery.empty_batch.map(|key| (key, 0..0)));
+    fn replace_snapshots(
+        &mut self,
+        Batches { file, terms, rows, empty, bad }: Batches,
+        tally: &mut Tally,
+    ) -> Result<Vec<(Reject, Vec<u32>)>> {
+        let mut batches = batches_of(&rows);
+        batches.extend(empty.into_iter().map(|key| (key, 0..0)));
         if let Some(dates) = DateRange::spanning(batches.iter().map(|(key, _)| key.date)) {
             self.pending.look_at(dates)?;
         }
         let stored: Vec<_> = batches.iter().filter(|(key, _)| self.pending.is_stored(key)).collect();
         let mut from_stored =
-            self.differences(&self.pending.read_stored(stored.iter().map(|(key, _)| key))?, rows, &stored);
+            self.differences(&self.pending.read_stored(stored.iter().map(|(key, _)| key))?, &rows, &stored);
         let drafted: Vec<_> =
-            batches.iter().filter(|(key, _)| !delivery.mode_was_asked && self.pending.is_drafted(key)).collect();
-        let earlier = self.pending.read(drafted.iter().map(|(key, _)| key), &stored_headings(delivery.table))?;
-        let mut from_drafted = self.differences(&earlier, rows, &drafted);
+            batches.iter().filter(|(key, _)| !terms.mode_was_asked && self.pending.is_drafted(key)).collect();
+        let earlier = self.pending.read(drafted.iter().map(|(key, _)| key), &stored_headings(self.pending.table))?;
+        let mut from_drafted = self.differences(&earlier, &rows, &drafted);
 
         let (mut accepted, mut rejected) = (Vec::new(), Vec::new());
         for (key, range) in batches {
             let (counts, lacking) =
                 from_stored.remove(&key).unwrap_or((Counts { inserted: range.len(), ..Counts::default() }, None));
             let (guarded, lacking) = from_drafted.remove(&key).unwrap_or((counts, lacking));
+            let was_sent = |marks: &Marks| marks.arrival != Arrival::RolledUp;
             // A correction of one row, sent without a word, must not wipe the rest of the fund.
-            if let Some(lacking) = lacking.filter(|_| !delivery.mode_was_asked) {
-                let (lost, whose) = (
-                    counted(guarded.removed, "row"),
-                    if self.pending.is_drafted(&key) {
-                        "that an earlier file of this load has"
-                    } else {
-                        "that the store has"
-                    },
+            if let Some(lacking) =
+                lacking.filter(|_| !terms.mode_was_asked && self.pending.marks(&key).is_some_and(was_sent))
+            {
+                let whose = if self.sent.contains_key(&key) {
+                    "that an earlier file of this load has"
+                } else {
+                    "that the store has"
+                };
+                let message = format!(
+                    "as a batch, this would remove {} {whose} for {key}, such as {lacking}",
+                    counted(guarded.removed, "row")
                 );
-                let message = format!("as a batch, this would remove {lost} {whose} for {key}, such as {lacking}");
                 let hint = "if the file is the whole batch, load it with --mode batch; if it only corrects some rows, with --mode upsert";
                 let lines = lines_of(&rows.slice(range));
-                let reject = Reject {
-                    file: delivery.file.clone(),
-                    line: lines.iter().copied().min(),
-                    rejected: format!("the batch of {key}"),
-                    ..Reject::new(message, hint)
-                };
-                rejected.push((reject, lines));
+                let (line, rejected_part) = (lines.iter().copied().min(), format!("the batch of {key}"));
+                rejected.push((
+                    Reject { file: file.into(), line, rejected: rejected_part, ..Reject::new(message, hint) },
+                    lines,
+                ));
                 continue;
             }
             tally.report.batches_replaced += usize::from(self.sent.insert(key.clone(), counts).is_some());
-            if counts.changed() == 0 && self.pending.is_stored(&key) {
+            let gaps = if terms.mode == Mode::Grouped { gaps(&key, bad) } else { Vec::new() };
+            if counts.changed() == 0
+                && self.pending.stored_marks(&key).is_some_and(|marks| was_sent(marks) && marks.gaps == gaps)
+            {
                 self.pending.leave_as_stored(&key);
             } else {
-                accepted.push((key, range));
+                accepted.push((key, range, Marks { gaps, ..Marks::default() }));
             }
         }
         if !accepted.is_empty() {
-            self.pending.put(delivery.rows, accepted, true);
+            self.pending.put(rows, accepted);
         }
         Ok(rejected)
     }
 
-    fn replace_events(&mut self, delivery: Delivery, tally: &mut Tally) -> Result<()> {
+    fn replace_events(&mut self, batches: Batches, tally: &mut Tally) -> Result<()> {
         let replaced: BTreeSet<BatchKey> =
-            batches_of(&by_batch(&delivery.rows)).into_iter().map(|(key, _)| key).chain(delivery.empty_batch).collect();
-        let old = self.rows_concerned(&delivery.rows, replaced.clone())?;
+            batches_of(&by_batch(&batches.rows)).into_iter().map(|(key, _)| key).chain(batches.empty).collect();
+        let old = self.rows_concerned(&batches.rows, replaced.clone())?;
         let mut goes = vec![false; old.len()];
         batches_of(&old)
             .into_iter()
             .filter(|(key, _)| replaced.contains(key))
             .for_each(|(_, rows)| goes[rows].fill(true));
-        self.apply(&old, &delivery.rows, Unmatched::Go(&|row| goes[row]), tally);
+        self.apply(&old, &batches.rows, Unmatched::Go(&|row| goes[row]), tally);
         tally.report.batches += replaced.len();
         Ok(())
     }
 
-    fn upsert(&mut self, tally: &mut Tally) -> Result<()> {
+    /// Applies the upserts that are waiting.
+    pub(super) fn upsert(&mut self, tally: &mut Tally, changes: &mut Changes) -> Result<()> {
+        let table = self.pending.table;
         if self.upserts.is_empty() {
             return Ok(());
         }
-        let collapsed =
-            collapse(self.pending.table, &Rows::concat(&std::mem::take(&mut self.upserts)), Duplicates::Error);
-        tally.reject_rows(collapsed.clashes.into_iter().map(|(_, reject)| reject));
-        let batches = batches_of(&by_batch(&collapsed.rows)).into_iter().map(|(key, _)| key).collect();
-        let old = self.rows_concerned(&collapsed.rows, batches)?;
-        self.apply(&old, &collapsed.rows, Unmatched::Stay, tally);
-        Ok(())
+        std::mem::replace(&mut self.upserts, Spool::new(table)).each_part(self.store, |rows| {
+            let collapsed = collapse(table, &rows, Duplicates::Error);
+            tally.reject(collapsed.clashes.into_iter().map(|(_, reject)| reject));
+            let batches = batches_of(&by_batch(&collapsed.rows)).into_iter().map(|(key, _)| key).collect();
+            let old = self.rows_concerned(&collapsed.rows, batches)?;
+            let new = self.without_guesses(&old, collapsed.rows, tally);
+            self.apply(&old, &new, Unmatched::Stay, tally);
+            self.pending.flush(changes, false)
+        })
+    }
+
+    /// Where several stored rows share a key but for their sequence, an upsert must say which it means, or send them all.
+    fn without_guesses(&self, old: &Rows, new: Rows, tally: &mut Tally) -> Rows {
+        let table = self.pending.table;
+        let (Some(counter), Some(numbered)) = (table.sequence.first(), new.get(NUMBERED)) else { return new };
+        let shared: Vec<&str> = table.identity().into_iter().filter(|name| name != counter).collect();
+        let groups = Rows::concat(&[old.clone(), new.clone()]).sort_keys(&shared).groups();
+        let mut sizes = vec![[0, 0]; groups.count()];
+        groups
+            .ids
+            .iter()
+            .enumerate()
+            .for_each(|(row, &group)| sizes[group as usize][usize::from(row >= old.len())] += 1);
+        let is_guess = |&row: &u32| matches!(sizes[groups.ids[old.len() + row as usize] as usize], [stored, sent] if stored > 1 && stored != sent && numbered.is_true(row as usize));
+        let (guesses, kept): (Vec<u32>, Vec<u32>) = (0..new.len() as u32).partition(is_guess);
+        tally.reject(guesses.into_iter().map(|row| {
+            let message = format!("several rows are stored for {}", new.describe(row as usize, &shared));
+            at_row(
+                Reject::new(message, format!("say which is meant with `{counter}`, or send the whole batch")),
+                &new,
+                row as usize,
+            )
+        }));
+        new.take(&kept)
     }
 
     fn apply(&mut self, old: &Rows, new: &Rows, unmatched: Unmatched, tally: &mut Tally) {
-        let mut merged = merge(self.pending.table, old, new, unmatched);
+        let table = self.pending.table;
+        let mut merged = merge(table, old, new, unmatched);
         merged.outcomes.iter().for_each(|outcome| outcome.count(&mut tally.report.rows));
-        tally.reject_rows(std::mem::take(&mut merged.rejects));
+        tally.reject(std::mem::take(&mut merged.rejects));
         tally.note_dates(new);
-        self.pending.put_merged(old, &merged, matches!(unmatched, Unmatched::Go(_)));
+        self.pending.put_merged(
+            old,
+            &merged,
+            if matches!(unmatched, Unmatched::Go(_)) { Arrival::Whole } else { Arrival::RowByRow },
+        );
+        if table.kind == Kind::Snapshot {
+            let accepted = new.take(
+                &merged.outcomes.iter().map(|outcome| outcome.new).filter(|&row| row != NO_ROW).collect::<Vec<_>>(),
+            );
+            for (key, rows) in batches_of(&accepted) {
+                let gaps = self.pending.marks(&key).map_or(&[][..], |marks| &marks.gaps);
+                let filled: BTreeSet<String> = rows
+                    .filter(|_| !gaps.is_empty())
+                    .flat_map(|row| Delivery::names_of(table, &accepted, row))
+                    .collect();
+                let is_filled = |gap: &Gap| gap.names.iter().any(|name| filled.contains(name));
+                if gaps.iter().any(is_filled) {
+                    self.pending.remark(&key, |marks| marks.gaps.retain(|gap| !is_filled(gap)));
+                }
+            }
+        }
     }
 
     /// The rows of `batches`, and of any other batch that holds an event which `new` moves to another date.

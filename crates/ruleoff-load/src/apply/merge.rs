@@ -6,8 +6,9 @@ use ruleoff_schema::{END_DATE, Kind, Table, Type};
 use ruleoff_store::{FILE, STATED, Stated};
 
 use super::{at_row, stored_headings};
-use crate::map::{LINE, PROCEDURE};
+use crate::map::LINE;
 use crate::report::{Counts, Reject};
+use ruleoff_schema::PROCEDURE_MODE;
 
 /// What a load means by the rows that it does not have.
 #[derive(Clone, Copy)]
@@ -64,7 +65,7 @@ pub(crate) struct Merged {
 /// Each key stands at most once in `old` and once in `new`.
 pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched) -> Merged {
     let (both, first_new) = (Rows::concat(&[old.clone(), new.clone()]), old.len() as u32);
-    let (keys, demands) = (both.sort_keys(table.identity()), new.column(&Heading::new(PROCEDURE, Type::Text)));
+    let (keys, demands) = (both.sort_keys(table.identity()), new.column(&Heading::new(PROCEDURE_MODE, Type::Text)));
     let (mut outcomes, mut rejects, mut count) = (Vec::with_capacity(both.len()), Vec::new(), 0);
     for run in keys.runs(&keys.order()) {
         let stored = if run[0] < first_new { run[0] } else { NO_ROW };
@@ -74,7 +75,7 @@ pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched)
             let problem = if stored == NO_ROW { "is not stored" } else { "is already stored" };
             let message = format!("cannot be done: {} {problem}", new.describe(sent as usize, table.identity()));
             let reject = Reject::new(message, "leave procedure_mode empty to insert or update as needed");
-            rejects.push(at_row(reject.in_cell(PROCEDURE, Some(demanded)), new, sent as usize));
+            rejects.push(at_row(reject.in_cell(PROCEDURE_MODE, Some(demanded)), new, sent as usize));
             (sent, demand) = (NO_ROW, None);
         }
         let fate = match (stored, sent, unmatched) {
@@ -101,8 +102,9 @@ pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched)
         .filter(|heading| heading.name != FILE)
         .filter_map(|heading| both.entry(&heading.name))
     {
-        let may_be_unstated = keeps_unstated && (table.is_attribute(&heading.name) || heading.name == END_DATE);
-        let stated = may_be_unstated.then(|| Stated::new(new, &heading.name));
+        // Identifiers go with the column that they stand for.
+        let name = heading.name.trim_start_matches('_');
+        let stated = (keeps_unstated && (table.is_attribute(name) || name == END_DATE)).then(|| Stated::new(new, name));
         let pick = |outcome: &mut Outcome| {
             let is_sent = outcome.new != NO_ROW
                 && (outcome.old == NO_ROW || stated.as_ref().is_none_or(|stated| stated.by(outcome.new as usize)));

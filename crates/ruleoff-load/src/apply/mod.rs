@@ -3,30 +3,44 @@
 //! Two routines do the work for every kind of table and mode. `collapse` makes a load's own rows unique by key, and
 //! `merge` sets them against the stored ones and says what became of each. `dated` stores the result by batch, and
 //! `reference` as segments.
+//!
+//! A file is applied as soon as it is read, unless it bears on identifiers. From the first that does, files wait for the
+//! last. Then `identifiers` is settled, stored rows are re-pointed, and the waiting files are resolved and applied.
 
 mod collapse;
 mod dated;
+mod derived;
+mod lists;
 mod merge;
 mod pending;
+mod periods;
 mod reference;
+mod resolve;
+mod screen;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ruleoff_column::{Heading, Rows};
-use ruleoff_schema::{Date, EFFECTIVE_DATE, Kind, Mode, Table, Type};
-use ruleoff_store::{Changes, FILE, Snapshot};
+use ruleoff_column::{Heading, Interner, Rows};
+use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, Kind, Mode, Project, SECURITY_ID, Table, Type};
+use ruleoff_store::{BatchKey, Changes, FILE, Snapshot};
 
 pub(crate) use merge::{Fate, Merged, Outcome, Unmatched, merge};
 pub(crate) use pending::{Pending, batches_of};
-pub(crate) use reference::{overlaps, stored_rows, write_changes};
+pub(crate) use reference::{overlaps, stored_rows};
 
-use crate::Result;
-use crate::map::{BadRow, Delivery, LINE};
-use crate::report::{Reject, TableReport};
+use crate::map::{Delivery, LINE, identifier_column};
+use crate::report::{LoadReport, Reject, TableReport};
+use crate::{LoadOptions, Result};
+use dated::{Batches, DatedLoad};
+use reference::ReferenceLoad;
+use resolve::{IDENTIFIERS, SECURITIES};
+use screen::Spoiled;
 
 /// The columns that a stored row has, beside those of a reference table's bookkeeping.
 pub(crate) fn stored_headings(table: &Table) -> Vec<Heading> {
-    Heading::of_table(table).into_iter().chain([Heading::new(FILE, Type::Text)]).collect()
+    let kept = table.security_columns().into_iter().map(|(name, _)| identifier_column(name)).chain([FILE.into()]);
+    Heading::of_table(table).into_iter().chain(kept.map(|name| Heading::new(name, Type::Text))).collect()
 }
 
 /// Places a fault at the file and line that a row came from.
@@ -35,17 +49,39 @@ fn at_row(reject: Reject, rows: &Rows, row: usize) -> Reject {
     Reject { file: rows.shown(row, FILE), line, ..reject }
 }
 
+fn lines_of(rows: &Rows) -> Vec<u32> {
+    rows.get(LINE).and_then(|lines| lines.as_wholes()).unwrap_or_default().iter().map(|&line| line as u32).collect()
+}
+
+/// Adds the securities that `rows` name.
+fn note_securities(rows: &Rows, into: &mut Interner) {
+    let Some((column, (codes, dictionary))) =
+        rows.get(SECURITY_ID).and_then(|column| Some((column, column.as_text()?)))
+    else {
+        return;
+    };
+    let mut is_used = vec![false; dictionary.size()];
+    codes
+        .iter()
+        .enumerate()
+        .filter(|&(row, _)| !column.is_null(row))
+        .for_each(|(_, &code)| is_used[code as usize] = true);
+    for (security, _) in dictionary.iter().zip(is_used).filter(|&(_, is_used)| is_used) {
+        into.intern(security);
+    }
+}
+
 /// One table's part of the report.
 #[derive(Default)]
 pub(crate) struct Tally {
     pub report: TableReport,
-    pub rejects: Vec<Reject>,
+    rejects: Vec<Reject>,
 }
 
 impl Tally {
-    fn reject_rows(&mut self, rejects: impl IntoIterator<Item = Reject>) {
+    fn reject(&mut self, rejects: impl IntoIterator<Item = Reject>) {
         for reject in rejects {
-            self.report.rows.rejected += 1;
+            self.report.rows.rejected += reject.rows;
             self.rejects.push(reject);
         }
     }
@@ -59,115 +95,318 @@ impl Tally {
     }
 }
 
-/// A delivery with all that can be done to it apart from other files and the store.
-pub(crate) struct Prepared<'a> {
-    delivery: Delivery<'a>,
-    /// In batch mode: each spoiled batch's first error, and the lines of its rows.
-    spoiled: Vec<(Reject, Vec<u32>)>,
-}
-
-impl<'a> Prepared<'a> {
-    pub fn new(mut delivery: Delivery<'a>) -> Prepared<'a> {
-        let table = delivery.table;
-        let collapsed = collapse::collapse(table, &delivery.rows, delivery.duplicates);
-        for (row, reject) in collapsed.clashes {
-            delivery.bad.push(BadRow { reject, batch: Delivery::batch_of(table, &delivery.rows, row) });
-        }
-        delivery.bad.sort_by_key(|bad| bad.reject.line);
-        delivery.rows = collapsed.rows;
-        let mut spoiled: BTreeMap<String, (Reject, Vec<u32>)> = BTreeMap::new();
-        if delivery.mode == Mode::Batch && !delivery.bad.is_empty() {
-            for BadRow { reject, batch } in std::mem::take(&mut delivery.bad) {
-                let (line, rejected) = (reject.line, format!("the batch of {batch}"));
-                spoiled.entry(batch).or_insert((Reject { rejected, ..reject }, Vec::new())).1.extend(line);
-            }
-            let rows = &delivery.rows;
-            let (batches, lines) = (rows.sort_keys(Delivery::batch_columns(table)).groups(), lines_of(rows));
-            let names: Vec<String> =
-                batches.first_rows.iter().map(|&row| Delivery::batch_of(table, rows, row as usize)).collect();
-            let mut is_kept = |&row: &u32| {
-                spoiled
-                    .get_mut(&names[batches.ids[row as usize] as usize])
-                    .map(|batch| batch.1.push(lines[row as usize]))
-                    .is_none()
-            };
-            delivery.rows = rows.take(&(0..rows.len() as u32).filter(&mut is_kept).collect::<Vec<_>>());
-        }
-        Prepared { delivery, spoiled: spoiled.into_values().collect() }
-    }
-}
-
-fn lines_of(rows: &Rows) -> Vec<u32> {
-    rows.get(LINE).and_then(|lines| lines.as_wholes()).unwrap_or_default().iter().map(|&line| line as u32).collect()
-}
-
 /// All that one load does to the store, until it commits.
 pub(crate) struct Applier<'a> {
+    project: &'a Project,
     snapshot: &'a Snapshot,
+    options: &'a LoadOptions,
     changes: Changes,
-    dated: BTreeMap<&'a str, dated::DatedLoad<'a>>,
-    references: BTreeMap<&'a str, Vec<Delivery<'a>>>,
+    dated: BTreeMap<&'a str, DatedLoad<'a>>,
+    references: BTreeMap<&'a str, ReferenceLoad<'a>>,
+    /// Whole reference tables as an undo leaves them.
+    restored: BTreeMap<&'a str, Rows>,
     tallies: BTreeMap<&'a str, Tally>,
+    file_rejects: Vec<Reject>,
+    waiting: Vec<Vec<Delivery<'a>>>,
+    /// The securities that this load sends to the master, and those that its other rows name.
+    mastered: Interner,
+    named: Interner,
+    /// By table: batches that clear those of the table which rolls up into it, and all batches that were named at all.
+    clearing: BTreeMap<&'a str, BTreeSet<BatchKey>>,
+    mentioned: BTreeMap<&'a str, BTreeSet<String>>,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Applier<'a> {
+    pub fn new(project: &'a Project, snapshot: &'a Snapshot, options: &'a LoadOptions) -> Applier<'a> {
+        let (
+            changes,
+            dated,
+            references,
+            restored,
+            tallies,
+            file_rejects,
+            waiting,
+            mastered,
+            named,
+            clearing,
+            mentioned,
+        ) = Default::default();
         Applier {
+            project,
             snapshot,
-            changes: Changes::default(),
-            dated: BTreeMap::new(),
-            references: BTreeMap::new(),
-            tallies: BTreeMap::new(),
+            options,
+            changes,
+            dated,
+            references,
+            restored,
+            tallies,
+            file_rejects,
+            waiting,
+            mastered,
+            named,
+            clearing,
+            mentioned,
         }
     }
 
-    /// Takes one file's deliveries. The lines of a batch that is rejected give nothing to other tables either.
-    pub fn add(&mut self, mut file: Vec<Prepared<'a>>) -> Result<()> {
-        file.sort_by_key(|prepared| {
-            (prepared.delivery.mode != Mode::Batch, prepared.delivery.table.kind == Kind::Reference)
-        });
-        let mut rejected_lines: BTreeSet<u32> = BTreeSet::new();
-        for Prepared { mut delivery, spoiled } in file {
-            let table = delivery.table;
-            let tally = self.tallies.entry(&table.name).or_default();
-            tally.report.rounded += delivery.rounded;
-            tally.reject_rows(delivery.bad.drain(..).map(|bad| bad.reject));
-            if delivery.mode == Mode::Upsert && !rejected_lines.is_empty() {
-                let lines = (0..).zip(lines_of(&delivery.rows));
-                let kept: Vec<u32> =
-                    lines.filter(|(_, line)| !rejected_lines.contains(line)).map(|(row, _)| row).collect();
-                tally.report.rows.rejected += delivery.rows.len() - kept.len();
-                delivery.rows = delivery.rows.take(&kept);
-            }
-            let mut spoiled = spoiled;
-            match table.kind {
-                Kind::Reference => self.references.entry(&table.name).or_default().push(delivery),
-                Kind::Snapshot | Kind::Event => {
-                    let load =
-                        self.dated.entry(&table.name).or_insert_with(|| dated::DatedLoad::new(self.snapshot, table));
-                    spoiled.extend(load.add(delivery, tally, &mut self.changes)?);
-                }
-            }
-            for (reject, lines) in spoiled {
-                tally.report.rows.rejected += lines.len();
-                tally.rejects.push(reject);
-                rejected_lines.extend(lines);
-            }
+    pub fn tally(&mut self, table: &'a Table) -> &mut Tally {
+        self.tallies.entry(&table.name).or_default()
+    }
+
+    pub fn dated(&mut self, table: &'a Table) -> &mut DatedLoad<'a> {
+        self.dated.entry(&table.name).or_insert_with(|| DatedLoad::new(self.snapshot, table))
+    }
+
+    fn reference(&mut self, table: &'a Table) -> &mut ReferenceLoad<'a> {
+        self.references
+            .entry(&table.name)
+            .or_insert_with(|| ReferenceLoad::new(self.snapshot, table, self.options.force))
+    }
+
+    pub fn restore(&mut self, table: &'a Table, rows: Rows) {
+        self.restored.insert(&table.name, rows);
+    }
+
+    /// Takes one file's deliveries.
+    pub fn add(&mut self, mut file: Vec<Delivery<'a>>) -> Result<()> {
+        let must_wait = |delivery: &Delivery| {
+            delivery.needs_resolving
+                || delivery.table.name == IDENTIFIERS
+                || !delivery.sub_batches.is_empty()
+                || delivery.terms.requires.is_some()
+        };
+        if self.waiting.is_empty() && !file.iter().any(must_wait) {
+            return self.apply(file);
         }
+        file.iter_mut().try_for_each(|delivery| delivery.rows.set_aside(self.snapshot.store()))?;
+        self.waiting.push(file);
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<(Changes, Vec<Tally>)> {
-        for (name, deliveries) in self.references {
-            reference::apply(self.snapshot, deliveries, self.tallies.entry(name).or_default(), &mut self.changes)?;
+    /// Whether a file may go in at all. If not, its errors are noted.
+    fn admits(&mut self, file: &mut [Delivery]) -> Result<bool> {
+        for delivery in file {
+            delivery.collapse_if_held(self.snapshot.store())?;
+            let errors = delivery.fatal_errors(self.snapshot.store())?;
+            if !errors.is_empty() {
+                let shown = errors.into_iter().take(if self.options.all_errors { usize::MAX } else { 1 });
+                self.file_rejects.extend(shown.map(|error| error.of_file(&delivery.file)));
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The lines of a batch that is rejected give nothing to other tables either.
+    fn apply(&mut self, mut file: Vec<Delivery<'a>>) -> Result<()> {
+        if !self.admits(&mut file)? {
+            return Ok(());
+        }
+        file.sort_by_key(|delivery| (delivery.terms.mode, delivery.table.kind == Kind::Reference));
+        let (shared, mut rejected_lines) = (Spoiled::shared(&file), BTreeSet::new());
+        file.into_iter().try_for_each(|delivery| self.apply_delivery(delivery, &shared, &mut rejected_lines))
+    }
+
+    fn apply_delivery(
+        &mut self,
+        mut delivery: Delivery<'a>,
+        shared: &BTreeMap<String, Reject>,
+        rejected_lines: &mut BTreeSet<u32>,
+    ) -> Result<()> {
+        let (table, by_batch, mode) = (delivery.table, delivery.goes_by_batch(), delivery.terms.mode);
+        let (mut spoiled, mut bad, mut lost) = (Spoiled::default(), std::mem::take(&mut delivery.bad), Vec::new());
+        if by_batch {
+            spoiled.add(std::mem::take(&mut bad));
+            shared
+                .iter()
+                .filter(|_| table.kind != Kind::Reference)
+                .for_each(|(batch, error)| spoiled.refuse(batch, error));
+        }
+        if table.kind == Kind::Reference {
+            self.reference(table).begin(mode, delivery.terms.duplicates, false);
+        }
+        self.tally(table).report.rounded += delivery.rounded;
+        let mut empty = std::mem::take(&mut delivery.empty_batches);
+        delivery.rows.each_part(self.snapshot.store(), |mut rows| -> Result<()> {
+            if !delivery.is_collapsed {
+                rows = screen::collapsed(table, &delivery.terms, rows, &mut bad);
+            }
+            if table.rolls_up_into.is_some() {
+                let names = batches_of(&rows)
+                    .into_iter()
+                    .map(|(key, _)| key)
+                    .chain(empty.clone())
+                    .map(|key| Delivery::name_of(&key));
+                self.mentioned.entry(&table.name).or_default().extend(names);
+            }
+            if by_batch {
+                spoiled.add(std::mem::take(&mut bad));
+                rows = spoiled.sift(table, rows);
+                empty.retain(|key| !spoiled.has(&Delivery::name_of(key)));
+            } else if mode == Mode::Upsert && !rejected_lines.is_empty() {
+                let kept: Vec<u32> = (0..)
+                    .zip(lines_of(&rows))
+                    .filter(|(_, line)| !rejected_lines.contains(line))
+                    .map(|(row, _)| row)
+                    .collect();
+                self.tally(table).report.rows.rejected += rows.len() - kept.len();
+                rows = rows.take(&kept);
+            }
+            if table.column(SECURITY_ID).is_some_and(|column| column.default.is_none()) {
+                note_securities(&rows, if table.name == SECURITIES { &mut self.mastered } else { &mut self.named });
+            }
+            match (table.kind, mode) {
+                (Kind::Reference, _) => self.reference(table).add(rows),
+                (_, Mode::Upsert) => self.dated(table).add_upserts(rows),
+                _ => {
+                    if delivery.terms.clears_details {
+                        self.clearing
+                            .entry(&table.name)
+                            .or_default()
+                            .extend(batches_of(&rows).into_iter().map(|(key, _)| key).chain(empty.clone()));
+                    }
+                    let batches = Batches {
+                        file: &delivery.file,
+                        terms: &delivery.terms,
+                        rows,
+                        empty: std::mem::take(&mut empty),
+                        bad: &bad,
+                    };
+                    let load = self.dated.entry(&table.name).or_insert_with(|| DatedLoad::new(self.snapshot, table));
+                    lost.extend(load.replace(
+                        batches,
+                        self.tallies.entry(&table.name).or_default(),
+                        &mut self.changes,
+                    )?);
+                    Ok(())
+                }
+            }
+        })?;
+        if table.rolls_up_into.is_some() {
+            self.mentioned.entry(&table.name).or_default().extend(shared.keys().cloned());
+        }
+        let mut errors = spoiled.into_errors(self.options.all_errors, rejected_lines);
+        errors.extend(
+            bad.into_iter()
+                .flat_map(|bad| bad.rejects.into_iter().enumerate())
+                .map(|(nth, error)| Reject { rows: usize::from(nth == 0), ..error }),
+        );
+        for (error, lines) in lost {
+            errors.push(Reject { rows: lines.len(), ..error });
+            rejected_lines.extend(lines);
+        }
+        self.tally(table).reject(errors);
+        Ok(())
+    }
+
+    /// Every key that `securities` has or is about to have.
+    fn known_securities(&self) -> Result<Interner> {
+        let (segments, mut known) = (self.snapshot.segments(SECURITIES, DateRange::ALL)?, Interner::default());
+        note_securities(
+            &self.snapshot.store().read_segments(&segments, &[Heading::new(SECURITY_ID, Type::Text)])?,
+            &mut known,
+        );
+        for code in 0..self.mastered.size() as u32 {
+            known.intern(self.mastered.get(code));
+        }
+        Ok(known)
+    }
+
+    fn apply_upserts(&mut self) -> Result<()> {
+        self.dated
+            .iter_mut()
+            .try_for_each(|(name, load)| load.upsert(self.tallies.entry(name).or_default(), &mut self.changes))
+    }
+
+    fn roll_up(&mut self, details: &'a Table, totals: &'a Table) -> Result<()> {
+        if !self.dated.contains_key(details.name.as_str()) && !self.dated.contains_key(totals.name.as_str()) {
+            return Ok(());
+        }
+        let mut take = |table: &'a Table| {
+            self.dated.remove(table.name.as_str()).unwrap_or_else(|| DatedLoad::new(self.snapshot, table))
+        };
+        let (mut of_details, mut of_totals) = (take(details), take(totals));
+        for key in self.clearing.remove(totals.name.as_str()).into_iter().flatten() {
+            if !self.mentioned.get(details.name.as_str()).is_some_and(|names| names.contains(&Delivery::name_of(&key)))
+            {
+                of_details.pending.look_at(DateRange::day(key.date))?;
+                self.tallies.entry(&details.name).or_default().report.rows.removed +=
+                    of_details.pending.read([&key], &[])?.len();
+                of_details.pending.set(key, None);
+            }
+        }
+        derived::roll_up(
+            &mut of_details.pending,
+            &mut of_totals.pending,
+            self.tallies.entry(&totals.name).or_default(),
+            &mut self.changes,
+        )?;
+        self.changes.tables_read.extend([details.name.clone(), totals.name.clone()]);
+        self.dated.extend([(details.name.as_str(), of_details), (totals.name.as_str(), of_totals)]);
+        Ok(())
+    }
+
+    /// Fills in the tables and errors of `report`.
+    pub fn finish(mut self, report: &mut LoadReport) -> Result<Changes> {
+        let asked_for: BTreeSet<&str> = self
+            .tallies
+            .keys()
+            .copied()
+            .chain(self.waiting.iter().flatten().map(|delivery| delivery.table.name.as_str()))
+            .collect();
+        let moved_by = self.apply_waiting()?;
+        for table in self.project.tables.values().filter(|table| table.kind == Kind::Reference) {
+            let (name, resolver) =
+                (table.name.as_str(), moved_by.as_ref().filter(|_| !table.security_columns().is_empty()));
+            if let Some(rows) = self.restored.remove(name) {
+                let moved = resolver
+                    .map(|resolver| resolver.repointed(table, &rows, self.tallies.entry(name).or_default()))
+                    .transpose()?
+                    .flatten();
+                self.replace_table(table, &moved.unwrap_or(rows))?;
+            } else if let Some(load) = self
+                .references
+                .remove(name)
+                .or_else(|| resolver.map(|_| ReferenceLoad::new(self.snapshot, table, false)))
+            {
+                load.finish(resolver, self.tallies.entry(name).or_default(), &mut self.changes)?;
+            }
+        }
+        self.apply_upserts()?;
+        for details in self.project.tables.values() {
+            details
+                .rolls_up_into
+                .iter()
+                .try_for_each(|totals| self.roll_up(details, &self.project.tables[&totals.value]))?;
+        }
+        if self.named.size() > 0 {
+            let known = self.known_securities()?;
+            report.unknown_securities =
+                (0..self.named.size() as u32).filter(|&code| known.find(self.named.get(code)).is_none()).count();
         }
         for (name, load) in self.dated {
             load.finish(self.tallies.entry(name).or_default(), &mut self.changes)?;
         }
-        let named = |(name, mut tally): (&str, Tally)| {
-            tally.report.table = name.into();
-            tally
-        };
-        Ok((self.changes, self.tallies.into_iter().map(named).collect()))
+        report.rejects.extend(self.file_rejects);
+        for (name, Tally { report: table, rejects }) in self.tallies {
+            if asked_for.contains(name) || table.rows.changed() + table.repointed + table.rolled_up > 0 {
+                report.tables.push(TableReport { table: name.into(), ..table });
+            }
+            report.rejects.extend(rejects);
+        }
+        report.changed = !self.changes.is_empty();
+        Ok(self.changes)
+    }
+
+    /// Stores the difference between a reference table and `rows`.
+    fn replace_table(&mut self, table: &'a Table, rows: &Rows) -> Result<()> {
+        let stored = ReferenceLoad::new(self.snapshot, table, false).all_stored()?;
+        reference::write_changes(
+            self.snapshot,
+            table,
+            &stored,
+            &merge(table, &stored, rows, Unmatched::Go(&|_| true)),
+            &mut self.changes,
+        )
     }
 }

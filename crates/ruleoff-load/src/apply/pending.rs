@@ -1,14 +1,15 @@
 //! A snapshot or event table as a load leaves it so far: what is stored, beneath the batches that the load has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Kind, SOURCE, Table, Type};
-use ruleoff_store::{Batch, BatchKey, Changes, FILE, RowRange, Snapshot};
+use ruleoff_store::{Arrival, Batch, BatchKey, Changes, Marks, RowRange, Snapshot};
 
 use super::{Merged, stored_headings};
 use crate::Result;
+use crate::map::identifier_column;
 
 /// Batches share a file until it has about this many rows.
 const FILE_ROWS: usize = 1 << 18;
@@ -38,8 +39,8 @@ pub(crate) fn batches_of(rows: &Rows) -> Vec<(BatchKey, Range<usize>)> {
 }
 
 enum Draft {
-    /// Some rows of one of `buffers`, and whether they were sent whole.
-    Buffered(usize, Range<usize>, bool),
+    /// Some rows of one of `buffers`.
+    Buffered(usize, Range<usize>, Marks),
     /// `None` is removed.
     Final(Option<Batch>),
 }
@@ -111,24 +112,61 @@ impl<'a> Pending<'a> {
         Ok(Rows::concat(&parts))
     }
 
+    pub fn stored_marks(&self, key: &BatchKey) -> Option<&Marks> {
+        self.stored.get(key).map(|batch| &batch.marks)
+    }
+
+    /// `None` where there is no such batch now.
+    pub fn marks(&self, key: &BatchKey) -> Option<&Marks> {
+        match self.drafts.get(key) {
+            Some(Draft::Buffered(.., marks)) => Some(marks),
+            Some(Draft::Final(batch)) => batch.as_ref().map(|batch| &batch.marks),
+            None => self.stored_marks(key),
+        }
+    }
+
+    pub fn drafted(&self) -> impl Iterator<Item = &BatchKey> {
+        self.drafts.keys()
+    }
+
+    /// The batches that there are now of the entity and date of `key`.
+    pub fn beside(&self, key: &BatchKey) -> BTreeSet<BatchKey> {
+        let first = BatchKey { source: "".into(), ..key.clone() };
+        let is_beside = |other: &&BatchKey| other.date == key.date && other.entity == key.entity;
+        let stored = self.stored.range(&first..).map(|(key, _)| key).take_while(is_beside);
+        let drafted = self.drafts.range(&first..).map(|(key, _)| key).take_while(is_beside);
+        stored.chain(drafted).filter(|key| self.marks(key).is_some()).cloned().collect()
+    }
+
     /// Gives batches new rows, which are some of `rows`.
-    pub fn put(
-        &mut self,
-        mut rows: Rows,
-        batches: impl IntoIterator<Item = (BatchKey, Range<usize>)>,
-        sent_whole: bool,
-    ) {
-        rows.retain(|heading| self.table.column(&heading.name).is_some() || heading.name == FILE);
+    pub fn put(&mut self, mut rows: Rows, batches: impl IntoIterator<Item = (BatchKey, Range<usize>, Marks)>) {
+        let headings = stored_headings(self.table);
+        rows.retain(|heading| headings.iter().any(|stored| stored.name == heading.name));
         rows.drop_empty_columns();
-        for (key, range) in batches {
+        let by_identifier =
+            self.table.security_columns().iter().any(|(name, _)| rows.get(&identifier_column(name)).is_some());
+        for (key, range, marks) in batches {
             match (range.is_empty(), self.table.kind) {
                 // Where there are no events there is no batch. A snapshot without rows still says that nothing is held.
                 (true, Kind::Event) => self.set(key, None),
-                (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: None, sent_whole })),
-                (false, _) => drop(self.drafts.insert(key, Draft::Buffered(self.buffers.len(), range, sent_whole))),
+                (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: None, marks })),
+                (false, _) => drop(
+                    self.drafts
+                        .insert(key, Draft::Buffered(self.buffers.len(), range, Marks { by_identifier, ..marks })),
+                ),
             }
         }
         self.buffers.push(rows);
+    }
+
+    /// Changes what is known of a batch, and leaves its rows.
+    pub fn remark(&mut self, key: &BatchKey, change: impl FnOnce(&mut Marks)) {
+        if let Some(batch) = self.stored.get(key).filter(|_| !self.is_drafted(key)) {
+            self.drafts.insert(key.clone(), Draft::Final(Some(batch.clone())));
+        }
+        if let Some(Draft::Buffered(.., marks) | Draft::Final(Some(Batch { marks, .. }))) = self.drafts.get_mut(key) {
+            change(marks);
+        }
     }
 
     /// Points a batch at rows that are already in a file, or removes it.
@@ -144,7 +182,7 @@ impl<'a> Pending<'a> {
     }
 
     /// Takes over the batches that a merge of `old` with a load's rows changed.
-    pub fn put_merged(&mut self, old: &Rows, merged: &Merged, sent_whole: bool) {
+    pub fn put_merged(&mut self, old: &Rows, merged: &Merged, arrival: Arrival) {
         let changes = || merged.outcomes.iter().filter(|outcome| outcome.is_change());
         let touched = |rows: &Rows, picks: Vec<u32>| {
             batches_of(&rows.take(&picks.into_iter().filter(|&row| row != ruleoff_column::NO_ROW).collect::<Vec<_>>()))
@@ -159,7 +197,15 @@ impl<'a> Pending<'a> {
         for (key, range) in batches_of(&rows) {
             batches.entry(key).and_modify(|known| *known = range);
         }
-        self.put(rows, batches, sent_whole);
+        let marks = |key: &BatchKey| Marks { arrival, ..self.marks(key).cloned().unwrap_or_default() };
+        self.put(
+            rows,
+            batches
+                .into_iter()
+                .map(|(key, range)| (marks(&key), key, range))
+                .map(|(marks, key, range)| (key, range, marks))
+                .collect::<Vec<_>>(),
+        );
     }
 
     /// Writes the buffered rows, if there are enough of them or `at_last`.
@@ -168,14 +214,14 @@ impl<'a> Pending<'a> {
             return Ok(());
         }
         let buffered = self.drafts.values_mut().filter_map(|draft| match *draft {
-            Draft::Buffered(buffer, ref rows, sent_whole) => Some((buffer, rows.clone(), sent_whole, draft)),
+            Draft::Buffered(buffer, ref rows, ref marks) => Some((buffer, rows.clone(), marks.clone(), draft)),
             Draft::Final(_) => None,
         });
         let mut buffered: Vec<_> = buffered.collect();
         let mut rest = &mut buffered[..];
         while !rest.is_empty() {
             let mut filled = 0;
-            let has_room = |(_, rows, ..): &&(usize, Range<usize>, bool, &mut Draft)| {
+            let has_room = |(_, rows, ..): &&(usize, Range<usize>, Marks, &mut Draft)| {
                 filled += rows.len();
                 filled - rows.len() < 4 * FILE_ROWS
             };
@@ -186,11 +232,14 @@ impl<'a> Pending<'a> {
                 runs.map(|run| self.buffers[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
             let written = self.snapshot.store().write(&self.table.name, &chunks)?;
             let mut start = 0;
-            for (_, rows, sent_whole, draft) in file {
+            for (_, rows, marks, draft) in file {
                 let rows = written.rows(start..start + rows.len());
                 start += rows.len as usize;
-                **draft =
-                    Draft::Final(Some(Batch { commit: CommitId::PENDING, rows: Some(rows), sent_whole: *sent_whole }));
+                **draft = Draft::Final(Some(Batch {
+                    commit: CommitId::PENDING,
+                    rows: Some(rows),
+                    marks: std::mem::take(marks),
+                }));
             }
             changes.files.push(written);
             rest = later;

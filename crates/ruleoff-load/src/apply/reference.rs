@@ -1,57 +1,144 @@
 //! Loads reference tables.
 
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
-use ruleoff_schema::{Date, DateRange, Duplicates, EFFECTIVE_DATE, END_DATE, Mode, Table, Type};
+use ruleoff_schema::{Date, DateRange, Duplicates, EFFECTIVE_DATE, END_DATE, Mode, SOURCE, Table, Type};
 use ruleoff_store::{Changes, FILE, REMOVED, STATED, Snapshot};
 
 use super::collapse::collapse;
-use super::{Fate, Merged, Tally, Unmatched, at_row, merge, stored_headings};
+use super::resolve::Resolver;
+use super::{Fate, Merged, Tally, Unmatched, at_row, lists, merge, periods, stored_headings};
 use crate::Result;
-use crate::map::{Delivery, LINE};
+use crate::map::{GROUP, LINE};
 use crate::report::Reject;
+use crate::spool::Spool;
 
-/// All of one load's deliveries for a table, in the order of their files.
-pub(super) fn apply(
-    snapshot: &Snapshot,
-    deliveries: Vec<Delivery>,
-    tally: &mut Tally,
-    changes: &mut Changes,
-) -> Result<()> {
-    let Some(table) = deliveries.first().map(|delivery| delivery.table) else { return Ok(()) };
-    let sent = Rows::concat(&deliveries.iter().map(|delivery| delivery.rows.clone()).collect::<Vec<_>>());
-    // An upsert without ends concerns only the stored rows that start when its own do.
-    let is_local = deliveries.iter().all(|delivery| delivery.mode == Mode::Upsert)
-        && sent.get(END_DATE).is_none_or(|ends| ends.null_count() == ends.len());
-    let starts = sent.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
-    let starts = DateRange::spanning((0..sent.len()).filter_map(|row| starts.date(row))).filter(|_| is_local);
-    let stored = stored_rows(snapshot, table, &sent, starts.unwrap_or(DateRange::ALL))?;
-    drop(sent);
+/// The place in `stages` of a row that waits.
+const STAGE: &str = "_stage";
 
-    let mut results: Vec<Merged> = Vec::new();
-    // A batch may replace an earlier file's. Upserts go together, since one key must not come twice.
-    for stage in deliveries.chunk_by(|a, b| a.mode == Mode::Upsert && b.mode == Mode::Upsert) {
-        let rows = match stage {
-            [only] => only.rows.clone(),
-            _ => {
-                let collapsed = collapse(
-                    table,
-                    &Rows::concat(&stage.iter().map(|delivery| delivery.rows.clone()).collect::<Vec<_>>()),
-                    Duplicates::Error,
-                );
-                tally.reject_rows(collapsed.clashes.into_iter().map(|(_, reject)| reject));
-                collapsed.rows
+/// A batch may replace an earlier file's, so each is a stage. Upserts on end are one, since a key must not come twice.
+struct Stage {
+    mode: Mode,
+    duplicates: Duplicates,
+    is_of_several_files: bool,
+}
+
+/// All of one load's rows for a table. They wait until the last file is read.
+pub(crate) struct ReferenceLoad<'a> {
+    snapshot: &'a Snapshot,
+    table: &'a Table,
+    stages: Vec<Stage>,
+    rows: Spool<'a>,
+    /// Let a complete list end more than half of the keys.
+    force: bool,
+}
+
+impl<'a> ReferenceLoad<'a> {
+    pub fn new(snapshot: &'a Snapshot, table: &'a Table, force: bool) -> ReferenceLoad<'a> {
+        ReferenceLoad { snapshot, table, stages: Vec::new(), rows: Spool::new(table), force }
+    }
+
+    /// Comes before each file's rows. With `stands_apart`, they are applied after those before them, even as upserts.
+    pub(super) fn begin(&mut self, mode: Mode, duplicates: Duplicates, stands_apart: bool) {
+        match self.stages.last_mut().filter(|last| last.mode == Mode::Upsert && mode == Mode::Upsert && !stands_apart) {
+            Some(last) => {
+                last.is_of_several_files = true;
+                last.duplicates = if last.duplicates == duplicates { duplicates } else { Duplicates::Error };
             }
-        };
-        let merged =
-            apply_stage(table, results.last().map_or(&stored, |merged| &merged.rows), rows, stage[0].mode, tally);
-        merged.outcomes.iter().for_each(|outcome| outcome.count(&mut tally.report.rows));
-        results.push(merged);
+            None => self.stages.push(Stage { mode, duplicates, is_of_several_files: false }),
+        }
     }
-    let Some(mut result) = results.pop() else { return Ok(()) };
-    if !results.is_empty() {
-        result = merge(table, &stored, &result.rows, Unmatched::Go(&|_| true));
+
+    pub(super) fn add(&mut self, rows: Rows) -> Result<()> {
+        let stage = Column::whole(vec![self.stages.len() as i64 - 1; rows.len()]);
+        Ok(self.rows.add(self.snapshot.store(), rows.with(Heading::new(STAGE, Type::Integer), stage))?)
     }
-    write_changes(snapshot, table, &stored, &result, changes)
+
+    pub fn all_stored(&self) -> Result<Rows> {
+        Ok(self.snapshot.reference_rows(
+            self.table,
+            &stored_headings(self.table),
+            DateRange::ALL,
+            None::<fn(&Rows) -> _>,
+        )?)
+    }
+
+    /// The whole table as the rows so far would leave it.
+    pub(super) fn preview(&mut self) -> Result<Rows> {
+        let (stored, sent) = (self.all_stored()?, self.rows.whole(self.snapshot.store())?);
+        Ok(self.run(&stored, &stored, &sent, &mut Tally::default())?.rows)
+    }
+
+    /// With `resolver`, stored rows are first re-pointed by it.
+    pub(super) fn finish(
+        mut self,
+        resolver: Option<&Resolver>,
+        tally: &mut Tally,
+        changes: &mut Changes,
+    ) -> Result<()> {
+        let (snapshot, table) = (self.snapshot, self.table);
+        let resolver = resolver
+            .map(|resolver| Ok::<_, crate::LoadError>(resolver.moves_any(snapshot, table)?.then_some(resolver)))
+            .transpose()?
+            .flatten();
+        if resolver.is_some() || self.stages.iter().any(|stage| stage.mode == Mode::Full) {
+            let (stored, sent) = (self.all_stored()?, self.rows.whole(snapshot.store())?);
+            let moved = resolver.map(|resolver| resolver.repointed(table, &stored, tally)).transpose()?.flatten();
+            return write_changes(
+                snapshot,
+                table,
+                &stored,
+                &self.run(&stored, moved.as_ref().unwrap_or(&stored), &sent, tally)?,
+                changes,
+            );
+        }
+        let only_upserts = self.stages.iter().all(|stage| stage.mode == Mode::Upsert) && !table.exclusive;
+        std::mem::replace(&mut self.rows, Spool::new(table)).each_part(snapshot.store(), |sent| {
+            if sent.is_empty() {
+                return Ok(());
+            }
+            // An upsert without ends concerns only the stored rows that start when its own do.
+            let is_local = only_upserts && sent.get(END_DATE).is_none_or(|ends| ends.null_count() == ends.len());
+            let starts = sent.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+            let starts = DateRange::spanning((0..sent.len()).filter_map(|row| starts.date(row))).filter(|_| is_local);
+            let stored = stored_rows(snapshot, table, &sent, starts.unwrap_or(DateRange::ALL))?;
+            write_changes(snapshot, table, &stored, &self.run(&stored, &stored, &sent, tally)?, changes)
+        })
+    }
+
+    /// Applies each stage in turn to `start`, and gives the result as a merge with `stored`.
+    fn run(&self, stored: &Rows, start: &Rows, sent: &Rows, tally: &mut Tally) -> Result<Merged> {
+        let (table, stages) = (self.table, sent.column(&Heading::new(STAGE, Type::Integer)));
+        let (mut last, mut count): (Option<Merged>, _) = (None, 0);
+        for (index, stage) in (0..).zip(&self.stages) {
+            let of_stage = || {
+                sent.take(
+                    &(0..sent.len() as u32)
+                        .filter(|&row| stages.integer(row as usize) == Some(index))
+                        .collect::<Vec<_>>(),
+                )
+            };
+            let mut rows = if self.stages.len() == 1 { sent.clone() } else { of_stage() };
+            if rows.is_empty() {
+                continue;
+            }
+            if stage.is_of_several_files && rows.get(GROUP).is_none() {
+                let collapsed = collapse(table, &rows, stage.duplicates);
+                tally.reject(collapsed.clashes.into_iter().map(|(_, reject)| reject));
+                rows = collapsed.rows;
+            }
+            let current = last.as_ref().map_or(start, |merged| &merged.rows);
+            let merged = match stage.mode {
+                _ if table.exclusive => periods::apply(table, current, &rows, stage.mode, tally),
+                Mode::Full => lists::apply(table, current, rows, self.force, tally)?,
+                mode => apply_stage(table, current, rows, mode, tally),
+            };
+            (last, count) = (Some(merged), count + 1);
+        }
+        Ok(match last {
+            Some(only) if count == 1 && std::ptr::eq(stored, start) => only,
+            last => merge(table, stored, last.as_ref().map_or(start, |merged| &merged.rows), Unmatched::Go(&|_| true)),
+        })
+    }
 }
 
 /// The stored rows that have the key and source of one of `sent`, and start in `starts`.
@@ -63,12 +150,17 @@ pub(crate) fn stored_rows(snapshot: &Snapshot, table: &Table, sent: &Rows, start
     Ok(snapshot.reference_rows(table, &stored_headings(table), starts, Some(keep))?)
 }
 
+/// The columns whose rows make one story over time. In an exclusive table all sources share it.
+fn story_columns(table: &Table) -> Vec<&str> {
+    table.key.iter().map(String::as_str).chain((!table.exclusive).then_some(SOURCE)).collect()
+}
+
 /// For each of `rows`, whether one of `others` has its key and source.
 fn same_batch(table: &Table, rows: &Rows, others: &Rows) -> Vec<bool> {
     if rows.is_empty() {
         return Vec::new();
     }
-    let columns = Delivery::batch_columns(table);
+    let columns = story_columns(table);
     let mut parts = [rows.clone(), others.clone()];
     parts.iter_mut().for_each(|part| part.retain(|heading| columns.contains(&heading.name.as_str())));
     let groups = Rows::concat(&parts).sort_keys(&columns).groups();
@@ -87,7 +179,8 @@ fn apply_stage(table: &Table, old: &Rows, mut new: Rows, mode: Mode, tally: &mut
             merge(table, old, &new, if mode == Mode::Batch { Unmatched::Go(&goes) } else { Unmatched::Stay });
         let mut refused = overlaps(table, &merged);
         if refused.is_empty() {
-            tally.reject_rows(std::mem::take(&mut merged.rejects));
+            tally.reject(std::mem::take(&mut merged.rejects));
+            merged.outcomes.iter().for_each(|outcome| outcome.count(&mut tally.report.rows));
             tally.note_dates(&new);
             return merged;
         }
@@ -96,13 +189,15 @@ fn apply_stage(table: &Table, old: &Rows, mut new: Rows, mode: Mode, tally: &mut
         if mode == Mode::Batch {
             is_refused = same_batch(table, &new, &new.take(&refused.iter().map(|&(row, _)| row).collect::<Vec<_>>()));
             refused.iter_mut().for_each(|(row, reject)| {
-                reject.rejected = format!("the batch of {}", Delivery::batch_of(table, &new, *row as usize))
+                reject.rejected = format!("the batch of {}", new.describe(*row as usize, story_columns(table)))
             });
             refused.dedup_by(|a, b| a.1.rejected == b.1.rejected);
         }
         let kept: Vec<u32> = (0..new.len() as u32).filter(|&row| !is_refused[row as usize]).collect();
-        tally.report.rows.rejected += new.len() - kept.len();
-        tally.rejects.extend(refused.into_iter().map(|(row, reject)| at_row(reject, &new, row as usize)));
+        if let Some(with_them) = (new.len() - kept.len()).checked_sub(refused.len()) {
+            refused[0].1.rows += with_them;
+        }
+        tally.reject(refused.into_iter().map(|(row, reject)| at_row(reject, &new, row as usize)));
         new = new.take(&kept);
     }
 }
@@ -115,7 +210,7 @@ pub(crate) fn overlaps(table: &Table, merged: &Merged) -> Vec<(u32, Reject)> {
     else {
         return Vec::new();
     };
-    let story = rows.sort_keys(Delivery::batch_columns(table));
+    let story = rows.sort_keys(story_columns(table));
     let ended = merged.outcomes.iter().filter(|outcome| outcome.merged != NO_ROW).filter_map(|outcome| {
         let row = outcome.merged as usize;
         Some((outcome, row, DateRange { first: starts.date(row).unwrap_or(Date::ALWAYS), last: ends.date(row)? }))
@@ -139,7 +234,7 @@ pub(crate) fn overlaps(table: &Table, merged: &Merged) -> Vec<(u32, Reject)> {
                 } else {
                     "stored from".into()
                 };
-                let key = rows.describe(one.1, Delivery::batch_columns(table));
+                let key = rows.describe(one.1, story_columns(table));
                 let message = format!(
                     "the row of {key} for {} overlaps the one for {}, {place} {}",
                     one.2,

@@ -6,7 +6,7 @@ use std::cell::{OnceCell, RefCell};
 use ruleoff_column::{Column, Groups};
 use ruleoff_expr::{Expression, Failure, Scope};
 
-use crate::read::Sheet;
+use crate::intake::Sheet;
 use crate::report::{Refusal, Reject};
 
 pub(super) struct Lines<'a> {

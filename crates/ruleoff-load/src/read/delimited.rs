@@ -3,12 +3,10 @@
 
 use std::io::Read;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use ruleoff_schema::Layout;
 
 use super::records::{Record, Records};
-use super::sheet::Gatherer;
-use super::{Header, header};
+use super::{Header, Take, header};
 use crate::report::{Refusal, Reject, unreadable};
 
 /// Small enough that a block and its field offsets stay in a core's cache.
@@ -16,7 +14,7 @@ const BLOCK_BYTES: usize = 128 << 10;
 const MOST_RECORD_BYTES: usize = 16 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
-pub(super) struct Delimited {
+pub(crate) struct Delimited {
     source: Box<dyn Read>,
     /// Read, and not yet split. It starts at the start of a record, on `line`.
     pending: Vec<u8>,
@@ -27,15 +25,8 @@ pub(super) struct Delimited {
 }
 
 impl Delimited {
+    /// `source` gives UTF-8.
     pub fn open(source: Box<dyn Read>, layout: &Layout, wanted: &[&str]) -> Result<(Header, Delimited), Refusal> {
-        let source = Box::new(
-            DecodeReaderBytesBuilder::new()
-                .encoding(layout.encoding)
-                .bom_override(true)
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(source),
-        );
         let mut text =
             Delimited { source, pending: Vec::new(), line: 1, at_end: false, delimiter: b',', header_line: 0 };
         text.fill(4 * BLOCK_BYTES)?;
@@ -45,10 +36,10 @@ impl Delimited {
             let start = &text.pending[..lines.map_or(text.pending.len(), |end| end + 1)];
             candidates.push((delimiter, split(start, delimiter, 1, text.at_end && lines.is_none())?.records));
         }
-        let header;
-        (text.delimiter, header) = header::find(candidates, wanted)?;
-        text.header_line = header.line;
-        Ok((header, text))
+        let (delimiter, header) =
+            header::find(candidates.iter().map(|(delimiter, records)| (*delimiter, records)), wanted)?;
+        (text.delimiter, text.header_line) = (delimiter, header.line);
+        Ok((Header { presumes_point: delimiter == b',', ..header }, text))
     }
 
     fn fill(&mut self, bytes: usize) -> Result<(), Refusal> {
@@ -58,12 +49,12 @@ impl Delimited {
         Ok(())
     }
 
-    pub fn gather(mut self, gatherer: &mut Gatherer) -> Result<(), Refusal> {
-        gatherer.presumes_point = self.delimiter == b',';
+    /// Gives whether the last line has its line break.
+    pub fn read(mut self, take: Take) -> Result<bool, Refusal> {
         loop {
             let Split { mut records, bytes, next_line } = split(&self.pending, self.delimiter, self.line, self.at_end)?;
             records.records.retain(|record| record.line > self.header_line);
-            gatherer.add(&records)?;
+            take(&records)?;
             let ends_cleanly = matches!(self.pending[..bytes].last(), Some(b'\n' | b'\r' | b'"') | None);
             self.pending.drain(..bytes);
             self.line = next_line;
@@ -78,8 +69,7 @@ impl Delimited {
                     .into());
             }
             if self.at_end {
-                gatherer.ends_cleanly = ends_cleanly;
-                return Ok(());
+                return Ok(ends_cleanly);
             }
             self.fill(BLOCK_BYTES.max(self.pending.len()))?;
         }
@@ -197,11 +187,7 @@ fn split(bytes: &[u8], delimiter: u8, first_line: u32, at_end: bool) -> Result<S
     }
     let mut text = String::from_utf8(bytes[..done].to_vec()).map_err(|error| {
         let line = first_line + memchr::memchr_iter(b'\n', &bytes[..error.utf8_error().valid_up_to()]).count() as u32;
-        Reject::new(
-            "the text is not UTF-8",
-            "name its encoding with --encoding, such as windows-1252, or with `encoding` in the feed",
-        )
-        .on_line(line)
+        super::not_utf8(line)
     })?;
     let Splitter { mut fields, records, escaped, .. } = splitter;
     fields.truncate(records.last().map_or(0, |last| last.first_field + last.width) as usize);

@@ -1,9 +1,12 @@
 //! Finds a file's header among its first rows, and its columns by name.
 
+use std::collections::BTreeSet;
+
 use ruleoff_schema::{listed, nearest};
 
 use super::records::Records;
 use crate::report::{Refusal, Reject};
+use crate::spelling::TRUE_NUMBER;
 
 pub(super) const MOST_TITLE_ROWS: usize = 100;
 
@@ -12,12 +15,18 @@ pub(crate) struct Header {
     /// As they are written, without the empty ones that trailing separators make.
     pub names: Vec<String>,
     pub line: u32,
-    /// The lines above it that are not blank.
-    pub title_lines: Vec<u32>,
+    /// The rows above it that are not blank, each with its line. For XML, the paths and values before the first record.
+    pub titles: Vec<(u32, Vec<String>)>,
+    /// Each record names its own fields, as in XML and JSON. Any name may then turn up.
+    pub is_open: bool,
+    /// The format has no place for notes or blank rows.
+    pub is_all_data: bool,
+    /// Whether `1.234` has its plain meaning unless another value says otherwise.
+    pub presumes_point: bool,
 }
 
 /// Headers match whatever their case, spacing and punctuation.
-fn squashed(name: &str) -> String {
+pub(crate) fn squashed(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
@@ -48,7 +57,32 @@ impl Header {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        !self.places(name).is_empty()
+        self.is_open || !self.places(name).is_empty()
+    }
+
+    /// How many of some squashed names it has.
+    pub fn count_of(&self, wanted: &BTreeSet<String>) -> usize {
+        self.names.iter().map(|name| squashed(name)).filter(|name| wanted.contains(name)).collect::<BTreeSet<_>>().len()
+    }
+
+    /// What `title.<name>` stands for: the first cell of a numbered title row, or what follows a label.
+    pub fn title(&self, name: &str) -> Option<String> {
+        let numbered = name
+            .strip_prefix("line_")
+            .and_then(|number| self.titles.get(number.parse::<usize>().ok()?.checked_sub(1)?));
+        let name = squashed(name);
+        let labelled = self.titles.iter().find_map(|(_, cells)| match &cells[..] {
+            [path, value] if self.is_open => {
+                let mut tails = std::iter::successors(Some(path.as_str()), |path| Some(path.split_once('/')?.1));
+                tails.any(|tail| squashed(tail) == name).then(|| value.clone())
+            }
+            cells => cells.iter().enumerate().find_map(|(place, cell)| match cell.split_once(':') {
+                _ if squashed(cell) == name => cells[place + 1..].iter().find(|value| !value.is_empty()).cloned(),
+                Some((label, value)) if squashed(label) == name => Some(value.into()),
+                _ => None,
+            }),
+        });
+        numbered.and_then(|(_, cells)| cells.iter().find(|cell| !cell.is_empty()).cloned()).or(labelled)
     }
 
     pub fn place(&self, name: &str) -> Result<usize, Refusal> {
@@ -74,39 +108,33 @@ impl Header {
     }
 }
 
-/// Of several ways to split a file's first rows, the one in which a row has most of the `wanted` names, and that row.
-pub(super) fn find<T: Copy>(candidates: Vec<(T, Records)>, wanted: &[&str]) -> Result<(T, Header), Refusal> {
-    let wanted: Vec<String> = wanted.iter().map(|name| squashed(name)).collect();
-    let mut best: Option<((usize, usize), T, Header)> = None;
-    for (way, records) in &candidates {
-        let mut title_lines = Vec::new();
+/// Of several ways to read a file's first rows, the one in which a row has most of the `wanted` names, and that row.
+pub(super) fn find<'a, T: Copy>(
+    candidates: impl IntoIterator<Item = (T, &'a Records)>,
+    wanted: &[&str],
+) -> Result<(T, Header), Refusal> {
+    let (wanted, mut best, mut best_score) = (wanted.iter().map(|name| squashed(name)).collect(), None, (0, 0));
+    for (way, records) in candidates {
+        let mut titles = Vec::new();
         for &record in records.records.iter().take(MOST_TITLE_ROWS) {
-            let mut names: Vec<String> = records.fields_of(record).map(String::from).collect();
+            let mut names: Vec<String> =
+                records.fields_of(record).map(|name| name.trim_start_matches(TRUE_NUMBER).into()).collect();
             while names.pop_if(|name| name.is_empty()).is_some() {}
             if names.is_empty() {
                 continue;
             }
-            let found: Vec<String> = names.iter().map(|name| squashed(name)).collect();
-            let matches = wanted.iter().filter(|name| found.contains(name)).count();
+            let header = Header { names, line: record.line, presumes_point: true, ..Header::default() };
             // Where no name is known, the first of the widest rows is the best guess, and makes the best message.
-            let score = (matches, if matches == 0 { names.len() } else { 0 });
-            if best.as_ref().is_none_or(|(known, ..)| score > *known) {
-                best = Some((score, *way, Header { names, line: record.line, title_lines: title_lines.clone() }));
+            let score = (header.count_of(&wanted), header.names.len());
+            let score = if score.0 == 0 { score } else { (score.0, 0) };
+            titles.push((record.line, header.names.clone()));
+            if score > best_score {
+                best_score = score;
+                best = Some((way, Header { titles: titles[..titles.len() - 1].to_vec(), ..header }));
             }
-            title_lines.push(record.line);
         }
     }
-    let start = candidates
-        .first()
-        .map(|(_, records)| records.text.trim_start().chars().take(200).collect::<String>().to_lowercase());
-    match (best, start) {
-        (_, Some(start)) if start.starts_with('<') && start.contains("html") => {
-            Err(Reject::new("it is a web page, not data", "the download may have been redirected; fetch it again")
-                .into())
-        }
-        (Some((_, way, header)), _) => Ok((way, header)),
-        (None, _) => {
-            Err(Reject::new("it is empty, or its first line is cut off", "a file needs at least a header").into())
-        }
-    }
+    best.ok_or_else(|| {
+        Reject::new("it is empty, or its first line is cut off", "a file needs at least a header").into()
+    })
 }

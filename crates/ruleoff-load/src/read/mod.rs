@@ -1,59 +1,150 @@
-//! From a file to typed columns: split it into records, find the header, leave out what is not data, gather the cells.
+//! Opens a file, tells its format from its first bytes, and hands on its records as text.
+//!
+//! Delimited text, workbooks and Parquet have a header and give blocks of [`Records`]. XML and JSON Lines give one
+//! [`Element`] at a time, which names its own fields.
 
 mod delimited;
 mod header;
+mod json_lines;
 mod parquet;
 mod records;
-mod sheet;
+mod unpivot;
+mod workbook;
+mod xml;
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use ruleoff_schema::Layout;
 
-pub(crate) use header::Header;
-pub(crate) use sheet::{Input, Sheet};
+pub(crate) use header::{Header, snake_case, squashed};
+pub(crate) use records::{Element, Record, Records};
+pub(crate) use xml::{Step, Xml};
 
 use crate::report::{Refusal, Reject, unreadable};
 use delimited::Delimited;
-use sheet::Gatherer;
 
-/// A file whose header has been found.
+pub(crate) type Take<'a> = &'a mut dyn FnMut(&Records) -> Result<(), Refusal>;
+
 pub(crate) struct Opened {
     pub header: Header,
-    format: Format,
+    pub body: Body,
 }
 
-enum Format {
+pub(crate) enum Body {
+    Table(Table),
+    Elements(Elements),
+    /// Just inside its root.
+    EagleMl(Box<Xml>),
+}
+
+pub(crate) enum Table {
     Delimited(Box<Delimited>),
     Parquet(parquet::Parquet),
+    Sheet(Records),
+    Unpivoted(Box<Table>, unpivot::Unpivoting),
 }
 
-/// The header is the row that has most of the `wanted` names.
-pub(crate) fn open(path: &Path, layout: &Layout, wanted: &[&str]) -> Result<Opened, Refusal> {
-    let mut file = File::open(path).map_err(unreadable)?;
+pub(crate) enum Elements {
+    Xml(Box<xml::XmlRecords>),
+    JsonLines(json_lines::JsonLines),
+}
+
+impl Table {
+    /// Only the columns at `places` need be filled in. Gives whether the last line is known to be whole.
+    pub fn read(self, places: &[usize], take: Take) -> Result<bool, Refusal> {
+        match self {
+            Table::Delimited(text) => text.read(take),
+            Table::Parquet(parquet) => parquet.read(places, take).map(|()| true),
+            Table::Sheet(records) => take(&records).map(|()| true),
+            Table::Unpivoted(wide, how) => wide.read(&how.places(), &mut |block| take(&how.apply(block))),
+        }
+    }
+}
+
+impl Elements {
+    /// `false` at the end.
+    pub fn next(&mut self, element: &mut Element) -> Result<bool, Refusal> {
+        match self {
+            Elements::Xml(records) => records.next(element),
+            Elements::JsonLines(lines) => lines.next(element),
+        }
+    }
+}
+
+fn not_utf8(line: u32) -> Reject {
+    let hint = "name its encoding with --encoding, such as windows-1252, or with `encoding` in the feed";
+    Reject::new("the text is not UTF-8", hint).on_line(line)
+}
+
+/// The first bytes of a stream, and the stream whole.
+fn peek(mut source: impl Read + 'static) -> Result<(Vec<u8>, Box<dyn Read>), Refusal> {
     let mut start = Vec::new();
-    (&mut file).take(4).read_to_end(&mut start).and_then(|_| file.rewind()).map_err(unreadable)?;
-    match &start[..] {
-        b"PAR1" => {
-            parquet::Parquet::open(file).map(|(header, parquet)| Opened { header, format: Format::Parquet(parquet) })
-        }
-        [b'P', b'K', 3, 4] | [0xd0, 0xcf, 0x11, 0xe0] | [0x1f, 0x8b, ..] => {
-            Err(Reject::new("it is a workbook or an archive", "save it as CSV or Parquet").into())
-        }
-        _ => Delimited::open(Box::new(file), layout, wanted)
-            .map(|(header, text)| Opened { header, format: Format::Delimited(text.into()) }),
-    }
+    (&mut source).take(512).read_to_end(&mut start).map_err(unreadable)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(source))))
 }
 
-impl Opened {
-    pub fn read(self, inputs: &[Input], layout: &Layout) -> Result<Sheet, Refusal> {
-        let mut gatherer = Gatherer::new(&self.header, inputs, layout)?;
-        match self.format {
-            Format::Delimited(text) => text.gather(&mut gatherer)?,
-            Format::Parquet(parquet) => parquet.gather(&mut gatherer)?,
-        }
-        gatherer.finish(layout)
+/// A table's header is the row that has most of the `wanted` names.
+pub(crate) fn open(path: &Path, layout: &Layout, wanted: &[&str]) -> Result<Opened, Refusal> {
+    let (mut start, mut source) = peek(File::open(path).map_err(unreadable)?)?;
+    let is_gzipped = start.starts_with(&[0x1f, 0x8b]);
+    if is_gzipped {
+        (start, source) = peek(MultiGzDecoder::new(source))?;
     }
+    let wanted: Vec<&str> =
+        layout.unpivot.as_ref().map_or(wanted.to_vec(), |how| how.keep.iter().map(String::as_str).collect());
+    // These formats are read from their end.
+    let seekable = |mut source: Box<dyn Read>| {
+        let fill = |mut copy: File| io::copy(&mut source, &mut copy).and_then(|_| copy.rewind()).map(|()| copy);
+        if is_gzipped { tempfile::tempfile().and_then(fill) } else { File::open(path) }.map_err(unreadable)
+    };
+    let (header, table) = match &start[..] {
+        [b'P', b'A', b'R', b'1', ..] => {
+            parquet::Parquet::open(seekable(source)?).map(|(header, file)| (header, Table::Parquet(file)))?
+        }
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            workbook::open(seekable(source)?, layout, &wanted).map(|(header, rows)| (header, Table::Sheet(rows)))?
+        }
+        _ => {
+            let encoding = layout.encoding.or_else(|| declared_encoding(&start));
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            let (start, text) =
+                peek(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source))?;
+            let buffered = |text| -> Box<dyn BufRead> { Box::new(BufReader::with_capacity(1 << 16, text)) };
+            match start.trim_ascii_start() {
+                [b'<', ..] => return xml::open(buffered(text), layout),
+                [b'{', ..] => {
+                    let header = Header { is_open: true, presumes_point: true, ..Header::default() };
+                    return Ok(Opened {
+                        header,
+                        body: Body::Elements(Elements::JsonLines(json_lines::JsonLines::new(buffered(text)))),
+                    });
+                }
+                [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
+                    return Err(Reject::new(
+                        "it is a JSON array",
+                        "write it as JSON Lines, with one object on each line",
+                    )
+                    .into());
+                }
+                _ => Delimited::open(text, layout, &wanted)
+                    .map(|(header, text)| (header, Table::Delimited(text.into())))?,
+            }
+        }
+    };
+    let Some(how) = &layout.unpivot else { return Ok(Opened { header, body: Body::Table(table) }) };
+    let (header, how) = unpivot::Unpivoting::new(header, how)?;
+    Ok(Opened { header, body: Body::Table(Table::Unpivoted(table.into(), how)) })
+}
+
+/// What an XML declaration names. One that can be read byte by byte is not in UTF-16, whatever it says.
+fn declared_encoding(start: &[u8]) -> Option<&'static Encoding> {
+    let declaration = String::from_utf8_lossy(start.trim_ascii_start().strip_prefix(b"<?xml")?).into_owned();
+    let label = declaration.split("?>").next()?.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+    Encoding::for_label(label.as_bytes())
+        .filter(|&encoding| encoding.output_encoding() == encoding && encoding != encoding_rs::UTF_8)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::ProjectionMask;
@@ -10,52 +10,60 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use ruleoff_column::type_of;
 use ruleoff_schema::Type;
 
-use super::Header;
-use super::sheet::Gatherer;
+use super::{Header, Records, Take};
 use crate::report::{Refusal, Reject, unreadable};
+use crate::spelling::TRUE_NUMBER;
 
-pub(super) struct Parquet(Box<ParquetRecordBatchReaderBuilder<File>>);
+pub(crate) struct Parquet(Box<ParquetRecordBatchReaderBuilder<File>>);
 
 impl Parquet {
     pub fn open(file: File) -> Result<(Header, Parquet), Refusal> {
         let reader = ParquetRecordBatchReaderBuilder::try_new(file).map_err(unreadable)?;
         let names = reader.schema().fields().iter().map(|field| field.name().clone()).collect();
-        Ok((Header { names, ..Header::default() }, Parquet(reader.into())))
+        Ok((Header { names, presumes_point: true, is_all_data: true, ..Header::default() }, Parquet(reader.into())))
     }
 
-    pub fn gather(self, gatherer: &mut Gatherer) -> Result<(), Refusal> {
-        let mut places: Vec<usize> = gatherer.columns.iter().map(|&(place, _)| place).collect();
-        places.sort_unstable();
-        places.dedup();
+    pub fn read(self, places: &[usize], take: Take) -> Result<(), Refusal> {
+        let fields = self.0.schema().fields().clone();
         let wanted = ProjectionMask::roots(self.0.parquet_schema(), places.iter().copied());
-        for batch in self.0.with_projection(wanted).with_batch_size(8192).build().map_err(unreadable)? {
+        let (mut records, mut lines) = (Records::default(), 1..);
+        for batch in self.0.with_projection(wanted).with_batch_size(4096).build().map_err(unreadable)? {
             let batch = batch.map_err(unreadable)?;
-            gatherer.lines.extend((gatherer.lines.len() as u32 + 1..).take(batch.num_rows()));
-            for (place, cells) in &mut gatherer.columns {
-                let mut array = batch.column(places.partition_point(|other| other < place)).clone();
-                if matches!(
-                    array.data_type(),
-                    DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::Null
-                ) {
-                    let strict = arrow::compute::CastOptions { safe: false, ..Default::default() };
-                    array = arrow::compute::cast_with_options(&array, &DataType::Utf8, &strict).map_err(unreadable)?;
-                }
-                let Some(ty) = type_of(array.data_type()) else {
-                    let message = format!("column `{}` holds {}, which no table can", cells.name, array.data_type());
-                    return Err(Reject::new(message, "write it as text, a number, a date or a boolean").into());
-                };
-                let formatter = ArrayFormatter::try_new(&array, &FormatOptions::new()).map_err(unreadable)?;
-                let texts = (0..array.len())
-                    .map(|row| formatter.value(row).try_to_string())
-                    .collect::<Result<Vec<_>, _>>()
-                    .map_err(unreadable)?;
-                cells.is_typed = ty != Type::Text;
-                // An identifier that was saved as a double is 1234, not 1234.0.
-                cells.extend(
-                    texts.iter().map(|text| text.strip_suffix(".0").filter(|_| ty == Type::Double).unwrap_or(text)),
-                );
+            let mut arrays = batch.columns().iter();
+            let column = |place: usize| {
+                places
+                    .contains(&place)
+                    .then(|| arrays.next())
+                    .flatten()
+                    .map(|array| spelled(array, fields[place].name()))
+            };
+            let columns = (0..fields.len()).map(column).map(Option::transpose).collect::<Result<Vec<_>, _>>()?;
+            records.clear();
+            for (row, line) in (0..batch.num_rows()).zip(&mut lines) {
+                records.push(line, columns.iter().map(|texts| texts.as_ref().map_or("", |texts| &texts[row])));
             }
+            take(&records)?;
         }
         Ok(())
     }
+}
+
+fn spelled(array: &ArrayRef, name: &str) -> Result<Vec<String>, Refusal> {
+    let mut array = array.clone();
+    if matches!(array.data_type(), DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::Null) {
+        let strict = arrow::compute::CastOptions { safe: false, ..Default::default() };
+        array = arrow::compute::cast_with_options(&array, &DataType::Utf8, &strict).map_err(unreadable)?;
+    }
+    let Some(ty) = type_of(array.data_type()) else {
+        let message = format!("column `{name}` holds {}, which no table can", array.data_type());
+        return Err(Reject::new(message, "write it as text, a number, a date or a boolean").into());
+    };
+    let formatter = ArrayFormatter::try_new(&array, &FormatOptions::new()).map_err(unreadable)?;
+    let cell = |row: usize| {
+        let text = formatter.value(row).try_to_string().map_err(unreadable)?;
+        // An identifier that was saved as a double is 1234, not 1234.0.
+        let number = text.strip_suffix(".0").filter(|_| ty == Type::Double).unwrap_or(&text);
+        Ok(if ty.is_number() && !text.is_empty() { format!("{TRUE_NUMBER}{number}") } else { text })
+    };
+    (0..array.len()).map(cell).collect()
 }

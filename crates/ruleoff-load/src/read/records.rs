@@ -31,6 +31,12 @@ impl Records {
         (0..record.width as usize).map(move |column| self.field(record, column).trim())
     }
 
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.fields.clear();
+        self.records.clear();
+    }
+
     pub fn push(&mut self, line: u32, fields: impl IntoIterator<Item = impl AsRef<str>>) {
         let first_field = self.fields.len() as u32;
         for field in fields {
@@ -39,5 +45,37 @@ impl Records {
             self.fields.push((start, self.text.len() as u32));
         }
         self.records.push(Record { first_field, width: self.fields.len() as u32 - first_field, line });
+    }
+}
+
+/// One record that names its own fields. A nested field's name is its path, such as `identifiers/isin/value`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Element {
+    pub line: u32,
+    text: String,
+    /// Where each field's name starts, where its value starts, and where that ends.
+    fields: Vec<[usize; 3]>,
+}
+
+impl Element {
+    pub fn begin(&mut self, line: u32) {
+        self.line = line;
+        self.text.clear();
+        self.fields.clear();
+    }
+
+    pub fn push(&mut self, name: &str, value: &str) {
+        let start = self.text.len();
+        self.text.extend([name, value.trim()]);
+        self.fields.push([start, start + name.len(), self.text.len()]);
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|&[name, value, end]| (&self.text[name..value], &self.text[value..end]))
+    }
+
+    /// The first value of a field, unless it is empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.fields().find(|&(known, value)| known == name && !value.is_empty()).map(|(_, value)| value)
     }
 }

@@ -16,11 +16,14 @@ const BLANKS: [&str; 14] =
 /// In `scales`: a cell that is empty, and one whose text is kept.
 const EMPTY: u8 = u8::MAX;
 const KEPT: u8 = u8::MAX - 1;
+/// Added to the scale of a plain number that was a [`TRUE_NUMBER`].
+const SURE: u8 = 64;
+
+/// Goes before our own spelling of what a workbook, Parquet or JSON holds as a number, which no decimal mark can change.
+pub(crate) const TRUE_NUMBER: char = '\u{1}';
 
 pub(crate) struct Cells {
     pub name: String,
-    /// Whether the file holds numbers or dates as such, so that the texts are our own spelling of them.
-    pub is_typed: bool,
     ty: Type,
     null_values: Vec<String>,
     /// In a column of numbers, a plain number's units and scale. For any other cell, its code in `texts` and [`KEPT`].
@@ -54,7 +57,7 @@ impl Cells {
         let (name, null_values) = (name.into(), null_values.to_vec());
         Cells {
             name,
-            is_typed: false,
+
             ty,
             null_values,
             units: Vec::new(),
@@ -62,6 +65,11 @@ impl Cells {
             texts: Interner::default(),
             first_rows: Vec::new(),
         }
+    }
+
+    /// The same column with no cells.
+    pub fn emptied(&self) -> Cells {
+        Cells::new(&self.name, self.ty, &self.null_values)
     }
 
     pub fn extend<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
@@ -84,6 +92,13 @@ impl Cells {
         if reads_plain && let Some(number) = numbers::plain(text.as_bytes()) {
             return number;
         }
+        let number = text.strip_prefix(TRUE_NUMBER);
+        if let Some((units, scale)) =
+            number.filter(|_| reads_plain).and_then(|number| numbers::plain(number.as_bytes()))
+        {
+            return (units, SURE + scale);
+        }
+        let text = number.filter(|_| !self.ty.is_number()).unwrap_or(text);
         let code = self.texts.intern(text);
         if code as usize == self.first_rows.len() {
             self.first_rows.push(self.units.len() as u32);
@@ -92,7 +107,9 @@ impl Cells {
     }
 
     fn plain_text(&self, row: usize) -> String {
-        format_decimal(&self.units[row].to_string(), self.scales[row].into(), self.scales[row].into())
+        let (scale, is_sure) = (self.scales[row] % SURE, self.scales[row] >= SURE);
+        is_sure.then_some(TRUE_NUMBER).into_iter().collect::<String>()
+            + &format_decimal(&self.units[row].to_string(), scale.into(), scale.into())
     }
 
     /// Whether a plain number could also be a whole one with a point between its thousands.
@@ -101,12 +118,9 @@ impl Cells {
     }
 
     pub fn testify(&self, evidence: &mut Evidence, lines: &[u32]) {
-        if self.is_typed {
-            return;
-        }
         let witness = |row: usize, value: String| Witness { line: lines[row], column: self.name.clone(), value };
         if self.ty.is_exact() {
-            for row in (0..self.scales.len()).filter(|&row| (1..KEPT).contains(&self.scales[row])) {
+            for row in (0..self.scales.len()).filter(|&row| (1..SURE).contains(&self.scales[row])) {
                 evidence.mark.note((!self.may_be_grouped(row)).then_some(0), 1, || witness(row, self.plain_text(row)));
             }
         }
@@ -129,12 +143,6 @@ impl Cells {
     }
 
     pub fn read(self, spelling: &Spelling) -> Typed {
-        let ours = Spelling {
-            mark: DecimalMark::Point,
-            order: DayOrder::MonthFirst,
-            date_format: spelling.date_format.clone(),
-        };
-        let spelling = if self.is_typed { &ours } else { spelling };
         let is_empty = self.scales.contains(&EMPTY);
         let nulls = is_empty.then(|| NullBuffer::from_iter(self.scales.iter().map(|&scale| scale != EMPTY)));
         let mut typed = Typed {
@@ -173,7 +181,11 @@ impl Cells {
         read: impl Fn(&str) -> Result<Option<T>, Box<Reject>>,
     ) -> (Vec<T>, Option<NullBuffer>) {
         let mut read = |code: u32| match self.texts.get(code) {
-            text if BLANKS.contains(&numbers::without_currency(text).to_lowercase().as_str()) => Ok(None),
+            text if BLANKS
+                .contains(&numbers::without_currency(text.trim_start_matches(TRUE_NUMBER)).to_lowercase().as_str()) =>
+            {
+                Ok(None)
+            }
             text => read(text).map_err(|fault| typed.add_fault(*fault, text)),
         };
         let known: Vec<Result<Option<T>, u32>> = (0..self.texts.size() as u32).map(&mut read).collect();
@@ -221,7 +233,9 @@ impl Cells {
     }
 
     fn number(&self, text: &str, spelling: &Spelling) -> Result<Number, Box<Reject>> {
-        numbers::read(text, spelling.mark).ok_or_else(|| {
+        let (text, mark) =
+            text.strip_prefix(TRUE_NUMBER).map_or((text, spelling.mark), |number| (number, DecimalMark::Point));
+        numbers::read(text, mark).ok_or_else(|| {
             let (ours, other) = if spelling.mark == DecimalMark::Point {
                 ("point", DecimalMark::Comma)
             } else {
@@ -248,11 +262,12 @@ impl Cells {
     /// The usual case: plain numbers that fit their column and 64 bits as they stand.
     fn all_plain(&self, spelling: &Spelling) -> Option<Exact> {
         let (digits, most) = self.ty.digits()?;
-        let scale = self.scales.iter().map(|&scale| if scale == EMPTY { 0 } else { scale }).max().unwrap_or(0);
+        let scale = self.scales.iter().map(|&scale| if scale == EMPTY { 0 } else { scale % SURE }).max().unwrap_or(0);
+        // The remainder of a kept cell's mark is more than any scale.
         if scale > most || scale > 0 && spelling.mark == DecimalMark::Comma {
             return None;
         }
-        let powers: Vec<i64> = (0..=u8::MAX).map(|own| 10i64.pow(scale.saturating_sub(own).into())).collect();
+        let powers: Vec<i64> = (0..=u8::MAX).map(|own| 10i64.pow(scale.saturating_sub(own % SURE).into())).collect();
         let mut units = Vec::with_capacity(self.units.len());
         for (unit, &own) in self.units.iter().zip(&self.scales) {
             units.push(unit.checked_mul(powers[usize::from(own)])?);
@@ -271,7 +286,7 @@ impl Cells {
         let (mut values, valid) = self.each_kept(typed, read);
         let mut valid: Vec<bool> = valid.map_or_else(|| vec![true; values.len()], |valid| valid.iter().collect());
         for row in (0..values.len()).filter(|&row| self.scales[row] < KEPT) {
-            let (own, units) = (u32::from(self.scales[row]), i128::from(self.units[row]));
+            let (own, units) = (u32::from(self.scales[row] % SURE), i128::from(self.units[row]));
             let as_it_stands = (own <= scale && (own == 0 || spelling.mark == DecimalMark::Point))
                 .then(|| units.checked_mul(10i128.pow(scale - own)));
             match as_it_stands
@@ -295,7 +310,7 @@ impl Cells {
 
 impl Typed {
     fn add_fault(&mut self, fault: Reject, value: &str) -> u32 {
-        self.faults.push(fault.in_cell(&self.name, Some(value)));
+        self.faults.push(fault.in_cell(&self.name, Some(value.trim_start_matches(TRUE_NUMBER))));
         self.faults.len() as u32 - 1
     }
 }

@@ -14,7 +14,7 @@ mod numbers;
 
 use ruleoff_schema::{DecimalMark, Layout};
 
-pub(crate) use cells::{Cells, Typed};
+pub(crate) use cells::{Cells, TRUE_NUMBER, Typed};
 use dates::DayOrder;
 
 use crate::report::{Refusal, Reject};
@@ -77,7 +77,7 @@ pub(crate) struct Evidence {
     order: Question,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Spelling {
     mark: DecimalMark,
     order: DayOrder,

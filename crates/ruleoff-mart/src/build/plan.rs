@@ -176,7 +176,7 @@ impl<'a> Planner<'a> {
     fn bring_up_to_date(&self, cell: &Assessed, force: bool, parent_has_job: bool) -> Option<Action> {
         Some(match (&cell.supply, cell.state) {
             (None, _) => Action::Remove,
-            (Some(Supply::Disputed(dispute)), _) => Action::Fail(dispute.clone()),
+            (Some(Supply::Unusable(dispute)), _) => Action::Fail(dispute.clone()),
             (_, State::Missing | State::Failed) => Action::Build(self.today.clone()),
             _ if force => Action::Build(self.today.clone()),
             (_, State::Fresh) if !parent_has_job => return None,

@@ -70,8 +70,8 @@ impl<'a> Reported<'a> {
         let was_reported_on = closing.models.values().any(|from| *from == compiled.base);
         let is_reported =
             self.siblings(model, &cell.entity)?.iter().any(|(from, built)| *from == compiled.base && built.is_some());
-        let is_disputed = matches!(cell.supply, Some(Supply::Disputed(_)));
-        if !is_reported && (was_reported_on || is_disputed) {
+        let is_unusable = matches!(cell.supply, Some(Supply::Unusable(_)));
+        if !is_reported && (was_reported_on || is_unusable) {
             return Ok(None);
         }
         self.vintage(model, cell).map(Some)

@@ -88,25 +88,36 @@ impl Survey<'_> {
         }
         let since = timelines.last_change(&table.name, since)?;
         let make = || {
-            // Under another rule any key may read differently.
-            let in_reach = |segment: &&Segment| segment.starts.overlaps(spec.reach(table));
-            let suspect: Vec<Segment> =
-                (if same_rule { later } else { &segments[..] }).iter().filter(in_reach).cloned().collect();
             let key: Vec<Heading> =
                 table.key.iter().filter_map(|name| Some(Heading::new(name, table.column(name)?.ty))).collect();
             let commit = Heading::new(COMMIT, Type::Integer);
-            let rows =
-                self.today().store().read_segments(&suspect, &[&key[..], std::slice::from_ref(&commit)].concat())?;
-            let (texts, written_by) =
-                (key_column(&key.iter().map(|heading| rows.column(heading)).collect::<Vec<_>>()), rows.column(&commit));
+            let keys_in = |segments: &[Segment]| -> Result<_> {
+                let in_reach: Vec<Segment> =
+                    segments.iter().filter(|segment| segment.starts.overlaps(spec.reach(table))).cloned().collect();
+                let rows = self
+                    .today()
+                    .store()
+                    .read_segments(&in_reach, &[&key[..], std::slice::from_ref(&commit)].concat())?;
+                Ok((
+                    key_column(&key.iter().map(|heading| rows.column(heading)).collect::<Vec<_>>()),
+                    rows.column(&commit),
+                ))
+            };
+            let (mut texts, mut written_by) = keys_in(later)?;
+            // Under another rule, or after a complete list, any key may read differently.
+            let lists: Vec<CommitId> =
+                texts.null_rows().filter_map(|row| written_by.integer(row)).map(CommitId).collect();
+            if !same_rule || !lists.is_empty() {
+                (texts, written_by) = keys_in(&segments)?;
+            }
             let (mut touched, mut commits): (Interner, Vec<(usize, Vec<CommitId>)>) = Default::default();
-            for row in 0..rows.len() {
-                let key = touched.intern(texts.text(row).unwrap_or_default()) as usize;
-                commits.resize_with(touched.size(), || (row, Vec::new()));
+            for (row, text) in (0..texts.len()).filter_map(|row| Some((row, texts.text(row)?))) {
+                let key = touched.intern(text) as usize;
+                commits.resize_with(touched.size(), || (row, lists.clone()));
                 let commit = written_by
                     .integer(row)
                     .map(CommitId)
-                    .filter(|&commit| commit > since && commits[key].1.last() != Some(&commit));
+                    .filter(|&commit| commit > since && !commits[key].1.contains(&commit));
                 commits[key].1.extend(commit);
             }
             // A cross rate may come to use a pair that no load touched.

@@ -129,7 +129,7 @@ impl Examination<'_> {
             let mut causes = Vec::new();
             match (&cell.supply, cell.built()) {
                 (None, _) => causes.push(Cause::new(Parts::rows(), GONE, [])),
-                (Some(Supply::Disputed(dispute)), _) => causes.push(Cause::new(Parts::rows(), &**dispute, [])),
+                (Some(Supply::Unusable(dispute)), _) => causes.push(Cause::new(Parts::rows(), &**dispute, [])),
                 (Some(Supply::Batch(_)), None) => {}
                 (Some(Supply::Batch(supplied)), Some(built)) => {
                     let edited = edits

@@ -1,4 +1,4 @@
-//! `system.cells` and `system.commits`.
+//! `system.cells`, `system.commits` and `system.rejects`.
 
 use std::sync::Arc;
 
@@ -6,17 +6,23 @@ use datafusion::error::Result;
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_mart::Assessed;
 use ruleoff_schema::{CommitId, Date, Type};
+use ruleoff_store::KeptError;
 
 use super::scan::{Piece, Scanned};
 use super::{Reader, external};
 
-pub(super) const NAMES: [&str; 2] = ["cells", "commits"];
+pub(super) const NAMES: [&str; 3] = ["cells", "commits", "rejects"];
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
     let reader = reader.clone();
     if name == "commits" {
         return Scanned::new(commit_rows(&[]).headings(), move |_, _| {
             Ok(vec![Piece::ready(commit_rows(&reader.snapshot.commits(CommitId::NONE).map_err(external)?))])
+        });
+    }
+    if name == "rejects" {
+        return Scanned::new(reject_rows(&[]).headings(), move |_, _| {
+            Ok(vec![Piece::ready(reject_rows(&reader.snapshot.rejects().map_err(external)?))])
         });
     }
     Scanned::new(cell_rows("", Date(0), &[]).headings(), move |_, filters| -> Result<_> {
@@ -51,6 +57,20 @@ fn commit_rows(commits: &[ruleoff_store::Commit]) -> Rows {
         ("message", Type::Text, text(|commit| &commit.message)),
     ];
     rows(commits.len(), columns)
+}
+
+fn reject_rows(rejects: &[(CommitId, KeptError)]) -> Rows {
+    let text =
+        |field: fn(&KeptError) -> Option<&String>| Column::from_texts(rejects.iter().map(|(_, error)| field(error)));
+    let columns = [
+        ("commit_id", Type::Integer, Column::whole(rejects.iter().map(|(commit, _)| commit.0).collect())),
+        ("file", Type::Text, text(|error| Some(&error.file))),
+        ("line", Type::Integer, Column::from_wholes(rejects.iter().map(|(_, error)| error.line.map(i64::from)))),
+        ("column", Type::Text, text(|error| error.column.as_ref())),
+        ("value", Type::Text, text(|error| error.value.as_ref())),
+        ("message", Type::Text, text(|error| Some(&error.message))),
+    ];
+    rows(rejects.len(), columns)
 }
 
 fn cell_rows(model: &str, date: Date, cells: &[Assessed]) -> Rows {

@@ -18,6 +18,9 @@
 //!            1 Mar ...       Acme, BB
 //! ```
 //!
+//! A source that sends its complete list for a date leaves a row without a key on that date. Every earlier row of that
+//! source ends the day before, whenever it arrives; a key that is on the list has a new row to take over.
+//!
 //! A lookup is then a search among one key's spans.
 
 mod keys;

@@ -96,6 +96,11 @@ impl Timeline {
         };
         let narrowed = keys.is_some() || spec.only_source.is_some();
         let rows = snapshot.reference_rows(table, &headings, spec.reach(table), narrowed.then_some(&keep))?;
+        Timeline::of_rows(table, spec, rows)
+    }
+
+    /// Of rows as [`Snapshot::reference_rows`] gives them. They are not narrowed to `spec`'s one source.
+    pub fn of_rows(table: &Table, spec: &TimelineSpec, rows: Rows) -> Result<Timeline> {
         Merger::new(table, spec, Versions::new(table, rows)).merge()
     }
 
@@ -168,7 +173,8 @@ impl Among {
     }
 
     fn holds(&self, row: u32) -> bool {
-        self.0.as_text().is_some_and(|(codes, _)| self.1[codes[row as usize] as usize])
+        // A row without a key marks a complete list, which bears on every key.
+        self.0.is_null(row as usize) || self.0.as_text().is_some_and(|(codes, _)| self.1[codes[row as usize] as usize])
     }
 }
 

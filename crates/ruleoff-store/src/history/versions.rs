@@ -23,7 +23,18 @@ impl Versions {
         Ok(Versions::new(table, snapshot.reference_rows(table, &columns, DateRange::ALL, None::<fn(&Rows) -> _>)?))
     }
 
-    pub(super) fn new(table: &Table, rows: Rows) -> Versions {
+    pub(super) fn new(table: &Table, mut rows: Rows) -> Versions {
+        // The rows that mark complete lists have no key, so they are sorted last.
+        let keyed = rows.len() - table.key.first().and_then(|key| rows.get(key)).map_or(0, Column::null_count);
+        let list = |row: usize| Some((rows.get(SOURCE)?.text(row)?.to_string(), rows.get(EFFECTIVE_DATE)?.date(row)?));
+        let lists: Vec<(String, Date)> = (keyed..rows.len()).filter_map(list).collect();
+        rows = rows.slice(0..keyed);
+        let sources = rows.column(&Heading::new(SOURCE, Type::Text));
+        let next_list = |row: usize, after: Date| {
+            let source = sources.text(row).filter(|_| !lists.is_empty())?;
+            let next = lists.get(lists.partition_point(|(of, date)| (of.as_str(), *date) <= (source, after)))?;
+            (next.0 == source).then_some(Date(next.1.0 - 1))
+        };
         let story = rows.sort_keys(table.key.iter().map(String::as_str).chain([SOURCE]));
         let story = story.keys();
         let date = |name| rows.column(&Heading::new(name, Type::Date));
@@ -37,7 +48,10 @@ impl Versions {
                 continues[row] =
                     table.merge == Merge::Field && expired(*before, table.max_age_days).last.0 + 1 == first.0;
             }
-            spans.push(DateRange { first, last: ends.date(row).unwrap_or(Date::FOREVER) });
+            spans.push(DateRange {
+                first,
+                last: ends.date(row).into_iter().chain(next_list(row, first)).min().unwrap_or(Date::FOREVER),
+            });
         }
         Versions { rows, spans, continues, max_age_days: table.max_age_days }
     }

@@ -6,14 +6,17 @@ use crate::failure::Result;
 
 pub fn run(context: &Context) -> Result<()> {
     let project = context.project()?;
-    ruleoff_load::check_feeds(&project)?;
+    ruleoff_load::check_mappings(&project)?;
     let Mart { project, models } = Mart::compile(project)?;
     let described = models.iter().map(|model| {
         let columns: serde_json::Map<_, _> =
             model.columns().into_iter().map(|column| (column.name, column.ty.to_string().into())).collect();
         serde_json::json!({ "model": model.name, "from": model.from, "columns": columns })
     });
-    let (tables, feeds): (Vec<_>, Vec<_>) = (project.tables.keys().collect(), project.feeds.keys().collect());
+    let (tables, feeds): (Vec<_>, Vec<_>) = (
+        project.tables.keys().collect(),
+        project.feeds.values().filter(|feed| !feed.is_built_in).map(|feed| &feed.name).collect(),
+    );
     context.show(
         &serde_json::json!({ "tables": tables, "feeds": feeds, "models": described.collect::<Vec<_>>() }),
         || {

@@ -1,20 +1,22 @@
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
-use ruleoff_load::{LoadOptions, LoadReport, TableReport};
-use ruleoff_schema::{DateRange, DecimalMark, Layout, Mode, counted, listed, thousands};
+use ruleoff_load::{LoadError, LoadOptions, LoadReport, Reject, TableReport, task_status_response};
+use ruleoff_schema::{DateRange, Mode, counted, listed, thousands};
 
 use super::Outcome;
 use crate::context::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::layout::LayoutArgs;
 use crate::terminal::{columns, tell, with_progress};
 
-/// More are in the report as JSON.
 const ERRORS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files and folders: delimited text or Parquet
+    /// Files and folders: delimited text, xlsx, xls, Parquet, JSON Lines, XML and EagleML, each also gzipped
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -26,7 +28,8 @@ pub struct Args {
     #[arg(long)]
     feed: Option<String>,
 
-    /// `batch` replaces all rows of each batch in the files; `upsert` inserts or updates each row
+    /// `batch` replaces each batch in the files; `upsert` inserts or updates each row; `grouped` clears the batches and
+    /// loads row by row; `full` takes a reference table's complete list for one source and date
     #[arg(long)]
     mode: Option<Mode>,
 
@@ -34,21 +37,24 @@ pub struct Args {
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
 
-    /// How dates are written, such as %m/%d/%Y
-    #[arg(long, value_name = "FORMAT", value_parser = Layout::parse_date_format)]
-    date_format: Option<String>,
+    /// Report every error, and not just each rejected batch's first
+    #[arg(long)]
+    all_errors: bool,
 
-    /// The decimal mark: `point` or `comma`
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<DecimalMark>,
+    /// Also write the report to this file, as an EagleML Task Status Response
+    #[arg(long, value_name = "FILE")]
+    tsr: Option<PathBuf>,
 
-    /// What parts the fields, if not a comma, semicolon, tab or pipe
-    #[arg(long, value_name = "CHARACTER", value_parser = Layout::parse_delimiter)]
-    delimiter: Option<u8>,
+    /// Only report what the load would do
+    #[arg(long)]
+    dry_run: bool,
 
-    /// The text's encoding, if not UTF-8, such as windows-1252
-    #[arg(long, value_name = "NAME", value_parser = |name: &str| Layout::parse_encoding(name).map(|_| name.to_string()))]
-    encoding: Option<String>,
+    /// Let a `full` list end more than half of the keys
+    #[arg(long)]
+    force: bool,
+
+    #[command(flatten)]
+    layout: LayoutArgs,
 }
 
 fn assignment(text: &str) -> std::result::Result<(String, String), String> {
@@ -57,43 +63,42 @@ fn assignment(text: &str) -> std::result::Result<(String, String), String> {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let encoding = args.encoding.and_then(|name| Layout::parse_encoding(&name).ok());
-    let layout = Layout {
-        date_format: args.date_format,
-        decimal: args.decimal,
-        delimiter: args.delimiter,
-        encoding,
-        null_values: Vec::new(),
-    };
-    // A path may be given from here, as the shell completes it, or from the project's folder.
-    let placed = |path: PathBuf| {
-        if !path.exists() && context.folder.join(&path).exists() { context.folder.join(path) } else { path }
-    };
-    let options = LoadOptions {
-        paths: args.paths.into_iter().map(placed).collect(),
-        table: args.table,
-        feed: args.feed,
-        mode: args.mode,
-        set: args.set,
-        layout,
-    };
+    let Args { paths, table, feed, mode, set, all_errors, tsr, dry_run, force, layout } = args;
+    let paths = paths.into_iter().map(|path| context.find(path)).collect();
+    let options = LoadOptions { paths, table, feed, mode, set, layout: layout.into(), all_errors, force, dry_run };
     let (project, store) = (context.project()?, context.store()?);
-    let report = with_progress("Loading", |watcher| {
+    // It is opened first, so that a wrong path stops the load before it commits.
+    let unwritable =
+        |path: &PathBuf, error: std::io::Error| Failure::refused(format!("cannot write {}: {error}", path.display()));
+    let response = tsr
+        .as_ref()
+        .map(|path| File::create(path).map(|file| (path, file)).map_err(|error| unwritable(path, error)))
+        .transpose()?;
+    let loaded = with_progress("Loading", |watcher| {
         ruleoff_load::load(&project, &store, &options, &context.note("load"), watcher)
-    })?;
-    context.show(&report, || describe(&report))?;
-
-    // A clash has one error for each of its lines, and the first names them all.
-    let mut rejects: Vec<_> = report.rejects.iter().collect();
-    let mut seen = std::collections::BTreeSet::new();
-    rejects.retain(|reject| {
-        reject.column.is_some() || !reject.message.contains(" stands on ") || seen.insert(&reject.message)
     });
-    for reject in rejects.iter().take(ERRORS_SHOWN) {
-        tell(format!("error: {reject}\n  rejected: {}\n  hint: {}", reject.rejected, reject.hint));
+    if let Some((path, mut file)) = response {
+        let stopped = |error: &LoadError| LoadReport {
+            rejects: vec![Reject { message: error.to_string(), rejected: "the load".into(), ..Reject::default() }],
+            ..LoadReport::default()
+        };
+        let text = loaded.as_ref().map_or_else(|error| task_status_response(&stopped(error)), task_status_response);
+        file.write_all(text.as_bytes()).map_err(|error| unwritable(path, error))?;
     }
-    if rejects.len() > ERRORS_SHOWN {
-        tell(format!("and {}, which --json lists", counted(rejects.len() - ERRORS_SHOWN, "more error")));
+    let report = loaded?;
+    context.show(&report, || describe(&report, dry_run))?;
+
+    let errors: Vec<&Reject> = report.rejects.iter().filter(|reject| !reject.is_echo).collect();
+    let shown = if all_errors { errors.len() } else { ERRORS_SHOWN };
+    errors
+        .iter()
+        .take(shown)
+        .for_each(|reject| tell(format!("error: {reject}\n  rejected: {}\n  hint: {}", reject.rejected, reject.hint)));
+    if errors.len() > shown {
+        tell(format!(
+            "and {}, which --all-errors shows and system.rejects keeps",
+            counted(errors.len() - shown, "more error")
+        ));
     }
     Ok(if report.rejects.is_empty() { Outcome::Done } else { Outcome::Incomplete })
 }
@@ -114,10 +119,31 @@ pub fn table_of_counts(tables: &[TableReport]) -> String {
     )
 }
 
-fn describe(report: &LoadReport) -> Vec<String> {
+/// An XML record may have hundreds of fields.
+fn listed_in_full(names: &[String]) -> String {
+    const MOST: usize = 30;
+    let more = names
+        .len()
+        .checked_sub(MOST + 1)
+        .map(|more| format!(" and {} more, which --json lists", more + 1))
+        .unwrap_or_default();
+    names[..names.len().min(MOST)].join(", ") + &more
+}
+
+fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
     let mut lines: Vec<String> =
         (!report.tables.is_empty()).then(|| table_of_counts(&report.tables)).into_iter().collect();
     for table in &report.tables {
+        lines.extend(
+            (table.ended > 0)
+                .then(|| format!("{}: ended {} that the list lacks.", table.table, counted(table.ended, "key"))),
+        );
+        lines.extend((table.repointed > 0).then(|| {
+            format!("{}: re-pointed {} to another security.", table.table, counted(table.repointed, "stored row"))
+        }));
+        lines.extend(
+            (table.rolled_up > 0).then(|| format!("{}: rolled up {}.", table.table, counted(table.rolled_up, "batch"))),
+        );
         lines.extend((table.rounded > 0).then(|| {
             format!("{}: rounded {} to the column's decimals.", table.table, counted(table.rounded, "value"))
         }));
@@ -137,7 +163,9 @@ fn describe(report: &LoadReport) -> Vec<String> {
         .for_each(|file| unused.entry(&file.unused_columns).or_default().push(&file.file));
     let place = |files: &[&str]| if let [only] = files { only.to_string() } else { counted(files.len(), "file") };
     lines.extend(
-        unused.iter().map(|(columns, files)| format!("Columns not used in {}: {}.", place(files), columns.join(", "))),
+        unused
+            .iter()
+            .map(|(columns, files)| format!("Columns not used in {}: {}.", place(files), listed_in_full(columns))),
     );
     match report.files.iter().filter(|file| !file.unused_lines.is_empty()).collect::<Vec<_>>()[..] {
         [] => {}
@@ -158,6 +186,15 @@ fn describe(report: &LoadReport) -> Vec<String> {
     lines.extend(
         (!report.skipped_files.is_empty()).then(|| format!("Skipped as not data: {}.", listed(&report.skipped_files))),
     );
-    lines.push(report.commit_id.map_or("Nothing changed.".into(), |commit| format!("Commit {commit}.")));
+    lines.extend(
+        (report.unknown_securities > 0)
+            .then(|| format!("Not in `securities` yet: {}.", counted(report.unknown_securities, "security"))),
+    );
+    lines.push(match (report.commit_id, report.changed) {
+        _ if is_dry_run => "This was a dry run: nothing was stored.".into(),
+        (Some(commit), true) => format!("Commit {commit}."),
+        (Some(commit), false) => format!("Nothing changed. Commit {commit} keeps the errors."),
+        (None, _) => "Nothing changed.".into(),
+    });
     lines
 }

@@ -7,6 +7,7 @@ mod demo;
 mod diff;
 mod drop_field;
 mod explain;
+mod feed;
 mod init;
 mod load;
 mod log;
@@ -37,6 +38,9 @@ pub enum Command {
     Check,
     /// Load files and folders, as one commit
     Load(load::Args),
+    /// List, show and draft feeds
+    #[command(subcommand)]
+    Feed(feed::Args),
     /// Reverse a load, with a new commit
     Undo(undo::Args),
     /// Build every cell that is missing or stale
@@ -69,6 +73,7 @@ impl Command {
             Command::Demo(args) => demo::run(context, args).map(done),
             Command::Check => check::run(context).map(done),
             Command::Load(args) => load::run(context, args),
+            Command::Feed(args) => feed::run(context, args).map(done),
             Command::Undo(args) => undo::run(context, args).map(done),
             Command::Build(args) => build::run(context, args),
             Command::Status(args) => status::run(context, args).map(done),

@@ -1,6 +1,7 @@
 //! One test binary, since each must link DataFusion.
 
 mod commands;
+mod formats;
 mod project;
 mod scenarios;
 mod simulation;

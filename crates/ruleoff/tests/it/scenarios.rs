@@ -98,4 +98,4 @@ macro_rules! folders {
     };
 }
 
-folders!(project history sources loading files feeds models arithmetic staleness fields ruling_off reading);
+folders!(project history sources loading modes securities eagleml formats files feeds providers models arithmetic staleness fields ruling_off reading);

@@ -7,6 +7,7 @@ use super::models::{DAYS, ENTITIES};
 use super::world::{Day, Id, Values, World, date};
 
 const SECURITIES: [&str; 4] = ["S1", "S2", "S3", "S4"];
+const TICKERS: [&str; 2] = ["K1", "K2"];
 const ISSUERS: [&str; 3] = ["I1", "I2", "I3"];
 
 #[derive(Debug)]
@@ -29,7 +30,7 @@ fn random_value(rng: &mut Rng, column: &str, start: Day) -> Option<String> {
         "rate" => return Some(rng.i32(1..4).to_string()),
         "currency" => pick(rng, &["USD", "EUR"]).into(),
         "issuer_id" => pick(rng, &ISSUERS).into(),
-        "security_id" => pick(rng, &SECURITIES).into(),
+        "security_id" => pick(rng, &["S1", "S2", "S3", "S4", "@K1", "@K2"]).into(),
         "effective_date" => return Some(date(pick(rng, &DAYS))),
         "settle_date" => date(rng.u32(1..20)),
         "end_date" => return (rng.u8(..3) == 0).then(|| date(start.max(1) + rng.u32(0..12))),
@@ -43,6 +44,13 @@ fn identity(id: &Id) -> Vec<(&'static str, String)> {
     let (key, day) = (id.key.clone(), if id.day == 0 { String::new() } else { date(id.day) });
     let mut columns = match id.table {
         "positions" => vec![("entity_id", id.entity.into()), ("effective_date", day), ("security_id", key)],
+        "lots" => vec![
+            ("entity_id", id.entity.into()),
+            ("effective_date", day),
+            ("security_id", key[..2].into()),
+            ("lot_number", key[3..].into()),
+        ],
+        "identifiers" => vec![("id_type", "TICKER".into()), ("id", key)],
         "trades" => vec![("entity_id", id.entity.into()), ("trade_id", key)],
         "fx_rates" => vec![("from_currency", key), ("to_currency", "USD".into()), ("effective_date", day)],
         "issuers" => vec![("issuer_id", key), ("effective_date", day)],
@@ -56,10 +64,11 @@ fn identity(id: &Id) -> Vec<(&'static str, String)> {
 /// Upserts rows that all state the same columns.
 fn send(world: &mut World, rows: Vec<(Id, Values)>, mode: Option<Mode>) -> Delivery {
     let cells = |(id, values): &(Id, Values)| -> Vec<(&str, String)> {
-        identity(id)
-            .into_iter()
-            .chain(values.iter().map(|(&column, value)| (column, value.clone().unwrap_or_default())))
-            .collect()
+        let cell = |(&column, value): (&&'static str, &Option<String>)| {
+            let text = value.clone().unwrap_or_default();
+            text.strip_prefix('@').map_or((column, text.clone()), |ticker| ("ticker", ticker.into()))
+        };
+        identity(id).into_iter().chain(values.iter().map(cell)).collect()
     };
     let header = cells(&rows[0]).into_iter().map(|(column, _)| column).collect::<Vec<_>>().join(",");
     let lines: String = rows
@@ -98,6 +107,10 @@ pub fn opening(world: &mut World) -> Vec<Delivery> {
             .map(|(key, currency)| (reference("entities", key, "VENDOR", 0), values(&[("base_currency", currency)])))
             .collect(),
         SECURITIES.iter().enumerate().map(security).collect(),
+        TICKERS
+            .iter()
+            .map(|key| (reference("identifiers", key, "VENDOR", 0), values(&[("security_id", "S1")])))
+            .collect(),
         ISSUERS[..2].iter().map(|key| (reference("issuers", key, "VENDOR", 0), values(&[("sector", key)]))).collect(),
         SECURITIES
             .iter()
@@ -110,7 +123,10 @@ pub fn opening(world: &mut World) -> Vec<Delivery> {
 
 pub fn positions(rng: &mut Rng, world: &mut World) -> Delivery {
     let (entity, source, day) = (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "BOOKS", "CUSTODY"]), pick(rng, &DAYS));
-    let mode = pick(rng, &[Some(Mode::Batch), Some(Mode::Batch), Some(Mode::Upsert), None]);
+    let mode = pick(
+        rng,
+        &[Some(Mode::Batch), Some(Mode::Batch), Some(Mode::Grouped), Some(Mode::Upsert), Some(Mode::Upsert), None],
+    );
     let columns = if mode == Some(Mode::Upsert) {
         pick(rng, &[&["quantity"][..], &["book_cost"]])
     } else {
@@ -138,17 +154,83 @@ pub fn positions(rng: &mut Rng, world: &mut World) -> Delivery {
             is_rejected: false,
         };
     }
+    let unsent = SECURITIES.into_iter().find(|key| rows.iter().all(|(id, _)| id.key != *key));
     let mut delivery = send(world, rows, mode);
-    if mode.is_none() && before.rows.keys().any(|id| !world.rows.contains_key(id)) {
+    if mode.is_none() && before.rows.keys().any(|id| id.table == "positions" && !world.rows.contains_key(id)) {
         (*world, delivery.is_rejected) = (before, true);
+    } else if let Some(key) = unsent.filter(|_| rng.u8(..if mode == Some(Mode::Grouped) { 2 } else { 10 }) == 0) {
+        delivery.text += &format!("{entity},{},{key},{source}{}\n", date(day), ",bad".repeat(columns.len()));
+        delivery.is_rejected = true;
+        match mode {
+            Some(Mode::Grouped) => {
+                world.upsert(Id { table: "gaps", entity, source, day, key: key.into() }, Values::new())
+            }
+            Some(Mode::Upsert) => {}
+            _ => *world = before,
+        }
+    } else if mode == Some(Mode::Batch) && rng.bool() {
+        delivery = as_sub_batches(&delivery, format!("{entity}^{}^{source}", date(day)));
+        world.rows.retain(|id, _| id.table != "lots" || id.batch() != (entity, source, day));
     }
     delivery
 }
 
+/// The same rows as Eagle's delimited form has them, each in a sub-batch of its own.
+fn as_sub_batches(delivery: &Delivery, parent: String) -> Delivery {
+    let line = |(nth, line): (usize, &str)| match line.split(',').collect::<Vec<_>>()[..] {
+        [_, _, security, _, cost, quantity] if nth > 0 => {
+            format!("{parent}^{nth}|{security}|INTERNAL|{cost}|{quantity}\n")
+        }
+        _ => "batch_key|F14|F1432|bookValue|parOrShares\n".into(),
+    };
+    Delivery {
+        table: "positions",
+        text: delivery.text.lines().enumerate().map(line).collect(),
+        mode: None,
+        set: Vec::new(),
+        is_rejected: false,
+    }
+}
+
+fn lots(rng: &mut Rng, world: &mut World) -> Delivery {
+    let (entity, source, day) = (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "CUSTODY"]), pick(rng, &DAYS));
+    let mode = pick(rng, &[Mode::Batch, Mode::Grouped]);
+    let lot = |number| {
+        let id = Id { table: "lots", entity, source, day, key: format!("{} {number}", pick(rng, &SECURITIES[..2])) };
+        (id, ["quantity", "book_cost"].map(|column| (column, Some(rng.i32(1..3).to_string()))).into())
+    };
+    let rows = (0..3).map(lot).collect();
+    world.rows.retain(|id, _| id.table != "lots" || id.batch() != (entity, source, day));
+    send(world, rows, Some(mode))
+}
+
+/// A complete list of issuers, or all of one issuer's history.
+fn issuers(rng: &mut Rng, world: &mut World) -> Delivery {
+    let (day, issuer, mode) =
+        (pick(rng, &[2, 5, 9]), pick(rng, &ISSUERS), pick(rng, &[Mode::Full, Mode::Full, Mode::Batch]));
+    let keys: Vec<_> = ISSUERS.into_iter().filter(|&key| key == issuer || mode == Mode::Full && rng.bool()).collect();
+    let (list, before) = (reference("lists", "issuers", "VENDOR", day), world.clone());
+    world.rows.retain(|id, _| match mode {
+        Mode::Full => {
+            id.table != "issuers" || id.day != day || !before.rows.contains_key(&list) || keys.contains(&&*id.key)
+        }
+        _ => id.table != "issuers" || id.key != issuer,
+    });
+    world.rows.extend((mode == Mode::Full).then(|| (list, Values::new())));
+    let row = |key| (reference("issuers", key, "VENDOR", day), [("sector", random_value(rng, "sector", day))].into());
+    send(world, keys.into_iter().map(row).collect(), Some(mode))
+}
+
 pub fn any(rng: &mut Rng, world: &mut World) -> Delivery {
     let (source, start) = (pick(rng, &["VENDOR", "VENDOR", "OVERRIDE"]), rng.u32(1..18));
-    let (id, mut columns) = match rng.u8(..12) {
+    let (id, mut columns) = match rng.u8(..16) {
         0..4 => return positions(rng, world),
+        12 | 13 => return lots(rng, world),
+        14 => return issuers(rng, world),
+        15 => {
+            let id = reference("identifiers", pick(rng, &TICKERS), "VENDOR", 0);
+            return send(world, vec![(id, [("security_id", Some(pick(rng, &SECURITIES).into()))].into())], None);
+        }
         4..6 => {
             let (entity, source, key) =
                 (pick(rng, &ENTITIES).0, pick(rng, &["BOOKS", "CUSTODY"]), format!("T{}", rng.u8(..3)));

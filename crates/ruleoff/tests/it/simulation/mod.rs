@@ -189,11 +189,16 @@ impl History {
         self.log.push(format!("{delivery:?}"));
         let path = self.folder.path().join(format!("{}.csv", delivery.table));
         std::fs::write(&path, &delivery.text).unwrap();
-        let options =
-            LoadOptions { paths: vec![path], mode: delivery.mode, set: delivery.set.clone(), ..LoadOptions::default() };
+        let options = LoadOptions {
+            paths: vec![path],
+            mode: delivery.mode,
+            set: delivery.set.clone(),
+            force: true,
+            ..LoadOptions::default()
+        };
         let report = ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &|_| {}).unwrap();
         assert_eq!(!report.rejects.is_empty(), delivery.is_rejected, "{:?}", report.rejects);
-        report.commit_id
+        report.commit_id.filter(|_| report.changed)
     }
 
     fn deliver(&mut self) -> Licence {

@@ -139,7 +139,8 @@ impl Design {
         let rule = (table == "trades").then(|| self.rule(table));
         let reader = Reader { design: self, world, reads: vec![self.file(model), format!("{source} {rule:?}")].into() };
         let rows = if model == "details" { reader.details(&base, entity, day) } else { reader.activity(&base) };
-        Some(Clean { rows: rows.ok(), reads: reader.reads.take() })
+        let is_whole = reader.noted("whole", model != "details" || !world.has_gap((entity, source, day)));
+        Some(Clean { rows: rows.ok().filter(|_| is_whole), reads: reader.reads.take() })
     }
 
     fn grouped(&self, model: &str, parent: &Rows) -> Result<Rows, ()> {
@@ -200,10 +201,10 @@ impl Reader<'_> {
         Ok(if to == "USD" { Some(amount * rate) } else { rounded(amount, rate) })
     }
 
-    fn details(&self, base: &[(&String, &Values)], entity: &str, day: Day) -> Result<Rows, ()> {
+    fn details(&self, base: &BTreeMap<String, Values>, entity: &str, day: Day) -> Result<Rows, ()> {
         let (design, mut rows) = (self.design, Rows::new());
         let base_currency = ENTITIES.iter().find(|known| known.0 == entity).unwrap().1;
-        for &(key, values) in base {
+        for (key, values) in base {
             let quantity = self.noted(key, number(value(values, "quantity")));
             if design.drops_zeros && quantity.is_none_or(|quantity| quantity == 0) {
                 self.noted("cost", value(values, "book_cost").filter(|_| design.has("details", "cost")));
@@ -257,9 +258,9 @@ impl Reader<'_> {
         Ok(rows)
     }
 
-    fn activity(&self, base: &[(&String, &Values)]) -> Result<Rows, ()> {
+    fn activity(&self, base: &BTreeMap<String, Values>) -> Result<Rows, ()> {
         let mut groups: BTreeMap<String, Vec<Option<i64>>> = BTreeMap::new();
-        for &(key, values) in base {
+        for (key, values) in base {
             let [security, settled, amount] =
                 self.noted(key, ["security_id", "settle_date", "amount"].map(|column| value(values, column)));
             let rating =

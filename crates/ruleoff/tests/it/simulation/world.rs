@@ -17,6 +17,8 @@ pub struct Id {
     pub key: String,
 }
 
+/// Beside the real tables, `gaps` has the rows that a grouped load rejected, and `lists` the dates of complete lists, by
+/// table. A trade's security that starts with `@` is a ticker.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct World {
     pub rows: BTreeMap<Id, Values>,
@@ -45,6 +47,7 @@ impl Id {
 impl World {
     pub fn upsert(&mut self, id: Id, values: Values) {
         self.batches.extend((id.table == "positions").then(|| id.batch()));
+        self.rows.retain(|gap, _| id.table != "positions" || *gap != Id { table: "gaps", ..id.clone() });
         let is_dated = !id.entity.is_empty();
         let row = self.rows.entry(id).or_default();
         row.extend(values);
@@ -53,7 +56,7 @@ impl World {
     }
 
     pub fn clear_batch(&mut self, entity: &'static str, source: &'static str, day: Day) {
-        self.rows.retain(|id, _| id.table != "positions" || id.batch() != (entity, source, day));
+        self.rows.retain(|id, _| !["positions", "gaps"].contains(&id.table) || id.batch() != (entity, source, day));
         self.batches.insert((entity, source, day));
     }
 
@@ -98,7 +101,11 @@ impl World {
             .iter()
             .rfind(|(id, _)| (id.table, &*id.key, id.source) == (table, key, source) && id.day <= day)?;
         let is_too_old = ["prices", "fx_rates"].contains(&table) && day > id.day + 7;
-        (!is_too_old && day_of(values, "end_date").is_none_or(|end| end >= day)).then_some((id, values))
+        let ends_it = |list: &Id| {
+            (list.table, &*list.key, list.source) == ("lists", table, source) && (id.day + 1..=day).contains(&list.day)
+        };
+        (!is_too_old && !self.rows.keys().any(ends_it) && day_of(values, "end_date").is_none_or(|end| end >= day))
+            .then_some((id, values))
     }
 
     fn own_value(&self, table: &str, key: &str, source: &str, day: Day, column: &str) -> Option<String> {
@@ -118,6 +125,39 @@ impl World {
         })
     }
 
+    fn batch<'a>(
+        &'a self,
+        table: &'a str,
+        batch: (&'static str, &'static str, Day),
+    ) -> impl Iterator<Item = (&'a Id, &'a Values)> {
+        self.rows.iter().filter(move |(id, _)| id.table == table && id.batch() == batch)
+    }
+
+    pub fn has_gap(&self, batch: (&'static str, &'static str, Day)) -> bool {
+        self.batch("gaps", batch).next().is_some()
+    }
+
+    /// A lot's key is its security, a space and its number.
+    fn rolled_up(&self, batch: (&'static str, &'static str, Day)) -> BTreeMap<String, Values> {
+        let mut positions: BTreeMap<String, Values> = BTreeMap::new();
+        for (id, lot) in self.batch("lots", batch) {
+            let position = positions.entry(id.key[..2].into()).or_default();
+            for &column in lot.keys() {
+                let sum: i32 =
+                    [lot, position].into_iter().filter_map(|row| value(row, column)?.parse::<i32>().ok()).sum();
+                position.insert(column, Some(sum.to_string()));
+            }
+        }
+        positions
+    }
+
+    fn resolved(&self, trade: &Values) -> Values {
+        let ticker = value(trade, "security_id").and_then(|security| security.strip_prefix('@'));
+        let security =
+            ticker.map(|ticker| ("security_id", self.own_value("identifiers", ticker, "VENDOR", 0, "security_id")));
+        trade.clone().into_iter().chain(security).collect()
+    }
+
     /// The source that supplies an entity's base rows on a day, and those rows by key.
     pub fn base_rows(
         &self,
@@ -125,17 +165,25 @@ impl World {
         entity: &'static str,
         day: Day,
         sources: &[&'static str],
-    ) -> Option<(&'static str, Vec<(&String, &Values)>)> {
+    ) -> Option<(&'static str, BTreeMap<String, Values>)> {
+        if table == "positions" {
+            let sent = sources.iter().find(|&&source| self.batches.contains(&(entity, source, day)));
+            let sent = sent.map(|&source| {
+                (
+                    source,
+                    self.batch(table, (entity, source, day))
+                        .map(|(id, values)| (id.key.clone(), values.clone()))
+                        .collect(),
+                )
+            });
+            return sent.or(sources
+                .iter()
+                .map(|&source| (source, self.rolled_up((entity, source, day))))
+                .find(|(_, rows)| !rows.is_empty()));
+        }
         let of = |source| {
             self.rows.iter().filter(move |(id, _)| (id.table, id.entity, id.source) == (table, entity, source))
         };
-        if table == "positions" {
-            let source = *sources.iter().find(|&&source| self.batches.contains(&(entity, source, day)))?;
-            return Some((
-                source,
-                of(source).filter(|(id, _)| id.day == day).map(|(id, values)| (&id.key, values)).collect(),
-            ));
-        }
         let rank = sources
             .iter()
             .position(|source| of(source).any(|(_, values)| day_of(values, "effective_date") <= Some(day)))?;
@@ -145,7 +193,10 @@ impl World {
         (!rows.is_empty()).then(|| {
             (
                 sources[rank],
-                rows.into_iter().filter(|(id, _)| !is_counted(&id.key)).map(|(id, values)| (&id.key, values)).collect(),
+                rows.into_iter()
+                    .filter(|(id, _)| !is_counted(&id.key))
+                    .map(|(id, values)| (id.key.clone(), self.resolved(values)))
+                    .collect(),
             )
         })
     }

@@ -1,0 +1,136 @@
+//! Decides what a file's bad rows take with them: themselves, their batch, or the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ruleoff_column::Rows;
+use ruleoff_schema::{Kind, Mode, Table};
+use ruleoff_store::Store;
+
+use super::{collapse, lines_of, lists};
+use crate::Result;
+use crate::map::{BadRow, Delivery, GROUP, Terms};
+use crate::report::Reject;
+use crate::spool::Spool;
+
+/// Makes some of a delivery's rows unique by key. Those that clash are bad.
+pub(super) fn collapsed(table: &Table, terms: &Terms, rows: Rows, bad: &mut Vec<BadRow>) -> Rows {
+    // The rows of a transaction are loaded in their order, and may come again in the next.
+    if rows.get(GROUP).is_some() {
+        return rows;
+    }
+    let rows = collapse::number(table, rows);
+    let collapsed = collapse::collapse(table, &rows, terms.duplicates);
+    bad.extend(collapsed.clashes.into_iter().map(|(row, reject)| BadRow::new(table, &rows, row, reject)));
+    collapsed.rows
+}
+
+impl Delivery<'_> {
+    /// Does now, on the thread that read it, what needs neither the store nor other files.
+    pub(crate) fn collapse_if_held(&mut self, store: &Store) -> Result<()> {
+        if let Some(rows) = self.rows.as_held().filter(|_| !self.needs_resolving && !self.is_collapsed) {
+            self.rows = Spool::new(self.table);
+            self.rows.add(store, collapsed(self.table, &self.terms, rows, &mut self.bad))?;
+            self.is_collapsed = self.rows.as_held().is_some();
+        }
+        Ok(())
+    }
+
+    /// Whether a bad row rejects all rows of its batch.
+    pub(super) fn goes_by_batch(&self) -> bool {
+        self.terms.mode == Mode::Batch || self.bad.iter().any(|bad| bad.batch.starts_with(GROUP))
+    }
+
+    /// The errors that reject the whole file, if there are any.
+    pub(super) fn fatal_errors(&mut self, store: &Store) -> Result<Vec<Reject>> {
+        if self.terms.mode == Mode::Full {
+            let rows = collapsed(self.table, &self.terms, self.rows.whole(store)?, &mut self.bad);
+            if let Some(fault) = lists::fault(&rows).filter(|_| self.bad.is_empty()) {
+                return Ok(vec![fault]);
+            }
+        }
+        self.bad.sort_by_key(|bad| bad.rejects[0].line);
+        let is_fatal = |bad: &&BadRow| {
+            self.terms.mode == Mode::Full || self.terms.mode == Mode::Batch && bad.batch_parts.contains(&None)
+        };
+        let (fatal, others): (Vec<_>, Vec<_>) = self.bad.iter().partition(is_fatal);
+        Ok(fatal
+            .iter()
+            .chain(others.iter().filter(|_| !fatal.is_empty()))
+            .flat_map(|bad| bad.rejects.clone())
+            .collect())
+    }
+}
+
+/// A file's batches that are rejected, by name.
+#[derive(Default)]
+pub(super) struct Spoiled(BTreeMap<String, SpoiledBatch>);
+
+#[derive(Default)]
+struct SpoiledBatch {
+    errors: Vec<Reject>,
+    /// Of its rows in the table at hand.
+    lines: Vec<u32>,
+}
+
+impl Spoiled {
+    /// A batch is rejected in all snapshot and event tables that the file sends it for, or in none.
+    pub fn shared(file: &[Delivery]) -> BTreeMap<String, Reject> {
+        let by_batch = || {
+            file.iter().filter(|delivery| delivery.terms.mode == Mode::Batch && delivery.table.kind != Kind::Reference)
+        };
+        let bad = by_batch()
+            .flat_map(|delivery| delivery.bad.iter().rev().map(|bad| (bad.batch.clone(), bad.rejects[0].clone())));
+        bad.chain(by_batch().flat_map(|delivery| delivery.refused_batches.clone())).collect()
+    }
+
+    pub fn refuse(&mut self, batch: &str, error: &Reject) {
+        self.0.entry(batch.into()).or_insert_with(|| SpoiledBatch { errors: vec![error.clone()], lines: Vec::new() });
+    }
+
+    pub fn add(&mut self, bad: Vec<BadRow>) {
+        for BadRow { rejects, batch, .. } in bad {
+            let spoiled = self.0.entry(batch).or_default();
+            spoiled.lines.extend(rejects[0].line);
+            spoiled.errors.extend(rejects);
+        }
+    }
+
+    pub fn has(&self, batch: &str) -> bool {
+        self.0.contains_key(batch)
+    }
+
+    /// `rows` without those of the rejected batches.
+    pub fn sift(&mut self, table: &Table, rows: Rows) -> Rows {
+        if self.0.is_empty() {
+            return rows;
+        }
+        let columns = Delivery::batch_columns(table, &rows);
+        let (batches, lines) = (rows.sort_keys(&columns).groups(), lines_of(&rows));
+        let names: Vec<String> = batches.first_rows.iter().map(|&row| rows.describe(row as usize, &columns)).collect();
+        let is_kept = |&row: &u32| {
+            self.0
+                .get_mut(&names[batches.ids[row as usize] as usize])
+                .map(|batch| batch.lines.push(lines[row as usize]))
+                .is_none()
+        };
+        rows.take(&(0..rows.len() as u32).filter(is_kept).collect::<Vec<_>>())
+    }
+
+    /// Each batch's first error, or all of them. The lines of its rows go into `rejected_lines`.
+    pub fn into_errors(self, all_errors: bool, rejected_lines: &mut BTreeSet<u32>) -> Vec<Reject> {
+        let mut reported = Vec::new();
+        for (name, SpoiledBatch { mut errors, lines }) in self.0 {
+            let rejected = name.strip_prefix(GROUP).map_or(format!("the batch of {name}"), |group| group.trim().into());
+            errors.sort_by_key(|error| error.line);
+            errors.truncate(if all_errors { usize::MAX } else { 1 });
+            let counts = [lines.len()].into_iter().chain(std::iter::repeat(0));
+            reported.extend(errors.into_iter().zip(counts).map(|(error, rows)| Reject {
+                rejected: rejected.clone(),
+                rows,
+                ..error
+            }));
+            rejected_lines.extend(lines);
+        }
+        reported
+    }
+}

@@ -1,0 +1,264 @@
+//! EagleML, and its comma- and pipe-delimited twins.
+//!
+//! Records come in transactions, and the transaction chooses the load mode:
+//!
+//! ```text
+//! ENTITY^DATE^SOURCE        batch         ENTITY^DATE^SOURCE^212   sub-batch: all of one parent in the file are one batch
+//! no key, one record        upsert        no key, several records  grouped
+//! ```
+//!
+//! Each record type and mode gets an intake of its own, whose mapping comes from the project's EagleML map.
+
+mod record;
+mod response;
+mod stream;
+mod twin;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ruleoff_expr::Compiler;
+use ruleoff_schema::{Date, Kind, Mode, Project, Publish, Table, suggestion};
+use ruleoff_store::BatchKey;
+
+pub use response::task_status_response;
+pub(crate) use stream::read;
+pub(crate) use twin::{Twin, wanted_names};
+
+use crate::intake::{Intake, Setting, Taken};
+use crate::map::{CLEAR, Delivery, Mapping};
+use crate::read::{Element, Header};
+use crate::report::{FileReport, Refusal, Reject, unreadable};
+
+/// What a transaction's header says.
+#[derive(Clone, Debug, Default)]
+struct Transaction {
+    /// For messages. No two of a file have the same.
+    name: String,
+    line: u32,
+    /// Several may start on one line.
+    serial: usize,
+    batch_key: Option<String>,
+    object_type: Option<String>,
+    deletes: bool,
+    options: String,
+    /// Without a batch key. `None` leaves it to the table.
+    mode: Option<Mode>,
+}
+
+pub(crate) struct Router<'m, 'a> {
+    project: &'a Project,
+    compiler: &'m Compiler,
+    setting: Setting<'m>,
+    /// Of a delimited file.
+    header: Option<Header>,
+    intakes: BTreeMap<(&'a str, Option<Mode>), Intake<'m, 'a>>,
+    batches: BTreeMap<(&'a str, BatchKey), Sent>,
+    /// The transactions of exclusive tables whose key has been cleared.
+    cleared: BTreeSet<String>,
+    rejects: Vec<Reject>,
+    unknown_records: usize,
+    transactions: usize,
+    correlation_id: Option<String>,
+}
+
+/// How one record type's batch was sent.
+#[derive(Default)]
+struct Sent {
+    /// The transactions that sent it whole, each with its line.
+    wholes: BTreeMap<usize, u32>,
+    has_parts: bool,
+    has_records: bool,
+}
+
+pub(crate) struct Read<'a> {
+    pub report: FileReport,
+    pub deliveries: Vec<Delivery<'a>>,
+    /// Records that belong to no table.
+    pub rejects: Vec<Reject>,
+}
+
+fn wrong_key(transaction: &Transaction, key: &str, form: &str) -> Refusal {
+    Reject::new("is not a batch key", format!("write {form}"))
+        .on_line(transaction.line)
+        .in_cell("batchKey", Some(key))
+        .into()
+}
+
+impl<'m, 'a> Router<'m, 'a> {
+    pub fn new(project: &'a Project, compiler: &'m Compiler, setting: Setting<'m>) -> Router<'m, 'a> {
+        let (header, intakes, batches, cleared, rejects, unknown_records, transactions, correlation_id) =
+            Default::default();
+        Router {
+            project,
+            compiler,
+            setting,
+            header,
+            intakes,
+            batches,
+            cleared,
+            rejects,
+            unknown_records,
+            transactions,
+            correlation_id,
+        }
+    }
+
+    fn tables(&self, publish: &[Publish]) -> Vec<&'a Table> {
+        publish.iter().map(|publish| &self.project.tables[&publish.table.value]).collect()
+    }
+
+    fn intake(&mut self, record: &'a str, mode: Option<Mode>) -> Result<&mut Intake<'m, 'a>, Refusal> {
+        Ok(match self.intakes.entry((record, mode)) {
+            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
+            std::collections::btree_map::Entry::Vacant(place) => {
+                let (publish, header) = (&self.project.eagleml.records[record], self.header.as_ref());
+                let mapping =
+                    Mapping::of_record(self.project, self.compiler, publish, mode, header, self.setting.options)
+                        .map_err(unreadable)?;
+                let header = Header {
+                    is_open: true,
+                    presumes_point: header.is_none_or(|header| header.presumes_point),
+                    ..Header::default()
+                };
+                place.insert(Intake::new(self.setting, mapping.into(), header, None)?)
+            }
+        })
+    }
+
+    /// Takes a record or, given none, the word that a transaction of this type has no records.
+    fn route(&mut self, transaction: &Transaction, name: &str, element: Option<&Element>) -> Result<(), Refusal> {
+        let project = self.project;
+        let Some((name, publish)) = project.eagleml.record(name) else {
+            self.refuse_type(name, element.map_or(transaction.line, |element| element.line));
+            return Ok(());
+        };
+        let (tables, mut fixed) = (self.tables(publish), record::Fixed::default());
+        let mut mode = self
+            .setting
+            .options
+            .mode
+            .or(transaction.mode.filter(|_| !transaction.deletes))
+            .or(transaction.deletes.then_some(Mode::Upsert));
+        let parts = transaction.batch_key.as_ref().map(|key| (key, key.split('^').map(str::trim).collect::<Vec<_>>()));
+        match parts.as_ref().map(|(key, parts)| (key, &parts[..])) {
+            parts if tables.iter().any(|table| table.exclusive) => {
+                (mode, fixed.group) = (Some(Mode::Upsert), Some(transaction.name.as_str()));
+                if let Some((key, parts)) = parts {
+                    let &[id, kind, underlying_type] = parts else {
+                        return Err(wrong_key(transaction, key, "ID^ID_TYPE^UNDERLYING_TYPE"));
+                    };
+                    (fixed.security, fixed.fields) = (Some((kind, id)), vec![("underlyingType", underlying_type)]);
+                    if !transaction.options.contains("UNDERLYING_UPSERT_MODE")
+                        && self.cleared.insert(transaction.name.clone())
+                    {
+                        let mut clearing = Element::default();
+                        clearing.begin(transaction.line);
+                        clearing.push("procedureMode", CLEAR);
+                        self.intake(name, mode)?.add_element(&record::completed(&clearing, &fixed).0, None)?;
+                    }
+                }
+            }
+            Some((key, parts)) if tables.iter().any(|table| table.kind != Kind::Reference) => {
+                let wrong =
+                    || wrong_key(transaction, key, "ENTITY^DATE^SOURCE, perhaps with a fourth part for a sub-batch");
+                let (&[entity, day, source] | &[entity, day, source, _]) = parts else { return Err(wrong()) };
+                let date = parse_date(day).filter(|_| !entity.is_empty() && !source.is_empty()).ok_or_else(wrong)?;
+                let sent = self
+                    .batches
+                    .entry((name, BatchKey { date, entity: entity.into(), source: source.into() }))
+                    .or_default();
+                sent.wholes.extend((parts.len() == 3).then_some((transaction.serial, transaction.line)));
+                sent.has_parts |= parts.len() == 4;
+                sent.has_records |= element.is_some();
+                (mode, fixed.fields) =
+                    (Some(Mode::Batch), vec![("entityId", entity), ("effectiveDate", day), ("sourceName", source)]);
+            }
+            _ => {}
+        }
+        fixed.deletes = transaction.deletes;
+        let intake = self.intake(name, mode)?;
+        for element in element
+            .into_iter()
+            .flat_map(|element| record::each(element, publish.iter().find_map(|publish| publish.each.as_deref())))
+        {
+            let (element, fault) = record::completed(&element, &fixed);
+            intake.add_element(&element, fault)?;
+        }
+        Ok(())
+    }
+
+    fn refuse_type(&mut self, name: &str, line: u32) {
+        self.unknown_records += 1;
+        let message = format!("a record of type `{name}` goes to no table");
+        match self.rejects.iter_mut().find(|known| known.message == message && !self.setting.options.all_errors) {
+            Some(known) => known.rows += 1,
+            None => {
+                let known = suggestion(name, self.project.eagleml.records.keys().map(String::as_str));
+                let hint = format!("map it with a [{name}.<table>] section in eagleml.toml, or {known}");
+                let reject = Reject {
+                    file: self.setting.file.into(),
+                    rejected: "the records of that type".into(),
+                    ..Reject::new(message, hint)
+                };
+                self.rejects.push(reject.on_line(line));
+            }
+        }
+    }
+
+    fn finish(self) -> Result<Read<'a>, Refusal> {
+        let file = self.setting.file;
+        let mut report = FileReport {
+            file: file.into(),
+            feed: Some("EagleML".into()),
+            rows: self.unknown_records,
+            correlation_id: self.correlation_id,
+            ..FileReport::default()
+        };
+        let mut deliveries = Vec::new();
+        for ((record, mode), intake) in self.intakes {
+            let Taken::Done(part, mut made) = intake.finish(true)? else {
+                return Err(Reject::new(
+                    "its first rows do not settle how it spells numbers and dates",
+                    "say so with --decimal and --date-format",
+                )
+                .into());
+            };
+            report.rows += part.rows;
+            report.unused_lines.extend(part.unused_lines);
+            let unused = part.unused_columns.into_iter().filter(|name| !record::is_read_directly(name));
+            report
+                .unused_columns
+                .extend(unused.map(|name| if self.header.is_some() { name } else { format!("{record}/{name}") }));
+            for delivery in
+                made.iter_mut().filter(|delivery| mode == Some(Mode::Batch) && delivery.table.kind != Kind::Reference)
+            {
+                delivery.empty_batches.clear();
+                for ((_, key), sent) in self.batches.iter().filter(|((of, _), _)| *of == record) {
+                    delivery.terms.clears_details = true;
+                    delivery.empty_batches.extend((!sent.has_records).then(|| key.clone()));
+                    delivery.sub_batches.extend(sent.has_parts.then(|| Delivery::name_of(key)));
+                    if let Some(&line) = sent.wholes.values().nth(usize::from(!sent.has_parts)) {
+                        let reject = Reject::new(
+                            format!("the batch of {key} is sent twice in this file"),
+                            "send it once, or as sub-batches with a fourth part in their keys",
+                        );
+                        delivery
+                            .refused_batches
+                            .insert(Delivery::name_of(key), Reject { file: file.into(), ..reject.on_line(line) });
+                    }
+                }
+            }
+            deliveries.extend(made);
+        }
+        report.rows -= self.cleared.len();
+        report.unused_columns.sort();
+        report.unused_columns.dedup();
+        Ok(Read { report, deliveries, rejects: self.rejects })
+    }
+}
+
+/// `YYYYMMDD` or `YYYY-MM-DD`.
+fn parse_date(text: &str) -> Option<Date> {
+    let digits = Some(text.replace('-', "")).filter(|digits| digits.len() == 8 && digits.is_ascii())?;
+    format!("{}-{}-{}", &digits[..4], &digits[4..6], &digits[6..]).parse().ok()
+}

@@ -1,0 +1,103 @@
+//! Lines up the fields of records that name their own, as XML's and JSON's do, under the names that a mapping reads.
+
+use hashbrown::HashMap;
+
+use super::Place;
+use super::sheet::Gatherer;
+use crate::map::Mapping;
+use crate::read::{Element, Header, Records, snake_case, squashed};
+use crate::report::{Refusal, Reject};
+
+const BLOCK_ROWS: usize = 2048;
+/// Of the names that no input reads, this many are remembered and reported.
+const MOST_UNUSED: usize = 1000;
+
+pub(super) struct Fields {
+    /// The inputs' names, squashed, and whether any record has had each.
+    names: Vec<(String, bool)>,
+    /// For each name that a record has had, its place among those.
+    places: HashMap<String, Option<usize>>,
+    block: Records,
+    blanks: Vec<String>,
+}
+
+impl Fields {
+    /// Gives `header` a column for each name that the mapping reads.
+    pub fn new(mapping: &Mapping, header: &mut Header) -> Fields {
+        header.names.clear();
+        for input in mapping.inputs.iter().filter(|input| input.place == Place::Column) {
+            if !header.names.iter().any(|known| squashed(known) == squashed(&input.name)) {
+                header.names.push(input.name.clone());
+            }
+        }
+        let names = header.names.iter().map(|name| (squashed(name), false)).collect();
+        Fields { names, places: HashMap::new(), block: Records::default(), blanks: Vec::new() }
+    }
+
+    pub fn add(&mut self, element: &Element, mut fault: Option<Reject>, gatherer: &mut Gatherer) {
+        let mut values: Vec<Option<&str>> = vec![None; self.names.len()];
+        for (name, value) in element.fields() {
+            let place = self.places.get(name).copied().unwrap_or_else(|| {
+                let squashed = squashed(name);
+                let place = self.names.iter().position(|(known, _)| *known == squashed);
+                place.inspect(|&place| gatherer.rename(place, name));
+                self.places
+                    .extend((place.is_some() || self.places.len() < MOST_UNUSED).then(|| (name.to_string(), place)));
+                place
+            });
+            let Some(place) = place else { continue };
+            self.names[place].1 = true;
+            if values[place].replace(value).is_some_and(|earlier| earlier != value) {
+                fault.get_or_insert(
+                    Reject::new("is a second value of its field in one record", "a record may have each field once")
+                        .in_cell(name, Some(value)),
+                );
+            }
+        }
+        let row = (gatherer.lines.len() + self.block.records.len()) as u32;
+        gatherer.spoilt.extend(fault.map(|fault| (row, fault, false)));
+        let is_blank =
+            |place: Option<usize>| if place.is_some_and(|place| values[place] == Some("")) { '1' } else { '0' };
+        self.blanks.push(if values.contains(&Some("")) {
+            gatherer.fields().map(is_blank).collect()
+        } else {
+            String::new()
+        });
+        self.block.push(element.line, values.iter().map(|value| value.unwrap_or_default()));
+        if self.block.records.len() >= BLOCK_ROWS {
+            self.flush(gatherer);
+        }
+    }
+
+    pub fn flush(&mut self, gatherer: &mut Gatherer) {
+        gatherer.take(&self.block, &self.block.records, self.names.len());
+        gatherer.blanks.iter_mut().for_each(|blanks| blanks.extend(self.blanks.iter().map(String::as_str)));
+        self.block.clear();
+        self.blanks.clear();
+    }
+
+    /// The fields that nothing read. A name that a feed reads and no record has is a slip, and would load as nulls.
+    pub fn unused(&self, mapping: &Mapping, rows: usize) -> Result<Vec<String>, Refusal> {
+        let mut unused: Vec<String> =
+            self.places.iter().filter(|(_, place)| place.is_none()).map(|(name, _)| name.clone()).collect();
+        unused.sort();
+        let is_lacking = |name: &&String| !mapping.is_optional(name) && self.names.contains(&(squashed(name), false));
+        match mapping
+            .inputs
+            .iter()
+            .filter(|input| rows > 0 && input.place == Place::Column)
+            .map(|input| &input.name)
+            .find(is_lacking)
+        {
+            Some(name) => {
+                let header = Header {
+                    names: unused.iter().map(|name| snake_case(name)).collect(),
+                    line: 1,
+                    ..Header::default()
+                };
+                Err(header.lacks(name, "; if a file may lack it, list it under `optional` in the feed"))
+            }
+            None => Ok(unused),
+        }
+    }
+}

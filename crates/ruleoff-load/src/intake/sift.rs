@@ -1,0 +1,128 @@
+//! Tells a table's data from its blank rows, its notes, and the file's other tables.
+
+use ruleoff_schema::Layout;
+
+use crate::read::{Header, Record, Records};
+use crate::report::{Refusal, Reject};
+
+pub(super) struct Sifter {
+    /// The table that is wanted, if the file may have several, and the one that is being read. Both count from 1.
+    section: Option<usize>,
+    at_section: usize,
+    /// Lines that are notes unless more data follows.
+    notes: Records,
+    /// Those that have proved to be no data.
+    passed_over: Vec<u32>,
+    after_blank: bool,
+    last_row: Option<Record>,
+}
+
+impl Sifter {
+    pub fn new(header: &Header, layout: &Layout) -> Sifter {
+        let section = layout.section.map(usize::from).filter(|_| !header.is_open);
+        Sifter {
+            section,
+            at_section: 1,
+            notes: Records::default(),
+            passed_over: Vec::new(),
+            after_blank: false,
+            last_row: None,
+        }
+    }
+
+    pub fn sift(
+        &mut self,
+        block: &Records,
+        header: &Header,
+        take: &mut dyn FnMut(&Records, &[Record]),
+    ) -> Result<(), Refusal> {
+        if header.is_all_data {
+            take(block, &block.records);
+            return Ok(());
+        }
+        let (names, mut rows) = (&header.names, Vec::with_capacity(block.records.len()));
+        for &record in &block.records {
+            let (first, second) = (block.field(record, 0), block.field(record, 1));
+            let is_plain = |text: &str| text.as_bytes().first().is_some_and(u8::is_ascii_graphic);
+            let is_adrift = self.after_blank || !self.notes.records.is_empty();
+            let filled = match is_plain(first) && is_plain(second) && !is_adrift {
+                true => names.len().max(2),
+                false => block.fields_of(record).filter(|text| !text.is_empty()).count(),
+            };
+            self.after_blank = filled == 0;
+            let repeats_header =
+                || block.fields_of(record).zip(names).filter(|(text, name)| text == name).count() * 2 > names.len();
+            if filled == 0 {
+            } else if first.len() >= names[0].len() && first.trim() == names[0] && repeats_header() {
+                let hint = "the file may hold several tables; choose one with --section, or with `section` in the feed";
+                self.section
+                    .ok_or_else(|| Reject::new("a second header stands among the rows", hint).on_line(record.line))?;
+                self.at_section += 1;
+                self.passed_over
+                    .extend(std::mem::take(&mut self.notes).records.iter().chain([&record]).map(|note| note.line));
+            } else if self.section.is_some_and(|section| section != self.at_section) {
+                self.passed_over.push(record.line);
+            } else if self.is_note(block, record, filled, names.len(), is_adrift) {
+                self.notes.push(record.line, block.fields_of(record));
+            } else {
+                if !self.notes.records.is_empty() {
+                    take(block, &std::mem::take(&mut rows));
+                    let notes = std::mem::take(&mut self.notes);
+                    take(&notes, &notes.records);
+                }
+                rows.push(record);
+                self.last_row = Some(record);
+            }
+        }
+        take(block, &rows);
+        Ok(())
+    }
+
+    /// A note is a lone cell of prose, or one that stands apart. So is a label and its value, apart and far too short.
+    fn is_note(&self, block: &Records, record: Record, filled: usize, width: usize, is_adrift: bool) -> bool {
+        let is_short = (record.width as usize) < width;
+        match filled {
+            1 if width > 1 => {
+                is_adrift || (is_short || width > 2) && block.fields_of(record).any(|text| text.contains(' '))
+            }
+            2 if is_adrift => width > 4 && (is_short || self.section.is_some()),
+            _ => false,
+        }
+    }
+
+    /// Gives the lines that were no data. A last line without a line break may be all there is of a longer one.
+    pub fn finish(&mut self, header: &Header, ends_cleanly: bool) -> Result<Vec<u32>, Refusal> {
+        if let Some(section) = self.section.filter(|&section| section > self.at_section) {
+            return Err(Reject::new(
+                format!("there is no table {section} with this header"),
+                format!("the file has {}", self.at_section),
+            )
+            .into());
+        }
+        let cut_off = match (&self.notes.records[..], self.last_row) {
+            ([], Some(last)) => Some(last).filter(|last| {
+                (last.width as usize) < header.names.len() && self.passed_over.last() < Some(&last.line)
+            }),
+            (&[only], Some(last)) => {
+                let text = self.notes.field(only, 0);
+                Some(only).filter(|_| {
+                    only.width == 1
+                        && only.line == last.line + 1
+                        && text.split(' ').count() < 6
+                        && !text.contains([':', '.', '©'])
+                })
+            }
+            _ => None,
+        };
+        match cut_off.filter(|_| !ends_cleanly) {
+            Some(last) => {
+                Err(Reject::new("the file ends in the middle of a row", "it may have been cut off; fetch it again")
+                    .on_line(last.line)
+                    .into())
+            }
+            None => {
+                Ok(self.passed_over.iter().copied().chain(self.notes.records.iter().map(|note| note.line)).collect())
+            }
+        }
+    }
+}

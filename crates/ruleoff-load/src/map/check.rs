@@ -1,0 +1,71 @@
+//! What can be wrong with a row whose cells could all be read.
+
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, END_DATE, Kind, Mode, PROCEDURE_MODE, Table, Type};
+
+use super::{identifier_column, required};
+use crate::report::Reject;
+
+/// The procedure of a row that takes away all periods of its key, before the other rows of its group are loaded.
+pub(crate) const CLEAR: &str = "\u{2}CLEAR";
+
+/// Also brings open dates and procedures to the form that they are stored and compared in.
+pub(super) fn faults_of(table: &Table, mode: Mode, rows: &mut Rows) -> Vec<(usize, Reject)> {
+    let mut faults = Vec::new();
+    for name in required(table) {
+        let fault = Reject::new(
+            format!("it is empty, and every row of {} needs one", table.name),
+            "fill it in, or leave such lines out with a feed's `where`",
+        );
+        let (values, instead) = (
+            rows.column(&Heading::new(name, Type::Text)),
+            rows.column(&Heading::new(identifier_column(name), Type::Text)),
+        );
+        faults.extend(
+            values.null_rows().filter(|&row| instead.is_null(row)).map(|row| (row, fault.clone().in_cell(name, None))),
+        );
+    }
+    if table.kind == Kind::Reference {
+        let (start, end) = (Heading::new(EFFECTIVE_DATE, Type::Date), Heading::new(END_DATE, Type::Date));
+        let starts = rows.column(&start).or(Type::Date, &Column::of_date(Date::ALWAYS, rows.len()));
+        if let Some(ends) = rows.get(END_DATE) {
+            let ends = Column::from_wholes(
+                (0..rows.len()).map(|row| ends.date(row).filter(|end| !end.is_open_end()).map(Date::days)),
+            );
+            for row in 0..rows.len() {
+                if let Some((first, last)) = starts.date(row).zip(ends.date(row)).filter(|(first, last)| last < first) {
+                    let fault = Reject::new(
+                        format!("is before the row's start, {}", DateRange::day(first)),
+                        "both dates are inclusive; correct one of them",
+                    );
+                    faults.push((row, fault.in_cell(END_DATE, Some(&last.to_string()))));
+                }
+            }
+            rows.set(end, ends);
+        }
+        rows.set(start, starts);
+    }
+    if let Some(given) = rows.get(PROCEDURE_MODE).cloned() {
+        let spelled_out = |text: &str| match text.to_uppercase().as_str() {
+            "I" => "INSERT".into(),
+            "U" => "UPDATE".into(),
+            "D" => "DELETE".into(),
+            other => other.to_string(),
+        };
+        let demands = Column::from_texts((0..rows.len()).map(|row| given.text(row).map(spelled_out)));
+        for row in 0..rows.len() {
+            let fault = match (demands.text(row), mode) {
+                (None | Some("INSERT" | "UPDATE" | CLEAR), _) | (Some("DELETE"), Mode::Upsert) => continue,
+                (Some("DELETE"), _) => Reject::new(
+                    "has no meaning where the file replaces what is stored",
+                    "load the file with --mode upsert",
+                ),
+                _ => Reject::new("is not a procedure", "write INSERT, UPDATE or DELETE, or leave it empty"),
+            };
+            faults.push((row, fault.in_cell(PROCEDURE_MODE, given.text(row))));
+        }
+        rows.set(Heading::new(PROCEDURE_MODE, Type::Text), demands);
+        rows.retain(|heading| heading.name != PROCEDURE_MODE || mode == Mode::Upsert);
+    }
+    faults
+}

@@ -1,0 +1,289 @@
+//! The three ways to make a mapping.
+
+use std::sync::Arc;
+
+use ruleoff_expr::{Compiler, Expression, SqlError, Syntax, Wanted};
+use ruleoff_schema::{
+    Duplicates, Feed, Kind, Layout, Located, Mode, PROCEDURE_MODE, Project, ProjectError, Publish, SECURITY_ID, Table,
+    Type, Unresolved,
+};
+
+use super::{GROUP, Mapping, Output, Value, identifier_column};
+use crate::LoadOptions;
+use crate::intake::{Input, Place};
+use crate::read::{Header, squashed};
+use crate::report::{Refusal, unreadable};
+use crate::spelling::{Cells, Evidence};
+
+type Result<T> = std::result::Result<T, ProjectError>;
+
+/// What `--set` gives to a table's columns.
+fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Vec<(String, Value)>> {
+    let mut constants = Vec::new();
+    for (name, ty) in table.loadable() {
+        let Some((_, text)) = options.set.iter().rfind(|(column, _)| column == name) else { continue };
+        let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), Evidence::default());
+        cells.extend([text.as_str()].into_iter());
+        cells.testify(&mut evidence, &[0]);
+        let wrong = |reject: &crate::Reject| {
+            ProjectError::new(format!("--set {name}: `{text}` {}", reject.message)).hint(&reject.hint)
+        };
+        // The command line is not spelled as a provider's file is.
+        let layout = Layout { date_format: layout.date_format.clone(), ..Layout::default() };
+        let typed = cells.read(&evidence.settle(&layout, true).map_err(|refusal| wrong(&refusal))?);
+        if let Some(fault) = typed.faults.first() {
+            return Err(wrong(fault));
+        }
+        constants.push((name.to_string(), Value::Constant(typed.column)));
+    }
+    Ok(constants)
+}
+
+impl<'a> Output<'a> {
+    fn new(table: &'a Table, options: &LoadOptions, layout: &Layout) -> Result<Output<'a>> {
+        let (columns, filters) = (constants(table, options, layout)?, Vec::new());
+        Ok(Output {
+            table,
+            mode: options.mode,
+            duplicates: Duplicates::Error,
+            unresolved: Unresolved::Reject,
+            requires: None,
+            once: false,
+            filters,
+            columns,
+        })
+    }
+}
+
+/// A mapping that is being made.
+struct Draft<'a, 'c> {
+    mapping: Mapping<'a>,
+    compiler: &'c Compiler,
+    definitions: Vec<(String, Syntax)>,
+}
+
+impl<'a> Mapping<'a> {
+    fn new(layout: Layout, is_lenient: bool) -> Mapping<'a> {
+        Mapping { inputs: Vec::new(), layout, is_lenient, outputs: Vec::new() }
+    }
+
+    fn slot(&mut self, place: Place, name: &str, ty: Type) -> usize {
+        let input = Input { place, name: name.into(), ty };
+        let slot = self.inputs.iter().position(|known| *known == input).unwrap_or(self.inputs.len());
+        self.inputs.extend((slot == self.inputs.len()).then_some(input));
+        slot
+    }
+
+    /// Checks `--set` against a table, before any file is read.
+    pub fn check_constants(table: &Table, options: &LoadOptions) -> Result<()> {
+        constants(table, options, &options.layout).map(drop)
+    }
+
+    /// Takes each of a table's columns from the file's column of that name.
+    pub fn by_name(
+        table: &'a Table,
+        header: &Header,
+        options: &LoadOptions,
+    ) -> std::result::Result<Mapping<'a>, Refusal> {
+        let (mut mapping, mut output) = (
+            Mapping::new(options.layout.clone(), true),
+            Output::new(table, options, &options.layout).map_err(unreadable)?,
+        );
+        // On its own, `id` could be anything.
+        let is_offered = |name: &str| {
+            header.has(name)
+                && (name != "id"
+                    || table.column(name).is_some()
+                    || header.has("id_type")
+                    || output.value("id_type").is_some())
+        };
+        let offered: Vec<_> = table
+            .loadable()
+            .into_iter()
+            .filter(|&(name, _)| output.value(name).is_none() && is_offered(name))
+            .collect();
+        output.columns.extend(
+            offered.into_iter().map(|(name, ty)| (name.into(), Value::Input(mapping.slot(Place::Column, name, ty)))),
+        );
+        if let Some(name) = output.lacking() {
+            let advice = format!(
+                "; `{}` needs it, so give `--set {name}=...`, or start a feed with `ruleoff feed draft`",
+                table.name
+            );
+            return Err(header.lacks(name, &advice));
+        }
+        mapping.outputs.push(output);
+        Ok(mapping)
+    }
+
+    pub fn of_feed(
+        project: &'a Project,
+        compiler: &Compiler,
+        feed: &Feed,
+        options: &LoadOptions,
+    ) -> Result<Mapping<'a>> {
+        let mut draft = Draft::new(Mapping::new(options.layout.or(&feed.layout), false), compiler, &feed.definitions)?;
+        let tables = || feed.publish.iter().map(|publish| &project.tables[&publish.table.value]);
+        // A mode is meant for the file's main table. As a batch, a holdings file would wipe its securities' history.
+        let main = [Kind::Snapshot, Kind::Event, Kind::Reference]
+            .into_iter()
+            .find(|&kind| tables().any(|table| table.kind == kind));
+        let shared = draft.conditions(feed.filter.as_ref())?;
+        for (publish, table) in feed.publish.iter().zip(tables()) {
+            let (mut output, is_main) =
+                (draft.output(table, publish, &publish.columns, options)?, Some(table.kind) == main);
+            output.filters.splice(0..0, shared.iter().filter(|_| !publish.once).cloned());
+            output.mode = options.mode.filter(|_| is_main).or(publish.mode).or(feed.mode.filter(|_| is_main));
+            output.duplicates = publish.duplicates.unwrap_or(if table.kind == Kind::Reference && !is_main {
+                Duplicates::Error
+            } else {
+                feed.duplicates
+            });
+            output.unresolved = publish.unresolved.unwrap_or(feed.unresolved);
+            if let Some(mode) = output.mode.filter(|&mode| mode == Mode::Full && table.kind != Kind::Reference) {
+                return Err(publish.table.place.error(format!("the mode `{mode}` is for reference tables")));
+            }
+            draft.mapping.outputs.push(output);
+        }
+        Ok(draft.mapping)
+    }
+
+    /// For one type of EagleML record. In a batch, its key says where the record goes. A delimited file's `header` may also have the table's own columns.
+    pub fn of_record(
+        project: &'a Project,
+        compiler: &Compiler,
+        publish: &[Publish],
+        mode: Option<Mode>,
+        header: Option<&Header>,
+        options: &LoadOptions,
+    ) -> Result<Mapping<'a>> {
+        let decimal = options.layout.decimal.or(header.is_none().then_some(ruleoff_schema::DecimalMark::Point));
+        let mut draft = Draft::new(
+            Mapping::new(Layout { decimal, ..options.layout.clone() }, true),
+            compiler,
+            &project.eagleml.definitions,
+        )?;
+        for publish in publish {
+            let table = &project.tables[&publish.table.value];
+            let mut columns = [&publish.columns[..], &project.eagleml.common];
+            if mode == Some(Mode::Batch) && table.kind != Kind::Reference {
+                columns.reverse();
+            }
+            let mut output = draft.output(table, publish, &columns.concat(), options)?;
+            let mapping = &mut draft.mapping;
+            for (name, ty) in table
+                .loadable()
+                .into_iter()
+                .filter(|&(name, _)| name == PROCEDURE_MODE || header.is_some_and(|header| header.has(name)))
+            {
+                let stands = match output.value(name) {
+                    Some(Value::Computed(expression)) => {
+                        expression.slots.iter().any(|&slot| squashed(&mapping.inputs[slot].name) == squashed(name))
+                    }
+                    Some(Value::Constant(_)) => true,
+                    Some(Value::Input(_)) | None => false,
+                };
+                if !stands {
+                    output.columns.insert(0, (name.into(), Value::Input(mapping.slot(Place::Column, name, ty))));
+                }
+            }
+            let has_security = table.security_columns().iter().any(|&(name, _)| name == SECURITY_ID);
+            for name in has_security
+                .then(|| identifier_column(SECURITY_ID))
+                .into_iter()
+                .chain(table.exclusive.then(|| GROUP.into()))
+            {
+                output.columns.push((
+                    name.clone(),
+                    Value::Input(mapping.slot(Place::Column, &format!("ruleoff{name}"), Type::Text)),
+                ));
+            }
+            output.mode = publish
+                .mode
+                .or(mode)
+                .filter(|&mode| table.kind != Kind::Reference || mode == Mode::Upsert || options.mode == Some(mode));
+            mapping.outputs.push(output);
+        }
+        Ok(draft.mapping)
+    }
+}
+
+impl<'a, 'c> Draft<'a, 'c> {
+    fn new(
+        mapping: Mapping<'a>,
+        compiler: &'c Compiler,
+        definitions: &[(String, Located<String>)],
+    ) -> Result<Draft<'a, 'c>> {
+        let mut draft = Draft { mapping, compiler, definitions: Vec::new() };
+        for (name, text) in definitions {
+            draft.definitions.push((name.clone(), draft.parse(text)?));
+        }
+        Ok(draft)
+    }
+
+    fn parse(&self, text: &Located<String>) -> Result<Syntax> {
+        Ok(Syntax::parse(text).map_err(|error| error.at(text))?.substituted(&self.definitions))
+    }
+
+    /// Of several expressions for one column, the first counts, and `--set` before any.
+    fn output(
+        &mut self,
+        table: &'a Table,
+        publish: &Publish,
+        columns: &[(String, Located<String>)],
+        options: &LoadOptions,
+    ) -> Result<Output<'a>> {
+        let mut output = Output::new(table, options, &self.mapping.layout)?;
+        for (name, ty) in table.loadable() {
+            if let Some((_, text)) =
+                columns.iter().find(|(column, _)| column == name).filter(|_| output.value(name).is_none())
+            {
+                let expression =
+                    self.expression(&self.parse(text)?, Wanted::OrText(ty)).map_err(|error| error.at(text))?;
+                let input = expression.as_slot().filter(|&slot| self.mapping.inputs[slot].ty == ty);
+                output.columns.push((name.into(), input.map_or(Value::Computed(expression), Value::Input)));
+            }
+        }
+        Ok(Output {
+            filters: self.conditions(publish.filter.as_ref())?,
+            duplicates: publish.duplicates.unwrap_or_default(),
+            unresolved: publish.unresolved.unwrap_or_default(),
+            requires: publish.requires.clone(),
+            once: publish.once,
+            ..output
+        })
+    }
+
+    /// Conditions on text go first, so that a line which they drop need not have readable numbers.
+    fn conditions(&mut self, filter: Option<&Located<String>>) -> Result<Vec<Arc<Expression>>> {
+        let Some(text) = filter else { return Ok(Vec::new()) };
+        let parts = self.parse(text)?.conjuncts();
+        let conditions = parts.iter().map(|part| self.expression(part, Wanted::Exactly(Type::Boolean)).map(Arc::new));
+        let mut conditions = conditions.collect::<std::result::Result<Vec<_>, _>>().map_err(|error| error.at(text))?;
+        conditions
+            .sort_by_key(|condition| condition.slots.iter().any(|&slot| self.mapping.inputs[slot].ty != Type::Text));
+        Ok(conditions)
+    }
+
+    fn expression(&mut self, syntax: &Syntax, wanted: Wanted) -> std::result::Result<Expression, SqlError> {
+        let expression = self.compiler.compile(syntax, wanted, &mut |mention| {
+            let place = match (mention.qualifier.as_deref(), mention.name.as_str()) {
+                (None, _) => Place::Column,
+                (Some("title"), _) => Place::Title,
+                (Some("file"), "name") => Place::FileName,
+                (Some(qualifier), name) => {
+                    let error = SqlError::new(format!("a feed has no `{qualifier}.{name}`"));
+                    return Err(error.hint("it has the file's columns in snake case, `file.name`, and `title.<label>`"));
+                }
+            };
+            let ty = mention.used_as.unwrap_or(Type::Text);
+            Ok((self.mapping.slot(place, &mention.name, ty), ty))
+        })?;
+        if expression.uses.aggregate || expression.uses.fx {
+            let error = SqlError::new("a feed can use neither aggregates nor fx()");
+            return Err(error
+                .hint("`duplicates = \"sum\"` adds up the lines of one key, and `over ()` gives a total of the file"));
+        }
+        Ok(expression)
+    }
+}

@@ -1,0 +1,151 @@
+//! Evaluates one table's columns over a sheet.
+
+use ruleoff_column::{Column, Heading, Rows, SortKeys};
+use ruleoff_expr::{Expression, Scope};
+use ruleoff_schema::{END_DATE, Kind, PROCEDURE_MODE, Type};
+use ruleoff_store::STATED;
+
+use super::scope::Lines;
+use super::{GROUP, LINE, Mapping, Output, Value, identifier_column, identifiers};
+use crate::intake::Sheet;
+use crate::report::{Refusal, Reject, unreadable};
+use crate::spelling::Cells;
+
+/// The rows that pass `where`, and those of them whose fields are out of line. A row whose condition cannot be read
+/// stays, as a bad one.
+pub(super) fn select<'s>(output: &Output, sheet: &'s Sheet) -> Result<(Lines<'s>, Vec<u32>), Refusal> {
+    let (mut lines, mut faults) = (Lines::new(sheet, None), Vec::new());
+    for filter in &output.filters {
+        let passes = lines.evaluate(filter, "`where`")?;
+        faults.extend(lines.faults.take().into_iter().map(|(row, fault)| (lines.sheet_row(row as usize), fault)));
+        faults.sort_by_key(|&(row, _)| row);
+        let stays = |&row: &usize| {
+            passes.is_true(row) || faults.binary_search_by_key(&lines.sheet_row(row), |&(row, _)| row).is_ok()
+        };
+        lines = Lines::new(sheet, Some((0..lines.row_count()).filter(stays).map(|row| lines.sheet_row(row)).collect()));
+    }
+    let in_view =
+        |row: u32| lines.rows.as_ref().map_or(Some(row), |rows| rows.binary_search(&row).ok().map(|row| row as u32));
+    let ragged =
+        sheet.spoilt.iter().filter(|(_, _, is_ragged)| *is_ragged).filter_map(|(row, ..)| in_view(*row)).collect();
+    let spoilt = sheet.spoilt.iter().map(|(row, fault, _)| (*row, fault.clone()));
+    let faults = spoilt.chain(faults).filter_map(|(row, fault)| Some((in_view(row)?, fault))).collect();
+    lines.faults.replace(faults);
+    Ok((lines, ragged))
+}
+
+/// The columns that the file gives or that have defaults, the identifiers that stand for some, [`STATED`] and [`LINE`].
+pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Result<Rows, Refusal> {
+    let (table, len) = (output.table, lines.row_count());
+    let given = |name: &str, ty: Type| match output.value(name) {
+        Some(Value::Input(slot)) => Ok(Some(lines.input(*slot, None))),
+        Some(Value::Constant(value)) => Ok(Some(value.repeated(0, len))),
+        Some(Value::Computed(expression)) => computed(mapping, expression, name, ty, lines).map(Some),
+        None => Ok(None),
+    };
+    let mut rows = Rows::new(len);
+    for (name, ty) in table
+        .columns
+        .iter()
+        .map(|column| (column.name.as_str(), column.ty))
+        .chain([(PROCEDURE_MODE, Type::Text), (GROUP, Type::Text)])
+    {
+        rows = given(name, ty)?.into_iter().fold(rows, |rows, column| rows.with(Heading::new(name, ty), column));
+    }
+    for (name, kinds) in table.security_columns() {
+        let (direct, kept) = (rows.column(&Heading::new(name, Type::Text)), identifier_column(name));
+        if direct.null_count() == 0 && len > 0 {
+            continue;
+        }
+        let columns =
+            kinds.iter().filter_map(|&kind| Some(given(kind, Type::Text).transpose()?.map(|column| (kind, column))));
+        let columns = columns.collect::<Result<Vec<_>, Refusal>>()?;
+        let joined =
+            given(&kept, Type::Text)?.or_else(|| (!columns.is_empty()).then(|| identifiers::joined(len, &columns)));
+        if let Some(joined) =
+            joined.map(|joined| joined.with_nulls(direct.nulls().map(|nulls| (!nulls.inner()).into()).as_ref()))
+        {
+            rows = rows.with(Heading::new(name, Type::Text), direct).with(Heading::new(kept, Type::Text), joined);
+        }
+    }
+    rows.set(Heading::new(STATED, Type::Text), stated(output, lines, &rows));
+    // A reference table's other defaults apply when it is read, after every source has had its say.
+    for column in
+        table.columns.iter().filter(|column| table.kind != Kind::Reference || !table.is_attribute(&column.name))
+    {
+        let heading = Heading::new(&column.name, column.ty);
+        if let Some(default) =
+            column.default.as_ref().filter(|_| rows.get(&column.name).is_none_or(|given| given.null_count() > 0))
+        {
+            let default = Column::constant(default, column.ty, len).map_err(unreadable)?;
+            let filled = rows.get(&column.name).map_or(default.clone(), |given| given.or(column.ty, &default));
+            rows.set(heading, filled);
+        }
+    }
+    Ok(rows
+        .with(Heading::new(LINE, Type::Integer), Column::whole((0..len).map(|row| lines.line(row).into()).collect())))
+}
+
+/// Under a header, every row states the same columns. A record that names its own fields states a column that has a
+/// value, or that reads a field which the record has and leaves empty.
+fn stated(output: &Output, lines: &Lines, rows: &Rows) -> Column {
+    let table = output.table;
+    let names: Vec<&str> = table
+        .column_names()
+        .filter(|name| output.gives(name) && (table.is_attribute(name) || *name == END_DATE))
+        .collect();
+    let Some(blanks) = &lines.sheet.blanks else { return Column::of_text(&names.join(","), rows.len()) };
+    let blanks = lines.rows.as_ref().map_or(blanks.clone(), |in_view| blanks.take(in_view));
+    let has_value = |name: &&str| {
+        let columns: Vec<&Column> =
+            [name.to_string(), identifier_column(name)].iter().filter_map(|name| rows.get(name)).collect();
+        Column::whole((0..rows.len()).map(|row| columns.iter().any(|column| !column.is_null(row)).into()).collect())
+    };
+    let have_values: Vec<Column> = names.iter().map(has_value).collect();
+    let shapes = SortKeys::of(rows.len(), have_values.iter().chain([&blanks])).groups();
+    let list = |&row: &u32| {
+        let is_blank =
+            |slot: &usize| blanks.text(row as usize).is_some_and(|marks| marks.as_bytes().get(*slot) == Some(&b'1'));
+        let is_stated = |(name, has_value): &(&&str, &Column)| match output.value(name) {
+            _ if has_value.is_true(row as usize) => true,
+            Some(Value::Input(slot)) => is_blank(slot),
+            Some(Value::Computed(expression)) => expression.slots.iter().any(is_blank),
+            Some(Value::Constant(_)) => true,
+            None => false,
+        };
+        Some(names.iter().zip(&have_values).filter(is_stated).map(|(name, _)| *name).collect::<Vec<_>>().join(","))
+    };
+    Column::from_texts(shapes.first_rows.iter().map(list)).take(&shapes.ids)
+}
+
+fn computed(
+    mapping: &Mapping,
+    expression: &Expression,
+    name: &str,
+    ty: Type,
+    lines: &Lines,
+) -> Result<Column, Refusal> {
+    let unrounded = lines.evaluate(expression, &format!("`{name}`"))?;
+    let (column, misfits) = expression.fitted(&unrounded);
+    for misfit in &misfits {
+        let fault = Reject::new(format!("is too large for {ty}"), "correct it, or declare the column with more digits");
+        lines.faults.borrow_mut().push((misfit.row as u32, fault.in_cell(name, Some(&misfit.value))));
+    }
+    if expression.ty != Type::Text {
+        if ty.is_exact() && unrounded.as_exact().is_some() {
+            *lines.rounded.borrow_mut() += column.differences(ty, &unrounded).count() - misfits.len();
+        }
+        return Ok(column);
+    }
+    // Text is read as the file's own cells are: trimmed, with empty as null, and by the same spelling.
+    let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), lines.sheet.evidence.clone());
+    cells.extend((0..column.len()).map(|row| column.text(row).unwrap_or_default()));
+    cells.testify(&mut evidence, &(0..column.len()).map(|row| lines.line(row)).collect::<Vec<_>>());
+    let typed = cells.read(&evidence.settle(&mapping.layout, lines.sheet.presumes_point)?);
+    lines
+        .faults
+        .borrow_mut()
+        .extend(typed.flawed_rows.iter().map(|&(row, fault)| (row, typed.faults[fault as usize].clone())));
+    *lines.rounded.borrow_mut() += typed.rounded_rows.len();
+    Ok(typed.column)
+}

@@ -1,0 +1,80 @@
+//! JSON Lines: an object on each line. Numbers keep all their digits. `null` is empty, and a missing key is unstated.
+
+use std::fmt;
+use std::io::{BufRead, Read};
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::Element;
+use crate::report::{Refusal, Reject, unreadable};
+use crate::spelling::TRUE_NUMBER;
+
+const MOST_LINE_BYTES: u64 = 16 << 20;
+const MOST_DEPTH: usize = 32;
+
+pub(crate) struct JsonLines {
+    source: Box<dyn BufRead>,
+    line: u32,
+    bytes: Vec<u8>,
+}
+
+/// An object's members as they are written, even two of one name.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Collect;
+        impl<'de> Visitor<'de> for Collect {
+            type Value = Members<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<'de>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+            }
+        }
+        deserializer.deserialize_map(Collect)
+    }
+}
+
+impl JsonLines {
+    pub fn new(source: Box<dyn BufRead>) -> JsonLines {
+        JsonLines { source, line: 0, bytes: Vec::new() }
+    }
+
+    pub fn next(&mut self, element: &mut Element) -> Result<bool, Refusal> {
+        loop {
+            self.bytes.clear();
+            self.line += 1;
+            if (&mut self.source).take(MOST_LINE_BYTES).read_until(b'\n', &mut self.bytes).map_err(unreadable)? == 0 {
+                return Ok(false);
+            }
+            let text = str::from_utf8(&self.bytes).map_err(|_| super::not_utf8(self.line))?;
+            if !text.trim().is_empty() {
+                element.begin(self.line);
+                return flatten(text, "", element).map(|()| true).map_err(|error| {
+                    let hint = "each line must hold one whole object of under 16 MB; the file may have been cut off";
+                    let why = error.to_string().replace(" at line 1", " at");
+                    Reject::new(format!("it is not a JSON object: {why}"), hint).on_line(self.line).into()
+                });
+            }
+        }
+    }
+}
+
+fn flatten(object: &str, prefix: &str, element: &mut Element) -> serde_json::Result<()> {
+    for (name, value) in serde_json::from_str::<Members>(object)?.0 {
+        let (path, text) = (format!("{prefix}{name}"), value.get());
+        match text.as_bytes()[0] {
+            b'{' if path.matches('/').count() < MOST_DEPTH => flatten(text, &format!("{path}/"), element)?,
+            b'"' => element.push(&path, &serde_json::from_str::<String>(text)?),
+            b'n' => element.push(&path, ""),
+            b'-' | b'0'..=b'9' => element.push(&path, &format!("{TRUE_NUMBER}{text}")),
+            _ => element.push(&path, text),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+use std::path::PathBuf;
+
+use ruleoff_schema::{Project, suggestion};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+use crate::layout::LayoutArgs;
+use crate::terminal::columns;
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// List the built-in feeds and the project's
+    List,
+    /// Print a feed, to copy into feeds/ and change
+    Show { name: String },
+    /// Print a first feed for a file, with the columns that it recognised and the rest as comments
+    Draft {
+        file: PathBuf,
+
+        #[command(flatten)]
+        layout: LayoutArgs,
+    },
+}
+
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    // The built-in feeds and tables are there outside a project too.
+    let project = if context.folder.join("ruleoff.toml").exists() {
+        context.project()?
+    } else {
+        Project::from_files(Default::default())?
+    };
+    let text = match args {
+        Args::List => {
+            let feeds = project
+                .feeds
+                .values()
+                .map(|feed| json!({ "name": feed.name, "built_in": feed.is_built_in, "summary": feed.summary() }));
+            let rows = project.feeds.values().map(|feed| {
+                vec![
+                    feed.name.clone(),
+                    if feed.is_built_in { "built in" } else { "project" }.into(),
+                    feed.summary().into(),
+                ]
+            });
+            return context.show(&feeds.collect::<Vec<_>>(), || vec![columns(&["feed", "from", "for"], 0..0, rows)]);
+        }
+        Args::Show { name } => {
+            let unknown = || {
+                Failure::wrong(format!("there is no feed `{name}`"))
+                    .hint(suggestion(&name, project.feeds.keys().map(String::as_str)))
+            };
+            project.feeds.get(&name).ok_or_else(unknown)?.file.text.clone()
+        }
+        Args::Draft { file, layout } => ruleoff_load::draft_feed(&project, &context.find(file), &layout.into())?,
+    };
+    context.show(&json!({ "feed": text }), || text.lines().map(|line| line.replace('\t', "    ")).collect())
+}
