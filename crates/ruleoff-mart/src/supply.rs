@@ -105,7 +105,7 @@ pub(crate) fn supplies(
         if offers.len() > 1 {
             let (sources, table) = (listed(&offers), &table.name);
             let message =
-                format!("{sources} each send {table} for this entity and date, and no source rule ranks them");
+                format!("{sources} each send {table} for this entity and date, and no source rule ranks them under [sources] in ruleoff.toml");
             return Some((entity.clone(), Supply::Unusable(message.into())));
         }
         if let Some(gap) = batch.marks.gaps.first() {

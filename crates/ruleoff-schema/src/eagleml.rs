@@ -56,7 +56,8 @@ impl Publish {
         self.columns.retain(|(name, _)| !added.columns.iter().any(|(replaced, _)| replaced == name));
         self.columns.extend(added.columns);
         self.filter = added.filter.or(self.filter.take());
-        self.each = added.each.or(self.each.take());
+        self.negated = added.negated.or(self.negated.take());
+self.each = added.each.or(self.each.take());
         self.requires = added.requires.or(self.requires.take());
         (self.duplicates, self.unresolved) =
             (added.duplicates.or(self.duplicates), added.unresolved.or(self.unresolved));

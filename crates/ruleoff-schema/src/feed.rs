@@ -66,6 +66,8 @@ pub struct Publish {
     pub mode: Option<Mode>,
     pub duplicates: Option<Duplicates>,
     pub unresolved: Option<Unresolved>,
+    /// Where this holds, the additive columns change their sign.
+    pub negated: Option<Located<String>>,
     /// One row for the file, made of its name and titles.
     pub once: bool,
     /// In EagleML, a row for each of these elements in the record.
@@ -156,7 +158,7 @@ impl Publish {
         let table = tables.get(&name.value).ok_or_else(|| unknown_key(&name, tables.keys().map(String::as_str)))?;
         let loadable: Vec<&str> = table.loadable().into_iter().map(|(name, _)| name).collect();
         let keys = section
-            .keys(&[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", extra]].concat())?;
+            .keys(&[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", "negated", extra]].concat())?;
         let mut columns = Vec::new();
         for column in loadable {
             columns.extend(keys.get(column, Node::expression)?.map(|expression| (column.to_string(), expression)));
@@ -178,6 +180,7 @@ impl Publish {
         Ok(Publish {
             table: name,
             filter: keys.get("where", Node::expression)?,
+negated: keys.get("negated", Node::expression)?,
             mode: keys.get("mode", Node::parsed)?,
             duplicates: keys.get("duplicates", |node| node.choice(&DUPLICATES))?,
             unresolved: keys.get("unresolved", |node| node.choice(&UNRESOLVED))?,

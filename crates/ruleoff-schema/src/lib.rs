@@ -27,7 +27,7 @@ pub use model::{Field, Lookup, Model};
 pub use progress::{Progress, Watcher};
 pub use project::{Project, ProjectFiles};
 pub use sources::{SourceRule, SourceRules};
-pub use table::{
+pub use table::{Case, 
     DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,
     TableColumn,
 };

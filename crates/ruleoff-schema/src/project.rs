@@ -74,7 +74,10 @@ impl Project {
             if malformed {
                 return Err(ProjectError::new(format!("{path} is not UTF-8 text")).hint("save it as UTF-8"));
             }
-            files.insert(path, text.into_owned());
+            // A shell makes the file before `feed draft > feeds/new.toml` has run.
+            if !(path.starts_with("feeds/") && text.is_empty()) {
+                files.insert(path, text.into_owned());
+            }
         }
         Project::from_files(files)
     }

@@ -56,11 +56,19 @@ pub struct TableColumn {
     pub money: bool,
     /// A key column that may be empty.
     pub optional: bool,
+    /// What a load brings its letters to.
+    pub case: Option<Case>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Case {
+    Lower,
+    Upper,
 }
 
 impl TableColumn {
     fn new(name: &str, ty: Type) -> TableColumn {
-        TableColumn { name: name.into(), ty, default: None, additive: false, money: false, optional: false }
+        TableColumn { name: name.into(), ty, default: None, additive: false, money: false, optional: false, case: None }
     }
 }
 
@@ -279,7 +287,7 @@ fn read_column(name: &str, node: Node) -> Result<TableColumn> {
     if !node.is_table() {
         return Ok(TableColumn::new(name, node.column_type()?));
     }
-    let keys = node.keys(&["type", "default", "optional"])?;
+    let keys = node.keys(&["type", "default", "optional", "case"])?;
     let ty = keys.require("type", Node::column_type)?;
     match keys.get("default", Node::scalar)? {
         Some(default) if !spells(ty, &default) => {
@@ -288,6 +296,7 @@ fn read_column(name: &str, node: Node) -> Result<TableColumn> {
         default => Ok(TableColumn {
             default: default.map(|text| text.value),
             optional: keys.or_default("optional", Node::boolean)?,
+case: keys.get("case", |node| node.choice(&[("lower", Case::Lower), ("upper", Case::Upper)]))?,
             ..TableColumn::new(name, ty)
         }),
     }

@@ -208,12 +208,31 @@ impl<'a> DatedLoad<'a> {
         std::mem::replace(&mut self.upserts, Spool::new(table)).each_part(self.store, |rows| {
             let collapsed = collapse(table, &rows, Duplicates::Error);
             tally.reject(collapsed.clashes.into_iter().map(|(_, reject)| reject));
-            let batches = batches_of(&by_batch(&collapsed.rows)).into_iter().map(|(key, _)| key).collect();
-            let old = self.rows_concerned(&collapsed.rows, batches)?;
-            let new = self.without_guesses(&old, collapsed.rows, tally);
+            let rows = self.without_rolled_up(collapsed.rows, tally)?;
+            let batches = batches_of(&by_batch(&rows)).into_iter().map(|(key, _)| key).collect();
+            let old = self.rows_concerned(&rows, batches)?;
+            let new = self.without_guesses(&old, rows, tally);
             self.apply(&old, &new, Unmatched::Stay, tally);
             self.pending.flush(changes, false)
         })
+    }
+
+    /// One row must not pass for a sent batch, which would take the place of all that was rolled up.
+    fn without_rolled_up(&mut self, rows: Rows, tally: &mut Tally) -> Result<Rows> {
+        let batches = if self.pending.table.kind == Kind::Snapshot { batches_of(&rows) } else { Vec::new() };
+        let Some(dates) = DateRange::spanning(batches.iter().map(|(key, _)| key.date)) else { return Ok(rows) };
+        self.pending.look_at(dates)?;
+        let is_rolled_up = |key: &BatchKey| self.pending.marks(key).is_some_and(|marks| marks.arrival == Arrival::RolledUp);
+        let (refused, kept): (Vec<_>, Vec<_>) = batches.into_iter().partition(|(key, _)| self.pending.beside(key).iter().any(is_rolled_up));
+        if refused.is_empty() {
+            return Ok(rows);
+        }
+        for (key, range) in refused {
+            let message = format!("the {} of {} on {} are rolled up, and no one sent them", self.pending.table.name, key.entity, key.date);
+            let reject = Reject::new(message, "correct the rows that they are made of, or send them as a whole batch");
+            tally.reject(range.map(|row| at_row(reject.clone(), &rows, row)));
+        }
+        Ok(rows.take(&kept.into_iter().flat_map(|(_, range)| range.start as u32..range.end as u32).collect::<Vec<_>>()))
     }
 
     /// Where several stored rows share a key but for their sequence, an upsert must say which it means, or send them all.

@@ -57,6 +57,11 @@ pub(crate) struct Router<'m, 'a> {
     cleared: BTreeSet<String>,
     rejects: Vec<Reject>,
     unknown_records: usize,
+    /// The transaction of the last record of a known type, and that of the last of another, with its name and line.
+    last_routed: usize,
+    stray: Option<(usize, String, u32)>,
+    /// The batches that had such records, by name.
+    spoilt: BTreeMap<String, Reject>,
     transactions: usize,
     correlation_id: Option<String>,
 }
@@ -97,8 +102,7 @@ impl<'m, 'a> Router<'m, 'a> {
             batches,
             cleared,
             rejects,
-            unknown_records,
-            transactions,
+unknown_records, last_routed: 0, stray: None, spoilt: BTreeMap::new(), transactions,
             correlation_id,
         }
     }
@@ -129,9 +133,13 @@ impl<'m, 'a> Router<'m, 'a> {
     fn route(&mut self, transaction: &Transaction, name: &str, element: Option<&Element>) -> Result<(), Refusal> {
         let project = self.project;
         let Some((name, publish)) = project.eagleml.record(name) else {
-            self.refuse_type(name, element.map_or(transaction.line, |element| element.line));
-            return Ok(());
+            let line = element.map_or(transaction.line, |element| element.line);
+            self.refuse_type(name, line);
+            self.stray = Some((transaction.serial, name.into(), line));
+            return self.refuse_with_stray(transaction);
         };
+        self.last_routed = transaction.serial;
+        self.refuse_with_stray(transaction)?;
         let (tables, mut fixed) = (self.tables(publish), record::Fixed::default());
         let mut mode = self
             .setting
@@ -159,19 +167,16 @@ impl<'m, 'a> Router<'m, 'a> {
                 }
             }
             Some((key, parts)) if tables.iter().any(|table| table.kind != Kind::Reference) => {
-                let wrong =
-                    || wrong_key(transaction, key, "ENTITY^DATE^SOURCE, perhaps with a fourth part for a sub-batch");
-                let (&[entity, day, source] | &[entity, day, source, _]) = parts else { return Err(wrong()) };
-                let date = parse_date(day).filter(|_| !entity.is_empty() && !source.is_empty()).ok_or_else(wrong)?;
-                let sent = self
-                    .batches
-                    .entry((name, BatchKey { date, entity: entity.into(), source: source.into() }))
-                    .or_default();
-                sent.wholes.extend((parts.len() == 3).then_some((transaction.serial, transaction.line)));
-                sent.has_parts |= parts.len() == 4;
-                sent.has_records |= element.is_some();
-                (mode, fixed.fields) =
-                    (Some(Mode::Batch), vec![("entityId", entity), ("effectiveDate", day), ("sourceName", source)]);
+                let wrong = || wrong_key(transaction, key, "ENTITY^DATE^SOURCE, perhaps with a fourth part for a sub-batch");
+                let batch = batch_of(key).ok_or_else(wrong)?;
+                fixed.fields = ["entityId", "effectiveDate", "sourceName"].into_iter().zip(parts.iter().copied()).collect();
+                if !transaction.deletes || element.is_none() {
+                    let sent = self.batches.entry((name, batch)).or_default();
+                    sent.wholes.extend((parts.len() == 3).then_some((transaction.serial, transaction.line)));
+                    sent.has_parts |= parts.len() == 4;
+                    sent.has_records |= element.is_some();
+                    mode = Some(Mode::Batch);
+                }
             }
             _ => {}
         }
@@ -182,7 +187,20 @@ impl<'m, 'a> Router<'m, 'a> {
             .flat_map(|element| record::each(element, publish.iter().find_map(|publish| publish.each.as_deref())))
         {
             let (element, fault) = record::completed(&element, &fixed);
-            intake.add_element(&element, fault)?;
+            intake.add_element(&element, fault.or_else(|| record::lacks_income(&element).filter(|_| mode == Some(Mode::Upsert))))?;
+        }
+        Ok(())
+    }
+
+    /// A record of no known type may be a misspelt one, without which its transaction would clear a stored row.
+    fn refuse_with_stray(&mut self, transaction: &Transaction) -> Result<(), Refusal> {
+        let Some((_, name, line)) = self.stray.as_ref().filter(|(serial, ..)| *serial == transaction.serial) else { return Ok(()) };
+        let reject = Reject::new(format!("without its `{name}`, the transaction is not whole"), "correct the record's name, or map it in eagleml.toml");
+        let reject = Reject { file: self.setting.file.into(), ..reject.on_line(*line) };
+        match transaction.batch_key.as_deref().and_then(batch_of) {
+            Some(batch) => drop(self.spoilt.entry(Delivery::name_of(&batch)).or_insert(reject)),
+            None if self.last_routed == transaction.serial => return Err(reject.into()),
+            None => {}
         }
         Ok(())
     }
@@ -233,6 +251,7 @@ impl<'m, 'a> Router<'m, 'a> {
                 made.iter_mut().filter(|delivery| mode == Some(Mode::Batch) && delivery.table.kind != Kind::Reference)
             {
                 delivery.empty_batches.clear();
+delivery.refused_batches.extend(self.spoilt.clone());
                 for ((_, key), sent) in self.batches.iter().filter(|((of, _), _)| *of == record) {
                     delivery.terms.clears_details = true;
                     delivery.empty_batches.extend((!sent.has_records).then(|| key.clone()));
@@ -255,6 +274,13 @@ impl<'m, 'a> Router<'m, 'a> {
         report.unused_columns.dedup();
         Ok(Read { report, deliveries, rejects: self.rejects })
     }
+}
+
+fn batch_of(key: &str) -> Option<BatchKey> {
+    let parts: Vec<&str> = key.split('^').map(str::trim).collect();
+    let ([entity, day, source] | [entity, day, source, _]) = parts[..] else { return None };
+    let date = parse_date(day).filter(|_| !entity.is_empty() && !source.is_empty())?;
+    Some(BatchKey { date, entity: entity.into(), source: source.into() })
 }
 
 /// `YYYYMMDD` or `YYYY-MM-DD`.

@@ -50,7 +50,7 @@ impl Fields {
             if values[place].replace(value).is_some_and(|earlier| earlier != value) {
                 fault.get_or_insert(
                     Reject::new("is a second value of its field in one record", "a record may have each field once")
-                        .in_cell(name, Some(value)),
+                        .in_cell(name, Some(value.trim_start_matches(crate::spelling::TRUE_NUMBER))),
                 );
             }
         }

@@ -9,13 +9,28 @@ use crate::report::Reject;
 /// The procedure of a row that takes away all periods of its key, before the other rows of its group are loaded.
 pub(crate) const CLEAR: &str = "\u{2}CLEAR";
 
+const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
+
+/// Texts that no one means as a key.
+fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
+    let fault = |text: &str| match text {
+        _ if text.contains('\n') => Some(Reject::new("is a key with a line break in it", "a stray quote may have joined several lines")),
+        _ if SPREADSHEET_ERRORS.contains(&text) => Some(Reject::new("is a spreadsheet's error, not a key", "correct the formula that gave it")),
+        _ => None,
+    };
+    if keys.as_text().is_none_or(|(_, texts)| texts.iter().all(|text| fault(text).is_none())) {
+        return Vec::new();
+    }
+    (0..keys.len()).filter_map(|row| Some((row, fault(keys.text(row)?)?.in_cell(name, keys.text(row))))).collect()
+}
+
 /// Also brings open dates and procedures to the form that they are stored and compared in.
 pub(super) fn faults_of(table: &Table, mode: Mode, rows: &mut Rows) -> Vec<(usize, Reject)> {
     let mut faults = Vec::new();
     for name in required(table) {
         let fault = Reject::new(
             format!("it is empty, and every row of {} needs one", table.name),
-            "fill it in, or leave such lines out with a feed's `where`",
+            format!("fill it in, give --set {name}=..., or leave such lines out with a feed's `where`"),
         );
         let (values, instead) = (
             rows.column(&Heading::new(name, Type::Text)),
@@ -24,6 +39,9 @@ pub(super) fn faults_of(table: &Table, mode: Mode, rows: &mut Rows) -> Vec<(usiz
         faults.extend(
             values.null_rows().filter(|&row| instead.is_null(row)).map(|row| (row, fault.clone().in_cell(name, None))),
         );
+    }
+    for name in table.key.iter().cloned().flat_map(|name| [identifier_column(&name), name]) {
+        faults.extend(rows.get(&name).into_iter().flat_map(|keys| mangled_keys(name.trim_start_matches('_'), keys)));
     }
     if table.kind == Kind::Reference {
         let (start, end) = (Heading::new(EFFECTIVE_DATE, Type::Date), Heading::new(END_DATE, Type::Date));

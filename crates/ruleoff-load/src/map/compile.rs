@@ -49,6 +49,7 @@ impl<'a> Output<'a> {
             unresolved: Unresolved::Reject,
             requires: None,
             once: false,
+negated: None,
             filters,
             columns,
         })
@@ -243,6 +244,9 @@ impl<'a, 'c> Draft<'a, 'c> {
                 let input = expression.as_slot().filter(|&slot| self.mapping.inputs[slot].ty == ty);
                 output.columns.push((name.into(), input.map_or(Value::Computed(expression), Value::Input)));
             }
+        }
+        if let Some(text) = &publish.negated {
+            output.negated = Some(self.expression(&self.parse(text)?, Wanted::Exactly(Type::Boolean)).map_err(|error| error.at(text))?);
         }
         Ok(Output {
             filters: self.conditions(publish.filter.as_ref())?,

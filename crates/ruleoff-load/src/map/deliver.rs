@@ -10,7 +10,8 @@ use ruleoff_schema::{
 use ruleoff_store::{BatchKey, FILE};
 
 use super::scope::Lines;
-use super::{Mapping, Output, check, identifier_column, rows, totals};
+use super::{Mapping, Output, check, identifier_column, rows};
+use super::totals::Totals;
 use crate::intake::{Setting, Sheet};
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spool::Spool;
@@ -134,13 +135,13 @@ impl<'a> Delivery<'a> {
 pub(crate) struct Deliverer<'m, 'a> {
     setting: Setting<'m>,
     mapping: Arc<Mapping<'a>>,
-    /// By output: its delivery once its mode is known, and the sums of its rows so far.
-    made: Vec<(Option<Delivery<'a>>, Rows)>,
+    /// By output: its delivery once its mode is known, and what its rows add up to.
+    made: Vec<(Option<Delivery<'a>>, Totals)>,
 }
 
 impl<'m, 'a> Deliverer<'m, 'a> {
     pub fn new(setting: Setting<'m>, mapping: Arc<Mapping<'a>>) -> Deliverer<'m, 'a> {
-        Deliverer { setting, made: mapping.outputs.iter().map(|_| (None, Rows::default())).collect(), mapping }
+        Deliverer { setting, made: mapping.outputs.iter().map(|_| (None, Totals::default())).collect(), mapping }
     }
 
     /// Adds to `unused_lines` those that no table takes.
@@ -151,21 +152,22 @@ impl<'m, 'a> Deliverer<'m, 'a> {
             let (lines, ragged) = rows::select(output, &sheet)?;
             evaluated.push((index, rows::evaluate(&mapping, output, &lines)?, lines, ragged));
         }
-        let ends_in_total = |(index, rows, ..): &&(usize, Rows, Lines, Vec<u32>)| {
+        let (mut totals, mut faults) = (BTreeSet::new(), BTreeMap::new());
+        for (index, rows, lines, _) in evaluated.iter().filter(|_| sheet.blanks.is_none()) {
             let table = mapping.outputs[*index].table;
-            is_last
-                && sheet.blanks.is_none()
-                && table.kind != Kind::Reference
-                && totals::ends_in_total(table, &self.made[*index].1, rows)
-        };
-        let total = evaluated.iter().find(ends_in_total).map(|(_, rows, lines, _)| lines.sheet_row(rows.len() - 1));
-        let mut used = vec![false; sheet.lines.len()];
-        for (index, mut rows, lines, ragged) in evaluated {
-            if !rows.is_empty() && Some(lines.sheet_row(rows.len() - 1)) == total {
-                rows = rows.slice(0..rows.len() - 1);
+            if table.kind != Kind::Reference {
+                let found = self.made[*index].1.find(table, rows, is_last);
+                totals.extend(found.totals.into_iter().map(|row| lines.sheet_row(row as usize)));
+                faults.insert(*index, found.faults);
             }
-            if !is_last {
-                self.made[index].1 = totals::sums(&Rows::concat(&[totals::sums(&rows), self.made[index].1.clone()]));
+        }
+        let mut used = vec![false; sheet.lines.len()];
+        for (index, mut rows, mut lines, mut ragged) in evaluated {
+            lines.faults.borrow_mut().extend(faults.remove(&index).into_iter().flatten());
+            if !totals.is_empty() {
+                let kept: Vec<u32> = (0..rows.len() as u32).filter(|&row| !totals.contains(&lines.sheet_row(row as usize))).collect();
+                ragged = ragged.iter().filter_map(|row| Some(kept.binary_search(row).ok()? as u32)).collect();
+                (rows, lines) = (rows.take(&kept), lines.only(&kept));
             }
             (0..rows.len()).for_each(|row| used[lines.sheet_row(row) as usize] = true);
             self.check(index, &lines, rows, &ragged)?;
@@ -211,7 +213,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         let delivery = self.made[index].0.get_or_insert_with(|| Delivery::new(table, file, terms));
         let mode = delivery.terms.mode;
         let unread =
-            lines.faults.take().into_iter().map(|(row, fault)| (row as usize, fault)).filter(|&(row, _)| row < len);
+            lines.faults.take().into_iter().map(|(row, fault)| (row as usize, fault));
         let mut faults: BTreeMap<usize, Vec<Reject>> = BTreeMap::new();
         for (row, fault) in unread.chain(check::faults_of(table, mode, &mut rows)) {
             // A cell that could not be read is null, and must not be reported as empty too.

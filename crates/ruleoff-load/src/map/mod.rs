@@ -41,6 +41,7 @@ struct Output<'a> {
     once: bool,
     /// The conditions of `where`, in the order that they are applied.
     filters: Vec<Arc<Expression>>,
+    negated: Option<Expression>,
     columns: Vec<(String, Value)>,
 }
 
@@ -98,7 +99,7 @@ impl Mapping<'_> {
                 .columns
                 .iter()
                 .any(|(_, value)| matches!(value, Value::Computed(expression) if expression.uses.window));
-            computed || output.filters.iter().any(|filter| filter.uses.window)
+            computed || output.negated.as_ref().is_some_and(|negated| negated.uses.window) || output.filters.iter().any(|filter| filter.uses.window)
         };
         self.outputs.iter().any(has_window)
     }

@@ -1,8 +1,8 @@
 //! Evaluates one table's columns over a sheet.
 
-use ruleoff_column::{Column, Heading, Rows, SortKeys};
+use ruleoff_column::{Column, Exact, Heading, Rows, SortKeys};
 use ruleoff_expr::{Expression, Scope};
-use ruleoff_schema::{END_DATE, Kind, PROCEDURE_MODE, Type};
+use ruleoff_schema::{Case, END_DATE, Kind, PROCEDURE_MODE, Type};
 use ruleoff_store::STATED;
 
 use super::scope::Lines;
@@ -52,6 +52,17 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
     {
         rows = given(name, ty)?.into_iter().fold(rows, |rows, column| rows.with(Heading::new(name, ty), column));
     }
+    let negated = output.negated.as_ref().map(|negated| lines.evaluate(negated, "`negated`")).transpose()?;
+    let signs = negated.map(|negated| Exact::whole((0..len).map(|row| if negated.is_true(row) { -1 } else { 1 }).collect::<Vec<i64>>()));
+    for column in &table.columns {
+        let Some(values) = rows.get(&column.name) else { continue };
+        let adjusted = match (column.case, values.as_exact().zip(signs.as_ref())) {
+            (Some(case), _) if column.ty == Type::Text => in_case(values, case),
+            (_, Some((amounts, signs))) if column.additive => Column::exact(amounts.times(signs), values.nulls().cloned()),
+            _ => continue,
+        };
+        rows.set(Heading::new(&column.name, column.ty), adjusted);
+    }
     for (name, kinds) in table.security_columns() {
         let (direct, kept) = (rows.column(&Heading::new(name, Type::Text)), identifier_column(name));
         if direct.null_count() == 0 && len > 0 {
@@ -84,6 +95,12 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
     }
     Ok(rows
         .with(Heading::new(LINE, Type::Integer), Column::whole((0..len).map(|row| lines.line(row).into()).collect())))
+}
+
+fn in_case(texts: &Column, case: Case) -> Column {
+    let Some((codes, dictionary)) = texts.as_text().filter(|_| texts.null_count() < texts.len()) else { return texts.clone() };
+    let changed = dictionary.iter().map(|text| Some(if case == Case::Lower { text.to_lowercase() } else { text.to_uppercase() }));
+    Column::from_texts(changed).take(codes).with_nulls(texts.nulls())
 }
 
 /// Under a header, every row states the same columns. A record that names its own fields states a column that has a

@@ -1,51 +1,147 @@
-//! Knows a total row at the foot of a file by its sums. Loaded as a holding, it would double the fund.
+//! Knows a file's total rows by their labels and sums. Loaded as holdings, they would double the fund.
+//!
+//! ```text
+//! A               10
+//! B               20
+//! Subtotal        30    the sum since the start, or since an earlier total: left out
+//! TOTAL SA         7    a holding may be called so, and this one adds up to nothing
+//! Grand total     99    no holding is called so, and rows may have been lost: a bad row
+//! ```
 
-use ruleoff_column::{Column, NO_ROW, Rows};
+use ruleoff_column::{Column, Rows};
 use ruleoff_schema::Table;
 
-const LABELS: [&str; 8] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtsumme", "totale"];
+use super::{Identifier, LINE, identifier_column, required};
+use crate::report::Reject;
 
-/// Whether the last row is the total of the others. A holding may be called Total, so the label alone is not enough.
-/// `earlier` has the [`sums`] of the file's rows before these.
-pub(super) fn ends_in_total(table: &Table, earlier: &Rows, rows: &Rows) -> bool {
-    let joined = (!earlier.is_empty() && !rows.is_empty()).then(|| Rows::concat(&[earlier.clone(), rows.clone()]));
-    let rows = joined.as_ref().unwrap_or(rows);
-    let Some(last) = rows.len().checked_sub(1).filter(|&last| last > 0) else { return false };
-    let is_label = |name: &str, column: &Column| {
-        let text = column
-            .text(last)
-            .filter(|&text| table.column(name).is_none_or(|column| column.default.as_deref() != Some(text)));
-        text.is_some_and(|text| {
-            LABELS.contains(
-                &super::Identifier::split(text)
-                    .next()
-                    .map_or(text, |given| given.id)
-                    .trim_end_matches(':')
-                    .to_lowercase()
-                    .as_str(),
-            )
-        })
-    };
-    let is_labelled = rows.iter().any(|(heading, column)| is_label(&heading.name, column));
-    let is_empty = |name: &str| rows.get(name).is_none_or(|column| column.is_null(last));
-    let has_no_key = super::required(table).any(|name| is_empty(name) && is_empty(&super::identifier_column(name)));
-    if !is_labelled && !has_no_key {
-        return false;
-    }
-    let adds_up = |column: &Column| {
-        let groups: Vec<u32> =
-            (0..rows.len()).map(|row| if column.is_null(row) { NO_ROW } else { u32::from(row == last) }).collect();
-        column.sums(&groups, 2).same(0, 1)
-    };
-    let mut amounts = rows.iter().filter(|(heading, column)| heading.name != super::LINE && !column.is_null(last));
-    amounts.any(|(heading, column)| heading.ty.is_exact() && (is_labelled || last > 1) && adds_up(column))
+const WORDS: [&str; 9] = ["total", "totals", "totale", "subtotal", "sum", "summe", "zwischensumme", "gesamt", "gesamtsumme"];
+/// A total may cover the rows since the start, or since one of this many totals before it.
+const MOST_STARTS: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Label {
+    None,
+    /// It could also be a name.
+    Likely,
+    Sure,
 }
 
-/// One row with the sum of each exact column.
-pub(super) fn sums(rows: &Rows) -> Rows {
-    let exact = rows.iter().filter(|(heading, _)| heading.ty.is_exact());
-    exact.fold(Rows::new(1), |sums, (heading, column)| {
-        let groups: Vec<u32> = (0..rows.len()).map(|row| if column.is_null(row) { NO_ROW } else { 0 }).collect();
-        sums.with(heading.clone(), column.sums(&groups, 1))
-    })
+fn label(text: &str) -> Label {
+    let text = Identifier::split(text).next().map_or(text, |given| given.id);
+    let is_one_of = |word: &str, words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
+    let words = || text.split([' ', '-', ':']).filter(|word| !word.is_empty());
+    match words().next().into_iter().chain(words().next_back()).any(|word| is_one_of(word, &WORDS)) {
+        false => Label::None,
+        // TOTAL and SUM have both been tickers.
+        true if text.bytes().all(|byte| byte.is_ascii_uppercase()) && text.len() <= 5 => Label::Likely,
+        true if words().all(|word| is_one_of(word, &WORDS) || is_one_of(word, &["grand", "sub"])) => Label::Sure,
+        true if words().any(|word| is_one_of(word, &["subtotal", "sub"])) => Label::Sure,
+        true => Label::Likely,
+    }
+}
+
+/// How many rows there have been, and each amount's sum over them.
+#[derive(Clone, Default)]
+struct Running {
+    rows: usize,
+    sums: Vec<f64>,
+}
+
+/// Follows one table's rows through a file.
+#[derive(Default)]
+pub(super) struct Totals {
+    so_far: Running,
+    starts: Vec<Running>,
+}
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub totals: Vec<u32>,
+    pub faults: Vec<(u32, Reject)>,
+}
+
+/// A row that may be a total.
+#[derive(Clone, Copy)]
+struct Suspect {
+    row: usize,
+    /// Of its key.
+    label: Label,
+}
+
+/// The rows that lack a key, or have a label in it.
+fn suspects(table: &Table, rows: &Rows) -> Vec<Suspect> {
+    let mut suspects: Vec<Suspect> = Vec::new();
+    for name in required(table) {
+        let (Some(values), instead) = (rows.get(name), rows.get(&identifier_column(name))) else { continue };
+        let keyless = values.null_rows().filter(|&row| instead.is_none_or(|instead| instead.is_null(row)));
+        suspects.extend(keyless.map(|row| Suspect { row, label: Label::None }));
+        for column in [values].into_iter().chain(instead).filter(|_| table.is_key(name)) {
+            let Some((codes, texts)) = column.as_text() else { continue };
+            let labels: Vec<Label> = texts.iter().map(label).collect();
+            if labels.iter().any(|&label| label != Label::None) {
+                let all = (0..codes.len()).filter(|&row| !column.is_null(row)).map(|row| Suspect { row, label: labels[codes[row] as usize] });
+                suspects.extend(all.filter(|suspect| suspect.label != Label::None));
+            }
+        }
+    }
+    suspects.sort_by_key(|suspect| (suspect.row, std::cmp::Reverse(suspect.label)));
+    suspects.dedup_by_key(|suspect| suspect.row);
+    suspects
+}
+
+impl Totals {
+    /// Takes the file's next rows.
+    pub fn find(&mut self, table: &Table, rows: &Rows, is_last: bool) -> Found {
+        let (suspects, mut found) = (suspects(table, rows), Found::default());
+        if suspects.is_empty() && is_last {
+            return found;
+        }
+        let says_which = table.columns.iter().any(|column| column.additive);
+        let is_amount = |name: &str| name != LINE && table.column(name).is_some_and(|column| column.additive || !says_which && table.is_attribute(name));
+        let columns: Vec<&Column> = rows.iter().filter(|(heading, _)| heading.ty.is_exact() && is_amount(&heading.name)).map(|(_, column)| column).collect();
+        let amounts: Vec<_> = columns.iter().map(|column| column.doubles()).collect();
+        let add = |running: &mut Running, rows: std::ops::Range<usize>| {
+            running.rows += rows.len();
+            running.sums.resize(columns.len(), 0.0);
+            for ((sum, column), amounts) in running.sums.iter_mut().zip(&columns).zip(&amounts) {
+                *sum += rows.clone().filter(|&row| !column.is_null(row)).map(|row| amounts[row]).sum::<f64>();
+            }
+        };
+        let mut next = 0;
+        for Suspect { row, label } in suspects.iter().copied() {
+            add(&mut self.so_far, next..row);
+            let given: Vec<usize> = (0..columns.len()).filter(|&at| !columns[at].is_null(row)).collect();
+            let neighbour = if row == 0 { rows.len() - 1 } else { row - 1 };
+            let has_gap = columns.iter().any(|column| column.is_null(row) && !column.is_null(neighbour));
+            // Each row may have been rounded on its own.
+            let adds_up = |from: &Running, to: &Running, at: usize| {
+                let (sum, total) = (to.sums[at] - from.sums.get(at).unwrap_or(&0.0), amounts[at][row]);
+                let unit = 0.1f64.powi(columns[at].as_exact().map_or(0, |exact| exact.scale as i32));
+                (sum - total).abs() <= (unit * (to.rows - from.rows) as f64 / 2.0).clamp(total.abs() * 1e-11, total.abs() * 1e-3)
+            };
+            let mut to = self.so_far.clone();
+            if to.rows == 0 && is_last {
+                let ends = suspects.iter().skip(1).map(|suspect| suspect.row).chain([rows.len()]);
+                suspects.iter().zip(ends).for_each(|(suspect, end)| add(&mut to, suspect.row + 1..end));
+            }
+            let start = Running::default();
+            let least_rows = if label == Label::Sure || label == Label::Likely && has_gap { 1 } else { 2 };
+            let starts = || self.starts.iter().chain([&start]).filter(|from| to.rows - from.rows >= least_rows);
+            let is_total = starts().any(|from| !given.is_empty() && given.iter().all(|&at| adds_up(from, &to, at)));
+            let is_near = || starts().any(|from| given.iter().any(|&at| amounts[at][row] != 0.0 && adds_up(from, &to, at)));
+            next = row + 1;
+            if is_total {
+                found.totals.push(row as u32);
+                self.starts.drain(..self.starts.len().saturating_sub(MOST_STARTS));
+                self.starts.push(self.so_far.clone());
+            } else if label == Label::Sure || label == Label::Likely && (has_gap || is_near()) {
+                let hint = "rows may be missing; if not, take the line out, or leave it out with a feed's `where`";
+                found.faults.push((row as u32, Reject::new("it reads as a total, but the rows do not add up to it", hint)));
+            } else {
+                next = row;
+            }
+        }
+        add(&mut self.so_far, next..rows.len());
+        found
+    }
 }

@@ -46,6 +46,8 @@ impl Delimited {
         self.pending.reserve(bytes);
         self.at_end = self.at_end
             || (&mut self.source).take(bytes as u64).read_to_end(&mut self.pending).map_err(unreadable)? < bytes;
+        // Old programs end a file with Ctrl-Z.
+        self.pending.pop_if(|&mut last| self.at_end && last == 0x1a);
         Ok(())
     }
 

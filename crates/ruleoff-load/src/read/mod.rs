@@ -77,7 +77,7 @@ impl Elements {
 }
 
 fn not_utf8(line: u32) -> Reject {
-    let hint = "name its encoding with --encoding, such as windows-1252, or with `encoding` in the feed";
+    let hint = "name its encoding with --encoding, such as windows-1252 or utf-16le, or with `encoding` in the feed";
     Reject::new("the text is not UTF-8", hint).on_line(line)
 }
 
@@ -116,7 +116,8 @@ pub(crate) fn open(path: &Path, layout: &Layout, wanted: &[&str]) -> Result<Open
                 peek(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source))?;
             let buffered = |text| -> Box<dyn BufRead> { Box::new(BufReader::with_capacity(1 << 16, text)) };
             match start.trim_ascii_start() {
-                [b'<', ..] => return xml::open(buffered(text), layout),
+                _ if start.contains(&0) => return Err(not_utf8(1).into()),
+[b'<', ..] => return xml::open(buffered(text), layout),
                 [b'{', ..] => {
                     let header = Header { is_open: true, presumes_point: true, ..Header::default() };
                     return Ok(Opened {

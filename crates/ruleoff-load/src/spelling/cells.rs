@@ -99,6 +99,8 @@ impl Cells {
             return (units, SURE + scale);
         }
         let text = number.filter(|_| !self.ty.is_number()).unwrap_or(text);
+        // How an export keeps a spreadsheet from dropping leading zeros.
+        let text = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).filter(|inner| !inner.is_empty() && !inner.contains('"')).unwrap_or(text);
         let code = self.texts.intern(text);
         if code as usize == self.first_rows.len() {
             self.first_rows.push(self.units.len() as u32);
@@ -220,9 +222,9 @@ impl Cells {
                     format!("is not a date in the format {format}"),
                     "correct it, or give another --date-format",
                 ),
-                None => Reject::new(
-                    "is not a date",
-                    "write it as 2024-01-31, or name its form with --date-format, such as %d/%m/%y",
+                None if text.len() == 5 && text.bytes().all(|byte| byte.is_ascii_digit()) => Reject::new("is not a date, but may be a spreadsheet's number for one", "format the cells as dates, and save the file again"),
+None => Reject::new("is not a date",
+                    "write it as 2024-01-31, or name its form with --date-format; a two-digit year always needs one, such as %d/%m/%y or %d-%b-%y",
                 ),
             }
         })?;

@@ -279,7 +279,7 @@ impl<'a> Merger<'a> {
                 let offer = |row| format!("{} says {}", rows.shown(row, SOURCE), rows.shown(row, &column.name));
                 let (table, key) = (&self.table.name, rows.describe(best, &self.table.key));
                 let (first, second) = (offer(best.min(rival)), offer(best.max(rival)));
-                let rule = "and no source rule ranks them";
+                let rule = "and no source rule ranks them under [sources] in ruleoff.toml";
                 disputes.insert(
                     span,
                     format!("sources disagree on {table}.{} for {key}: {first}, {second}, {rule}", column.name),

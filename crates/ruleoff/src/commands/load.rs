@@ -103,7 +103,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     Ok(if report.rejects.is_empty() { Outcome::Done } else { Outcome::Incomplete })
 }
 
-pub fn table_of_counts(tables: &[TableReport]) -> String {
+pub fn table_of_counts<'a>(tables: impl IntoIterator<Item = &'a TableReport>) -> String {
     let row = |table: &TableReport| {
         let rows = table.rows;
         let counts = [rows.inserted, rows.updated, rows.removed, rows.unchanged, rows.rejected].map(thousands);
@@ -115,7 +115,7 @@ pub fn table_of_counts(tables: &[TableReport]) -> String {
     columns(
         &["table", "inserted", "updated", "removed", "unchanged", "rejected", "dates"],
         1..6,
-        tables.iter().map(row),
+        tables.into_iter().map(row),
     )
 }
 
@@ -131,8 +131,9 @@ fn listed_in_full(names: &[String]) -> String {
 }
 
 fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
-    let mut lines: Vec<String> =
-        (!report.tables.is_empty()).then(|| table_of_counts(&report.tables)).into_iter().collect();
+    let is_idle = |table: &&TableReport| table.rows.changed() + table.rows.unchanged + table.rows.rejected + table.batches == 0;
+    let busy: Vec<&TableReport> = report.tables.iter().filter(|table| !is_idle(table)).collect();
+    let mut lines: Vec<String> = (!busy.is_empty()).then(|| table_of_counts(busy)).into_iter().collect();
     for table in &report.tables {
         lines.extend(
             (table.ended > 0)

@@ -7,9 +7,10 @@ use zip::write::SimpleFileOptions;
 
 use crate::project::Project;
 
-/// A cell that starts with `=` is a number, and with `@` a day's serial number, shown as a date.
+/// A cell that starts with `=` is a number, with `!` a formula without a value, and with `@` a day's serial number, shown as a date.
 fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     let cell = |text: &&str| match text.split_at_checked(1) {
+        Some(("!", formula)) => format!("<c><f>{formula}</f><v></v></c>"),
         Some(("=", number)) => format!("<c><v>{number}</v></c>"),
         Some(("@", day)) => format!("<c s='1'><v>{day}</v></c>"),
         _ => format!("<c t='inlineStr'><is><t>{text}</t></is></c>"),
@@ -59,6 +60,13 @@ fn a_workbook_gives_its_values_from_the_sheet_that_fits() {
 }
 
 #[test]
+fn a_formula_that_was_never_worked_out_is_refused() {
+    let project = Project::new();
+    project.write("positions.xlsx", workbook(&[("Data", &[HEADER, &["F1", "@45322", "A", "!2*3"]])]));
+    assert!(project.run(&["load", "positions.xlsx"]).stderr.contains("line 2, column Quantity: it is a formula with no saved value"));
+}
+
+#[test]
 fn two_sheets_that_fit_need_a_choice() {
     let project = Project::new();
     project.write(
@@ -105,6 +113,7 @@ fn a_gzipped_file_loads_unless_it_is_cut_off() {
 fn a_drafted_feed_loads_its_file() {
     let project = Project::new();
     project.write("export.csv", "Fund,As Of Date,Security ID,Shares,Note\nF1,2024-01-31,A,5,\"a \"\" quote\"\n");
+    project.write("feeds/export.toml", "");
     project.write("feeds/export.toml", project.ok(&["feed", "draft", "export.csv"]));
     project.ok(&["load", "export.csv"]);
     assert_eq!(project.rows("select entity_id, security_id, quantity from warehouse.positions"), ["F1,A,5"]);

@@ -143,7 +143,7 @@ impl Design {
         Some(Clean { rows: rows.ok().filter(|_| is_whole), reads: reader.reads.take() })
     }
 
-    fn grouped(&self, model: &str, parent: &Rows) -> Result<Rows, ()> {
+    pub fn grouped(&self, model: &str, parent: &Rows) -> Result<Rows, ()> {
         let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::from_iter((model == "summary").then(Default::default));
         for row in parent.values() {
             groups

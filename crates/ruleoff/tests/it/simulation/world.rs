@@ -50,7 +50,8 @@ impl World {
         self.rows.retain(|gap, _| id.table != "positions" || *gap != Id { table: "gaps", ..id.clone() });
         let is_dated = !id.entity.is_empty();
         let row = self.rows.entry(id).or_default();
-        row.extend(values);
+        row.remove("by_identifier");
+row.extend(values);
         // Only a reference row's attributes tell null from unstated.
         row.retain(|&column, value| value.is_some() || !is_dated && column != "end_date");
     }
