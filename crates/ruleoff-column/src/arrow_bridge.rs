@@ -29,6 +29,9 @@ pub fn arrow_type(ty: Type) -> DataType {
         Type::Boolean => DataType::Boolean,
         Type::Date => DataType::Date32,
         Type::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        Type::Decimal { precision, scale } if precision > Type::MAX_PRECISION => {
+            DataType::Decimal256(precision, scale as i8)
+        }
         Type::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
     }
 }

@@ -47,6 +47,8 @@ pub struct Aggregate {
     pub order: Vec<(Node, Direction)>,
     /// What a sum or product is taken of. It must not be null in some rows of a group only.
     pub term: Option<Node>,
+    /// Of the rows with one value, only the first is taken.
+    pub keeps_firsts: bool,
 }
 
 pub enum AggregateFunction {

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::SessionConfig;
 
-use crate::functions::{ExactPlanner, totals};
+use crate::functions::{ExactPlanner, Widening, totals};
 
 /// DataFusion with exact arithmetic, and with no way to reach a file.
 pub fn session(mut config: SessionConfig) -> SessionState {
@@ -16,14 +16,16 @@ pub fn session(mut config: SessionConfig) -> SessionState {
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
     aggregates.retain(|function| function.name() != "sum");
     aggregates.extend(totals());
-    SessionStateBuilder::new()
+    let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_expr_planners(planners)
         .with_type_planner(Arc::new(ExactPlanner))
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())
-        .build()
+        .build();
+    state.register_function_rewrite(Arc::new(Widening)).ok();
+    state
 }
 
 /// What went wrong, without the names of DataFusion's layers.

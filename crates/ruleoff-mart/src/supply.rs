@@ -104,8 +104,9 @@ pub(crate) fn supplies(
         let (key, batch) = batches.iter().find(|(key, _)| offers.contains(&&key.source))?;
         if offers.len() > 1 {
             let (sources, table) = (listed(&offers), &table.name);
-            let message =
-                format!("{sources} each send {table} for this entity and date, and no source rule ranks them under [sources] in ruleoff.toml");
+            let message = format!(
+                "{sources} each send {table} for this entity and date, and no source rule ranks them under [sources] in ruleoff.toml"
+            );
             return Some((entity.clone(), Supply::Unusable(message.into())));
         }
         if let Some(gap) = batch.marks.gaps.first() {

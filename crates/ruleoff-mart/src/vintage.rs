@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use ruleoff_column::{Column, Heading, NO_ROW};
-use ruleoff_schema::{CommitId, Date, Kind, SourceRule, Table};
+use ruleoff_schema::{CommitId, Date, EFFECTIVE_DATE, END_DATE, Kind, SOURCE, SourceRule, Table};
 use ruleoff_store::{Reading, Snapshot, Stamp};
 
 use crate::Result;
@@ -51,8 +51,14 @@ impl Vintage {
                 reading.table == lookup.table && column.is_none_or(|column| reading.columns.contains(column))
             })
         };
-        let reading = covering().find(|reading| reading.lookup == lookup.name).or_else(|| covering().next());
-        reading.map_or((today, &lookup.sources), |reading| (reading.at, &reading.sources))
+        match covering().find(|reading| reading.lookup == lookup.name).or_else(|| covering().next()) {
+            Some(reading) => (reading.at, &reading.sources),
+            // These tell of the row that was found.
+            None if column.is_some_and(|name| [EFFECTIVE_DATE, END_DATE, SOURCE].contains(&name.as_str())) => {
+                self.of(lookup, None, today)
+            }
+            None => (today, &lookup.sources),
+        }
     }
 
     /// A lookup's columns, gathered by the commit and rule that they are read by. The first reading finds the key.

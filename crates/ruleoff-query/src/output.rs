@@ -46,6 +46,12 @@ pub(crate) enum Writer<'a> {
 impl<'a> Output<'a> {
     pub(crate) fn begin(self, schema: SchemaRef) -> Result<Writer<'a>> {
         let names = schema.fields().iter().map(|field| field.name().as_str());
+        let repeated =
+            names.clone().enumerate().find(|&(nth, name)| names.clone().take(nth).any(|earlier| earlier == name));
+        if let (Some((_, name)), Format::Json | Format::Parquet) = (repeated, &self.format) {
+            let message = format!("two columns are called `{name}`, and a reader of this format would lose one");
+            return Err(crate::QueryError::Invalid { message, hint: Some("rename one with `as`".into()) });
+        }
         Ok(match self.format {
             Format::Table => {
                 let mut table = comfy_table::Table::new();

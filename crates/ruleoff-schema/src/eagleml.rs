@@ -57,7 +57,7 @@ impl Publish {
         self.columns.extend(added.columns);
         self.filter = added.filter.or(self.filter.take());
         self.negated = added.negated.or(self.negated.take());
-self.each = added.each.or(self.each.take());
+        self.each = added.each.or(self.each.take());
         self.requires = added.requires.or(self.requires.take());
         (self.duplicates, self.unresolved) =
             (added.duplicates.or(self.duplicates), added.unresolved.or(self.unresolved));

@@ -157,8 +157,9 @@ impl Publish {
     ) -> Result<Publish> {
         let table = tables.get(&name.value).ok_or_else(|| unknown_key(&name, tables.keys().map(String::as_str)))?;
         let loadable: Vec<&str> = table.loadable().into_iter().map(|(name, _)| name).collect();
-        let keys = section
-            .keys(&[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", "negated", extra]].concat())?;
+        let keys = section.keys(
+            &[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", "negated", extra]].concat(),
+        )?;
         let mut columns = Vec::new();
         for column in loadable {
             columns.extend(keys.get(column, Node::expression)?.map(|expression| (column.to_string(), expression)));
@@ -180,7 +181,7 @@ impl Publish {
         Ok(Publish {
             table: name,
             filter: keys.get("where", Node::expression)?,
-negated: keys.get("negated", Node::expression)?,
+            negated: keys.get("negated", Node::expression)?,
             mode: keys.get("mode", Node::parsed)?,
             duplicates: keys.get("duplicates", |node| node.choice(&DUPLICATES))?,
             unresolved: keys.get("unresolved", |node| node.choice(&UNRESOLVED))?,

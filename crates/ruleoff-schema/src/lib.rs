@@ -27,8 +27,8 @@ pub use model::{Field, Lookup, Model};
 pub use progress::{Progress, Watcher};
 pub use project::{Project, ProjectFiles};
 pub use sources::{SourceRule, SourceRules};
-pub use table::{Case, 
-    DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,
+pub use table::{
+    Case, DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,
     TableColumn,
 };
 pub use types::Type;

@@ -296,7 +296,7 @@ fn read_column(name: &str, node: Node) -> Result<TableColumn> {
         default => Ok(TableColumn {
             default: default.map(|text| text.value),
             optional: keys.or_default("optional", Node::boolean)?,
-case: keys.get("case", |node| node.choice(&[("lower", Case::Lower), ("upper", Case::Upper)]))?,
+            case: keys.get("case", |node| node.choice(&[("lower", Case::Lower), ("upper", Case::Upper)]))?,
             ..TableColumn::new(name, ty)
         }),
     }

@@ -50,13 +50,12 @@ impl Type {
         }
     }
 
-    /// A type that shows the values of both unchanged. Text is the last resort.
+    /// A type to query the values of both in. Numbers stay numbers, so it may have more digits than a stored type can.
     pub fn union(self, other: Type) -> Type {
-        match (self.digits(), other.digits()) {
+        let digits = |ty: Type| ty.digits().or((ty == Type::Double).then_some((30, Type::MAX_PRECISION)));
+        match (digits(self), digits(other)) {
             _ if self.holds(other) => self,
-            (Some(a), Some(b)) if a.0.max(b.0) + a.1.max(b.1) <= Type::MAX_PRECISION => {
-                Type::Decimal { precision: a.0.max(b.0) + a.1.max(b.1), scale: a.1.max(b.1) }
-            }
+            (Some(a), Some(b)) => Type::Decimal { precision: a.0.max(b.0) + a.1.max(b.1), scale: a.1.max(b.1) },
             _ => Type::Text,
         }
     }

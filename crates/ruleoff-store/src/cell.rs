@@ -139,7 +139,7 @@ impl Store {
         let cells: Vec<&Built> = cells.iter().copied().filter(|cell| cell.row_count() > 0).collect();
         let places = |cell: &Built| -> Vec<Option<(usize, Type)>> {
             let readable = |heading: &Heading| {
-                cell.makeup.column(&heading.name).filter(|&(_, ty)| heading.ty == Type::Text || heading.ty.holds(ty))
+                cell.makeup.column(&heading.name).filter(|&(_, ty)| heading.ty.union(ty) == heading.ty)
             };
             headings.iter().map(readable).collect()
         };
@@ -183,8 +183,11 @@ impl Store {
             let ranges = ranges.ok_or_else(|| crate::StoreError::Damaged(format!("a cell has no part {part}")))?;
             let read = self.read(&ranges, &stored)?;
             for ((heading, ty), (_, column)) in here().zip(read.iter()) {
-                let column = if heading.ty == Type::Text { column.fitted(ty, Type::Text).0 } else { column.clone() };
-                rows.set(heading.clone(), column);
+                let column = if heading.ty.holds(ty) { Ok(column.clone()) } else { column.fit(ty, heading.ty) };
+                rows.set(
+                    heading.clone(),
+                    column.map_err(crate::StoreError::file(format!("the stored `{}`", heading.name)))?,
+                );
             }
         }
         Ok(rows)

@@ -179,6 +179,11 @@ impl<'a> Lowering<'a> {
                     call.name()
                 );
             }
+            if matches!(expr, Expr::Unnest(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_))
+                && (matches!(expr, Expr::Unnest(_)) || type_of(&expr.get_type(self.schema)?).is_none())
+            {
+                return plan_err!("a list cannot be gathered or unnested here; string_agg() joins texts");
+            }
             // Some functions need a constant to look like one.
             let is_constant = !expr.exists(|e| {
                 Ok(matches!(e, Expr::Column(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_))
@@ -219,6 +224,8 @@ impl<'a> Lowering<'a> {
             ("max", [value]) => Some(AggregateFunction::Extreme(Ordering::Greater, self.node(value)?)),
             _ => None,
         };
+        // DataFusion would join distinct texts in the order of their hashes.
+        let keeps_firsts = params.distinct && function.name() == "string_agg";
         let term = term(function, &params.args).map(|term| self.node(term)).transpose()?;
         let function = match own {
             Some(own) => own,
@@ -227,13 +234,13 @@ impl<'a> Lowering<'a> {
                 let builder = AggregateExprBuilder::new(function.clone(), physical)
                     .schema(arguments.schema.clone())
                     .alias(function.name())
-                    .with_distinct(params.distinct)
+                    .with_distinct(params.distinct && !keeps_firsts)
                     .with_ignore_nulls(params.null_treatment == Some(NullTreatment::IgnoreNulls));
                 AggregateFunction::Library(arguments, builder.build()?.into())
             }
         };
         let filter = params.filter.as_deref().map(|filter| self.node(filter)).transpose()?;
-        Ok(Aggregate { function, filter, order: self.order(&params.order_by)?, term })
+        Ok(Aggregate { function, filter, order: self.order(&params.order_by)?, term, keeps_firsts })
     }
 
     fn window(&mut self, call: &expr::WindowFunction) -> Result<WindowFunction> {

@@ -8,8 +8,10 @@ use std::fmt;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ExprSchemable, ScalarUDF, cast};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
@@ -23,7 +25,7 @@ use ruleoff_schema::{Located, ProjectError, Type};
 
 pub use names::{Mention, Resolve};
 
-use crate::functions::Fx;
+use crate::functions::{Fx, Widening};
 use crate::{Expression, plain_message, session};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -69,7 +71,9 @@ impl Syntax {
         // A lone word is a name even where SQL keeps it for itself, as it does `user` and `end`.
         let word = text.trim().to_lowercase();
         let is_word = word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || c == '_');
-        if is_word && !["null", "true", "false"].contains(&word.as_str()) {
+        if is_word
+            && !["null", "true", "false", "current_date", "current_time", "current_timestamp"].contains(&word.as_str())
+        {
             return Ok(Syntax(ast::Expr::Identifier(ast::Ident::new(word))));
         }
         let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
@@ -146,6 +150,7 @@ impl Compiler {
         let schema = DFSchema::try_from(Schema::new(fields))?;
         let planned =
             self.state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema)?;
+        let planned = planned.transform_up(|expr| Widening.rewrite(expr, &schema, self.state.config_options()))?.data;
         let mut planned = ExprSimplifier::new(SimplifyContext::default()).coerce(planned, &schema)?;
 
         let data_type = planned.get_type(&schema)?;

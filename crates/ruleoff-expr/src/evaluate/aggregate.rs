@@ -51,12 +51,20 @@ pub(super) fn by_group(
             for (node, direction) in &aggregate.order {
                 keys = keys.then_by(&at.value(node)?, *direction);
             }
-            let order = keys.order();
+            let mut order = keys.order();
             let columns: Vec<Column> = at.values(&arguments.nodes)?.iter().map(|column| column.take(&order)).collect();
             let batch = arguments.batch(&columns, order.len())?;
             let inputs =
                 function.expressions().into_iter().map(|input| input.evaluate(&batch)?.into_array(order.len()));
-            let inputs = inputs.collect::<datafusion::error::Result<Vec<_>>>()?;
+            let mut inputs = inputs.collect::<datafusion::error::Result<Vec<_>>>()?;
+            if aggregate.keeps_firsts {
+                let group = Column::whole(order.iter().map(|&row| ids[row as usize].into()).collect());
+                let mut firsts =
+                    SortKeys::of(order.len(), [&group, &Column::from_arrow(&inputs[0])?]).groups().first_rows;
+                firsts.sort_unstable();
+                order = firsts.iter().map(|&first| order[first as usize]).collect();
+                inputs = arrow::compute::take_arrays(&inputs, &arrow::array::UInt32Array::from(firsts), None)?;
+            }
             let mut start = 0;
             let result = |group: u32| {
                 let len = order[start..].partition_point(|&row| ids[row as usize] == group);

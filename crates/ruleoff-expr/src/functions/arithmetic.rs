@@ -78,11 +78,14 @@ impl ScalarUDFImpl for Arithmetic {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        let operand = |argument: &Expr| match argument {
-            Expr::ScalarFunction(call) if call.func.inner().is::<Arithmetic>() => {
-                format!("({})", argument.schema_name())
-            }
-            _ => argument.schema_name().to_string(),
+        // It goes by the operand's name alone, which the optimizer keeps when it puts an alias in the operand's place.
+        let operand = |argument: &Expr| {
+            let (name, mut depth) = (argument.schema_name().to_string(), 0);
+            let is_compound = name.chars().any(|c| {
+                depth += i32::from(c == '(') - i32::from(c == ')');
+                depth == 0 && c == ' '
+            });
+            if is_compound { format!("({name})") } else { name }
         };
         Ok(arguments.iter().map(operand).collect::<Vec<_>>().join(&format!(" {} ", self.name())))
     }

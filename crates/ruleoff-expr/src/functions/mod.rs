@@ -9,9 +9,11 @@ mod fx;
 mod planner;
 mod totals;
 mod types;
+mod widening;
 
 pub use arithmetic::{Arithmetic, Operator};
 pub use fx::Fx;
 pub use planner::ExactPlanner;
 pub use totals::{Total, totals};
 pub use types::digits;
+pub use widening::Widening;

@@ -15,6 +15,7 @@ use ruleoff_column::arrow_type;
 use ruleoff_schema::Type;
 
 use super::types::as_number;
+use super::widening::widen_window;
 use super::{Operator, Total};
 
 #[derive(Debug)]
@@ -65,7 +66,8 @@ impl ExprPlanner for ExactPlanner {
         Ok(exact.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
     }
 
-    fn plan_window(&self, raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+    fn plan_window(&self, mut raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        widen_window(&mut raw)?;
         let WindowFunctionDefinition::AggregateUDF(function) = &raw.func_def else {
             return Ok(PlannerResult::Original(raw));
         };

@@ -222,13 +222,18 @@ impl<'a> DatedLoad<'a> {
         let batches = if self.pending.table.kind == Kind::Snapshot { batches_of(&rows) } else { Vec::new() };
         let Some(dates) = DateRange::spanning(batches.iter().map(|(key, _)| key.date)) else { return Ok(rows) };
         self.pending.look_at(dates)?;
-        let is_rolled_up = |key: &BatchKey| self.pending.marks(key).is_some_and(|marks| marks.arrival == Arrival::RolledUp);
-        let (refused, kept): (Vec<_>, Vec<_>) = batches.into_iter().partition(|(key, _)| self.pending.beside(key).iter().any(is_rolled_up));
+        let is_rolled_up =
+            |key: &BatchKey| self.pending.marks(key).is_some_and(|marks| marks.arrival == Arrival::RolledUp);
+        let (refused, kept): (Vec<_>, Vec<_>) =
+            batches.into_iter().partition(|(key, _)| self.pending.beside(key).iter().any(is_rolled_up));
         if refused.is_empty() {
             return Ok(rows);
         }
         for (key, range) in refused {
-            let message = format!("the {} of {} on {} are rolled up, and no one sent them", self.pending.table.name, key.entity, key.date);
+            let message = format!(
+                "the {} of {} on {} are rolled up, and no one sent them",
+                self.pending.table.name, key.entity, key.date
+            );
             let reject = Reject::new(message, "correct the rows that they are made of, or send them as a whole batch");
             tally.reject(range.map(|row| at_row(reject.clone(), &rows, row)));
         }

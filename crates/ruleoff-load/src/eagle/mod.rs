@@ -102,7 +102,11 @@ impl<'m, 'a> Router<'m, 'a> {
             batches,
             cleared,
             rejects,
-unknown_records, last_routed: 0, stray: None, spoilt: BTreeMap::new(), transactions,
+            unknown_records,
+            last_routed: 0,
+            stray: None,
+            spoilt: BTreeMap::new(),
+            transactions,
             correlation_id,
         }
     }
@@ -167,9 +171,11 @@ unknown_records, last_routed: 0, stray: None, spoilt: BTreeMap::new(), transacti
                 }
             }
             Some((key, parts)) if tables.iter().any(|table| table.kind != Kind::Reference) => {
-                let wrong = || wrong_key(transaction, key, "ENTITY^DATE^SOURCE, perhaps with a fourth part for a sub-batch");
+                let wrong =
+                    || wrong_key(transaction, key, "ENTITY^DATE^SOURCE, perhaps with a fourth part for a sub-batch");
                 let batch = batch_of(key).ok_or_else(wrong)?;
-                fixed.fields = ["entityId", "effectiveDate", "sourceName"].into_iter().zip(parts.iter().copied()).collect();
+                fixed.fields =
+                    ["entityId", "effectiveDate", "sourceName"].into_iter().zip(parts.iter().copied()).collect();
                 if !transaction.deletes || element.is_none() {
                     let sent = self.batches.entry((name, batch)).or_default();
                     sent.wholes.extend((parts.len() == 3).then_some((transaction.serial, transaction.line)));
@@ -187,15 +193,23 @@ unknown_records, last_routed: 0, stray: None, spoilt: BTreeMap::new(), transacti
             .flat_map(|element| record::each(element, publish.iter().find_map(|publish| publish.each.as_deref())))
         {
             let (element, fault) = record::completed(&element, &fixed);
-            intake.add_element(&element, fault.or_else(|| record::lacks_income(&element).filter(|_| mode == Some(Mode::Upsert))))?;
+            intake.add_element(
+                &element,
+                fault.or_else(|| record::lacks_income(&element).filter(|_| mode == Some(Mode::Upsert))),
+            )?;
         }
         Ok(())
     }
 
     /// A record of no known type may be a misspelt one, without which its transaction would clear a stored row.
     fn refuse_with_stray(&mut self, transaction: &Transaction) -> Result<(), Refusal> {
-        let Some((_, name, line)) = self.stray.as_ref().filter(|(serial, ..)| *serial == transaction.serial) else { return Ok(()) };
-        let reject = Reject::new(format!("without its `{name}`, the transaction is not whole"), "correct the record's name, or map it in eagleml.toml");
+        let Some((_, name, line)) = self.stray.as_ref().filter(|(serial, ..)| *serial == transaction.serial) else {
+            return Ok(());
+        };
+        let reject = Reject::new(
+            format!("without its `{name}`, the transaction is not whole"),
+            "correct the record's name, or map it in eagleml.toml",
+        );
         let reject = Reject { file: self.setting.file.into(), ..reject.on_line(*line) };
         match transaction.batch_key.as_deref().and_then(batch_of) {
             Some(batch) => drop(self.spoilt.entry(Delivery::name_of(&batch)).or_insert(reject)),
@@ -251,7 +265,7 @@ unknown_records, last_routed: 0, stray: None, spoilt: BTreeMap::new(), transacti
                 made.iter_mut().filter(|delivery| mode == Some(Mode::Batch) && delivery.table.kind != Kind::Reference)
             {
                 delivery.empty_batches.clear();
-delivery.refused_batches.extend(self.spoilt.clone());
+                delivery.refused_batches.extend(self.spoilt.clone());
                 for ((_, key), sent) in self.batches.iter().filter(|((of, _), _)| *of == record) {
                     delivery.terms.clears_details = true;
                     delivery.empty_batches.extend((!sent.has_records).then(|| key.clone()));

@@ -135,6 +135,11 @@ pub(super) fn completed(element: &Element, fixed: &Fixed) -> (Element, Option<Re
 
 /// In an upsert, a missing `accruedIncome` means the stored one, so a value with income cannot be taken apart.
 pub(super) fn lacks_income(element: &Element) -> Option<Reject> {
-    let value = element.get("marketValueIncome").filter(|_| element.get("marketValueBase").or(element.get("accruedIncome")).is_none())?;
-    Some(Reject::new("does not tell the market value on its own", "send accruedIncome or marketValueBase with it").in_cell("marketValueIncome", Some(value)))
+    let value = element
+        .get("marketValueIncome")
+        .filter(|_| element.get("marketValueBase").or(element.get("accruedIncome")).is_none())?;
+    Some(
+        Reject::new("does not tell the market value on its own", "send accruedIncome or marketValueBase with it")
+            .in_cell("marketValueIncome", Some(value)),
+    )
 }

@@ -109,7 +109,8 @@ impl Sifter {
                     only.width == 1
                         && only.line == last.line + 1
                         && text.split(' ').count() < 6
-                        && !text.contains([':', '.', '©']) && !text.to_lowercase().starts_with("end of ")
+                        && !text.contains([':', '.', '©'])
+                        && !text.to_lowercase().starts_with("end of ")
                 })
             }
             _ => None,

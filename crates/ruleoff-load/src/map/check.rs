@@ -14,8 +14,12 @@ const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#D
 /// Texts that no one means as a key.
 fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
     let fault = |text: &str| match text {
-        _ if text.contains('\n') => Some(Reject::new("is a key with a line break in it", "a stray quote may have joined several lines")),
-        _ if SPREADSHEET_ERRORS.contains(&text) => Some(Reject::new("is a spreadsheet's error, not a key", "correct the formula that gave it")),
+        _ if text.contains('\n') => {
+            Some(Reject::new("is a key with a line break in it", "a stray quote may have joined several lines"))
+        }
+        _ if SPREADSHEET_ERRORS.contains(&text) => {
+            Some(Reject::new("is a spreadsheet's error, not a key", "correct the formula that gave it"))
+        }
         _ => None,
     };
     if keys.as_text().is_none_or(|(_, texts)| texts.iter().all(|text| fault(text).is_none())) {

@@ -49,7 +49,7 @@ impl<'a> Output<'a> {
             unresolved: Unresolved::Reject,
             requires: None,
             once: false,
-negated: None,
+            negated: None,
             filters,
             columns,
         })
@@ -246,7 +246,9 @@ impl<'a, 'c> Draft<'a, 'c> {
             }
         }
         if let Some(text) = &publish.negated {
-            output.negated = Some(self.expression(&self.parse(text)?, Wanted::Exactly(Type::Boolean)).map_err(|error| error.at(text))?);
+            output.negated = Some(
+                self.expression(&self.parse(text)?, Wanted::Exactly(Type::Boolean)).map_err(|error| error.at(text))?,
+            );
         }
         Ok(Output {
             filters: self.conditions(publish.filter.as_ref())?,

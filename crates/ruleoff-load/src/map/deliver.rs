@@ -10,8 +10,8 @@ use ruleoff_schema::{
 use ruleoff_store::{BatchKey, FILE};
 
 use super::scope::Lines;
-use super::{Mapping, Output, check, identifier_column, rows};
 use super::totals::Totals;
+use super::{Mapping, Output, check, identifier_column, rows};
 use crate::intake::{Setting, Sheet};
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spool::Spool;
@@ -165,7 +165,8 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         for (index, mut rows, mut lines, mut ragged) in evaluated {
             lines.faults.borrow_mut().extend(faults.remove(&index).into_iter().flatten());
             if !totals.is_empty() {
-                let kept: Vec<u32> = (0..rows.len() as u32).filter(|&row| !totals.contains(&lines.sheet_row(row as usize))).collect();
+                let kept: Vec<u32> =
+                    (0..rows.len() as u32).filter(|&row| !totals.contains(&lines.sheet_row(row as usize))).collect();
                 ragged = ragged.iter().filter_map(|row| Some(kept.binary_search(row).ok()? as u32)).collect();
                 (rows, lines) = (rows.take(&kept), lines.only(&kept));
             }
@@ -212,8 +213,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         let (table, len, terms) = (output.table, rows.len(), Deliverer::terms(output, &rows)?);
         let delivery = self.made[index].0.get_or_insert_with(|| Delivery::new(table, file, terms));
         let mode = delivery.terms.mode;
-        let unread =
-            lines.faults.take().into_iter().map(|(row, fault)| (row as usize, fault));
+        let unread = lines.faults.take().into_iter().map(|(row, fault)| (row as usize, fault));
         let mut faults: BTreeMap<usize, Vec<Reject>> = BTreeMap::new();
         for (row, fault) in unread.chain(check::faults_of(table, mode, &mut rows)) {
             // A cell that could not be read is null, and must not be reported as empty too.

@@ -99,7 +99,9 @@ impl Mapping<'_> {
                 .columns
                 .iter()
                 .any(|(_, value)| matches!(value, Value::Computed(expression) if expression.uses.window));
-            computed || output.negated.as_ref().is_some_and(|negated| negated.uses.window) || output.filters.iter().any(|filter| filter.uses.window)
+            computed
+                || output.negated.as_ref().is_some_and(|negated| negated.uses.window)
+                || output.filters.iter().any(|filter| filter.uses.window)
         };
         self.outputs.iter().any(has_window)
     }

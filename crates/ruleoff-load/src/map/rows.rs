@@ -53,12 +53,16 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
         rows = given(name, ty)?.into_iter().fold(rows, |rows, column| rows.with(Heading::new(name, ty), column));
     }
     let negated = output.negated.as_ref().map(|negated| lines.evaluate(negated, "`negated`")).transpose()?;
-    let signs = negated.map(|negated| Exact::whole((0..len).map(|row| if negated.is_true(row) { -1 } else { 1 }).collect::<Vec<i64>>()));
+    let signs = negated.map(|negated| {
+        Exact::whole((0..len).map(|row| if negated.is_true(row) { -1 } else { 1 }).collect::<Vec<i64>>())
+    });
     for column in &table.columns {
         let Some(values) = rows.get(&column.name) else { continue };
         let adjusted = match (column.case, values.as_exact().zip(signs.as_ref())) {
             (Some(case), _) if column.ty == Type::Text => in_case(values, case),
-            (_, Some((amounts, signs))) if column.additive => Column::exact(amounts.times(signs), values.nulls().cloned()),
+            (_, Some((amounts, signs))) if column.additive => {
+                Column::exact(amounts.times(signs), values.nulls().cloned())
+            }
             _ => continue,
         };
         rows.set(Heading::new(&column.name, column.ty), adjusted);
@@ -98,8 +102,11 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
 }
 
 fn in_case(texts: &Column, case: Case) -> Column {
-    let Some((codes, dictionary)) = texts.as_text().filter(|_| texts.null_count() < texts.len()) else { return texts.clone() };
-    let changed = dictionary.iter().map(|text| Some(if case == Case::Lower { text.to_lowercase() } else { text.to_uppercase() }));
+    let Some((codes, dictionary)) = texts.as_text().filter(|_| texts.null_count() < texts.len()) else {
+        return texts.clone();
+    };
+    let changed =
+        dictionary.iter().map(|text| Some(if case == Case::Lower { text.to_lowercase() } else { text.to_uppercase() }));
     Column::from_texts(changed).take(codes).with_nulls(texts.nulls())
 }
 

@@ -26,7 +26,11 @@ impl<'a> Lines<'a> {
 
     /// Some of the rows in view, in order, with their faults.
     pub fn only(self, rows: &[u32]) -> Lines<'a> {
-        let faults = self.faults.take().into_iter().filter_map(|(row, fault)| Some((rows.binary_search(&row).ok()? as u32, fault)));
+        let faults = self
+            .faults
+            .take()
+            .into_iter()
+            .filter_map(|(row, fault)| Some((rows.binary_search(&row).ok()? as u32, fault)));
         let in_view = rows.iter().map(|&row| self.sheet_row(row as usize)).collect();
         Lines { faults: RefCell::new(faults.collect()), rounded: self.rounded, ..Lines::new(self.sheet, Some(in_view)) }
     }

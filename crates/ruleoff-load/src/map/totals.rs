@@ -14,7 +14,8 @@ use ruleoff_schema::Table;
 use super::{Identifier, LINE, identifier_column, required};
 use crate::report::Reject;
 
-const WORDS: [&str; 9] = ["total", "totals", "totale", "subtotal", "sum", "summe", "zwischensumme", "gesamt", "gesamtsumme"];
+const WORDS: [&str; 9] =
+    ["total", "totals", "totale", "subtotal", "sum", "summe", "zwischensumme", "gesamt", "gesamtsumme"];
 /// A total may cover the rows since the start, or since one of this many totals before it.
 const MOST_STARTS: usize = 100;
 
@@ -79,7 +80,9 @@ fn suspects(table: &Table, rows: &Rows) -> Vec<Suspect> {
             let Some((codes, texts)) = column.as_text() else { continue };
             let labels: Vec<Label> = texts.iter().map(label).collect();
             if labels.iter().any(|&label| label != Label::None) {
-                let all = (0..codes.len()).filter(|&row| !column.is_null(row)).map(|row| Suspect { row, label: labels[codes[row] as usize] });
+                let all = (0..codes.len())
+                    .filter(|&row| !column.is_null(row))
+                    .map(|row| Suspect { row, label: labels[codes[row] as usize] });
                 suspects.extend(all.filter(|suspect| suspect.label != Label::None));
             }
         }
@@ -97,8 +100,15 @@ impl Totals {
             return found;
         }
         let says_which = table.columns.iter().any(|column| column.additive);
-        let is_amount = |name: &str| name != LINE && table.column(name).is_some_and(|column| column.additive || !says_which && table.is_attribute(name));
-        let columns: Vec<&Column> = rows.iter().filter(|(heading, _)| heading.ty.is_exact() && is_amount(&heading.name)).map(|(_, column)| column).collect();
+        let is_amount = |name: &str| {
+            name != LINE
+                && table.column(name).is_some_and(|column| column.additive || !says_which && table.is_attribute(name))
+        };
+        let columns: Vec<&Column> = rows
+            .iter()
+            .filter(|(heading, _)| heading.ty.is_exact() && is_amount(&heading.name))
+            .map(|(_, column)| column)
+            .collect();
         let amounts: Vec<_> = columns.iter().map(|column| column.doubles()).collect();
         let add = |running: &mut Running, rows: std::ops::Range<usize>| {
             running.rows += rows.len();
@@ -117,7 +127,8 @@ impl Totals {
             let adds_up = |from: &Running, to: &Running, at: usize| {
                 let (sum, total) = (to.sums[at] - from.sums.get(at).unwrap_or(&0.0), amounts[at][row]);
                 let unit = 0.1f64.powi(columns[at].as_exact().map_or(0, |exact| exact.scale as i32));
-                (sum - total).abs() <= (unit * (to.rows - from.rows) as f64 / 2.0).clamp(total.abs() * 1e-11, total.abs() * 1e-3)
+                (sum - total).abs()
+                    <= (unit * (to.rows - from.rows) as f64 / 2.0).clamp(total.abs() * 1e-11, total.abs() * 1e-3)
             };
             let mut to = self.so_far.clone();
             if to.rows == 0 && is_last {
@@ -128,7 +139,8 @@ impl Totals {
             let least_rows = if label == Label::Sure || label == Label::Likely && has_gap { 1 } else { 2 };
             let starts = || self.starts.iter().chain([&start]).filter(|from| to.rows - from.rows >= least_rows);
             let is_total = starts().any(|from| !given.is_empty() && given.iter().all(|&at| adds_up(from, &to, at)));
-            let is_near = || starts().any(|from| given.iter().any(|&at| amounts[at][row] != 0.0 && adds_up(from, &to, at)));
+            let is_near =
+                || starts().any(|from| given.iter().any(|&at| amounts[at][row] != 0.0 && adds_up(from, &to, at)));
             next = row + 1;
             if is_total {
                 found.totals.push(row as u32);
@@ -136,7 +148,9 @@ impl Totals {
                 self.starts.push(self.so_far.clone());
             } else if label == Label::Sure || label == Label::Likely && (has_gap || is_near()) {
                 let hint = "rows may be missing; if not, take the line out, or leave it out with a feed's `where`";
-                found.faults.push((row as u32, Reject::new("it reads as a total, but the rows do not add up to it", hint)));
+                found
+                    .faults
+                    .push((row as u32, Reject::new("it reads as a total, but the rows do not add up to it", hint)));
             } else {
                 next = row;
             }

@@ -117,7 +117,7 @@ pub(crate) fn open(path: &Path, layout: &Layout, wanted: &[&str]) -> Result<Open
             let buffered = |text| -> Box<dyn BufRead> { Box::new(BufReader::with_capacity(1 << 16, text)) };
             match start.trim_ascii_start() {
                 _ if start.contains(&0) => return Err(not_utf8(1).into()),
-[b'<', ..] => return xml::open(buffered(text), layout),
+                [b'<', ..] => return xml::open(buffered(text), layout),
                 [b'{', ..] => {
                     let header = Header { is_open: true, presumes_point: true, ..Header::default() };
                     return Ok(Opened {

@@ -46,14 +46,18 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
     }
     let (name, mut records) = sheets.swap_remove(chosen);
     // A program that writes formulas does not work them out, and their cells would read as empty.
-    let (values, formulas) = (workbook.worksheet_range(&name).map_err(unreadable)?, workbook.worksheet_formula(&name).unwrap_or_default());
+    let (values, formulas) =
+        (workbook.worksheet_range(&name).map_err(unreadable)?, workbook.worksheet_formula(&name).unwrap_or_default());
     let ((top, left), first_column) = (formulas.start().unwrap_or_default(), values.start().unwrap_or_default().1);
     for (row, column) in formulas.used_cells().map(|(row, column, _)| (top + row as u32, left + column as u32)) {
         let name = column.checked_sub(first_column).and_then(|place| header.names.get(place as usize));
         if let Some(name) = name.filter(|name| row >= header.line && squashed.contains(&super::squashed(name)))
             && values.get_value((row, column)).is_none_or(|value| *value == Data::Empty)
         {
-            let reject = Reject::new("it is a formula with no saved value", "open the workbook in a spreadsheet, and save it again");
+            let reject = Reject::new(
+                "it is a formula with no saved value",
+                "open the workbook in a spreadsheet, and save it again",
+            );
             return Err(reject.on_line(row + 1).in_cell(name, None).into());
         }
     }

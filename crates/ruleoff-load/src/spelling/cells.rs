@@ -100,7 +100,11 @@ impl Cells {
         }
         let text = number.filter(|_| !self.ty.is_number()).unwrap_or(text);
         // How an export keeps a spreadsheet from dropping leading zeros.
-        let text = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).filter(|inner| !inner.is_empty() && !inner.contains('"')).unwrap_or(text);
+        let text = text
+            .strip_prefix("=\"")
+            .and_then(|rest| rest.strip_suffix('"'))
+            .filter(|inner| !inner.is_empty() && !inner.contains('"'))
+            .unwrap_or(text);
         let code = self.texts.intern(text);
         if code as usize == self.first_rows.len() {
             self.first_rows.push(self.units.len() as u32);

@@ -56,7 +56,7 @@ pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
                             None => run.fail(
                                 model,
                                 job,
-                                format!("{failure}, and --fields never adds, drops or regroups rows").into(),
+                                format!("{failure}, and --fields never adds, drops or regroups rows; after an edit to `where` or `group_by`, it takes a plain `build` or, if closed, `restate`").into(),
                             ),
                         }
                     }

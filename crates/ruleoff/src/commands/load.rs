@@ -131,7 +131,8 @@ fn listed_in_full(names: &[String]) -> String {
 }
 
 fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
-    let is_idle = |table: &&TableReport| table.rows.changed() + table.rows.unchanged + table.rows.rejected + table.batches == 0;
+    let is_idle =
+        |table: &&TableReport| table.rows.changed() + table.rows.unchanged + table.rows.rejected + table.batches == 0;
     let busy: Vec<&TableReport> = report.tables.iter().filter(|table| !is_idle(table)).collect();
     let mut lines: Vec<String> = (!busy.is_empty()).then(|| table_of_counts(busy)).into_iter().collect();
     for table in &report.tables {

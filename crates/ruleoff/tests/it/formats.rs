@@ -63,7 +63,12 @@ fn a_workbook_gives_its_values_from_the_sheet_that_fits() {
 fn a_formula_that_was_never_worked_out_is_refused() {
     let project = Project::new();
     project.write("positions.xlsx", workbook(&[("Data", &[HEADER, &["F1", "@45322", "A", "!2*3"]])]));
-    assert!(project.run(&["load", "positions.xlsx"]).stderr.contains("line 2, column Quantity: it is a formula with no saved value"));
+    assert!(
+        project
+            .run(&["load", "positions.xlsx"])
+            .stderr
+            .contains("line 2, column Quantity: it is a formula with no saved value")
+    );
 }
 
 #[test]

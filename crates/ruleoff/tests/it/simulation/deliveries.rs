@@ -158,7 +158,9 @@ pub fn positions(rng: &mut Rng, world: &mut World) -> Delivery {
     let mut delivery = send(world, rows, mode);
     let is_rolled_up = !before.batches.iter().any(|batch| (batch.0, batch.2) == (entity, day))
         && before.rows.keys().any(|id| (id.table, id.entity, id.day) == ("lots", entity, day));
-    if mode == Some(Mode::Upsert) && is_rolled_up || mode.is_none() && before.rows.keys().any(|id| id.table == "positions" && !world.rows.contains_key(id)) {
+    if mode == Some(Mode::Upsert) && is_rolled_up
+        || mode.is_none() && before.rows.keys().any(|id| id.table == "positions" && !world.rows.contains_key(id))
+    {
         (*world, delivery.is_rejected) = (before, true);
     } else if let Some(key) = unsent.filter(|_| rng.u8(..if mode == Some(Mode::Grouped) { 2 } else { 10 }) == 0) {
         delivery.text += &format!("{entity},{},{key},{source}{}\n", date(day), ",bad".repeat(columns.len()));
@@ -173,7 +175,9 @@ pub fn positions(rng: &mut Rng, world: &mut World) -> Delivery {
     } else if mode == Some(Mode::Batch) && rng.bool() {
         delivery = as_sub_batches(&delivery, format!("{entity}^{}^{source}", date(day)));
         world.rows.retain(|id, _| id.table != "lots" || id.batch() != (entity, source, day));
-        for (_, values) in world.rows.iter_mut().filter(|(id, _)| id.table == "positions" && id.batch() == (entity, source, day)) {
+        for (_, values) in
+            world.rows.iter_mut().filter(|(id, _)| id.table == "positions" && id.batch() == (entity, source, day))
+        {
             values.insert("by_identifier", Some("yes".into()));
         }
     }

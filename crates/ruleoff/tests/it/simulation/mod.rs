@@ -399,12 +399,19 @@ impl History {
             assert!(clean.is_none() || after.is_some(), "a cell is not known to be missing: {context}");
             if state == Some(State::Fresh) {
                 // A field that it does not read may be about to fail in a cell above it.
-                let parent = MODELS[..3].windows(2).find(|pair| pair[1] == place.0).and_then(|pair| now.get(&(pair[0], place.1, place.2)));
-                let is_held_up = now.get(&("details", place.1, place.2)).is_some_and(|details| details.state == State::Stale)
-                    || parent.is_some_and(|parent| parent.state == State::Stale);
-                let from_stored = parent.filter(|_| is_held_up).and_then(|parent| self.design.grouped(place.0, parent.rows.as_ref()?).ok());
+                let parent = MODELS[..3]
+                    .windows(2)
+                    .find(|pair| pair[1] == place.0)
+                    .and_then(|pair| now.get(&(pair[0], place.1, place.2)));
+                let is_held_up =
+                    now.get(&("details", place.1, place.2)).is_some_and(|details| details.state == State::Stale)
+                        || parent.is_some_and(|parent| parent.state == State::Stale);
+                let from_stored = parent
+                    .filter(|_| is_held_up)
+                    .and_then(|parent| self.design.grouped(place.0, parent.rows.as_ref()?).ok());
                 assert!(
-                    rows.zip(clean_rows.flatten().or(from_stored.as_ref())).is_some_and(|(rows, clean)| shows(rows, clean)),
+                    rows.zip(clean_rows.flatten().or(from_stored.as_ref()))
+                        .is_some_and(|(rows, clean)| shows(rows, clean)),
                     "a fresh cell is wrong: {context}"
                 );
             }

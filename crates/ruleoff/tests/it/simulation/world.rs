@@ -51,7 +51,7 @@ impl World {
         let is_dated = !id.entity.is_empty();
         let row = self.rows.entry(id).or_default();
         row.remove("by_identifier");
-row.extend(values);
+        row.extend(values);
         // Only a reference row's attributes tell null from unstated.
         row.retain(|&column, value| value.is_some() || !is_dated && column != "end_date");
     }
