@@ -199,7 +199,10 @@ impl Undo<'_> {
         let rows_at = |snapshot: &Snapshot| {
             let mut then = Pending::new(snapshot, self.table);
             then.look_at(dates)?;
-            then.read_stored(keys.iter().copied())
+            // What was rolled up follows from other rows, and no load is undone in it.
+            let was_sent =
+                |key: &&BatchKey| then.stored_marks(key).is_some_and(|marks| marks.arrival != Arrival::RolledUp);
+            then.read_stored(keys.iter().copied().filter(was_sent))
         };
         let (old, merged) = self.reverted(&later.iter().map(|change| change.1).collect(), rows_at)?;
         pending.put_merged(&old, &merged, Arrival::RowByRow);

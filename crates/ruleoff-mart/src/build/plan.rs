@@ -136,7 +136,10 @@ impl<'a> Planner<'a> {
         let mut reported = Reported::new(self.survey, day.date);
         let mut jobs: Vec<Vec<Job>> = vec![Vec::new(); mart.models.len()];
         for model in &self.chosen | &self.followers {
-            let parent = mart.models[model].parent;
+            let (parent, below) = (mart.models[model].parent, mart.with_descendants(&[model].into()));
+            let is_shown = |entity: &str| {
+                below.iter().any(|&model| day.cell(model, entity).is_some_and(|cell| cell.built().is_some()))
+            };
             for cell in &day.cells[model] {
                 self.unseen_entities.remove(&*cell.entity);
                 let parent_has_job = parent
@@ -147,7 +150,7 @@ impl<'a> Planner<'a> {
                     &Purpose::Build { force } => self.bring_up_to_date(cell, force, parent_has_job),
                     Purpose::Restate if !cell.closed || self.followers.contains(&model) && !parent_has_job => None,
                     Purpose::Restate => self.bring_up_to_date(cell, false, parent_has_job),
-                    Purpose::Diff if cell.state == State::Fresh || !cell.closed && cell.built().is_none() => None,
+                    Purpose::Diff if cell.state == State::Fresh || !cell.closed && !is_shown(&cell.entity) => None,
                     Purpose::Diff => self.bring_up_to_date(cell, true, false),
                 };
                 let Some(action) = action else {

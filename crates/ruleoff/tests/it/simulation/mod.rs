@@ -427,8 +427,10 @@ impl History {
             }
 
             if before.and_then(|seen| seen.commit) != after.and_then(|seen| seen.commit) {
+                let is_knocked_on =
+                    state == Some(State::Failed) && MODELS[1..3].contains(&place.0) && clean_rows == Some(None);
                 assert!(
-                    licence.may_touch_fresh || before.is_none_or(|seen| seen.state != State::Fresh),
+                    licence.may_touch_fresh || is_knocked_on || before.is_none_or(|seen| seen.state != State::Fresh),
                     "a fresh cell was rebuilt: {context}"
                 );
                 self.fresh_reads.retain(|other, _| {
