@@ -17,8 +17,13 @@ mod compile;
 mod evaluate;
 mod functions;
 mod node;
+mod query;
 mod session;
+mod using;
 
 pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
 pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
+pub use functions::Operator;
+pub use query::Query;
 pub use session::{plain_message, session};
+pub use using::spell_out_using;

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hashbrown::HashMap;
 use ruleoff_column::{Heading, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, Date, Type};
 use ruleoff_store::{Snapshot, in_order};
 use serde::Serialize;
 
-use crate::build::{Action, Computer, Pairing, Planner, Purpose, Schedule, Task, Unit};
+use crate::build::{Action, Computer, Job, Pairing, Planner, Purpose, Schedule, Task, Unit};
 use crate::frame::{Entity, Frame, Pool};
+use crate::model::is_idle_member;
+use crate::report::{reach_of, try_stage};
 use crate::timelines::Timelines;
-use crate::{BuildOptions, BuildReport, CompiledModel, Mart, Result, Selection, Survey};
+use crate::{Assessed, BuildOptions, BuildReport, CompiledModel, Mart, Result, Selection, Survey};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct CellDiff {
@@ -52,66 +53,95 @@ pub struct FieldDiff {
     pub new: Option<String>,
 }
 
-/// Hands `show` each cell that is built or closed, and not fresh, in order of date.
+/// Hands `show` each cell that is built or closed, and not fresh, stage by stage and in order of date.
 pub fn diff(mart: &Mart, snapshot: Snapshot, selection: &Selection, mut show: impl FnMut(CellDiff)) -> Result<()> {
-    let (survey, jobs) = (Survey::new(mart, snapshot)?, crate::all_cores());
-    let (mut planner, shown) = (Planner::new(&survey, Purpose::Diff, selection)?, selection.model_indexes(mart)?);
-    let (mut days, mut blanks) = (Vec::new(), HashMap::new());
-    survey.each_day_of(&planner.surveyed.clone(), selection, jobs, |day| {
-        let planned = planner.plan(&day)?;
-        for (model, cell) in shown.iter().flat_map(|&model| {
-            planned[model]
-                .iter()
-                .filter_map(|job| day.cell(model, &job.entity))
-                .map(|cell| (model, cell))
-                .collect::<Vec<_>>()
-        }) {
-            let mut commits: BTreeSet<CommitId> =
-                cell.causes.iter().flat_map(|cause| &cause.commits).copied().collect();
-            commits.extend(
-                cell.supply
-                    .as_ref()
-                    .and_then(|supply| Some(supply.supplied()?.changed))
-                    .filter(|_| cell.built().is_none()),
-            );
-            let (name, entity_id, reason) = (mart.models[model].name.clone(), cell.entity.to_string(), cell.reason());
-            let blank = CellDiff {
-                model: name,
-                entity_id,
-                effective_date: day.date,
-                closed: cell.closed,
-                waived: cell.waived,
-                reason,
-                commits,
-                failure: None,
-                rows: Vec::new(),
+    let (survey, shown) = (Survey::new(mart, snapshot)?, selection.model_indexes(mart)?);
+    let mut trial = None;
+    for stage in 0..=shown.iter().map(|&model| mart.models[model].stage).max().unwrap_or(0) {
+        let mut blanks = BTreeMap::new();
+        let days = plan(&survey, selection, stage, |model, date, cell| {
+            blanks.extend(
+                shown
+                    .contains(&model)
+                    .then(|| ((model, date, cell.entity.clone()), blank(&mart.models[model], date, cell))),
+            )
+        })?;
+        if stage == 0 {
+            compare(&survey, days, &shown, &mut blanks, &mut show)?;
+        } else if !blanks.is_empty() {
+            // What these cells would become depends on what their inputs would.
+            let trial = match trial.take() {
+                Some(made) => trial.insert(made),
+                None => trial.insert(survey.today().store().trial()?),
             };
-            blanks.insert((model, day.date, cell.entity.clone()), blank);
+            (0..stage).try_for_each(|earlier| try_stage(mart, trial, &reach_of(selection), earlier).map(drop))?;
+            let rebuilt = Survey::new(mart, trial.head()?)?;
+            compare(&rebuilt, plan(&rebuilt, selection, stage, |_, _, _| {})?, &shown, &mut blanks, &mut show)?;
+            blanks.into_values().for_each(&mut show);
+        }
+    }
+    Ok(())
+}
+
+type Days = Vec<(Date, Vec<Vec<Job>>)>;
+type Blanks = BTreeMap<(usize, Date, Entity), CellDiff>;
+
+/// Tells `note` of each cell that is to be computed.
+fn plan(
+    survey: &Survey,
+    selection: &Selection,
+    stage: usize,
+    mut note: impl FnMut(usize, Date, &Assessed),
+) -> Result<Days> {
+    let (mut planner, mut days) = (Planner::new(survey, Purpose::Diff, selection, stage)?, Vec::new());
+    survey.each_day_of(&planner.surveyed.clone(), selection, crate::all_cores(), |day| {
+        let planned = planner.plan(&day)?;
+        for (model, jobs) in planned.iter().enumerate() {
+            jobs.iter().filter_map(|job| day.cell(model, &job.entity)).for_each(|cell| note(model, day.date, cell));
         }
         days.push((day.date, planned));
         Ok(())
     })?;
     planner.finish(&mut BuildReport::default())?;
-    let units = Schedule::new(mart, days, &BuildOptions::default(), jobs).waves.into_iter().flatten();
-    in_order(
-        units,
-        jobs,
-        jobs,
-        |unit| compare_unit(&survey.timelines, &unit, &shown).map(|cells| (unit.date, cells)),
-        |compared| {
-            let (date, cells) = compared?;
-            for ((model, entity), outcome) in cells {
-                if let Some(blank) = blanks.remove(&(model, date, entity)) {
-                    show(CellDiff {
-                        failure: outcome.as_ref().err().cloned(),
-                        rows: outcome.unwrap_or_default(),
-                        ..blank
-                    });
-                }
+    Ok(days)
+}
+
+fn blank(model: &CompiledModel, date: Date, cell: &Assessed) -> CellDiff {
+    let came =
+        cell.supply.as_ref().and_then(|supply| Some(supply.supplied()?.changed)).filter(|_| cell.built().is_none());
+    CellDiff {
+        model: model.name.clone(),
+        entity_id: cell.entity.to_string(),
+        effective_date: date,
+        closed: cell.closed,
+        waived: cell.waived,
+        reason: cell.reason(),
+        commits: cell.causes.iter().flat_map(|cause| &cause.commits).copied().chain(came).collect(),
+        failure: None,
+        rows: Vec::new(),
+    }
+}
+
+/// Takes each cell that it shows out of `blanks`.
+fn compare(
+    survey: &Survey,
+    days: Days,
+    shown: &BTreeSet<usize>,
+    blanks: &mut Blanks,
+    show: &mut impl FnMut(CellDiff),
+) -> Result<()> {
+    let jobs = crate::all_cores();
+    let units = Schedule::new(survey.timelines.mart, days, &BuildOptions::default(), jobs).waves.into_iter().flatten();
+    let compute = |unit: Unit| compare_unit(&survey.timelines, &unit, shown).map(|cells| (unit.date, cells));
+    in_order(units, jobs, jobs, compute, |compared| {
+        let (date, cells) = compared?;
+        for ((model, entity), outcome) in cells {
+            if let Some(blank) = blanks.remove(&(model, date, entity)) {
+                show(CellDiff { failure: outcome.as_ref().err().cloned(), rows: outcome.unwrap_or_default(), ..blank });
             }
-            Ok(())
-        },
-    )
+        }
+        Ok(())
+    })
 }
 
 type Outcomes = BTreeMap<(usize, Entity), std::result::Result<Vec<RowDiff>, String>>;
@@ -174,7 +204,9 @@ fn compare_unit(timelines: &Timelines, unit: &Unit, shown: &BTreeSet<usize>) -> 
 }
 
 fn key_of(model: &CompiledModel, rows: &Rows, row: usize) -> String {
-    let key = rows.iter().filter(|(heading, _)| model.field(&heading.name).is_none());
+    let one = rows.slice(row..row + 1);
+    let key =
+        rows.iter().filter(|(heading, _)| model.field(&heading.name).is_none() && !is_idle_member(&heading.name, &one));
     key.map(|(heading, column)| column.spelled(row, heading.ty).unwrap_or_default()).collect::<Vec<_>>().join(",")
 }
 

@@ -9,6 +9,7 @@ use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_store::{Built, Store};
 
 use crate::Result;
+use crate::model::is_idle_member;
 
 pub(crate) type Entity = Arc<str>;
 
@@ -86,7 +87,8 @@ impl Frame {
         let len = self.rows.len();
         let both =
             |heading: &Heading| Column::concat(heading.ty, &[&self.rows.column(heading), &other.rows.column(heading)]);
-        let columns: Vec<Column> = key.iter().map(both).collect();
+        let is_idle = |name: &str| is_idle_member(name, &self.rows) && is_idle_member(name, &other.rows);
+        let columns: Vec<Column> = key.iter().filter(|heading| !is_idle(&heading.name)).map(both).collect();
         if self.ends == other.ends && columns.iter().all(|column| (0..len).all(|row| column.same(row, len + row))) {
             return (0..len as u32).collect();
         }

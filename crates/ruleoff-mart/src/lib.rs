@@ -8,6 +8,7 @@ mod evaluate;
 mod explain;
 mod frame;
 mod model;
+mod report;
 mod ruling;
 mod selection;
 mod stale;
@@ -21,11 +22,12 @@ pub use diff::{CellDiff, Change, FieldDiff, RowDiff, diff};
 pub use drop_field::{Dropped, drop_field};
 pub use error::{MartError, Result};
 pub use explain::{Explanation, Question, Step, explain};
-pub use model::{CompiledModel, Mart};
+pub use model::{CHECK, CompiledCheck, CompiledModel, MEMBER_ID, MEMBER_PATH, Mart};
+pub use report::report;
 pub use ruling::{CloseReport, WaiveReport, close, waive};
 pub use selection::Selection;
 pub use stale::{Assessed, Cause, Day, State, Survey};
-pub use status::{Attention, ModelStatus, Status, status};
+pub use status::{Attention, CheckStatus, ModelStatus, Status, status};
 
 fn all_cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)

@@ -9,6 +9,8 @@ use serde::Serialize;
 
 use crate::{Mart, MartError, Result, Selection, State, Survey};
 
+const FAILING: &str = "check-failing";
+
 #[derive(Debug, Serialize)]
 pub struct CloseReport {
     /// `None` if it was closed already.
@@ -37,7 +39,8 @@ pub fn close(
     note: &Note,
 ) -> Result<CloseReport> {
     until_unopposed(|| {
-        let survey = Survey::new(mart, store.head()?)?;
+        let mut survey = Survey::new(mart, store.head()?)?;
+        survey.timelines.expects_through = survey.timelines.expects_through.max(through);
         let whom: Vec<Option<&str>> = if entities.is_empty() {
             vec![None]
         } else {
@@ -58,8 +61,9 @@ pub fn close(
         }
         refuse_far_future(&survey, through)?;
         let selection =
-            Selection { models: Vec::new(), entities: entities.clone(), dates: DateRange { first, last: through } };
-        let (mut obstacles, mut example, mut unseen) = (BTreeMap::<State, usize>::new(), None, entities.clone());
+            Selection { entities: entities.clone(), dates: DateRange { first, last: through }, ..Selection::default() };
+        let (mut obstacles, mut example, mut unseen) = (BTreeMap::<String, usize>::new(), None, entities.clone());
+        let mut awaited = false;
         survey.each_day(&selection, |day| {
             for (model, cell) in mart
                 .models
@@ -69,13 +73,24 @@ pub fn close(
             {
                 unseen.remove(&*cell.entity);
                 report.cells += usize::from(!cell.closed);
-                if !cell.closed && cell.state != State::Fresh {
-                    *obstacles.entry(cell.state).or_default() += 1;
-                    let why = || cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
-                    example.get_or_insert_with(|| {
-                        format!("{} for {} on {} is {}{}", model.name, cell.entity, day.date, cell.state, why())
-                    });
-                }
+                let check = cell.failed_checks(model).find(|(check, failed)| check.blocks_close && !failed.waived);
+                let (kind, why) = match (cell.state, check) {
+                    _ if cell.closed => continue,
+                    (State::Fresh, None) => continue,
+                    (State::Fresh, Some((check, failed))) => (
+                        FAILING.into(),
+                        format!("fails the check `{}` in {}", check.name, counted(failed.rows as usize, "row")),
+                    ),
+                    (state, _) => (
+                        state.to_string(),
+                        format!("is {state}{}", cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default()),
+                    ),
+                };
+                *obstacles.entry(kind).or_default() += 1;
+                (awaited, example) = (
+                    awaited || cell.is_awaited(),
+                    example.take().or(Some(format!("{} for {} on {} {why}", model.name, cell.entity, day.date))),
+                );
             }
             Ok(())
         })?;
@@ -84,13 +99,21 @@ pub fn close(
         if let Some(example) = example.filter(|_| !as_is) {
             let counts = listed(obstacles.iter().map(|(state, &cells)| counted(cells, &format!("{state} cell"))));
             let narrowing: String = entities.iter().map(|entity| format!(" --entity {entity}")).collect();
-            let hint = format!(
-                "run `ruleoff build --to {through}{narrowing}`, or close them as they stand with --as-is --reason TEXT"
-            );
+            let remedy = match awaited {
+                true => format!(
+                    "load what is missing, or an empty batch or a holiday for it, and run `ruleoff build --to {through}{narrowing}`"
+                ),
+                false if obstacles.keys().all(|kind| kind == FAILING) => {
+                    format!("correct the data, or run `ruleoff waive --to {through}{narrowing} --reason TEXT`")
+                }
+                false => format!("run `ruleoff build --to {through}{narrowing}`"),
+            };
+            let hint = format!("{remedy}, or close them as they stand with --as-is --reason TEXT");
             return Err(MartError::refused(format!("cannot close through {through} over {counts}. {example}"), hint));
         }
         let changes = Changes {
             closing: Some(Closing {
+                commit: CommitId::PENDING,
                 entities: entities.iter().cloned().collect(),
                 through,
                 models: mart.models.iter().map(|model| (model.name.clone(), model.from.clone())).collect(),
@@ -101,7 +124,7 @@ pub fn close(
         };
         let whom = if entities.is_empty() { "all entities".into() } else { listed(entities) };
         let how = if report.not_fresh > 0 {
-            format!(" as is, with {} not fresh", counted(report.not_fresh, "cell"))
+            format!(" as is, with {} not fresh or failing a check", counted(report.not_fresh, "cell"))
         } else {
             String::new()
         };
@@ -135,27 +158,40 @@ fn refuse_far_future(survey: &Survey, through: Date) -> Result<()> {
     Ok(())
 }
 
-/// Accepts, on the record, the closed cells of `selection` that are not fresh.
+/// Accepts, on the record, the closed cells of `selection` that are not fresh, and its failed checks.
 pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, note: &Note) -> Result<WaiveReport> {
     until_unopposed(|| {
         let survey = Survey::new(mart, store.head()?)?;
         let chosen = mart.with_ancestors(selection.model_indexes(mart)?);
         let models = mart.with_descendants(&chosen);
         let (mut changes, mut unseen) = (Changes::default(), selection.entities.clone());
-        survey.each_day_of(&models, selection, crate::all_cores(), |day| {
+        survey.each_day_of(&mart.with_parents(models.iter().copied()), selection, crate::all_cores(), |day| {
             for &index in &models {
                 let model = &mart.models[index];
                 for cell in &day.cells[index] {
                     unseen.remove(&*cell.entity);
                     // A model that was not named is waived only for what it takes over from one that was.
                     let is_meant = chosen.contains(&index) || cell.causes.iter().all(|cause| cause.is_upstream);
-                    if cell.closed && cell.state != State::Fresh && !cell.waived && is_meant {
-                        let waiver = Waiver {
-                            through: survey.today().commit(),
-                            definition: model.definition,
-                            difference: cell.reason().unwrap_or_default(),
-                        };
-                        let record = Cell { waiver: Some(Arc::new(waiver)), ..cell.cell.clone().unwrap_or_default() };
+                    let differs = cell.closed && cell.state != State::Fresh && !cell.waived && is_meant;
+                    let fails = chosen.contains(&index)
+                        && (cell.closed || cell.state == State::Fresh)
+                        && cell.failed_checks(model).any(|(_, failed)| !failed.waived);
+                    if differs || fails {
+                        let mut record: Cell = cell.cell.clone().unwrap_or_default();
+                        let difference = cell.reason().unwrap_or_default();
+                        let waiver = differs.then(|| {
+                            Arc::new(Waiver {
+                                through: survey.today().commit(),
+                                definition: model.definition,
+                                difference,
+                            })
+                        });
+                        record.waiver = waiver.or(record.waiver);
+                        record
+                            .built
+                            .iter_mut()
+                            .flat_map(|built| &mut built.failed_checks)
+                            .for_each(|failed| failed.waived |= fails);
                         changes
                             .cells
                             .entry((model.name.clone(), day.date))
@@ -169,8 +205,9 @@ pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, no
         survey.refuse_unknown(unseen)?;
         let cells = changes.cells.values().map(Vec::len).sum();
         let dates = DateRange::spanning(changes.cells.keys().map(|&(_, date)| date));
-        let message = dates
-            .map(|dates| format!("Waived the differences of {}, {dates}: {reason}", counted(cells, "closed cell")));
+        let message = dates.map(|dates| {
+            format!("Waived the differences and failed checks of {}, {dates}: {reason}", counted(cells, "cell"))
+        });
         let commit_id =
             message.map(|message| survey.today().commit_changes(changes, &mart.project, note, message)).transpose()?;
         Ok(WaiveReport { commit_id, cells })

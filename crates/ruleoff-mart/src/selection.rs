@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use ruleoff_schema::DateRange;
 
-use crate::{Mart, Result};
+use crate::{CompiledModel, Mart, Result};
 
 /// Some cells of the mart. An empty list means all.
 #[derive(Clone, Debug)]
@@ -10,11 +10,13 @@ pub struct Selection {
     pub models: Vec<String>,
     pub entities: BTreeSet<String>,
     pub dates: DateRange,
+    /// Whether the cells of reference tables count, whatever `entities` says.
+    pub with_details: bool,
 }
 
 impl Default for Selection {
     fn default() -> Selection {
-        Selection { models: Vec::new(), entities: BTreeSet::new(), dates: DateRange::ALL }
+        Selection { models: Vec::new(), entities: BTreeSet::new(), dates: DateRange::ALL, with_details: false }
     }
 }
 
@@ -26,7 +28,7 @@ impl Selection {
         self.models.iter().map(|name| Ok(mart.model_index(name)?)).collect()
     }
 
-    pub(crate) fn has_entity(&self, entity: &str) -> bool {
-        self.entities.is_empty() || self.entities.contains(entity)
+    pub(crate) fn has_cell(&self, model: &CompiledModel, entity: &str) -> bool {
+        self.entities.is_empty() || self.with_details && model.is_for_whole_table || self.entities.contains(entity)
     }
 }

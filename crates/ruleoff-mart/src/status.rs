@@ -22,6 +22,18 @@ pub struct Status {
     pub attention: Vec<Attention>,
     /// How many more there are.
     pub unlisted: usize,
+    /// Those that fail somewhere, and are not waived there.
+    pub checks: Vec<CheckStatus>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CheckStatus {
+    pub model: String,
+    pub check_name: String,
+    pub blocks_close: bool,
+    pub failed_rows: usize,
+    pub entities: BTreeSet<String>,
+    pub dates: DateRange,
 }
 
 /// Each cell is counted in one of `fresh`, `stale`, `missing`, `failed` and `waived`.
@@ -50,6 +62,8 @@ pub struct Attention {
     /// It is so only because the model that it is built from is.
     #[serde(skip)]
     pub is_knock_on: bool,
+    /// No build can help until its batch comes.
+    pub is_awaited: bool,
 }
 
 pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<Status> {
@@ -59,12 +73,24 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         .iter()
         .map(|&index| (index, ModelStatus { model: mart.models[index].name.clone(), ..ModelStatus::default() }))
         .collect();
-    let (mut attention, mut unlisted) = (BTreeMap::new(), 0);
+    let (mut attention, mut unlisted, mut checks) = (BTreeMap::new(), 0, BTreeMap::new());
     survey.each_day(selection, |day| {
         for (&index, model) in &mut models {
             for cell in &day.cells[index] {
                 model.count(cell, day.date);
                 unseen.remove(&*cell.entity);
+                for (check, failed) in cell.failed_checks(&mart.models[index]).filter(|(_, failed)| !failed.waived) {
+                    let status = checks.entry((index, check.name.clone())).or_insert_with(|| CheckStatus {
+                        model: model.model.clone(),
+                        check_name: check.name.clone(),
+                        blocks_close: check.blocks_close,
+                        failed_rows: 0,
+                        entities: BTreeSet::new(),
+                        dates: DateRange::day(day.date),
+                    });
+                    (status.failed_rows, status.dates.last) = (status.failed_rows + failed.rows as usize, day.date);
+                    status.entities.insert(cell.entity.to_string());
+                }
                 if cell.state == State::Fresh || cell.waived {
                     continue;
                 }
@@ -78,7 +104,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
                     .filter(|parent| chosen.contains(parent))
                     .and_then(|parent| day.cell(parent, &cell.entity));
                 let is_knock_on = parent.is_some_and(|parent| parent.state == cell.state && !parent.waived)
-                    && cell.causes.iter().all(|cause| cause.is_upstream);
+                    && (cell.is_awaited() || cell.causes.iter().all(|cause| cause.is_upstream));
                 let group = attention.entry(key).or_insert_with_key(|(_, state, closed, reason)| {
                     let (model, reason, dates) = (model.model.clone(), reason.clone(), DateRange::day(day.date));
                     Attention {
@@ -90,6 +116,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
                         entities: BTreeSet::new(),
                         dates,
                         is_knock_on,
+                        is_awaited: cell.is_awaited(),
                     }
                 });
                 group.cells += 1;
@@ -107,6 +134,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         entities_closed_through: survey.closings.ahead().map(|(entity, date)| (entity.into(), date)).collect(),
         attention: attention.into_values().collect(),
         unlisted,
+        checks: checks.into_values().collect(),
     })
 }
 

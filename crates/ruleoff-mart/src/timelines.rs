@@ -50,6 +50,25 @@ impl<K: Eq + Hash, V> Cache<K, V> {
     }
 }
 
+/// Keeps every value. Making one may ask for others, so no thread waits, and two may make the same.
+pub(crate) struct Memo<K, V>(Mutex<hashbrown::HashMap<K, Arc<V>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Memo(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V> Memo<K, V> {
+    pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+        if let Some(value) = self.0.lock().get(&key) {
+            return Ok(value.clone());
+        }
+        let value = Arc::new(make()?);
+        Ok(self.0.lock().entry(key).or_insert(value).clone())
+    }
+}
+
 /// Dates are worked on in blocks of this many days, so that a long range never holds all its prices at once.
 const WINDOW_DAYS: i32 = 32;
 
@@ -65,9 +84,13 @@ pub(crate) fn windows(dates: &[Date]) -> Vec<&[Date]> {
     windows
 }
 
+/// A mart's inputs as of one commit.
 pub(crate) struct Timelines<'a> {
     pub mart: &'a Mart,
     pub today: Snapshot,
+    /// Calendars expect batches through this date, even if no one has sent a later one.
+    pub expects_through: Date,
+    pub memos: crate::supply::Memos,
     /// By table, the columns that any model uses.
     columns: BTreeMap<&'a str, BTreeSet<String>>,
     with_origins: bool,
@@ -84,8 +107,24 @@ impl<'a> Timelines<'a> {
             for (lookup, used) in needs.looked {
                 columns.entry(&model.lookups[lookup].table).or_default().extend(used);
             }
+            if model.is_of_keys() {
+                columns.entry(&model.base).or_default().extend(model.input_key.iter().map(|key| key.name.clone()));
+            }
         }
-        Timelines { mart, today, columns, with_origins: false, segments: Cache::new(), timelines: Cache::new() }
+        Timelines {
+            mart,
+            today,
+            expects_through: Date::ALWAYS,
+            memos: Default::default(),
+            columns,
+            with_origins: false,
+            segments: Cache::new(),
+            timelines: Cache::new(),
+        }
+    }
+
+    pub fn earlier(&self, commit: CommitId) -> Timelines<'a> {
+        Timelines::new(self.mart, self.today.earlier(commit))
     }
 
     pub fn with_origins(self) -> Timelines<'a> {

@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 
 use ruleoff_column::{Column, Heading, NO_ROW};
-use ruleoff_schema::{CommitId, Date, EFFECTIVE_DATE, END_DATE, Kind, SOURCE, SourceRule, Table};
-use ruleoff_store::{Reading, Snapshot, Stamp};
+use ruleoff_schema::{CommitId, Date, EFFECTIVE_DATE, END_DATE, Kind, SOURCE, SourceRule};
+use ruleoff_store::{Reading, Stamp};
 
 use crate::Result;
 use crate::frame::{Entity, Frame};
 use crate::model::{CompiledLookup, CompiledModel, Needs};
-use crate::supply::{self, Supplied};
+use crate::supply::{MEMBERS, Supplied};
+use crate::timelines::Timelines;
 
 /// What is not pinned here is read today.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -101,6 +102,7 @@ impl Vintage {
         let read_at = self.rows.as_ref().map_or(base_today, |&(at, _)| at);
         let input_at = |column: &String| match model.parent {
             Some(_) => read_at,
+            None if self.inputs.is_empty() && !model.is_one_batch() => read_at,
             None => self.inputs.get(column).copied().unwrap_or(base_today),
         };
         Stamp {
@@ -120,22 +122,20 @@ impl Vintage {
 
 /// Reads the rows that cells are built from as of earlier commits.
 pub(crate) struct Past<'a> {
-    pub today: &'a Snapshot,
+    pub timelines: &'a Timelines<'a>,
     pub model: &'a CompiledModel,
-    pub table: &'a Table,
     pub date: Date,
 }
 
 impl Past<'_> {
-    /// A snapshot's batch is taken from `source` if one is given, whatever the rule says now.
-    pub fn supplies(&self, at: CommitId, source: Option<&str>) -> Result<BTreeMap<Entity, Supplied>> {
-        let named = source.filter(|_| self.table.kind == Kind::Snapshot).map(|source| SourceRule(vec![source.into()]));
-        let supplies = supply::supplies_then(
-            &self.today.earlier(at),
-            self.table,
-            named.as_ref().unwrap_or(&self.model.base_sources),
-            self.date,
-        )?;
+    /// A snapshot's own batch is taken from `source` if one is given, whatever the rule says now.
+    pub fn supplies(&self, then: &Timelines, source: Option<&str>) -> Result<BTreeMap<Entity, Supplied>> {
+        let (model, is_snapshot) = (self.model, then.mart.table(&self.model.base).kind == Kind::Snapshot);
+        let source = source.filter(|source| model.is_one_batch() && !source.starts_with(MEMBERS));
+        let supplies = match source.filter(|_| is_snapshot) {
+            Some(source) => then.sent_by(&model.base, source, self.date)?,
+            None => then.supplies(model, self.date)?,
+        };
         let supplied = supplies.into_iter().filter_map(|(entity, supply)| Some((entity, supply.supplied()?.clone())));
         Ok(supplied.filter(|(_, supplied)| source.is_none_or(|source| *supplied.source == *source)).collect())
     }
@@ -148,9 +148,10 @@ impl Past<'_> {
         entities: &[Entity],
         headings: &[Heading],
     ) -> Result<Frame> {
-        let supplies = self.supplies(at, source)?;
+        let then = self.timelines.earlier(at);
+        let supplies = self.supplies(&then, source)?;
         let cells: Vec<_> = entities.iter().filter_map(|entity| Some((entity, supplies.get(entity)?))).collect();
-        let read = supply::read(self.today.store(), self.table, &cells, headings)?;
+        let read = then.read(self.model, self.date, &cells, headings)?.frame;
         let sizes: BTreeMap<&Entity, usize> = read.cells().map(|(entity, rows)| (entity, rows.len())).collect();
         Ok(Frame::new(
             read.rows.clone(),
@@ -161,20 +162,26 @@ impl Past<'_> {
     /// The rows of `from` that `vintage` pins. A column that is read at another commit than the rows is matched to them
     /// by key, and a row that was not there then keeps its own value.
     pub fn inputs(&self, vintage: &Vintage, entities: &[Entity], headings: &[Heading]) -> Result<Frame> {
-        let (rows_at, source) = vintage.rows.clone().unwrap_or((self.today.commit(), None));
+        let (rows_at, source) = vintage.rows.clone().unwrap_or((self.timelines.today.commit(), None));
         if self.model.parent.is_some() {
-            let day =
-                self.today.earlier(rows_at).cell_days(&self.model.from, ruleoff_schema::DateRange::day(self.date))?;
+            let day = self
+                .timelines
+                .today
+                .earlier(rows_at)
+                .cell_days(&self.model.from, ruleoff_schema::DateRange::day(self.date))?;
             let cells: BTreeMap<_, _> = day.into_values().next().unwrap_or_default().cells()?.into_iter().collect();
             let cells: Vec<_> =
                 entities.iter().filter_map(|entity| Some((entity, cells.get(entity)?.built.as_ref()?))).collect();
-            return Frame::of_cells(self.today.store(), &cells, headings);
+            return Frame::of_cells(self.timelines.today.store(), &cells, headings);
         }
         let mut frame = self.base_rows(rows_at, source.as_deref(), entities, headings)?;
+        if vintage.inputs.is_empty() && !self.model.is_one_batch() {
+            return Ok(frame);
+        }
         let key = &self.model.input_key;
         let mut elsewhen: BTreeMap<CommitId, Vec<Heading>> = BTreeMap::new();
         for heading in headings.iter().filter(|heading| !key.contains(heading)) {
-            let at = vintage.inputs.get(&heading.name).copied().unwrap_or(self.today.commit());
+            let at = vintage.inputs.get(&heading.name).copied().unwrap_or(self.timelines.today.commit());
             elsewhen.entry(at).or_default().push(heading.clone());
         }
         for (at, columns) in elsewhen.into_iter().filter(|&(at, _)| at != rows_at) {

@@ -47,10 +47,11 @@ async fn run(reader: &Arc<Reader>, sql: &str, output: Output<'_>) -> Result<Answ
     };
     let context = context(reader).map_err(failed)?;
     let state = context.state();
-    let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect).map_err(invalid)?;
+    let mut statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect).map_err(invalid)?;
     if !is_query(&statement) {
         return Err(QueryError::NotAQuery);
     }
+    ruleoff_expr::spell_out_using(&mut statement).map_err(invalid)?;
     let plan = state
         .statement_to_plan(statement)
         .await

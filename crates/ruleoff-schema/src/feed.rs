@@ -91,6 +91,8 @@ pub struct Feed {
     pub filter: Option<Located<String>>,
     /// Names for expressions, which later ones may use.
     pub definitions: Vec<(String, Located<String>)>,
+    /// A line that fails one rejects the file.
+    pub checks: Vec<crate::Check>,
     pub publish: Vec<Publish>,
 }
 
@@ -111,7 +113,7 @@ impl Feed {
     }
 
     pub(crate) fn read(name: &str, document: Node, tables: &BTreeMap<String, Table>) -> Result<Feed> {
-        let own = ["files", "mode", "where", "duplicates", "unresolved", "define", "publish"];
+        let own = ["files", "mode", "where", "duplicates", "unresolved", "define", "checks", "publish"];
         let keys = document.keys(&[&own[..], &Layout::KEYS].concat())?;
         let sections = keys.require("publish", Node::entries)?;
         if sections.is_empty() {
@@ -128,6 +130,7 @@ impl Feed {
             layout: Layout::read(&keys)?,
             filter: keys.get("where", Node::expression)?,
             definitions: keys.or_default("define", read_definitions)?,
+            checks: keys.or_default("checks", crate::model::read_checks)?,
             publish: sections
                 .into_iter()
                 .map(|(name, node)| Publish::read(name, node, tables, "once"))

@@ -1,5 +1,6 @@
 //! Ruleoff's vocabulary, and the project files that declare it: tables, feeds, models and source rules.
 
+mod calendar;
 mod commit_id;
 mod date;
 mod document;
@@ -16,6 +17,7 @@ mod table;
 mod types;
 mod wording;
 
+pub use calendar::{Dates, Period};
 pub use commit_id::CommitId;
 pub use date::{Date, DateRange};
 pub use eagleml::EagleMap;
@@ -23,7 +25,7 @@ pub use error::{Located, Place, ProjectError, ProjectFile};
 pub use feed::{Duplicates, Feed, Mode, Publish, Unresolved};
 pub use fingerprint::Fingerprint;
 pub use layout::{DecimalMark, Layout, Unpivot};
-pub use model::{Field, Lookup, Model};
+pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope};
 pub use progress::{Progress, Watcher};
 pub use project::{Project, ProjectFiles};
 pub use sources::{SourceRule, SourceRules};

@@ -90,6 +90,11 @@ fn about(area: &Area, sql: String) -> sqlx::query::Query<'static, sqlx::Any, sql
 }
 
 impl Catalog {
+    pub async fn copy_to(&self, file: &Path) -> Result<()> {
+        sqlx::query("VACUUM INTO $1").bind(file.to_string_lossy().into_owned()).execute(&self.0).await?;
+        Ok(())
+    }
+
     pub async fn open(file: &Path) -> Result<Catalog> {
         sqlx::any::install_default_drivers();
         let path = file.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");

@@ -50,6 +50,16 @@ pub struct Built {
     pub makeup: Arc<Makeup>,
     /// Each has all the cell's rows. A cell without rows has no parts.
     pub parts: Vec<RowRange>,
+    pub failed_checks: Vec<FailedCheck>,
+}
+
+/// A check is stored as a field. This says, without reading it, that some rows do not pass.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailedCheck {
+    pub field: String,
+    pub rows: u32,
+    /// Someone accepted it, and none of the cell's values has changed since.
+    pub waived: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -217,6 +227,7 @@ struct PackedBuilt {
     len: u32,
     /// File and start.
     parts: Vec<(u32, u32)>,
+    failed_checks: Vec<FailedCheck>,
 }
 
 /// Packs the changed cells of one model and date. An empty record removes a cell.
@@ -229,6 +240,7 @@ pub(crate) fn pack(cells: &[(Arc<str>, Cell)]) -> Result<Vec<u8>> {
             makeup: makeups.number(&built.makeup),
             len: built.row_count() as u32,
             parts: built.parts.iter().map(|part| (files.number(&part.file), part.start)).collect(),
+            failed_checks: built.failed_checks.clone(),
         }),
         failure: cell.failure.clone(),
         waiver: cell.waiver.clone(),
@@ -247,10 +259,10 @@ pub(crate) fn unpack(packed: &[u8], commit: CommitId) -> Result<Vec<(Arc<str>, O
     let Packed { files, sources, makeups, cells } = postcard::from_bytes(packed)?;
     let makeups: Vec<_> =
         makeups.into_iter().map(|makeup| Arc::new(Arc::unwrap_or_clone(makeup).committed(commit))).collect();
-    let built = |PackedBuilt { source, makeup, len, parts }| -> Result<Built> {
+    let built = |PackedBuilt { source, makeup, len, parts, failed_checks }| -> Result<Built> {
         let part = |(file, start)| Ok(RowRange { file: numbered(&files, file)?, start, len });
         let parts = parts.into_iter().map(part).collect::<Result<_>>()?;
-        Ok(Built { source: numbered(&sources, source)?, makeup: numbered(&makeups, makeup)?, parts })
+        Ok(Built { source: numbered(&sources, source)?, makeup: numbered(&makeups, makeup)?, parts, failed_checks })
     };
     let unpacked = cells.into_iter().map(|packed| {
         let cell = Cell {

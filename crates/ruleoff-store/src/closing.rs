@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ruleoff_schema::{Date, DateRange};
+use ruleoff_schema::{CommitId, Date, DateRange};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Shelf;
@@ -13,6 +13,9 @@ pub struct Closing {
     /// None means all, present and future.
     pub entities: Vec<String>,
     pub through: Date,
+    /// That stored it.
+    #[serde(skip)]
+    pub commit: CommitId,
     /// The models that there were, each with its `from`. Any other is new, and may be back-filled.
     pub models: BTreeMap<String, String>,
 }
@@ -52,7 +55,7 @@ impl Snapshot {
     pub fn closings(&self) -> Result<Closings> {
         let mut closings = Closings::default();
         for (index, entry) in self.entries(Shelf::Closings, "", DateRange::ALL)?.into_iter().enumerate() {
-            let closing: Closing = postcard::from_bytes(&entry.packed)?;
+            let closing = Closing { commit: entry.commit, ..postcard::from_bytes(&entry.packed)? };
             closings.of_all.extend(closing.entities.is_empty().then_some(index));
             closing
                 .entities

@@ -30,7 +30,7 @@ mod store;
 mod workers;
 
 pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
-pub use cell::{Built, Cell, EntityCells, Makeup, Reading, Stamp, StoredField, Waiver};
+pub use cell::{Built, Cell, EntityCells, FailedCheck, Makeup, Reading, Stamp, StoredField, Waiver};
 pub use closing::{Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note, until_unopposed};
 pub use error::{Result, StoreError};

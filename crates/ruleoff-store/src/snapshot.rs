@@ -131,6 +131,10 @@ impl BatchDay {
         Ok(latest(changes.collect()))
     }
 
+    pub fn last_commit(&self) -> CommitId {
+        self.0.iter().map(|entry| entry.commit).max().unwrap_or_default()
+    }
+
     /// Every batch that was stored or removed, with its commit, oldest first.
     pub fn changes(&self) -> Result<Vec<(BatchKey, CommitId, Option<Batch>)>> {
         let mut changes = Vec::new();
@@ -158,6 +162,17 @@ impl CellDay {
             makeup.key.iter().cloned().chain(makeup.fields.iter().map(|field| (field.name.clone(), field.ty)))
         });
         Ok(columns.collect())
+    }
+
+    /// For each entity that has had a cell, the last commit that stored or removed it.
+    pub fn last_commits(&self) -> Result<BTreeMap<std::sync::Arc<str>, CommitId>> {
+        let mut commits = BTreeMap::new();
+        for entry in &self.0 {
+            commits.extend(
+                cell::unpack(&entry.packed, entry.commit)?.into_iter().map(|(entity, _)| (entity, entry.commit)),
+            );
+        }
+        Ok(commits)
     }
 
     /// In order of entity.

@@ -9,7 +9,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::catalog::Catalog;
 use crate::files::{Files, Lifetime, sync_folder};
-use crate::{Result, RowRange, Snapshot, StoreError, Written, parquet};
+use crate::{DataFile, Result, RowRange, Snapshot, StoreError, Written, parquet};
 
 /// An open store. Clones share it. Its calls block, from any thread.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub(crate) struct Parts {
     pub files: Files,
     pub handle: Handle,
     runtime: Option<Runtime>,
+    /// For a trial: the store whose files it reads beside its own, and the folder that goes with it.
+    trial_of: Option<(Store, tempfile::TempDir)>,
 }
 
 /// Waits for the catalog or the files, also from within another runtime's task.
@@ -30,6 +32,26 @@ pub(crate) fn wait<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
 impl Store {
     /// Opens the store of the project in `project_folder`, and creates it on first use.
     pub fn open(project_folder: &Path) -> Result<Store> {
+        Store::open_parts(project_folder).map(|parts| Store(parts.into()))
+    }
+
+    /// A copy to try things in, which is deleted when it is dropped. Only the catalog is copied.
+    pub fn trial(&self) -> Result<Store> {
+        let failed = || StoreError::file("a trial copy of the store");
+        let folder = tempfile::Builder::new().prefix("ruleoff-trial-").tempdir().map_err(failed())?;
+        std::fs::create_dir(folder.path().join("store")).map_err(failed())?;
+        self.wait(self.0.catalog.copy_to(&folder.path().join("store/catalog.sqlite")))?;
+        let mut parts = Store::open_parts(folder.path())?;
+        parts.trial_of = Some((self.clone(), folder));
+        Ok(Store(parts.into()))
+    }
+
+    fn holder_of(&self, file: &DataFile) -> &Files {
+        let original = self.0.trial_of.as_ref().filter(|_| !self.0.files.place(file).exists());
+        original.map_or(&self.0.files, |(store, _)| store.holder_of(file))
+    }
+
+    fn open_parts(project_folder: &Path) -> Result<Parts> {
         let folder = std::path::absolute(project_folder.join("store")).map_err(StoreError::file("store"))?;
         let (files, catalog) = (folder.join("files"), folder.join("catalog.sqlite"));
         let is_new = !catalog.exists();
@@ -46,7 +68,7 @@ impl Store {
             folder.ancestors().take(2).try_for_each(sync_folder)?;
         }
         let files = Files::open(files, handle.clone())?;
-        Ok(Store(Arc::new(Parts { catalog, files, handle, runtime: Some(runtime) })))
+        Ok(Parts { catalog, files, handle, runtime: Some(runtime), trial_of: None })
     }
 
     pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
@@ -109,7 +131,8 @@ impl Store {
                 }
                 places[index] = (read.len(), count - len..count);
             }
-            read.push(parquet::read(&self.0.files, &ranges[indexes[0]].file, &wanted, headings)?);
+            let file = &ranges[indexes[0]].file;
+            read.push(parquet::read(self.holder_of(file), file, &wanted, headings)?);
         }
         places.retain(|(_, rows)| !rows.is_empty());
         let stretches = places.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);

@@ -65,7 +65,7 @@ struct Draft<'a, 'c> {
 
 impl<'a> Mapping<'a> {
     fn new(layout: Layout, is_lenient: bool) -> Mapping<'a> {
-        Mapping { inputs: Vec::new(), layout, is_lenient, outputs: Vec::new() }
+        Mapping { inputs: Vec::new(), layout, is_lenient, outputs: Vec::new(), filters: Vec::new(), checks: Vec::new() }
     }
 
     fn slot(&mut self, place: Place, name: &str, ty: Type) -> usize {
@@ -146,7 +146,13 @@ impl<'a> Mapping<'a> {
             }
             draft.mapping.outputs.push(output);
         }
-        Ok(draft.mapping)
+        for check in &feed.checks {
+            let expression = draft
+                .expression(&draft.parse(&check.expr)?, Wanted::Exactly(Type::Boolean))
+                .map_err(|error| error.at(&check.expr))?;
+            draft.mapping.checks.push((format!("`{}`, {}", check.name.value, check.expr.trim()), expression));
+        }
+        Ok(Mapping { filters: shared, ..draft.mapping })
     }
 
     /// For one type of EagleML record. In a batch, its key says where the record goes. A delimited file's `header` may also have the table's own columns.

@@ -149,7 +149,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         let mapping = self.mapping.clone();
         let mut evaluated = Vec::new();
         for (index, output) in mapping.outputs.iter().enumerate().filter(|(_, output)| !output.once) {
-            let (lines, ragged) = rows::select(output, &sheet)?;
+            let (lines, ragged) = rows::select(&output.filters, &sheet)?;
             evaluated.push((index, rows::evaluate(&mapping, output, &lines)?, lines, ragged));
         }
         let (mut totals, mut faults) = (BTreeSet::new(), BTreeMap::new());
@@ -161,6 +161,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
                 faults.insert(*index, found.faults);
             }
         }
+        rows::pass_checks(&mapping, &sheet, &totals)?;
         let mut used = vec![false; sheet.lines.len()];
         for (index, mut rows, mut lines, mut ragged) in evaluated {
             lines.faults.borrow_mut().extend(faults.remove(&index).into_iter().flatten());
@@ -259,7 +260,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
                 delivery.terms.mode == Mode::Batch && delivery.rows.is_empty() && delivery.bad.is_empty()
             };
             if output.once {
-                let (lines, _) = rows::select(output, titles)?;
+                let (lines, _) = rows::select(&output.filters, titles)?;
                 self.check(index, &lines, rows::evaluate(&mapping, output, &lines)?, &[])?;
             } else if let Some(delivery) = self.made[index].0.as_mut().filter(|delivery| is_empty_batch(delivery)) {
                 delivery.empty_batches.extend(named_batch(&mapping, output, titles));

@@ -27,6 +27,9 @@ pub(crate) struct Mapping<'a> {
     /// Whether a file may lack any of the inputs.
     is_lenient: bool,
     outputs: Vec<Output<'a>>,
+    /// The feed's own `where`, and the checks of the lines that it keeps, each with its name and text.
+    filters: Vec<Arc<Expression>>,
+    checks: Vec<(String, Expression)>,
 }
 
 /// The rows that a file gives to one table.
@@ -103,7 +106,7 @@ impl Mapping<'_> {
                 || output.negated.as_ref().is_some_and(|negated| negated.uses.window)
                 || output.filters.iter().any(|filter| filter.uses.window)
         };
-        self.outputs.iter().any(has_window)
+        self.outputs.iter().any(has_window) || self.checks.iter().any(|(_, check)| check.uses.window)
     }
 
     /// The names of the columns that it reads.

@@ -1,5 +1,8 @@
 //! Evaluates one table's columns over a sheet.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use ruleoff_column::{Column, Exact, Heading, Rows, SortKeys};
 use ruleoff_expr::{Expression, Scope};
 use ruleoff_schema::{Case, END_DATE, Kind, PROCEDURE_MODE, Type};
@@ -13,9 +16,9 @@ use crate::spelling::Cells;
 
 /// The rows that pass `where`, and those of them whose fields are out of line. A row whose condition cannot be read
 /// stays, as a bad one.
-pub(super) fn select<'s>(output: &Output, sheet: &'s Sheet) -> Result<(Lines<'s>, Vec<u32>), Refusal> {
+pub(super) fn select<'s>(filters: &[Arc<Expression>], sheet: &'s Sheet) -> Result<(Lines<'s>, Vec<u32>), Refusal> {
     let (mut lines, mut faults) = (Lines::new(sheet, None), Vec::new());
-    for filter in &output.filters {
+    for filter in filters {
         let passes = lines.evaluate(filter, "`where`")?;
         faults.extend(lines.faults.take().into_iter().map(|(row, fault)| (lines.sheet_row(row as usize), fault)));
         faults.sort_by_key(|&(row, _)| row);
@@ -32,6 +35,26 @@ pub(super) fn select<'s>(output: &Output, sheet: &'s Sheet) -> Result<(Lines<'s>
     let faults = spoilt.chain(faults).filter_map(|(row, fault)| Some((in_view(row)?, fault))).collect();
     lines.faults.replace(faults);
     Ok((lines, ragged))
+}
+
+/// `totals` are rows of the sheet that are no data.
+pub(super) fn pass_checks(mapping: &Mapping, sheet: &Sheet, totals: &BTreeSet<u32>) -> Result<(), Refusal> {
+    for (name, check) in &mapping.checks {
+        let (lines, _) = select(&mapping.filters, sheet)?;
+        let data: Vec<u32> =
+            (0..lines.row_count() as u32).filter(|&row| !totals.contains(&lines.sheet_row(row as usize))).collect();
+        let lines = lines.only(&data);
+        let holds = lines.evaluate(check, &format!("check {name}"))?;
+        if let Some(row) = (0..holds.len()).find(|&row| !holds.is_true(row)) {
+            let failed = ruleoff_schema::counted(holds.len() - holds.true_rows().len(), "line");
+            let reject = Reject::new(
+                format!("the feed's check {name}, fails on {failed}"),
+                "ask for the file again or, if it is right, change the check",
+            );
+            return Err(reject.on_line(lines.line(row)).into());
+        }
+    }
+    Ok(())
 }
 
 /// The columns that the file gives or that have defaults, the identifiers that stand for some, [`STATED`] and [`LINE`].

@@ -11,12 +11,12 @@ use ruleoff_schema::SourceRule;
 use ruleoff_store::Built;
 
 use super::{Action, Job, Unit};
+use crate::Result;
 use crate::evaluate::{self, Lookups};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
 use crate::timelines::Timelines;
 use crate::vintage::{Past, Vintage};
-use crate::{Result, supply};
 
 /// Cells of one model that need the same parts computed from the same commits.
 pub(crate) struct Task<'a> {
@@ -70,7 +70,7 @@ impl<'a> Computer<'a> {
                 .flatten();
             of_parent.or(of_own).map(|lack| failures.push((job.entity.clone(), Failure(lack)))).is_none()
         });
-        let entities: Vec<Entity> = cells.iter().map(|(job, _)| job.entity.clone()).collect();
+        let mut entities: Vec<Entity> = cells.iter().map(|(job, _)| job.entity.clone()).collect();
         let store = timelines.today.store();
         let stored = match task.parts.rows {
             true => None,
@@ -82,8 +82,7 @@ impl<'a> Computer<'a> {
         let gathered;
         let inputs = match model.parent {
             _ if task.vintage.rows.is_some() => {
-                let past =
-                    Past { today: &timelines.today, model, table: timelines.mart.table(&model.base), date: unit.date };
+                let past = Past { timelines, model, date: unit.date };
                 gathered = Pool::of(past.inputs(&task.vintage, &entities, &headings)?);
                 &gathered
             }
@@ -100,7 +99,16 @@ impl<'a> Computer<'a> {
                 gathered = pool;
                 &gathered
             }
-            None => self.base(model)?,
+            None if model.is_one_batch() => self.base(model)?,
+            None => {
+                let supplied: Vec<_> =
+                    cells.iter().filter_map(|(job, _)| Some((&job.entity, job.supplied.as_ref()?))).collect();
+                let read = timelines.read(model, unit.date, &supplied, &headings)?;
+                entities.retain(|entity| read.failures.iter().all(|(failed, _)| failed != entity));
+                failures.extend(read.failures);
+                gathered = Pool::of(read.frame);
+                &gathered
+            }
         };
         let (entities, absent): (Vec<_>, Vec<_>) = entities.into_iter().partition(|entity| inputs.has(entity));
         failures.extend(absent.into_iter().map(|entity| (entity, Failure("its base rows cannot be found".into()))));
@@ -119,7 +127,7 @@ impl<'a> Computer<'a> {
             let models = self.timelines.mart.models.iter().zip(&self.unit.jobs);
             let (mut cells, mut headings) = (Vec::new(), Vec::new());
             for (other, jobs) in
-                models.filter(|(other, _)| other.parent.is_none() && (other.base.as_str(), &other.base_sources) == key)
+                models.filter(|(other, _)| other.is_one_batch() && (other.base.as_str(), &other.base_sources) == key)
             {
                 let mut parts = Parts::default();
                 for job in jobs {
@@ -136,8 +144,7 @@ impl<'a> Computer<'a> {
             }
             cells.sort_by_key(|&(entity, _)| entity);
             cells.dedup_by_key(|(entity, _)| *entity);
-            let table = self.timelines.mart.table(&model.base);
-            self.bases.insert(key, Pool::of(supply::read(self.timelines.today.store(), table, &cells, &headings)?));
+            self.bases.insert(key, Pool::of(self.timelines.read(model, self.unit.date, &cells, &headings)?.frame));
         }
         Ok(&self.bases[&key])
     }

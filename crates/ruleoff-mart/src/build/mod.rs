@@ -8,7 +8,7 @@ mod schedule;
 mod settle;
 mod unit;
 
-use ruleoff_schema::{Date, Progress, Watcher, counted, listed};
+use ruleoff_schema::{Date, DateRange, Progress, Watcher, counted, listed};
 use ruleoff_store::{Changes, Note, Store, in_order, until_unopposed};
 
 pub(crate) use compute::{Computer, Task};
@@ -33,27 +33,55 @@ pub struct BuildOptions {
     pub jobs: Option<usize>,
     pub memory_bytes: Option<u64>,
     pub dry_run: bool,
+    /// Leave out the models that are built from reference tables, which otherwise come along.
+    pub no_details: bool,
+    pub only_stage: Option<usize>,
 }
 
 pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, watcher: Watcher) -> Result<BuildReport> {
     let mut report = BuildReport::new(mart);
-    let mut options = options.clone();
-    until_unopposed(|| attempt(mart, store, &mut options, note, watcher, &mut report))?;
+    let (purpose, start) = (Purpose::of(options), store.head()?.commit());
+    let with_details = !options.no_details && matches!(purpose, Purpose::Build { .. });
+    let last_stage = mart.models.iter().map(|model| model.stage).max().unwrap_or(0);
+    for stage in (0..=last_stage).filter(|&stage| options.only_stage.is_none_or(|only| only == stage)) {
+        let mut passes = vec![(purpose.clone(), Selection { with_details, ..options.selection.clone() })];
+        // What was restated may be read by other entities' cells, and by later ones.
+        if stage > 0 && options.restate.is_some() && !report.commits.is_empty() {
+            let dates = DateRange { last: Date::FOREVER, ..options.selection.dates };
+            passes.push((
+                Purpose::Restate(Some(start)),
+                Selection { models: options.selection.models.clone(), dates, ..Selection::default() },
+            ));
+        }
+        for (purpose, selection) in passes {
+            let mut pass =
+                Pass { options: BuildOptions { selection, ..options.clone() }, purpose, stage, is_planned: false };
+            until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
+        }
+    }
     Ok(report)
 }
 
-/// Narrows `options` past each date that it finishes.
+/// One look at the cells of a stage, and the work that follows from it.
+struct Pass {
+    options: BuildOptions,
+    purpose: Purpose,
+    stage: usize,
+    is_planned: bool,
+}
+
+/// Narrows the pass past each date that it finishes.
 fn attempt(
     mart: &Mart,
     store: &Store,
-    options: &mut BuildOptions,
+    Pass { options, purpose, stage, is_planned }: &mut Pass,
     note: &Note,
     watcher: Watcher,
     report: &mut BuildReport,
 ) -> Result<()> {
     let survey = Survey::new(mart, store.head()?)?;
     let jobs = options.jobs.unwrap_or_else(crate::all_cores);
-    let mut planner = Planner::new(&survey, Purpose::of(options), &options.selection)?;
+    let mut planner = Planner::new(&survey, purpose.clone(), &options.selection, *stage)?;
     let (mut days, mut reviews) = (Vec::new(), Vec::new());
     survey.each_day_of(&planner.surveyed.clone(), &options.selection, jobs, |mut day| {
         reviews
@@ -61,11 +89,11 @@ fn attempt(
         days.push((day.date, planner.plan(&day)?));
         Ok(())
     })?;
-    if report.estimate.is_none() {
-        planner.finish(report)?;
-    }
     let schedule = Schedule::new(mart, days, options, jobs);
-    report.estimate.get_or_insert(schedule.estimate.clone());
+    if !std::mem::replace(is_planned, true) && !matches!(purpose, Purpose::Restate(Some(_))) {
+        planner.finish(report)?;
+        report.estimate = report.estimate.take().into_iter().chain([schedule.estimate.clone()]).reduce(Estimate::and);
+    }
     if options.dry_run {
         return Ok(());
     }
@@ -103,9 +131,7 @@ impl DateInProgress {
         self.changes.files.extend(done.files);
         for (model, cells) in mart.models.iter().zip(done.cells).filter(|(_, cells)| !cells.is_empty()) {
             self.changes.cells.entry((model.name.clone(), date)).or_default().extend(cells);
-            self.changes
-                .cells_read
-                .extend(model.parent.map(|_| (model.from.clone(), ruleoff_schema::DateRange::day(date))));
+            self.changes.cells_read.extend(model.parent.map(|_| (model.from.clone(), DateRange::day(date))));
         }
         self.report.add(done.report);
     }

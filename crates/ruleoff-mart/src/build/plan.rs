@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ruleoff_schema::{DateRange, ProjectError, listed, suggestion};
+use ruleoff_schema::{CommitId, DateRange, ProjectError, listed, suggestion};
 use ruleoff_store::{Built, Cell};
 
 use super::reported::Reported;
@@ -20,7 +20,8 @@ pub(crate) enum Purpose {
         force: bool,
     },
     Fields(Vec<String>),
-    Restate,
+    /// With a commit, just the cells that read what was restated after it.
+    Restate(Option<CommitId>),
     /// Compute in full whatever a build or a restatement would touch, to show it.
     Diff,
 }
@@ -28,7 +29,7 @@ pub(crate) enum Purpose {
 impl Purpose {
     pub fn of(options: &BuildOptions) -> Purpose {
         match options.restate {
-            Some(_) => Purpose::Restate,
+            Some(_) => Purpose::Restate(None),
             None if options.fields.is_empty() => Purpose::Build { force: options.force },
             None => Purpose::Fields(options.fields.clone()),
         }
@@ -81,15 +82,29 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(survey: &'a Survey<'a>, purpose: Purpose, selection: &Selection) -> Result<Planner<'a>> {
+    pub fn new(survey: &'a Survey<'a>, purpose: Purpose, selection: &Selection, stage: usize) -> Result<Planner<'a>> {
         let mart = survey.timelines.mart;
         let named = selection.model_indexes(mart)?;
         let mut fields = vec![BTreeSet::new(); mart.models.len()];
-        let mut chosen = mart.with_ancestors(named.iter().copied());
+        let details = (0..mart.models.len()).filter(|&model| selection.with_details && mart.root(model).is_of_keys());
+        let mut chosen = mart.with_ancestors(named.iter().copied().chain(details));
+        if matches!(purpose, Purpose::Build { .. }) && !selection.with_details && selection.models.is_empty() {
+            chosen.retain(|&model| !mart.models[model].is_for_whole_table);
+        }
         if let Purpose::Fields(names) = &purpose {
             for name in names {
-                let places: Vec<_> =
-                    named.iter().filter_map(|&model| Some((model, mart.models[model].field(name)?.0))).collect();
+                let places: Vec<_> = named
+                    .iter()
+                    .filter_map(|&model| {
+                        Some((
+                            model,
+                            mart.models[model]
+                                .field(name)
+                                .or(mart.models[model].field(&format!("{}{name}", crate::CHECK)))?
+                                .0,
+                        ))
+                    })
+                    .collect();
                 if places.is_empty() {
                     let known: BTreeSet<&str> = named
                         .iter()
@@ -110,13 +125,17 @@ impl<'a> Planner<'a> {
             }
             chosen.retain(|&model| !fields[model].is_empty());
         }
-        let followers = if matches!(purpose, Purpose::Restate) {
-            &mart.with_descendants(&chosen) - &chosen
-        } else {
-            BTreeSet::new()
+        let mut followers = match purpose {
+            Purpose::Restate(None) => &mart.with_descendants(&chosen) - &chosen,
+            Purpose::Restate(Some(_)) => mart.with_descendants(&std::mem::take(&mut chosen)),
+            _ => BTreeSet::new(),
         };
-        let surveyed = mart.with_ancestors(&chosen | &followers);
-        let (unseen_entities, left) = (selection.entities.clone(), BuildReport::new(mart));
+        [&mut chosen, &mut followers]
+            .into_iter()
+            .for_each(|models| models.retain(|&model| mart.models[model].stage == stage));
+        let surveyed = mart.with_parents(&chosen | &followers);
+        let (unseen_entities, left) =
+            (selection.entities.iter().filter(|_| stage == 0).cloned().collect(), BuildReport::new(mart));
         Ok(Planner {
             survey,
             purpose,
@@ -144,12 +163,16 @@ impl<'a> Planner<'a> {
                 self.unseen_entities.remove(&*cell.entity);
                 let parent_has_job = parent
                     .is_some_and(|parent| jobs[parent].binary_search_by(|job| job.entity.cmp(&cell.entity)).is_ok());
+                let supplied = cell.supply.as_ref().and_then(Supply::supplied).filter(|_| parent.is_none());
+                let follows = parent_has_job
+                    || matches!(self.purpose, Purpose::Restate(Some(since)) if supplied.is_some_and(|supplied| supplied.changed > since));
                 let action = match &self.purpose {
+                    _ if cell.is_awaited() => None,
                     Purpose::Fields(_) => self.fill(model, cell, &mut reported)?,
                     Purpose::Build { .. } if cell.closed => reported.for_new_model(model, cell)?.map(Action::Build),
                     &Purpose::Build { force } => self.bring_up_to_date(cell, force, parent_has_job),
-                    Purpose::Restate if !cell.closed || self.followers.contains(&model) && !parent_has_job => None,
-                    Purpose::Restate => self.bring_up_to_date(cell, false, parent_has_job),
+                    Purpose::Restate(_) if !cell.closed || self.followers.contains(&model) && !follows => None,
+                    Purpose::Restate(_) => self.bring_up_to_date(cell, false, parent_has_job),
                     Purpose::Diff if cell.state == State::Fresh || !cell.closed && !is_shown(&cell.entity) => None,
                     Purpose::Diff => self.bring_up_to_date(cell, true, false),
                 };
@@ -157,6 +180,7 @@ impl<'a> Planner<'a> {
                     let left = &mut self.left.models[model];
                     match cell.state {
                         State::Fresh => left.fresh += 1,
+                        _ if cell.is_awaited() => left.awaited += usize::from(!cell.waived),
                         _ if cell.closed => left.closed_stale += usize::from(!cell.waived),
                         _ => left.not_built += usize::from(matches!(self.purpose, Purpose::Fields(_))),
                     }
@@ -167,7 +191,7 @@ impl<'a> Planner<'a> {
                     action,
                     old: cell.cell.clone(),
                     was_fresh: cell.state == State::Fresh,
-                    is_protected: cell.closed && cell.built().is_some() && !matches!(self.purpose, Purpose::Restate),
+                    is_protected: cell.closed && cell.built().is_some() && !matches!(self.purpose, Purpose::Restate(_)),
                     supplied: cell.supply.as_ref().and_then(Supply::supplied).cloned(),
                     parent: parent.and_then(|parent| day.cell(parent, &cell.entity)?.built().cloned()),
                 });
@@ -178,7 +202,7 @@ impl<'a> Planner<'a> {
 
     fn bring_up_to_date(&self, cell: &Assessed, force: bool, parent_has_job: bool) -> Option<Action> {
         Some(match (&cell.supply, cell.state) {
-            (None, _) => Action::Remove,
+            (None | Some(Supply::Awaited), _) => Action::Remove,
             (Some(Supply::Unusable(dispute)), _) => Action::Fail(dispute.clone()),
             (_, State::Missing | State::Failed) => Action::Build(self.today.clone()),
             _ if force => Action::Build(self.today.clone()),
@@ -216,7 +240,8 @@ impl Survey<'_> {
     /// A slip in an entity's name must not pass for "nothing to do".
     pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> Result<()> {
         let tables: BTreeSet<&String> = self.timelines.mart.models.iter().map(|model| &model.base).collect();
-        let mut known = BTreeSet::new();
+        let mut known = self.timelines.composite_names()?;
+        known.insert(crate::model::WHOLE_TABLE.into());
         for table in tables.into_iter().filter(|_| !entities.is_empty()) {
             for day in self.today().batch_days(table, DateRange::ALL)?.values() {
                 known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));

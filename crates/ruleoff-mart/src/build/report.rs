@@ -31,6 +31,8 @@ pub struct ModelReport {
     pub closed_stale: usize,
     /// That `--fields` could not go into, because they are not built.
     pub not_built: usize,
+    /// Whose batch a calendar expects, and has not come.
+    pub awaited: usize,
     pub misses: Vec<Miss>,
 }
 
@@ -69,6 +71,7 @@ impl BuildReport {
             ours.failed += theirs.failed;
             ours.fresh += theirs.fresh;
             ours.closed_stale += theirs.closed_stale;
+            ours.awaited += theirs.awaited;
             ours.not_built += theirs.not_built;
             theirs.misses.iter().for_each(|miss| ours.add_misses(&miss.lookup, miss.rows));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ruleoff_schema::{Date, DateRange};
+use ruleoff_schema::{CommitId, Date, DateRange};
 use ruleoff_store::{Built, Makeup};
 
 use crate::frame::Entity;
@@ -23,8 +23,9 @@ pub(super) struct Reported<'a> {
     vintages: HashMap<Likeness, Arc<Vintage>>,
 }
 
-/// A model, the makeups that a vintage is drawn from, a source, and whether the base rows are pinned.
-type Likeness = (usize, Vec<*const Makeup>, Option<Arc<str>>, bool);
+/// A model, the makeups that a vintage is drawn from, a source, whether the base rows are pinned by
+/// a cell, and the commit that pins them otherwise.
+type Likeness = (usize, Vec<*const Makeup>, Option<Arc<str>>, bool, Option<CommitId>);
 
 /// A model's `from`, and its cell for the entity in question.
 type Sibling = (String, Option<Built>);
@@ -63,8 +64,16 @@ impl<'a> Reported<'a> {
     pub fn for_new_model(&mut self, model: usize, cell: &Assessed) -> Result<Option<Arc<Vintage>>> {
         let compiled = &self.survey.timelines.mart.models[model];
         let Some(closing) = self.survey.closings.covering(&cell.entity, self.date) else { return Ok(None) };
-        if cell.built().is_some() || cell.supply.is_none() || closing.models.contains_key(&compiled.name) {
+        if cell.built().is_some() || cell.has_no_rows() || closing.models.contains_key(&compiled.name) {
             return Ok(None);
+        }
+        let root = self.survey.timelines.mart.root(model);
+        if !root.is_one_batch() {
+            return if matches!(cell.supply, Some(Supply::Unusable(_))) {
+                Ok(None)
+            } else {
+                self.vintage(model, cell).map(Some)
+            };
         }
         // Where the table was reported on and this entity was not, its batch came late, and only a restatement adds it.
         let was_reported_on = closing.models.values().any(|from| *from == compiled.base);
@@ -82,8 +91,15 @@ impl<'a> Reported<'a> {
         let compiled = &self.survey.timelines.mart.models[model];
         let siblings = self.siblings(model, &cell.entity)?;
         let built = || siblings.iter().filter_map(|(from, built)| Some((from, built.as_ref()?)));
-        let on_base =
-            || built().filter(|&(from, _)| compiled.parent.is_none() && *from == compiled.base).map(|(_, built)| built);
+        // Other models' cells tell what rows a cell had only if they are of the same batch.
+        let is_alike = compiled.is_one_batch();
+        let siblings_on_base =
+            || built().filter(|&(from, _)| is_alike && *from == compiled.base).map(|(_, built)| built);
+        let on_base = || siblings_on_base().chain(cell.built().filter(|_| !is_alike && compiled.parent.is_none()));
+        let closed_at = self.survey.closings.covering(&cell.entity, self.date).map(|closing| closing.commit);
+        let closed_at = closed_at
+            .filter(|_| !is_alike && compiled.stage == 0 && compiled.parent.is_none() && cell.built().is_none());
+        let closed_at = closed_at.map(|at| built().map(|(_, built)| built.makeup.rows.read_at).fold(at, CommitId::max));
         let source = cell.built().map(|built| built.source.clone());
         let supplied = cell.supply.as_ref().and_then(Supply::supplied);
         let earliest = |built: &Built| {
@@ -91,10 +107,15 @@ impl<'a> Reported<'a> {
         };
         let has_moved = on_base()
             .any(|built| supplied.is_none_or(|now| now.source != built.source || Some(now.changed) > earliest(built)));
-        let likeness =
-            (model, built().map(|(_, built)| Arc::as_ptr(&built.makeup)).collect(), source.clone(), has_moved);
+        let likeness = (
+            model,
+            built().map(|(_, built)| Arc::as_ptr(&built.makeup)).collect(),
+            source.clone(),
+            has_moved,
+            closed_at,
+        );
         let vintage = self.vintages.entry(likeness).or_insert_with(|| {
-            let mut vintage = Vintage::default();
+            let mut vintage = Vintage { rows: closed_at.map(|at| (at, None)), ..Vintage::default() };
             built().flat_map(|(_, built)| built.makeup.stamps()).for_each(|stamp| vintage.pin_lookups(stamp));
             if let Some(first) = on_base().next().filter(|_| has_moved) {
                 vintage.rows = Some((first.makeup.rows.read_at, source.map(|source| source.to_string())));
@@ -107,7 +128,8 @@ impl<'a> Reported<'a> {
 
     /// Pins just what decided which rows an open cell has.
     pub fn of_rows(&mut self, model: usize, built: &Built) -> Arc<Vintage> {
-        let likeness = (model, vec![Arc::as_ptr(&built.makeup), std::ptr::null()], Some(built.source.clone()), true);
+        let likeness =
+            (model, vec![Arc::as_ptr(&built.makeup), std::ptr::null()], Some(built.source.clone()), true, None);
         let make = || {
             let (stamp, needs) = (&built.makeup.rows, &self.survey.timelines.mart.models[model].rows_needs);
             let mut vintage =

@@ -63,9 +63,8 @@ fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> BTreeMap<Entity, usize> {
     for (model, jobs) in mart.models.iter().zip(jobs) {
         let sizes = by_table.entry(&model.base).or_default();
         for job in jobs {
-            sizes
-                .entry(&job.entity)
-                .or_insert_with(|| job.supplied.as_ref().map_or(0, |supplied| supplied.batch.row_count()));
+            let size = sizes.entry(&job.entity).or_default();
+            *size = job.supplied.as_ref().map_or(0, |supplied| supplied.row_count()).max(*size);
         }
     }
     let mut rows = BTreeMap::new();
@@ -92,6 +91,26 @@ fn bytes_per_row(mart: &Mart, days: &[(Date, Vec<Vec<Job>>)]) -> u64 {
         copies * model.columns().iter().map(|heading| width(heading.ty)).sum::<u64>()
     };
     48 + mart.models.iter().enumerate().map(model_bytes).sum::<u64>()
+}
+
+impl Estimate {
+    /// With that of a later stage.
+    pub(super) fn and(mut self, later: Estimate) -> Estimate {
+        later
+            .cells_by_model
+            .into_iter()
+            .for_each(|(model, cells)| *self.cells_by_model.entry(model).or_default() += cells);
+        let date_range = self.date_range.into_iter().chain(later.date_range).reduce(DateRange::hull);
+        let (dates, memory_bytes) = (self.dates.max(later.dates), self.memory_bytes.max(later.memory_bytes));
+        Estimate {
+            cells: self.cells + later.cells,
+            rows: self.rows + later.rows,
+            dates,
+            date_range,
+            memory_bytes,
+            ..self
+        }
+    }
 }
 
 impl Schedule {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Type};
-use ruleoff_store::{Built, Makeup, RowRange, Store, StoredField, Written};
+use ruleoff_store::{Built, FailedCheck, Makeup, RowRange, Store, StoredField, Written};
 
 use super::{Action, Job, Task};
 use crate::Result;
@@ -80,10 +80,10 @@ struct Compared<'a> {
 
 impl<'a> Settler<'a> {
     pub fn settle(&self, computed: &Pool, files: &mut Vec<Written>) -> Result<Vec<(&'a Job, Settled)>> {
-        let (today, model) = (&self.timelines.today, self.model);
-        let past = Past { today, model, table: self.timelines.mart.table(&model.base), date: self.date };
+        let past = Past { timelines: self.timelines, model: self.model, date: self.date };
         let pinned = self.task.vintage.rows.as_ref().filter(|_| self.task.parts.rows);
-        let supplied_then = pinned.map(|(at, source)| past.supplies(*at, source.as_deref())).transpose()?;
+        let supplied_then =
+            pinned.map(|(at, source)| past.supplies(&self.timelines.earlier(*at), source.as_deref())).transpose()?;
         let mut alike: BTreeMap<Option<*const Makeup>, Vec<Compared>> = BTreeMap::new();
         for (job, parent) in self.task.cells.iter().filter(|(job, _)| computed.has(&job.entity)) {
             let kept = job.old_built().filter(|_| !self.task.parts.rows).or(parent.as_ref()).map(|built| &built.source);
@@ -126,16 +126,44 @@ impl<'a> Settler<'a> {
                 } else {
                     parts.iter().filter_map(part).collect()
                 };
-                settled.push((job, Settled { built: Built { source, makeup: makeup.clone(), parts }, has_changed }));
+                let failed_checks = self.failed_checks(computed, job, has_changed);
+                settled.push((
+                    job,
+                    Settled { built: Built { source, makeup: makeup.clone(), parts, failed_checks }, has_changed },
+                ));
             }
         }
         Ok(settled)
     }
 
+    /// A waiver of a check holds until a value changes. A field that is only added changes none.
+    fn failed_checks(&self, computed: &Pool, job: &Job, has_changed: bool) -> Vec<FailedCheck> {
+        let is_new = |&field: &usize| {
+            job.old_built().is_some_and(|old| old.makeup.field(&self.model.fields[field].heading.name).is_none())
+        };
+        let keeps_waivers = !has_changed || !self.task.parts.rows && self.task.parts.fields.iter().all(is_new);
+        let frames = if self.model.checks.is_empty() { Vec::new() } else { computed.runs([&job.entity]) };
+        let failed = |check: &crate::CompiledCheck| {
+            let old = job.old_built().and_then(|old| old.failed_checks.iter().find(|old| old.field == check.field));
+            let rows = match frames.first()?.rows.get(&check.field) {
+                Some(holds) => (holds.len() - holds.true_rows().len()) as u32,
+                None => old?.rows,
+            };
+            (rows > 0).then(|| FailedCheck {
+                field: check.field.clone(),
+                rows,
+                waived: keeps_waivers && old.is_some_and(|old| old.waived),
+            })
+        };
+        self.model.checks.iter().filter_map(failed).collect()
+    }
+
     /// The stored fields that the model no longer has.
     fn retired<'m>(&self, old: &'m Makeup) -> impl Iterator<Item = &'m StoredField> {
         let current = self.model.columns();
-        old.fields.iter().filter(move |field| !current.iter().any(|heading| heading.name == field.name))
+        old.fields.iter().filter(move |field| {
+            !field.name.starts_with(crate::CHECK) && !current.iter().any(|heading| heading.name == field.name)
+        })
     }
 
     /// Fills in what changed in cells of one makeup. Where rewritten rows must carry retired fields, gives them with those.

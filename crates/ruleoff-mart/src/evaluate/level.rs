@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 
 use ruleoff_column::{Column, Groups};
 use ruleoff_expr::{Failure, Rate, Scope};
-use ruleoff_schema::Date;
+use ruleoff_schema::{Date, Type};
 
 use super::{Found, Lookups, Result};
 use crate::frame::Frame;
-use crate::model::Slot;
+use crate::model::{Slot, is_idle_member};
 
 /// Fields and lookups are worked out when they are first needed, and once.
 pub(crate) struct Level<'a> {
@@ -78,6 +78,9 @@ impl<'a> Level<'a> {
             }
             (None, Slot::Entity) => self.frame.entity_column(&self.cells),
             (None, Slot::Field(index)) => self.field(*index)?,
+            (None, Slot::Input(name)) if is_idle_member(name, &self.frame.rows) => {
+                Column::all_null(Type::Text, self.row_count())
+            }
             (None, Slot::Input(name)) => self
                 .frame
                 .rows
@@ -102,7 +105,10 @@ impl Scope for Level<'_> {
         let model = self.lookups.model;
         match if self.members.is_some() { &model.key } else { &model.input_key } {
             key if key.is_empty() => "the cell's one row".into(),
-            key => self.frame.rows.describe(row, key.iter().map(|heading| &heading.name)),
+            key => {
+                let rows = self.frame.rows.slice(row..row + 1);
+                rows.describe(0, key.iter().map(|heading| &heading.name).filter(|name| !is_idle_member(name, &rows)))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod level;
 mod lookups;
 mod rates;
+mod reclass;
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,7 @@ pub(crate) use lookups::{Found, Lookups, Memo, Observer};
 pub(crate) use rates::{Quote, RateBoard};
 
 use crate::frame::{Entity, Frame, Pool};
-use crate::model::Parts;
+use crate::model::{Parts, is_idle_member};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -36,6 +37,9 @@ pub(crate) fn with_rows<T>(
         let passes =
             filter.evaluate(&Level::new(lookups, &input)).map_err(|failure| Failure(format!("`where`: {failure}")))?;
         input = input.take(&passes.true_rows());
+    }
+    if let Some(reclass) = &model.reclass {
+        input = reclass::with_entries(lookups, reclass, input)?;
     }
     if let Some(stored) = stored.filter(|_| !model.is_grouped()) {
         let rows = stored.matches(&input, &model.key);
@@ -106,7 +110,7 @@ fn evaluate(lookups: &Lookups, input: Frame, parts: &Parts, stored: Option<&Fram
     with_rows(lookups, input, parts.rows, stored, |level| {
         let model = lookups.model;
         let mut rows = Rows::new(level.frame.rows.len());
-        for heading in model.key.iter().filter(|_| parts.rows) {
+        for heading in model.key.iter().filter(|key| parts.rows && !is_idle_member(&key.name, &level.frame.rows)) {
             rows.set(heading.clone(), level.frame.rows.column(heading));
         }
         for &field in &parts.fields {

@@ -9,6 +9,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, ProjectError, listed, suggestion
 use ruleoff_store::{Built, Snapshot};
 use serde::Serialize;
 
+use crate::model::is_idle_member;
 use crate::{Mart, MartError, Result, Selection, State, Survey};
 
 pub struct Question {
@@ -60,8 +61,12 @@ pub struct Step {
 pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<Explanation> {
     let Question { model, field, entity, date, .. } = question;
     let index = mart.model_index(model)?;
-    let selection =
-        Selection { models: vec![model.clone()], entities: [entity.clone()].into(), dates: DateRange::day(*date) };
+    let selection = Selection {
+        models: vec![model.clone()],
+        entities: [entity.clone()].into(),
+        dates: DateRange::day(*date),
+        with_details: false,
+    };
     let mut assessed = None;
     Survey::new(mart, snapshot.clone())?.each_day(&selection, |day| {
         assessed = day.cell(index, entity).cloned();
@@ -87,7 +92,8 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
         model: model.clone(),
         entity_id: entity.clone(),
         effective_date: *date,
-        key: keys.describe(row, keys.iter().map(|(heading, _)| &heading.name)),
+        key: keys
+            .describe(row, keys.iter().map(|(heading, _)| &heading.name).filter(|name| !is_idle_member(name, &keys))),
         state: cell.state,
         closed: cell.closed,
         reason: cell.reason(),
@@ -111,7 +117,9 @@ fn find_row(mart: &Mart, model: usize, keys: &Rows, wanted: Option<&str>) -> Res
     let answers_to = |row: usize, wanted: &str| {
         let mut key = spelled_key(keys, row);
         while key.join(",") != wanted {
-            if key.is_empty() || defaults[key.len() - 1] != key.last() {
+            if key.is_empty()
+                || defaults[key.len() - 1] != key.last() && key.last().is_some_and(|part| !part.is_empty())
+            {
                 return false;
             }
             key.pop();
@@ -123,7 +131,8 @@ fn find_row(mart: &Mart, model: usize, keys: &Rows, wanted: Option<&str>) -> Res
         wanted => (0..keys.len()).find(|&row| answers_to(row, wanted.unwrap_or_default())),
     };
     found.ok_or_else(|| {
-        let known = listed((0..keys.len()).map(|row| format!("`{}`", spelled_key(keys, row).join(","))));
+        let known =
+            listed((0..keys.len()).map(|row| format!("`{}`", spelled_key(keys, row).join(",").trim_end_matches(','))));
         let hint =
             if keys.is_empty() { "the cell has no rows".into() } else { format!("name a row with --key: {known}") };
         MartError::refused(

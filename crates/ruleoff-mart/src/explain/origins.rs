@@ -1,17 +1,18 @@
 //! The source, file and commit that an input came from.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
-use ruleoff_column::{Heading, NO_ROW};
+use ruleoff_column::{Column, Exact, Heading, NO_ROW};
 use ruleoff_expr::Failure;
-use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Type};
-use ruleoff_store::{FILE, Origin};
+use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Table, Type, counted, listed};
+use ruleoff_store::{FILE, Origin, Snapshot};
 
 use super::Step;
 use crate::Result;
 use crate::evaluate::{Found, Level, Observer, Quote};
-use crate::model::Slot;
-use crate::vintage::Past;
+use crate::model::{CompiledInput, Plan, Slot};
+use crate::supply::Piece;
 
 /// A slot's name, and its value in one row.
 pub(super) fn valued(level: &Level, row: usize, slot: &Slot) -> Step {
@@ -60,43 +61,65 @@ pub(super) fn of_lookup(level: &Level, row: usize, index: usize, column: &str, s
     }
 }
 
-/// Walks back through a batch's versions to the one that brought a row's value.
-pub(super) fn of_base(
-    past: &Past,
-    at: CommitId,
-    (entity, source): (&str, &str),
+/// Walks back through a batch's versions to the one that brought a row's value. `key` is the table's own.
+pub(super) fn of_batch(
+    then: &Snapshot,
+    table: &Table,
+    (piece, source): (&Piece, &str),
     column: &str,
     key: &[String],
     step: Step,
 ) -> Result<Step> {
-    let (then, table) = (past.today.earlier(at), &past.table.name);
-    let mut step = Step { detail: Some(table.clone()), source: Some(source.into()), ..step };
-    let mut headings = past.model.input_key.clone();
-    headings.extend(
-        past.model.inputs.iter().filter(|input| input.name == column && !past.model.input_key.contains(input)).cloned(),
-    );
+    let mut step = Step { detail: Some(table.name.clone()), source: Some(source.into()), ..step };
+    let mut headings = Heading::of_table(table);
+    headings.retain(|heading| table.is_key(&heading.name) || heading.name == column);
     headings.push(Heading::new(FILE, Type::Text));
     let versions =
-        then.batch_days(table, DateRange::day(past.date))?.remove(&past.date).unwrap_or_default().changes()?;
+        then.batch_days(&table.name, DateRange::day(piece.date))?.remove(&piece.date).unwrap_or_default().changes()?;
+    let mut sent = None;
     for (_, commit, batch) in
-        versions.into_iter().rev().filter(|(key, ..)| *key.entity == *entity && *key.source == *source)
+        versions.into_iter().rev().filter(|(key, ..)| key.entity == piece.entity && *key.source == *source)
     {
         let rows = then.store().read(&batch.iter().flat_map(|batch| &batch.rows).collect::<Vec<_>>(), &headings)?;
         let spelled =
             |row: usize, name: &str| rows.entry(name).and_then(|(heading, values)| values.spelled(row, heading.ty));
         let has_key = |&row: &usize| {
-            past.model
-                .input_key
-                .iter()
-                .zip(key)
-                .all(|(heading, part)| spelled(row, &heading.name).as_ref() == Some(part))
+            table.key.iter().zip(key).all(|(name, part)| spelled(row, name).unwrap_or_default() == *part)
         };
-        match (0..rows.len()).find(has_key).filter(|&row| spelled(row, column) == step.value) {
+        match (0..rows.len())
+            .find(has_key)
+            .filter(|&row| *sent.get_or_insert(spelled(row, column)) == spelled(row, column))
+        {
             Some(row) => (step.file, step.commit_id) = (spelled(row, FILE), Some(commit)),
             None => break,
         }
     }
+    if let Some((member, sent)) = piece.member.as_ref().zip(sent.flatten()) {
+        let shown = |number: &Exact| Column::exact(number.clone(), None).shown(0, Type::DECIMAL);
+        let over = member.rate.over.as_ref().map(|over| format!(" / {}", shown(over))).unwrap_or_default();
+        let (share, rate) = (shown(&member.share), shown(&member.rate.times));
+        step.detail = Some(format!(
+            "{sent} in {} of the member {}, whose share is {share} and rate {rate}{over}",
+            table.name, member.path
+        ));
+    }
     Ok(step)
+}
+
+/// The query, and what each input was.
+pub(super) fn of_query(plan: &Plan, pieces: &[Piece], step: Step) -> Step {
+    let input = |(index, input): (usize, &CompiledInput)| {
+        let own = || pieces.iter().filter(|piece| piece.input.as_ref().is_some_and(|(at, _)| *at == index));
+        let entities: BTreeSet<&str> = own().filter_map(|piece| Some(&*piece.input.as_ref()?.1)).collect();
+        let place = DateRange::spanning(own().map(|piece| piece.date))
+            .map(|dates| format!(" for {}, {dates}", listed(entities)));
+        let value =
+            input.stock.as_ref().map(|_| counted(own().map(Piece::row_count).sum(), "row")).or(Some("all rows".into()));
+        let detail = Some(format!("{}{}", input.declared.from.value, place.unwrap_or_default()));
+        Step { name: format!("input {}", input.declared.name.value), value, detail, ..Step::default() }
+    };
+    let sql = plan.sql.split_whitespace().collect::<Vec<_>>().join(" ");
+    Step { expression: Some(sql), inputs: plan.inputs.iter().enumerate().map(input).collect(), ..step }
 }
 
 /// Notes the rates that an evaluation used, with the rows that used each and whether those are groups.

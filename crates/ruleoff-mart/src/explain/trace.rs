@@ -13,7 +13,8 @@ use super::origins::{self, Rates};
 use super::{Step, key_headings, spelled_key};
 use crate::evaluate::{Level, Lookups, with_rows};
 use crate::frame::{Entity, Frame};
-use crate::model::{Parts, Slot};
+use crate::model::{ENTRY_TYPE, EVENT_DATE, MEMBER_PATH, Origin, Parts, Slot};
+use crate::supply::{Piece, Stored};
 use crate::timelines::Timelines;
 use crate::vintage::{Past, Vintage};
 use crate::{Mart, Result};
@@ -97,13 +98,9 @@ impl<'a> Tracer<'a> {
         let Some((built, stored, row)) = self.row_at(stamp.computed, model, &named, key)? else {
             return Ok(Step { detail: Some("the field was retired before this row came".into()), ..step });
         };
-        let again = Again {
-            past: Past { today: &then, model: compiled, table: mart.table(&compiled.base), date: self.date },
-            stamp,
-            built: &built,
-            key,
-        };
-        let timelines = Timelines::new(&mart, then.clone()).with_origins();
+        let timelines = Timelines::new(&mart, then).with_origins();
+        let again =
+            Again { past: Past { timelines: &timelines, model: compiled, date: self.date }, stamp, built: &built, key };
         let mut vintage = Vintage { rows: Some((stamp.read_at, Some(built.source.to_string()))), ..Vintage::default() };
         // What chose the rows may be older than the field.
         for pinned in [stamp, &built.makeup.rows] {
@@ -177,6 +174,48 @@ impl<'a> Tracer<'a> {
         slots.map(|&slot| self.slot(again, level, row, &model.slots[slot])).collect()
     }
 
+    /// A column of the base rows, in the row that has `key`.
+    fn base(&self, again: &Again, at: CommitId, column: &str, key: &[String], step: Step) -> Result<Step> {
+        let (model, then) = (again.past.model, again.past.timelines.earlier(at));
+        let supplied = again.past.supplies(&then, Some(&again.built.source))?.remove(&self.entity).unwrap_or_default();
+        let part = |name: &str| {
+            model.input_key.iter().zip(key).find(|(heading, _)| heading.name == name).map(|(_, part)| part.as_str())
+        };
+        let holds_it = |piece: &&Piece| {
+            part(EVENT_DATE).filter(|_| model.period.is_some()).is_none_or(|date| date == piece.date.to_string())
+                && piece.member.as_ref().is_none_or(|member| part(MEMBER_PATH) == Some(&member.path))
+        };
+        let own_key = |names: &[&String]| -> Vec<String> {
+            names.iter().map(|name| part(name).unwrap_or_default().into()).collect()
+        };
+        Ok(match (&model.origin, supplied.pieces.iter().find(holds_it)) {
+            (Origin::Query(plan), _) => origins::of_query(plan, &supplied.pieces, step),
+            (Origin::Keys(_), _) => Step { detail: Some(format!("a key of {}", model.base)), ..step },
+            _ if part(ENTRY_TYPE).is_some_and(|entry| model.reclass.is_some() && entry != "event") => {
+                Step { detail: Some("a reclass entry: the balance of the period's earlier days".into()), ..step }
+            }
+            (_, Some(Piece { stored: Stored::Cell(built), date, .. })) if built.makeup.column(column).is_some() => {
+                let key = own_key(&built.makeup.key.iter().map(|(name, _)| name).collect::<Vec<_>>());
+                Step {
+                    name: format!("{}.{column} on {date}", model.from),
+                    ..Tracer::new(self.today, &self.entity, *date).stored(at, &model.from, column, &key)?
+                }
+            }
+            (_, Some(piece @ Piece { stored: Stored::Batch { source, .. }, .. })) => {
+                let table = then.mart.table(&model.base);
+                origins::of_batch(
+                    &then.today,
+                    table,
+                    (piece, source),
+                    column,
+                    &own_key(&table.key.iter().collect::<Vec<_>>()),
+                    step,
+                )?
+            }
+            _ => step,
+        })
+    }
+
     fn slot(&self, again: &Again, level: &Level, row: usize, slot: &Slot) -> Result<Step> {
         let model = again.past.model;
         let step = origins::valued(level, row, slot);
@@ -210,7 +249,7 @@ impl<'a> Tracer<'a> {
                     Some(_) => {
                         Step { name: format!("{}.{name}", model.from), ..self.stored(at, &model.from, name, &key)? }
                     }
-                    None => origins::of_base(&again.past, at, (&self.entity, &again.built.source), name, &key, step)?,
+                    None => self.base(again, at, name, &key, step)?,
                 }
             }
             Slot::Looked(index, column) => {

@@ -7,25 +7,18 @@ use ruleoff_schema::{
     suggestion,
 };
 
-use super::{CompiledField, CompiledLookup, CompiledModel, FX, FX_NAME, Needs, Slot, names};
+use super::origin::{Origin, Start, column};
+use super::{
+    ATTRIBUTE_DATE, CHECK, CompiledCheck, CompiledField, CompiledLookup, CompiledModel, EVENT_DATE, FX, FX_NAME, Needs,
+    Reclass, Slot, names,
+};
+use crate::supply::Stock;
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
-pub(super) enum From<'a> {
-    Table(&'a Table),
-    Model(usize, &'a CompiledModel),
-}
-
-pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, from: From) -> Result<CompiledModel> {
-    let (base, parent, mut inputs, input_key) = match from {
-        From::Model(index, parent) => (parent.base.clone(), Some(index), parent.columns(), parent.key.clone()),
-        From::Table(table) => {
-            let key = table.key.iter().filter_map(|name| Some(Heading::new(name, table.column(name)?.ty))).collect();
-            (table.name.clone(), None, Heading::of_table(table), key)
-        }
-    };
-    inputs.retain(|input| input.name != ENTITY_ID && input.name != EFFECTIVE_DATE);
-    if parent.is_some() && model.sources.contains_key(&base) {
+pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, start: Start) -> Result<CompiledModel> {
+    let Start { origin, base, parent, inputs, key: input_key, definition } = start;
+    if matches!(origin, Origin::Stock(Stock::Cells(_))) && model.sources.contains_key(&base) {
         let error =
             model.from.place.error(format!("a source rule for `{base}` has no effect on a model built from another"));
         return Err(error.hint(format!("give it to the model that is built from `{base}`")));
@@ -36,6 +29,24 @@ pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, from:
         base_sources: project.source_rule(&base, Some(model)),
         base,
         parent,
+        origin,
+        stage: 0,
+        dates: model.dates,
+        since: model.since,
+        period: model.period,
+        reclass: None,
+        is_for_whole_table: false,
+        checks: model
+            .checks
+            .iter()
+            .map(|check| CompiledCheck {
+                name: check.name.value.clone(),
+                field: format!("{CHECK}{}", check.name.value),
+                blocks_close: check.blocks_close,
+            })
+            .collect(),
+        money: model.fields.iter().filter(|field| field.money).map(|field| field.name.value.clone()).collect(),
+        currencies: model.currencies.clone(),
         inputs,
         key: input_key.clone(),
         input_key,
@@ -45,7 +56,8 @@ pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, from:
         lookups: Vec::new(),
         fields: Vec::new(),
         rows_needs: Needs::default(),
-        rows_definition: Fingerprint::of(&model.from.value),
+        rows_definition: definition,
+        filter_definition: definition,
         definition: Fingerprint::default(),
     };
     let mut job = Job { project, compiler, model, compiled, outside_aggregates: Vec::new() };
@@ -53,6 +65,8 @@ pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, from:
     model.lookups.iter().try_for_each(|lookup| job.add_lookup(lookup))?;
     model.filter.iter().try_for_each(|filter| job.add_filter(filter))?;
     model.fields.iter().try_for_each(|field| job.add_field(field))?;
+    model.reclass.iter().try_for_each(|reclass| job.add_reclass(reclass))?;
+    job.compiled.filter_definition = job.compiled.rows_definition;
     model.group_by.iter().try_for_each(|names| job.group_by(names))?;
     Ok(job.finish())
 }
@@ -224,6 +238,50 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// The attributes decide which rows there are, as a `where` does.
+    fn add_reclass(&mut self, reclass: &ruleoff_schema::Reclass) -> Result<()> {
+        let (model, from) = (&mut self.compiled, &self.model.from);
+        let columns = |names: &[Located<String>]| {
+            names.iter().map(|name| column(&model.inputs, name, from)).collect::<Result<Vec<_>>>()
+        };
+        let (key, amounts) = (columns(&reclass.key)?, columns(&reclass.amounts)?);
+        if let Some((name, _)) = reclass.amounts.iter().zip(&amounts).find(|(_, amount)| !amount.ty.is_number()) {
+            return Err(name.place.error(format!("`{}` is not a number", name.value)));
+        }
+        let given: Vec<&str> = key.iter().map(|key| key.name.as_str()).chain([EVENT_DATE, ATTRIBUTE_DATE]).collect();
+        let mut attributes = Vec::new();
+        for name in &reclass.attributes {
+            let fields: Vec<Heading> = model.fields.iter().map(|field| field.heading.clone()).collect();
+            let heading = column(&fields, name, &Located { value: "this model's fields".into(), ..name.clone() })?;
+            attributes.extend(fields.iter().position(|field| *field == heading));
+            for field in model
+                .with_dependencies(attributes.iter().copied().collect())
+                .into_iter()
+                .map(|index| &model.fields[index])
+            {
+                let uses = &field.expression.uses;
+                if uses.aggregate
+                    || uses.window
+                    || field.needs.inputs.iter().any(|input| !given.contains(&input.as_str()))
+                {
+                    let error = name
+                        .place
+                        .error(format!("`{}` must follow from the reclass key and the date alone", name.value));
+                    return Err(error.hint("add the columns that it reads to `key`"));
+                }
+                model.rows_needs.add(&field.needs);
+                model.rows_definition = model.rows_definition.and(field.definition);
+            }
+        }
+        let read: Vec<String> =
+            given.into_iter().map(String::from).chain(amounts.iter().map(|amount| amount.name.clone())).collect();
+        model.rows_definition = model.rows_definition.and("reclass").and_all(&read);
+        model.rows_needs.inputs.extend(read);
+        model.rows_needs.fields.clear();
+        model.reclass = Some(Reclass { key, attributes, amounts });
+        Ok(())
+    }
+
     fn group_by(&mut self, names: &[Located<String>]) -> Result<()> {
         let model = &mut self.compiled;
         let (mut grouping, mut key) = (Vec::new(), Vec::new());
@@ -278,12 +336,17 @@ impl<'a> Job<'a> {
         let key = model.key.iter().map(|key| &key.name);
         model.rows_definition = model.rows_definition.and_all(key);
         // Which of an event's sources counts it depends on the rule. For snapshots the cell records the batch itself.
-        if model.parent.is_none() && self.project.tables[&model.base].kind == Kind::Event {
+        if model.table_stock().is_some() && self.project.tables[&model.base].kind == Kind::Event {
             model.rows_definition = model.rows_definition.and_all(&model.base_sources.0);
         }
         let fields = model.fields.iter().map(|field| field.definition.and(&field.heading.name));
         let lookups = model.lookups.iter().map(|lookup| lookup.definition.and_all(&lookup.sources.0));
-        model.definition = model.rows_definition.and_all(&model.base_sources.0).and_all(fields).and_all(lookups);
+        model.definition = model
+            .rows_definition
+            .and_all(&model.base_sources.0)
+            .and(format!("{:?}", (model.dates, model.since)))
+            .and_all(fields)
+            .and_all(lookups);
         model
     }
 }

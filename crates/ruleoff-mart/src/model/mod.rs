@@ -1,23 +1,53 @@
 //! Models, compiled: their expressions, and for each field what it reads.
 
 mod compile;
+mod implied;
 mod names;
 mod needs;
+mod origin;
 
 use std::collections::BTreeSet;
 
-use ruleoff_column::Heading;
+use ruleoff_column::{Heading, Rows};
 use ruleoff_expr::{Compiler, Expression};
-use ruleoff_schema::{Fingerprint, Kind, Project, ProjectError, SourceRule, Table, listed, suggestion};
+use ruleoff_schema::{
+    Date, Dates, Fingerprint, Located, Period, Project, ProjectError, SourceRule, Table, listed, suggestion,
+};
 
 pub(crate) use names::Slot;
 pub(crate) use needs::Needs;
 pub use needs::Parts;
+pub(crate) use origin::{
+    ATTRIBUTE_DATE, CompiledInput, ENTRY_TYPE, EVENT_DATE, IS_HELD, Origin, Plan, Referrer, WHOLE_TABLE, Whose,
+};
+pub use origin::{MEMBER_ID, MEMBER_PATH};
+
+use crate::supply::Stock;
+use origin::{From, Start};
+
+/// A check is a field whose name starts so.
+pub const CHECK: &str = "check ";
 
 /// A project with its models compiled. Each model stands after the one that it is built from.
 pub struct Mart {
     pub project: Project,
     pub models: Vec<CompiledModel>,
+    /// Whether any cell reads rows of another date or entity than its own.
+    pub(crate) looks_across_dates: bool,
+    /// For a report: a date that has cells whatever the models' own dates are.
+    pub(crate) report_date: Option<Date>,
+}
+
+pub struct CompiledCheck {
+    pub name: String,
+    pub field: String,
+    pub blocks_close: bool,
+}
+
+pub(crate) struct Reclass {
+    pub key: Vec<Heading>,
+    pub attributes: Vec<usize>,
+    pub amounts: Vec<Heading>,
 }
 
 pub struct CompiledModel {
@@ -25,7 +55,21 @@ pub struct CompiledModel {
     pub from: String,
     /// The table at the head of its chain of models.
     pub base: String,
+    /// The model whose cell of the same entity and date it is built from, in the same pass.
     pub(crate) parent: Option<usize>,
+    pub(crate) origin: Origin,
+    /// A model that reads other entities' or dates' cells is built in a later stage than they are.
+    pub(crate) stage: usize,
+    pub(crate) dates: Option<Dates>,
+    pub(crate) since: Option<Date>,
+    pub(crate) period: Option<Period>,
+    pub(crate) reclass: Option<Reclass>,
+    /// Its one cell a date is of a reference table, not of a fund.
+    pub is_for_whole_table: bool,
+    pub checks: Vec<CompiledCheck>,
+    /// The fields that have a twin in each of the currencies.
+    pub(crate) money: Vec<String>,
+    pub(crate) currencies: Vec<String>,
     pub(crate) base_sources: SourceRule,
     /// The columns of `from`, and those of them that are its key.
     pub(crate) inputs: Vec<Heading>,
@@ -42,6 +86,8 @@ pub struct CompiledModel {
     /// What decides which rows a cell has.
     pub(crate) rows_needs: Needs,
     pub(crate) rows_definition: Fingerprint,
+    /// Of the rows before they are grouped.
+    pub(crate) filter_definition: Fingerprint,
     /// Of the whole model, with its source rules.
     pub(crate) definition: Fingerprint,
 }
@@ -49,6 +95,8 @@ pub struct CompiledModel {
 /// The place among a model's lookups of the one that `fx` makes.
 pub(crate) const FX: usize = 0;
 pub(crate) const FX_NAME: &str = "fx()";
+/// In a model from a reference table, the place of the lookup that gives the table's own columns.
+pub(crate) const SELF: usize = 1;
 
 pub(crate) struct CompiledLookup {
     pub name: String,
@@ -92,6 +140,43 @@ impl CompiledModel {
         self.key.iter().chain(self.stored_fields().map(|(_, field)| &field.heading)).cloned().collect()
     }
 
+    /// Whether a cell has just the rows of its own date.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.period.is_none() && self.dates.is_none()
+    }
+
+    /// Whether a fund's cell is built from just its batch of that date.
+    pub(crate) fn is_one_batch(&self) -> bool {
+        self.table_stock().is_some() && self.is_plain()
+    }
+
+    pub(crate) fn is_of_keys(&self) -> bool {
+        matches!(self.origin, Origin::Keys(_))
+    }
+
+    /// If it is built straight from a snapshot or event table.
+    pub(crate) fn table_stock(&self) -> Option<&Stock> {
+        if let Origin::Stock(stock @ Stock::Table { .. }) = &self.origin { Some(stock) } else { None }
+    }
+
+    /// The models whose cells it reads.
+    pub(crate) fn reads(&self) -> Vec<usize> {
+        let stocks = match &self.origin {
+            Origin::Stock(stock) => vec![stock],
+            Origin::Keys(_) => Vec::new(),
+            Origin::Query(plan) => plan.inputs.iter().flat_map(|input| &input.stock).collect(),
+        };
+        stocks
+            .into_iter()
+            .filter_map(|stock| if let Stock::Cells(model) = stock { Some(*model) } else { None })
+            .collect()
+    }
+
+    /// The key of `from`, to name some of its rows by.
+    pub(crate) fn named_key<'m>(&'m self, rows: &Rows) -> Vec<&'m String> {
+        self.input_key.iter().map(|heading| &heading.name).filter(|name| !is_idle_member(name, rows)).collect()
+    }
+
     pub fn is_grouped(&self) -> bool {
         self.grouping.is_some()
     }
@@ -103,6 +188,11 @@ impl CompiledModel {
     }
 }
 
+/// Whether a column is one that only a composite's rows have, and these are a fund's.
+pub(crate) fn is_idle_member(name: &str, rows: &Rows) -> bool {
+    [MEMBER_ID, MEMBER_PATH].contains(&name) && rows.get(name).is_none_or(|column| column.null_count() == column.len())
+}
+
 impl Mart {
     pub fn compile(project: Project) -> Result<Mart, ProjectError> {
         let mut models = Vec::new();
@@ -112,7 +202,10 @@ impl Mart {
                 add_model(&project, &compiler, name, &mut Vec::new(), &mut models)?;
             }
         }
-        Ok(Mart { project, models })
+        origin::find_referrers(&mut models);
+        let looks_across_dates =
+            models.iter().any(|model| !model.is_plain() || model.stage > 0 || matches!(model.origin, Origin::Query(_)));
+        Ok(Mart { project, models, looks_across_dates, report_date: None })
     }
 
     pub fn model_index(&self, name: &str) -> Result<usize, ProjectError> {
@@ -127,8 +220,23 @@ impl Mart {
         &self.project.tables[name]
     }
 
-    /// `models`, and those that they are built from.
+    /// The model at the head of a chain of parents.
+    pub(crate) fn root(&self, model: usize) -> &CompiledModel {
+        self.models[model].parent.map_or(&self.models[model], |parent| self.root(parent))
+    }
+
+    /// `models`, and all that they read.
     pub(crate) fn with_ancestors(&self, models: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        let mut all: BTreeSet<usize> = models.into_iter().collect();
+        for model in (0..self.models.len()).rev() {
+            if all.contains(&model) {
+                all.extend(self.models[model].reads());
+            }
+        }
+        all
+    }
+
+    pub(crate) fn with_parents(&self, models: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
         models
             .into_iter()
             .flat_map(|model| std::iter::successors(Some(model), |&model| self.models[model].parent))
@@ -137,7 +245,13 @@ impl Mart {
 
     /// `models`, and those that are built from them.
     pub(crate) fn with_descendants(&self, models: &BTreeSet<usize>) -> BTreeSet<usize> {
-        (0..self.models.len()).filter(|&model| !self.with_ancestors([model]).is_disjoint(models)).collect()
+        let mut all = models.clone();
+        for (index, model) in self.models.iter().enumerate() {
+            if model.reads().iter().any(|read| all.contains(read)) {
+                all.insert(index);
+            }
+        }
+        all
     }
 }
 
@@ -153,37 +267,51 @@ fn add_model(
         return Ok(index);
     }
     let model = &project.models[name];
-    let from = &model.from;
     if let Some(start) = waiting.iter().position(|waiting| waiting == name) {
-        return Err(from
+        return Err(model
+            .from
             .place
             .error(format!("models are built from each other in a circle: {}", listed(&waiting[start..]))));
     }
     waiting.push(name.into());
-    // A model may bear the name of the table that it is built from.
-    let is_model = project.models.contains_key(&from.value) && from.value != name;
-    let compiled = match project.tables.get(&from.value) {
-        Some(_) if is_model => {
-            let error = from.place.error(format!("`{}` is both a table and a model", from.value));
-            return Err(error.hint("give the model another name"));
-        }
-        Some(table) if table.kind == Kind::Reference => {
-            let error = from.place.error(format!("`{}` is a reference table, which has no entities", table.name));
-            return Err(error.hint("build from a snapshot or event table, and look this one up"));
-        }
-        Some(table) => compile::model(project, compiler, model, compile::From::Table(table))?,
-        None if project.models.contains_key(&from.value) => {
-            let parent = add_model(project, compiler, from, waiting, models)?;
-            compile::model(project, compiler, model, compile::From::Model(parent, &models[parent]))?
-        }
-        None => {
-            let names = project.tables.keys().chain(project.models.keys()).map(String::as_str);
-            return Err(from
-                .place
-                .error(format!("there is no table or model `{}`", from.value))
-                .hint(suggestion(from, names)));
-        }
+    let names: Vec<&Located<String>> =
+        model.query.as_ref().map_or(vec![&model.from], |query| query.inputs.iter().map(|input| &input.from).collect());
+    let mut places = Vec::new();
+    for from in &names {
+        // A model may bear the name of the table that it is built from.
+        let is_model = project.models.contains_key(&from.value);
+        places.push(match project.tables.contains_key(&from.value) {
+            true if is_model && from.value != name => {
+                return Err(from
+                    .place
+                    .error(format!("`{}` is both a table and a model", from.value))
+                    .hint("give the model another name"));
+            }
+            true => None,
+            false if is_model => Some(add_model(project, compiler, from, waiting, models)?),
+            false => {
+                let names = project.tables.keys().chain(project.models.keys()).map(String::as_str);
+                return Err(from
+                    .place
+                    .error(format!("there is no table or model `{}`", from.value))
+                    .hint(suggestion(from, names)));
+            }
+        });
+    }
+    waiting.pop();
+    let from = |(name, place): (&&Located<String>, &Option<usize>)| {
+        place.map_or_else(|| From::Table(&project.tables[&name.value]), |place| From::Model(place, &models[place]))
     };
-    models.push(compiled);
+    let froms: Vec<From> = names.iter().zip(&places).map(from).collect();
+    let start = match &model.query {
+        Some(query) => Start::of_query(project, model, query, &froms)?,
+        None => Start::of(project, model, froms[0])?,
+    };
+    let (above, later) = (places[0].map(|place| &models[place]), usize::from(start.parent.is_none()));
+    let stage = places.iter().flatten().map(|&place| models[place].stage + later).max().unwrap_or(0);
+    let full = implied::written_out(model, &start, above.filter(|_| model.query.is_none()))?;
+    let compiled = compile::model(project, compiler, &full, start)?;
+    let is_for_whole_table = compiled.is_of_keys() || above.is_some_and(|above| above.is_for_whole_table);
+    models.push(CompiledModel { stage, is_for_whole_table, ..compiled });
     Ok(models.len() - 1)
 }

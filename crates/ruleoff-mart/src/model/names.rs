@@ -48,8 +48,12 @@ pub(super) fn resolve(
     if let Some(index) = field.filter(|_| !mention.in_aggregate && mention.qualifier.is_none()) {
         return Ok((Slot::Field(index), so_far.fields[index].heading.ty));
     }
+    let own = project.tables[&so_far.base].column(name).filter(|_| so_far.is_of_keys() && name != EFFECTIVE_DATE);
     match so_far.inputs.iter().find(|input| input.name == name) {
         Some(input) => Ok((Slot::Input(name.into()), input.ty)),
+        None if own.is_some() => {
+            Ok((Slot::Looked(super::SELF, name.into()), own.map_or(Type::Text, |column| column.ty)))
+        }
         None if name == ENTITY_ID => Ok((Slot::Entity, Type::Text)),
         None if DATE_NAMES.contains(&name) => Ok((Slot::Date, Type::Date)),
         None => {

@@ -10,10 +10,11 @@ use ruleoff_store::Makeup;
 use super::Cause;
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
+use crate::Result;
 use crate::frame::Entity;
-use crate::model::Parts;
+use crate::model::{Origin, Parts};
+use crate::supply::Read;
 use crate::vintage::Past;
-use crate::{Result, supply};
 
 impl Examination<'_> {
     pub(super) fn compare_base_rows(&mut self, subjects: &mut [Subject]) -> Result<()> {
@@ -41,22 +42,26 @@ impl Examination<'_> {
     }
 
     fn compare_batches(&self, subjects: &mut [Subject], at: CommitId, source: &str, members: &[usize]) -> Result<()> {
-        let (model, today) = (self.model, self.survey.today());
-        let table = self.survey.timelines.mart.table(&model.base);
+        let (model, timelines) = (self.model, &self.survey.timelines);
+        let from = if matches!(model.origin, Origin::Query(_)) { "the query" } else { &model.from };
         let headings = model.input_headings(&model.needs_of(&model.all_parts()));
         let cells: Vec<_> = members.iter().map(|&index| (subjects[index].entity, subjects[index].supplied)).collect();
         let entities: Vec<Entity> = cells.iter().map(|&(entity, _)| entity.clone()).collect();
-        let old = Past { today, model, table, date: self.date }.base_rows(at, Some(source), &entities, &headings)?;
-        let new = supply::read(today.store(), table, &cells, &headings)?;
+        let old = Past { timelines, model, date: self.date }.base_rows(at, Some(source), &entities, &headings)?;
+        let Read { frame: new, failures } = timelines.read(model, self.date, &cells, &headings)?;
         let matches = new.matches(&old, &model.input_key);
         let mut same_keys = Vec::new();
         for (cell, &index) in members.iter().enumerate() {
             let (rows, subject) = (new.range(cell), &mut subjects[index]);
-            same_keys.push(rows.len() == old.range(cell).len() && !matches[rows].contains(&NO_ROW));
+            same_keys.push(
+                failures.iter().all(|(entity, _)| entity != subject.entity)
+                    && rows.len() == old.range(cell).len()
+                    && !matches[rows].contains(&NO_ROW),
+            );
             if !same_keys[cell] && !subject.causes.iter().any(|cause| cause.parts.rows) {
                 subject.causes.push(Cause::new(
                     Parts::rows(),
-                    format!("rows of {} came or went", table.name),
+                    format!("rows of {from} came or went"),
                     [subject.supplied.changed],
                 ));
             }
@@ -76,7 +81,7 @@ impl Examination<'_> {
                 if !parts.is_empty() {
                     subject.causes.push(Cause::new(
                         parts,
-                        format!("{}.{} changed", table.name, heading.name),
+                        format!("{from}{}{} changed", if from == model.from { "." } else { "'s " }, heading.name),
                         [subject.supplied.changed],
                     ));
                 }

@@ -10,7 +10,7 @@ use ruleoff_store::{Built, Cell, Makeup, Review};
 use super::{Assessed, Cause, Day, Records, State, Survey, definitions};
 use crate::frame::Entity;
 use crate::model::{CompiledModel, Parts};
-use crate::supply::{self, Coverage, Supplied, Supply};
+use crate::supply::{MEMBERS, Supplied, Supply};
 use crate::{Result, Selection};
 
 const GONE: &str = "its base rows are gone";
@@ -44,25 +44,15 @@ impl Survey<'_> {
         let mut day = Day { date: records.date, cells: vec![Vec::new(); mart.models.len()], reviews: Vec::new() };
         for &index in models {
             let model = &mart.models[index];
-            let supplies = match (model.parent, records.batches.get(&model.base)) {
-                (Some(parent), _) => day.cells[parent]
+            let supplies = match model.parent {
+                Some(parent) => day.cells[parent]
                     .iter()
                     .filter_map(|cell| Some((cell.entity.clone(), cell.supply.clone()?)))
                     .collect(),
-                (None, None) => Vec::new(),
-                (None, Some(batches)) => {
-                    let table = mart.table(&model.base);
-                    let coverage = self.coverage.get(
-                        model.base.clone(),
-                        usize::MAX,
-                        |_| false,
-                        || Coverage::read(self.today(), table),
-                    )?;
-                    supply::supplies(table, &model.base_sources, batches, &coverage)?
-                }
+                None => self.timelines.supplies(model, day.date)?.into_iter().collect(),
             };
             let stored = records.cells.remove(&index).unwrap_or_default().cells()?;
-            let mut cells = self.pair_up(supplies, stored, day.date, selection);
+            let mut cells = self.pair_up(supplies, stored, day.date, &|entity| selection.has_cell(model, entity));
             let mut examination =
                 Examination { survey: self, model, date: day.date, window: records.window, took_work: false };
             let review = records.reviews.get(&index).filter(|review| review.definition == model.definition);
@@ -84,7 +74,7 @@ impl Survey<'_> {
         supplies: Vec<(Entity, Supply)>,
         stored: Vec<(Entity, Cell)>,
         date: Date,
-        selection: &Selection,
+        is_selected: &dyn Fn(&str) -> bool,
     ) -> Vec<Assessed> {
         let mut cells = Vec::with_capacity(supplies.len());
         let (mut supplies, mut stored) = (supplies.into_iter().peekable(), stored.into_iter().peekable());
@@ -95,7 +85,7 @@ impl Survey<'_> {
             let cell = stored.next_if(|next| next.0 == entity).map(|next| next.1);
             let is_there =
                 supply.is_some() || cell.as_ref().is_some_and(|cell| cell.built.is_some() || cell.failure.is_some());
-            if is_there && selection.has_entity(&entity) {
+            if is_there && is_selected(&entity) {
                 let closed = self.closings.covering(&entity, date).is_some();
                 cells.push(Assessed {
                     entity,
@@ -127,8 +117,13 @@ impl Examination<'_> {
         let mut edits: HashMap<*const Makeup, Vec<Arc<Cause>>> = HashMap::new();
         for (index, cell) in cells.iter_mut().enumerate() {
             let mut causes = Vec::new();
+            let changed = found.next_if(|(at, _)| *at == index).map(|(_, causes)| causes);
+            let doubt = if model.parent.is_none() { self.survey.doubt_inputs(&mut cell.supply)? } else { None };
             match (&cell.supply, cell.built()) {
-                (None, _) => causes.push(Cause::new(Parts::rows(), GONE, [])),
+                (None, _) | (Some(Supply::Awaited), Some(_)) => causes.push(Cause::new(Parts::rows(), GONE, [])),
+                (Some(Supply::Awaited), None) => {
+                    causes.push(Cause::new(Parts::rows(), format!("no batch of {} has come", model.base), []))
+                }
                 (Some(Supply::Unusable(dispute)), _) => causes.push(Cause::new(Parts::rows(), &**dispute, [])),
                 (Some(Supply::Batch(_)), None) => {}
                 (Some(Supply::Batch(supplied)), Some(built)) => {
@@ -137,13 +132,17 @@ impl Examination<'_> {
                         .or_insert_with(|| definitions::edits(model, &built.makeup));
                     causes.extend(edited.iter().cloned());
                     if model.parent.is_none() && supplied.source != built.source {
-                        let text = format!(
-                            "{} now supplies it, in place of {}, with the batch stored",
-                            supplied.source, built.source
-                        );
-                        causes.push(Cause::new(Parts::rows(), text, [supplied.batch.commit]));
+                        let [new, old] = [&supplied.source, &built.source].map(|source| super::shown_source(source));
+                        causes.push(match supplied.source.starts_with(MEMBERS) && new == old {
+                            true => Cause::new(Parts::rows(), "a source rule for its members' rows has changed", []),
+                            false => Cause::new(
+                                Parts::rows(),
+                                format!("{new} now supplies it, in place of {old}, with the batch stored"),
+                                [supplied.changed],
+                            ),
+                        });
                     }
-                    causes.extend(found.next_if(|(at, _)| *at == index).into_iter().flat_map(|(_, causes)| causes));
+                    causes.extend(changed.into_iter().flatten().chain(doubt));
                     causes.extend(model.parent.zip(parent_of(cell)).and_then(|(index, parent)| {
                         definitions::upstream(model, &self.survey.timelines.mart.models[index], parent)
                     }));
@@ -151,7 +150,7 @@ impl Examination<'_> {
             }
             cell.state = match cell.cell.as_ref().filter(|cell| cell.failure.is_some() || cell.built.is_some()) {
                 None => State::Missing,
-                Some(record) if record.failure.is_some() && cell.supply.is_some() => State::Failed,
+                Some(record) if record.failure.is_some() && !cell.has_no_rows() => State::Failed,
                 Some(_) if causes.is_empty() => State::Fresh,
                 Some(_) => State::Stale,
             };

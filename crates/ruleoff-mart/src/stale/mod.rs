@@ -6,7 +6,7 @@
 //! 1. its fingerprint is not today's (`definitions.rs`),
 //! 2. a base column that it read has other values today, or the base rows are others (`base.rs`),
 //! 3. a reference value that it read, or missed, is another today (`probe.rs`), or
-//! 4. a field or model that it is computed from is stale, or has changed since.
+//! 4. a field or cell that it is computed from is stale, or has changed since (`definitions.rs`, `inputs.rs`).
 //!
 //! The third is found by looking again. Suppose commit 7 moves issuer I9 to another sector from 10 March:
 //!
@@ -26,22 +26,23 @@ mod base;
 mod comparison;
 mod definitions;
 mod examine;
+mod inputs;
 mod probe;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{BatchDay, Built, Cell, CellDay, Closings, Review, Snapshot, in_order};
+use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, in_order};
 use serde::Serialize;
 
 pub(crate) use definitions::parent_changes;
 
 use crate::frame::Entity;
 use crate::model::Parts;
-use crate::supply::{Coverage, Supply};
-use crate::timelines::{Cache, Timelines, windows};
-use crate::{Mart, Result, Selection};
+use crate::supply::{MEMBERS, Supply};
+use crate::timelines::{Cache, Memo, Timelines, windows};
+use crate::{CompiledCheck, CompiledModel, Mart, Result, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -116,7 +117,27 @@ impl Assessed {
 
     /// The source that it was built from, or else would be.
     pub fn source(&self) -> Option<&str> {
-        self.built().map(|built| &*built.source).or_else(|| Some(&*self.supply.as_ref()?.supplied()?.source))
+        let source =
+            self.built().map(|built| &built.source).or_else(|| Some(&self.supply.as_ref()?.supplied()?.source));
+        source.map(|source| shown_source(source)).filter(|source| !source.is_empty())
+    }
+
+    pub(crate) fn has_no_rows(&self) -> bool {
+        matches!(self.supply, None | Some(Supply::Awaited))
+    }
+
+    /// Its calendar expects a batch, and no build can help until that comes.
+    pub fn is_awaited(&self) -> bool {
+        matches!(self.supply, Some(Supply::Awaited)) && self.state == State::Missing
+    }
+
+    /// The model's checks that its stored rows fail.
+    pub fn failed_checks<'m>(
+        &'m self,
+        model: &'m CompiledModel,
+    ) -> impl Iterator<Item = (&'m CompiledCheck, &'m FailedCheck)> {
+        let failed = self.built().into_iter().flat_map(|built| &built.failed_checks);
+        failed.filter_map(|failed| Some((model.checks.iter().find(|check| check.field == failed.field)?, failed)))
     }
 
     pub(crate) fn stale_parts(&self, counts: impl Fn(&Cause) -> bool) -> Parts {
@@ -124,6 +145,10 @@ impl Assessed {
         self.causes.iter().filter(|cause| counts(cause)).for_each(|cause| parts.add(&cause.parts));
         parts
     }
+}
+
+fn shown_source(source: &str) -> &str {
+    if source.starts_with(MEMBERS) { "MEMBERS" } else { source }
 }
 
 /// All cells of one date.
@@ -146,7 +171,6 @@ impl Day {
 struct Records {
     date: Date,
     window: DateRange,
-    batches: BTreeMap<String, BatchDay>,
     cells: BTreeMap<usize, CellDay>,
     reviews: BTreeMap<usize, Review>,
 }
@@ -156,18 +180,34 @@ pub struct Survey<'a> {
     pub(crate) timelines: Timelines<'a>,
     pub closings: Closings,
     comparisons: Cache<comparison::Key, comparison::Comparison>,
-    coverage: Cache<String, Coverage>,
+    doubts: Memo<(usize, Date), inputs::Doubts>,
+    dates_of: Memo<usize, BTreeSet<Date>>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(mart: &'a Mart, today: Snapshot) -> Result<Survey<'a>> {
         today.check(&mart.project)?;
+        let (closings, mut timelines) = (today.closings()?, Timelines::new(mart, today));
+        timelines.expects_through = closings.through(None).unwrap_or(Date::ALWAYS);
         Ok(Survey {
-            closings: today.closings()?,
-            timelines: Timelines::new(mart, today),
+            closings,
+            timelines,
             comparisons: Cache::new(),
-            coverage: Cache::new(),
+            doubts: Memo::default(),
+            dates_of: Memo::default(),
         })
+    }
+
+    /// The dates on which `models` have cells, or should have.
+    pub fn dates(&self, models: &BTreeSet<usize>) -> Result<BTreeSet<Date>> {
+        let (mart, mut dates) = (self.timelines.mart, BTreeSet::new());
+        for model in mart.with_parents(models.iter().copied()).into_iter().map(|model| &mart.models[model]) {
+            dates.extend(self.today().cell_dates(&model.name, DateRange::ALL)?);
+            if model.parent.is_none() {
+                dates.extend(self.timelines.dates(model)?);
+            }
+        }
+        Ok(dates)
     }
 
     pub fn today(&self) -> &Snapshot {
@@ -176,7 +216,7 @@ impl<'a> Survey<'a> {
 
     /// Visits each date in order, with the selected models and those that they are built from.
     pub fn each_day(&self, selection: &Selection, visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
-        let models = self.timelines.mart.with_ancestors(selection.model_indexes(self.timelines.mart)?);
+        let models = self.timelines.mart.with_parents(selection.model_indexes(self.timelines.mart)?);
         self.each_day_of(&models, selection, crate::all_cores(), visit)
     }
 
@@ -187,18 +227,8 @@ impl<'a> Survey<'a> {
         jobs: usize,
         mut visit: impl FnMut(Day) -> Result<()>,
     ) -> Result<()> {
-        let (mart, today) = (self.timelines.mart, self.today());
-        let tables: BTreeSet<&String> = models.iter().map(|&model| &mart.models[model].base).collect();
-        let mut dates = BTreeSet::new();
-        for table in &tables {
-            dates.extend(today.batch_dates(table, selection.dates)?);
-        }
-        // A cell is only ever built on a date that has had a batch, unless its model has since changed its `from`.
-        for &model in models {
-            dates.extend(today.cell_dates(&mart.models[model].name, selection.dates)?);
-        }
-        let dates: Vec<Date> = dates.into_iter().collect();
-        let records = windows(&dates).into_iter().flat_map(|dates| match self.records(dates, models, &tables) {
+        let dates: Vec<Date> = self.dates(models)?.into_iter().filter(|&date| selection.dates.contains(date)).collect();
+        let records = windows(&dates).into_iter().flat_map(|dates| match self.records(dates, models) {
             Ok(records) => records.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         });
@@ -206,22 +236,10 @@ impl<'a> Survey<'a> {
         in_order(records, jobs.min(dates.len()), 2 * jobs, examine, |day| visit(day?))
     }
 
-    fn records(&self, dates: &[Date], models: &BTreeSet<usize>, tables: &BTreeSet<&String>) -> Result<Vec<Records>> {
+    fn records(&self, dates: &[Date], models: &BTreeSet<usize>) -> Result<Vec<Records>> {
         let window = DateRange::spanning(dates.iter().copied()).unwrap_or(DateRange::ALL);
-        let blank = |&date| Records {
-            date,
-            window,
-            batches: BTreeMap::new(),
-            cells: BTreeMap::new(),
-            reviews: BTreeMap::new(),
-        };
+        let blank = |&date| Records { date, window, cells: BTreeMap::new(), reviews: BTreeMap::new() };
         let mut records: Vec<Records> = dates.iter().map(blank).collect();
-        for &table in tables {
-            let mut days = self.today().batch_days(table, window)?;
-            records
-                .iter_mut()
-                .for_each(|day| day.batches.extend(days.remove(&day.date).map(|batches| (table.clone(), batches))));
-        }
         for &model in models {
             let name = &self.timelines.mart.models[model].name;
             let (mut cells, mut reviews) = (self.today().cell_days(name, window)?, self.today().reviews(name, window)?);

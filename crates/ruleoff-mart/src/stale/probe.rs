@@ -13,11 +13,11 @@ use super::Cause;
 use super::comparison::Comparison;
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
+use crate::Result;
 use crate::evaluate::{self, Found, Level, Lookups, Memo, Observer, Quote, RateBoard};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{FX, Parts};
 use crate::vintage::Vintage;
-use crate::{Result, supply};
 
 /// A column of a lookup or, as `None`, whether its key is found.
 type Aspect = Option<String>;
@@ -115,12 +115,16 @@ impl Examination<'_> {
                 &asked().filter_map(|cell| Some((cell.entity, cell.parent?))).collect::<Vec<_>>(),
                 &headings,
             )?,
-            None => supply::read(
-                store,
-                timelines.mart.table(&model.base),
-                &asked().map(|cell| (cell.entity, cell.supplied)).collect::<Vec<_>>(),
-                &headings,
-            )?,
+            None => {
+                timelines
+                    .read(
+                        model,
+                        self.date,
+                        &asked().map(|cell| (cell.entity, cell.supplied)).collect::<Vec<_>>(),
+                        &headings,
+                    )?
+                    .frame
+            }
         };
         let watch = Watch {
             question,

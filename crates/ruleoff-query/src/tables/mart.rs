@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::{Column, Groups, Heading};
-use ruleoff_mart::{Assessed, Selection, State, Survey};
+use ruleoff_mart::{Assessed, CHECK, MEMBER_ID, MEMBER_PATH, Selection, State, Survey};
 use ruleoff_schema::{Date, DateRange, ENTITY_ID};
 use ruleoff_store::Built;
 
@@ -20,27 +20,22 @@ impl Reader {
         filters: &Filters,
         mut visit: impl FnMut(usize, Date, Vec<Assessed>),
     ) -> Result<()> {
-        let mut dates = Vec::new();
-        for model in models.iter().map(|&model| &self.mart.models[model]) {
-            dates.extend(self.snapshot.batch_dates(&model.base, DateRange::ALL).map_err(external)?);
-            dates.extend(self.snapshot.cell_dates(&model.name, DateRange::ALL).map_err(external)?);
-        }
-        let Some(dates) = filters.date_range(dates)? else { return Ok(()) };
+        let survey = Survey::new(&self.mart, self.snapshot.clone()).map_err(external)?;
+        let dates = survey.dates(&models.iter().copied().collect()).map_err(external)?;
+        let Some(dates) = filters.date_range(dates.into_iter().collect())? else { return Ok(()) };
         let names = models.iter().map(|&model| self.mart.models[model].name.clone()).collect();
-        let selection = Selection { models: names, entities: filters.confined(ENTITY_ID)?, dates };
+        let selection = Selection { models: names, entities: filters.confined(ENTITY_ID)?, dates, with_details: false };
         let mut filtered = Ok(());
-        let survey = Survey::new(&self.mart, self.snapshot.clone()).and_then(|survey| {
-            survey.each_day(&selection, |mut day| {
-                for &model in models {
-                    let mut cells = std::mem::take(&mut day.cells[model]);
-                    filtered = std::mem::replace(&mut filtered, Ok(()))
-                        .and(filters.retain(&mut cells, |cell| (&cell.entity, day.date)));
-                    visit(model, day.date, cells);
-                }
-                Ok(())
-            })
+        let surveyed = survey.each_day(&selection, |mut day| {
+            for &model in models {
+                let mut cells = std::mem::take(&mut day.cells[model]);
+                filtered = std::mem::replace(&mut filtered, Ok(()))
+                    .and(filters.retain(&mut cells, |cell| (&cell.entity, day.date)));
+                visit(model, day.date, cells);
+            }
+            Ok(())
         });
-        survey.map_err(external).and(filtered)
+        surveyed.map_err(external).and(filtered)
     }
 }
 
@@ -57,6 +52,13 @@ fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>
             }
         }
     }
+    // Only a composite's rows have members, and checks are shown in `system.checks`.
+    let has_composites = !reader.snapshot.segments("composite_members", DateRange::ALL)?.is_empty();
+    let is_own = |name: &str| {
+        reader.mart.project.tables[&model.base].column(name).is_some() || !model.key.iter().any(|key| key.name == name)
+    };
+    let is_idle = |name: &str| !has_composites && [MEMBER_ID, MEMBER_PATH].contains(&name) && !is_own(name);
+    headings.retain(|heading| !heading.name.starts_with(CHECK) && !is_idle(&heading.name));
     Ok(headings)
 }
 

@@ -1,17 +1,17 @@
-//! `system.cells`, `system.commits` and `system.rejects`.
+//! `system.cells`, `system.checks`, `system.commits` and `system.rejects`.
 
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::{Column, Heading, Rows};
-use ruleoff_mart::Assessed;
+use ruleoff_mart::{Assessed, CompiledModel};
 use ruleoff_schema::{CommitId, Date, Type};
-use ruleoff_store::KeptError;
+use ruleoff_store::{FailedCheck, KeptError};
 
 use super::scan::{Piece, Scanned};
 use super::{Reader, external};
 
-pub(super) const NAMES: [&str; 3] = ["cells", "commits", "rejects"];
+pub(super) const NAMES: [&str; 4] = ["cells", "checks", "commits", "rejects"];
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
     let reader = reader.clone();
@@ -25,13 +25,14 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
             Ok(vec![Piece::ready(reject_rows(&reader.snapshot.rejects().map_err(external)?))])
         });
     }
-    Scanned::new(cell_rows("", Date(0), &[]).headings(), move |_, filters| -> Result<_> {
+    let rows_of = if name == "checks" { check_rows } else { cell_rows };
+    Scanned::new(rows_of(None, Date(0), &[]).headings(), move |_, filters| -> Result<_> {
         let (named, models) = (filters.confined("model")?, &reader.mart.models);
         let chosen: Vec<usize> =
             (0..models.len()).filter(|&model| named.is_empty() || named.contains(&models[model].name)).collect();
         let mut pieces = Vec::new();
         reader.survey(&chosen, filters, |model, date, cells| {
-            pieces.push(Piece::ready(cell_rows(&models[model].name, date, &cells)))
+            pieces.push(Piece::ready(rows_of(Some(&models[model]), date, &cells)))
         })?;
         Ok(pieces)
     })
@@ -73,10 +74,33 @@ fn reject_rows(rejects: &[(CommitId, KeptError)]) -> Rows {
     rows(rejects.len(), columns)
 }
 
-fn cell_rows(model: &str, date: Date, cells: &[Assessed]) -> Rows {
+/// A row for each check that a cell was built with, passed or not.
+fn check_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed]) -> Rows {
+    let mut results = Vec::new();
+    for (cell, built) in cells.iter().filter_map(|cell| Some((cell, cell.built()?))) {
+        let checks =
+            model.iter().flat_map(|model| &model.checks).filter(|check| built.makeup.field(&check.field).is_some());
+        results.extend(checks.map(|check| {
+            (&check.name, &cell.entity, built.failed_checks.iter().find(|failed| failed.field == check.field))
+        }));
+    }
+    let number =
+        |of: fn(&FailedCheck) -> i64| Column::whole(results.iter().map(|(.., failed)| failed.map_or(0, of)).collect());
+    let columns = [
+        ("model", Type::Text, Column::of_text(model.map_or("", |model| &model.name), results.len())),
+        ("check_name", Type::Text, Column::from_texts(results.iter().map(|(name, ..)| Some(name)))),
+        ("entity_id", Type::Text, Column::from_texts(results.iter().map(|(_, entity, _)| Some(entity)))),
+        ("effective_date", Type::Date, Column::of_date(date, results.len())),
+        ("failed_rows", Type::Integer, number(|failed| failed.rows.into())),
+        ("waived", Type::Boolean, number(|failed| failed.waived.into())),
+    ];
+    rows(results.len(), columns)
+}
+
+fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed]) -> Rows {
     let truth = |test: fn(&Assessed) -> bool| Column::whole(cells.iter().map(|cell| test(cell).into()).collect());
     let columns = [
-        ("model", Type::Text, Column::of_text(model, cells.len())),
+        ("model", Type::Text, Column::of_text(model.map_or("", |model| &model.name), cells.len())),
         ("entity_id", Type::Text, Column::from_texts(cells.iter().map(|cell| Some(&cell.entity)))),
         ("effective_date", Type::Date, Column::of_date(date, cells.len())),
         ("state", Type::Text, Column::from_texts(cells.iter().map(|cell| Some(cell.state.to_string())))),

@@ -28,7 +28,8 @@ fn a_close_that_lands_during_a_build_wins() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
     let start = store.head().unwrap();
-    let closing = Closing { entities: Vec::new(), through: Date(0), models: Default::default() };
+    let closing =
+        Closing { commit: Default::default(), entities: Vec::new(), through: Date(0), models: Default::default() };
     commit(&start, Changes { closing: Some(closing), ..Changes::default() }).unwrap();
     let cells = [(("m".into(), Date(0)), vec![("A".into(), Cell { failure: Some("no".into()), ..Cell::default() })])];
     assert!(matches!(

@@ -22,6 +22,10 @@ pub struct Args {
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     fields: Vec<String>,
 
+    /// Leave out security and issuer details, and other models that are built from a reference table
+    #[arg(long)]
+    no_details: bool,
+
     #[command(flatten)]
     running: Running,
 
@@ -83,7 +87,12 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     execute(
         context,
         "build",
-        &BuildOptions { force: args.force, fields: args.fields, ..args.running.options(args.narrowing)? },
+        &BuildOptions {
+            force: args.force,
+            fields: args.fields,
+            no_details: args.no_details,
+            ..args.running.options(args.narrowing)?
+        },
     )
 }
 
@@ -138,7 +147,8 @@ fn describe(report: &BuildReport, command: &str) -> Vec<String> {
     let worked: Vec<&ModelReport> = report.models.iter().filter(|model| counts(model) != [0; 5]).collect();
     if worked.is_empty() {
         let fresh = report.models.iter().map(|model| model.fresh).sum();
-        let is_empty = report.models.iter().all(|model| model.fresh + model.closed_stale + model.not_built == 0);
+        let is_empty =
+            report.models.iter().all(|model| model.fresh + model.closed_stale + model.not_built + model.awaited == 0);
         return vec![if is_empty {
             format!("Nothing to {command}: no base rows are loaded for these cells.")
         } else {
@@ -158,7 +168,7 @@ fn describe(report: &BuildReport, command: &str) -> Vec<String> {
     lines.push(match report.commits[..] {
         [] => "Nothing changed.".into(),
         [only] => format!("Commit {only}."),
-        [first, .., last] => format!("Commits {first} to {last}, one for each date."),
+        [first, .., last] => format!("Commits {first} to {last}, date by date."),
     });
     lines
 }
@@ -174,11 +184,14 @@ fn left_alone(report: &BuildReport) -> Vec<String> {
     });
     let absent = total(|model| model.not_built)
         .map(|cells| format!("Left alone: {} not built yet, which --fields does not add.", counted(cells, "cell")));
-    closed.into_iter().chain(absent).collect()
+    let awaited = total(|model| model.awaited).map(|cells| {
+        format!("Still missing: {} whose batch has not come. `ruleoff status` names them.", counted(cells, "cell"))
+    });
+    closed.into_iter().chain(absent).chain(awaited).collect()
 }
 
 /// Cells that failed only because the one above them did are counted in the table, and not listed again.
-fn tell_failures(failures: &[CellFailure]) {
+pub fn tell_failures(failures: &[CellFailure]) {
     let mut alike: Vec<Vec<&CellFailure>> = Vec::new();
     let mut places: BTreeMap<(&str, &str), usize> = BTreeMap::new();
     for failure in failures.iter().filter(|failure| !failure.is_knock_on) {

@@ -7,7 +7,7 @@ use crate::failure::Result;
 pub fn run(context: &Context) -> Result<()> {
     let project = context.project()?;
     ruleoff_load::check_mappings(&project)?;
-    let Mart { project, models } = Mart::compile(project)?;
+    let Mart { project, models, .. } = Mart::compile(project)?;
     let described = models.iter().map(|model| {
         let columns: serde_json::Map<_, _> =
             model.columns().into_iter().map(|column| (column.name, column.ty.to_string().into())).collect();

@@ -13,7 +13,7 @@ pub struct Args {
     #[arg(long = "entity", value_name = "ENTITY", value_delimiter = ',')]
     entities: Vec<String>,
 
-    /// Close cells that are not fresh, as they stand
+    /// Close cells that are not fresh or fail a check, as they stand
     #[arg(long, requires = "reason")]
     as_is: bool,
 
@@ -37,7 +37,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     context.show(&report, || {
         let whom = if entities.is_empty() { "all entities".into() } else { listed(&entities) };
         let as_is =
-            if report.not_fresh > 0 { format!(", {} of them not fresh", report.not_fresh) } else { String::new() };
+            if report.not_fresh > 0 { format!(", {} of them as they stand", report.not_fresh) } else { String::new() };
         let closed = |commit| {
             format!(
                 "Closed {whom} through {}: {}{as_is}. Commit {commit}.",

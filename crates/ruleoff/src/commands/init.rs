@@ -13,9 +13,9 @@ pub struct Args {
 
 pub const STARTER: [(&str, &str); 5] = [
     ("ruleoff.toml", include_str!("../../templates/starter/ruleoff.toml")),
-    ("models/position_details.toml", include_str!("../../templates/starter/models/position_details.toml")),
-    ("models/by_sector.toml", include_str!("../../templates/starter/models/by_sector.toml")),
-    ("models/fund_summary.toml", include_str!("../../templates/starter/models/fund_summary.toml")),
+    ("models/position_details.toml", include_str!("../../templates/models/position_details.toml")),
+    ("models/by_sector.toml", include_str!("../../templates/models/by_sector.toml")),
+    ("models/fund_summary.toml", include_str!("../../templates/models/fund_summary.toml")),
     (".gitignore", "/store/\n"),
 ];
 

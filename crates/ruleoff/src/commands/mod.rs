@@ -11,6 +11,8 @@ mod feed;
 mod init;
 mod load;
 mod log;
+mod model;
+mod report;
 mod restate;
 mod sql;
 mod status;
@@ -41,6 +43,9 @@ pub enum Command {
     /// List, show and draft feeds
     #[command(subcommand)]
     Feed(feed::Args),
+    /// List and add ready-made models
+    #[command(subcommand)]
+    Model(model::Args),
     /// Reverse a load, with a new commit
     Undo(undo::Args),
     /// Build every cell that is missing or stale
@@ -49,6 +54,8 @@ pub enum Command {
     Status(status::Args),
     /// Query the mart, the warehouse and the system tables
     Sql(sql::Args),
+    /// Compute a model on any date without storing it, perhaps over a trial file
+    Report(report::Args),
     /// Show how a stored value came about
     Explain(explain::Args),
     /// Show what a rebuild would change
@@ -57,7 +64,7 @@ pub enum Command {
     Close(close::Args),
     /// Rebuild closed cells, on the record
     Restate(restate::Args),
-    /// Accept that closed cells differ from today's data, on the record
+    /// Accept that closed cells differ from today's data, and failed checks, on the record
     Waive(waive::Args),
     /// Remove a retired field from a model's cells
     DropField(drop_field::Args),
@@ -74,6 +81,8 @@ impl Command {
             Command::Check => check::run(context).map(done),
             Command::Load(args) => load::run(context, args),
             Command::Feed(args) => feed::run(context, args).map(done),
+            Command::Model(args) => model::run(context, args).map(done),
+            Command::Report(args) => report::run(context, args),
             Command::Undo(args) => undo::run(context, args).map(done),
             Command::Build(args) => build::run(context, args),
             Command::Status(args) => status::run(context, args).map(done),

@@ -3,8 +3,10 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use ruleoff_mart::Mart;
 use ruleoff_query::{Answer, Format, Output, QueryError};
 use ruleoff_schema::{counted, listed, thousands};
+use ruleoff_store::Snapshot;
 
 use crate::context::{Context, Known};
 use crate::failure::{Failure, Result};
@@ -16,6 +18,16 @@ pub struct Args {
     #[arg(allow_hyphen_values = true)]
     query: String,
 
+    /// Read the store as it was at a commit or time
+    #[arg(long, value_name = "COMMIT|TIME")]
+    as_known: Option<Known>,
+
+    #[command(flatten)]
+    destination: Destination,
+}
+
+#[derive(clap::Args)]
+pub struct Destination {
     /// By default a table, or what the extension of --output says
     #[arg(long)]
     format: Option<FormatName>,
@@ -23,10 +35,6 @@ pub struct Args {
     /// Write the result to this file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-
-    /// Read the store as it was at a commit or time
-    #[arg(long, value_name = "COMMIT|TIME")]
-    as_known: Option<Known>,
 
     /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
     #[arg(long)]
@@ -42,6 +50,12 @@ enum FormatName {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
+    let sql = if args.query == "-" { io::read_to_string(io::stdin())? } else { args.query };
+    let (mart, snapshot) = context.open_as_known(args.as_known)?;
+    answer(context, mart, snapshot, &sql, args.destination)
+}
+
+pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args: Destination) -> Result<()> {
     let by_extension =
         args.output.as_ref().and_then(|path| FormatName::from_str(path.extension()?.to_str()?, true).ok());
     let format =
@@ -54,11 +68,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
             }
             FormatName::Parquet => Format::Parquet,
         };
-    let sql = if args.query == "-" { io::read_to_string(io::stdin())? } else { args.query };
-    let (mart, snapshot) = context.open_as_known(args.as_known)?;
     let write = |to: &mut (dyn Write + Send)| {
         let mut to = BufWriter::with_capacity(1 << 16, to);
-        let answer = ruleoff_query::query(mart.into(), snapshot, &sql, Output { format, to: &mut to })?;
+        let answer = ruleoff_query::query(mart.into(), snapshot, sql, Output { format, to: &mut to })?;
         to.flush()?;
         Ok(answer)
     };

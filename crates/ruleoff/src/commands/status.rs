@@ -67,7 +67,22 @@ fn describe(status: &Status) -> Vec<String> {
     if reasons.len() > REASONS_SHOWN || status.unlisted > 0 {
         lines.push("There are more: ruleoff sql \"select * from system.cells where state <> 'fresh'\"".into());
     }
-    let needs = |closed: bool| status.attention.iter().any(|group| group.closed == closed);
+    for check in &status.checks {
+        let (rows, holds) =
+            (counted(check.failed_rows, "row"), if check.blocks_close { ", and blocks `close`" } else { "" });
+        lines.push(format!(
+            "{}: the check `{}` fails in {rows} of {}, {}{holds}",
+            check.model,
+            check.check_name,
+            listed(&check.entities),
+            check.dates
+        ));
+    }
+    lines.extend(
+        (!status.checks.is_empty())
+            .then(|| "`system.checks` has each cell's results; `ruleoff waive` accepts them.".into()),
+    );
+    let needs = |closed: bool| status.attention.iter().any(|group| group.closed == closed && !group.is_awaited);
     lines.extend(needs(false).then(|| "`ruleoff build` brings the open cells up to date.".into()));
     lines.extend(needs(true).then(|| {
         "`ruleoff diff` shows what would change in the closed cells; `restate` or `waive` settles it.".into()

@@ -19,8 +19,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     let report =
         ruleoff_mart::waive(&mart, &store, &args.narrowing.selection()?, &args.reason, &context.note("waive"))?;
     context.show(&report, || {
-        let waived =
-            |commit| format!("Waived the differences of {}. Commit {commit}.", counted(report.cells, "closed cell"));
-        vec![report.commit_id.map_or("Nothing to waive: no closed cell differs.".into(), waived)]
+        let waived = |commit| {
+            format!("Waived the differences and failed checks of {}. Commit {commit}.", counted(report.cells, "cell"))
+        };
+        vec![report.commit_id.map_or("Nothing to waive: no closed cell differs, and no check fails.".into(), waived)]
     })
 }

@@ -89,6 +89,36 @@ fn run_folder(name: &str) {
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
+#[test]
+fn the_month_end_walk_through() {
+    let (project, page) = (Project::new(), include_str!("../../../../docs/month-end.md"));
+    fs::remove_file(project.folder().join("ruleoff.toml")).unwrap();
+    let mut lines =
+        page.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()).peekable();
+    while let Some(line) = lines.next() {
+        let stepped = match line.strip_prefix("cat > ") {
+            Some(name) => step(
+                &project,
+                "---",
+                name.trim_end_matches(" <<END"),
+                &lines.by_ref().take_while(|&line| line != "END").collect::<Vec<_>>(),
+            ),
+            None => {
+                let printed: Vec<&str> = std::iter::from_fn(|| lines.next_if(|line| line.starts_with("#> ")))
+                    .map(|line| &line[3..])
+                    .collect();
+                step(
+                    &project,
+                    if line.ends_with("# exits with 1") { "$1" } else { "$" },
+                    line.strip_prefix("ruleoff ").unwrap(),
+                    &printed,
+                )
+            }
+        };
+        stepped.unwrap_or_else(|error| panic!("{line}\n{error}"));
+    }
+}
+
 macro_rules! folders {
     ($($name:ident)*) => {
         $(#[test]
@@ -98,4 +128,4 @@ macro_rules! folders {
     };
 }
 
-folders!(project history sources loading modes securities eagleml formats files feeds providers models arithmetic staleness fields ruling_off reading);
+folders!(project history sources loading modes securities eagleml formats files feeds providers models kinds checks library arithmetic staleness fields ruling_off reading);

@@ -50,6 +50,7 @@ fn identity(id: &Id) -> Vec<(&'static str, String)> {
             ("security_id", key[..2].into()),
             ("lot_number", key[3..].into()),
         ],
+        "composite_members" => vec![("entity_id", "BOTH".into()), ("member_id", key), ("effective_date", day)],
         "identifiers" => vec![("id_type", "TICKER".into()), ("id", key)],
         "trades" => vec![("entity_id", id.entity.into()), ("trade_id", key)],
         "fx_rates" => vec![("from_currency", key), ("to_currency", "USD".into()), ("effective_date", day)],
@@ -199,6 +200,33 @@ fn as_sub_batches(delivery: &Delivery, parent: String) -> Delivery {
         set: Vec::new(),
         is_rejected: false,
     }
+}
+
+pub fn membership(rng: &mut Rng, world: &mut World) -> Delivery {
+    let id = reference("composite_members", pick(rng, &ENTITIES).0, "VENDOR", pick(rng, &[0, 0, 5, 9]));
+    send(world, vec![(id, [("share", Some(rng.u8(1..4).to_string()))].into())], None)
+}
+
+/// A trade that can be reclassed: it has a security and an amount.
+pub fn trade(rng: &mut Rng, world: &mut World) -> Delivery {
+    let id = Id {
+        table: "trades",
+        entity: pick(rng, &ENTITIES).0,
+        source: pick(rng, &["BOOKS", "BOOKS", "CUSTODY"]),
+        day: 0,
+        key: format!("T{}", rng.u8(..5)),
+    };
+    let values = [
+        ("effective_date", date(pick(rng, &DAYS))),
+        ("security_id", pick(rng, &SECURITIES[..3]).into()),
+        ("amount", rng.i32(-3..9).to_string()),
+    ];
+    send(world, vec![(id, values.map(|(column, value)| (column, Some(value))).into())], None)
+}
+
+pub fn rating(rng: &mut Rng, world: &mut World) -> Delivery {
+    let id = reference("securities", pick(rng, &SECURITIES[..3]), pick(rng, &["VENDOR", "OVERRIDE"]), rng.u32(1..18));
+    send(world, vec![(id, [("rating", Some(pick(rng, &["A", "B", "C"]).into()))].into())], None)
 }
 
 fn lots(rng: &mut Rng, world: &mut World) -> Delivery {

@@ -12,6 +12,7 @@
 //! `SEEDS=1000 cargo test --release simulation` runs many. `SEED=7` runs one.
 
 mod deliveries;
+mod kinds;
 mod models;
 mod world;
 
@@ -31,13 +32,21 @@ const STEPS: usize = 60;
 
 #[test]
 fn random_histories_keep_the_promises() {
+    each_seed(|seed| {
+        let mut history = History::new(seed);
+        catch(|| history.run()).ok_or_else(|| history.log.join("\n"))
+    });
+}
+
+fn catch(run: impl FnOnce()) -> Option<()> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).ok()
+}
+
+/// `run` gives the steps of a history that failed.
+fn each_seed(run: impl Fn(u64) -> Result<(), String> + Sync) {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     let seeds = setting("SEED").map_or(0..setting("SEEDS").unwrap_or(16), |seed| seed..seed + 1);
-    let run = |seed| {
-        let mut history = History::new(seed);
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| history.run()));
-        outcome.map_err(|_| format!("seed {seed} failed after:\n{}", history.log.join("\n")))
-    };
+    let run = |seed| run(seed).map_err(|steps| format!("seed {seed} failed after:\n{steps}"));
     let jobs = std::thread::available_parallelism().unwrap().get();
     ruleoff_store::in_order(seeds, jobs, jobs, run, |outcome| outcome).unwrap_or_else(|failure| panic!("{failure}"));
 }
@@ -81,11 +90,12 @@ fn view(mart: &Mart, snapshot: &Snapshot) -> View {
                 let row = |row: usize| {
                     let mut values =
                         rows.iter().map(|(heading, column)| (heading.name.clone(), column.spelled(row, heading.ty)));
-                    let key: Vec<_> = values
+                    let mut key: Vec<_> = values
                         .by_ref()
                         .take(built.makeup.key.len())
                         .map(|(_, value)| value.unwrap_or_default())
                         .collect();
+                    key.truncate(2);
                     (key.join(","), values.collect())
                 };
                 let by_key: Rows = (0..rows.len()).map(row).collect();
@@ -261,6 +271,7 @@ impl History {
             models: model.iter().map(|model| model.to_string()).collect(),
             entities: entity.iter().map(|entity| entity.to_string()).collect(),
             dates,
+            with_details: false,
         };
         (selection, move |place: &Place| {
             model.is_none_or(|model| model == place.0)

@@ -13,38 +13,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ruleoff_column::{Heading, NO_ROW};
 use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule, Table, counted, listed};
-use ruleoff_store::{Batch, BatchDay, BatchKey, RowRange, Snapshot, Store};
+use ruleoff_store::{Batch, BatchDay, BatchKey, Snapshot};
 
+use super::roster::COMPOSITE_MEMBERS;
+use super::{Offered, Piece, Stored, Supplied, Supplies, Supply};
 use crate::Result;
-use crate::frame::{Entity, Frame};
-
-#[derive(Clone, Debug)]
-pub(crate) enum Supply {
-    Batch(Supplied),
-    /// Sources that the rule does not rank compete, or the batch lacks rows that it was sent with.
-    Unusable(Arc<str>),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Supplied {
-    pub source: Arc<str>,
-    pub batch: Batch,
-    /// No commit after this one has had any bearing on the rows.
-    pub changed: CommitId,
-    /// Better sources' events on other dates. Keys that they have are not counted here again.
-    counted_elsewhere: Vec<RowRange>,
-}
-
-impl Supply {
-    pub fn supplied(&self) -> Option<&Supplied> {
-        match self {
-            Supply::Batch(supplied) => Some(supplied),
-            Supply::Unusable(_) => None,
-        }
-    }
-}
+use crate::frame::Entity;
+use crate::timelines::Timelines;
 
 /// What each source has sent of an event table, by entity.
 #[derive(Default)]
@@ -83,13 +59,8 @@ impl Coverage {
     }
 }
 
-/// The supply of each entity that has base rows on a day, in order of entity.
-pub(crate) fn supplies(
-    table: &Table,
-    rule: &SourceRule,
-    day: &BatchDay,
-    coverage: &Coverage,
-) -> Result<Vec<(Entity, Supply)>> {
+/// The supply of each entity that has base rows on a day.
+fn supplies(table: &Table, rule: &SourceRule, only: bool, day: &BatchDay, coverage: &Coverage) -> Result<Supplies> {
     let supply = |batches: &[(BatchKey, Batch)]| {
         let BatchKey { date, entity, .. } = &batches[0].0;
         let history = coverage.0.get(entity);
@@ -97,7 +68,7 @@ pub(crate) fn supplies(
             history.into_iter().flatten().filter(move |(_, covered)| covered.covers(date)).map(|(source, _)| source)
         };
         let mut offers: Vec<&Arc<str>> = batches.iter().map(|(key, _)| &key.source).chain(covering(*date)).collect();
-        let best = offers.iter().map(|source| rule.rank(source)).min()?;
+        let best = offers.iter().map(|source| rule.rank(source)).min().filter(|&best| !only || best < rule.0.len())?;
         offers.retain(|source| rule.rank(source) == best);
         offers.sort();
         offers.dedup();
@@ -117,54 +88,55 @@ pub(crate) fn supplies(
             );
             return Some((entity.clone(), Supply::Unusable(message.into())));
         }
-        let mut supplied = Supplied {
-            source: key.source.clone(),
-            batch: batch.clone(),
-            changed: batch.commit,
-            counted_elsewhere: Vec::new(),
-        };
+        let (mut changed, mut counted_elsewhere) = (batch.commit, Vec::new());
         for (source, covered) in history.into_iter().flatten().filter(|(source, _)| rule.rank(source) < best) {
-            supplied.changed = supplied.changed.max(covered.changed);
+            changed = changed.max(covered.changed);
             let supplies_then = |date: Date| covering(date).all(|other| rule.rank(other) >= rule.rank(source));
             let counted = covered.batches.iter().filter(|&(&date, _)| supplies_then(date));
-            supplied.counted_elsewhere.extend(counted.filter_map(|(_, batch)| batch.rows.clone()));
+            counted_elsewhere.extend(counted.filter_map(|(_, batch)| batch.rows.clone()));
         }
-        Some((entity.clone(), Supply::Batch(supplied)))
+        let stored = Stored::Batch { source: key.source.clone(), rows: batch.rows.clone(), counted_elsewhere };
+        let pieces = [Piece { entity: entity.clone(), date: *date, stored, member: None, input: None }].into();
+        Some((
+            entity.clone(),
+            Supply::Batch(Supplied { source: key.source.clone(), changed, pieces, reaches: Vec::new() }),
+        ))
     };
     Ok(day.batches()?.chunk_by(|a, b| a.0.entity == b.0.entity).filter_map(supply).collect())
 }
 
-/// What supplied each entity on a date as of an earlier commit.
-pub(crate) fn supplies_then(
-    then: &Snapshot,
-    table: &Table,
-    rule: &SourceRule,
-    date: Date,
-) -> Result<BTreeMap<Entity, Supply>> {
-    let day = then.batch_days(&table.name, DateRange::day(date))?.remove(&date).unwrap_or_default();
-    Ok(supplies(table, rule, &day, &Coverage::read(then, table)?)?.into_iter().collect())
-}
-
-/// The base rows of some cells. `headings` include the table's key.
-pub(crate) fn read(
-    store: &Store,
-    table: &Table,
-    cells: &[(&Entity, &Supplied)],
-    headings: &[Heading],
-) -> Result<Frame> {
-    let ranges: Vec<&RowRange> = cells.iter().filter_map(|(_, supplied)| supplied.batch.rows.as_ref()).collect();
-    let sizes = cells.iter().map(|&(entity, supplied)| (entity.clone(), supplied.batch.row_count()));
-    let frame = Frame::new(store.read(&ranges, headings)?, sizes);
-    if cells.iter().all(|(_, supplied)| supplied.counted_elsewhere.is_empty()) {
-        return Ok(frame);
+impl Timelines<'_> {
+    fn coverage(&self, table: &Table) -> Result<Arc<Coverage>> {
+        self.memos.coverage.get(table.name.clone(), || Coverage::read(&self.today, table))
     }
-    let key: Vec<Heading> = headings.iter().filter(|heading| table.is_key(&heading.name)).cloned().collect();
-    let ranges: Vec<&RowRange> = cells.iter().flat_map(|(_, supplied)| &supplied.counted_elsewhere).collect();
-    let sizes = cells.iter().map(|&(entity, supplied)| {
-        (entity.clone(), supplied.counted_elsewhere.iter().map(|rows| rows.len as usize).sum())
-    });
-    let counted = Frame::new(store.read(&ranges, &key)?, sizes);
-    let kept: Vec<u32> =
-        (0..).zip(frame.matches(&counted, &key)).filter(|&(_, other)| other == NO_ROW).map(|(row, _)| row).collect();
-    Ok(frame.take(&kept))
+
+    pub(super) fn batches_offered(&self, table: &Table, rule: &SourceRule, only: bool, date: Date) -> Result<Offered> {
+        let Some(day) = self.today.batch_days(&table.name, DateRange::day(date))?.remove(&date) else {
+            return Ok(Offered::default());
+        };
+        let coverage = self.coverage(table)?;
+        let mut offered = Offered { supplies: supplies(table, rule, only, &day, &coverage)?, ..Offered::default() };
+        if self.mart.looks_across_dates {
+            offered.changed = day.changes()?.into_iter().map(|(key, commit, _)| (key.entity, commit)).collect();
+        }
+        if let Some(changed) = self.composites_changed(date)? {
+            let of_events = coverage.0.values().flat_map(BTreeMap::values).map(|covered| covered.changed);
+            let changed = of_events.fold(changed.max(day.last_commit()), CommitId::max);
+            let has_events = |entity: &str| {
+                coverage.0.get(entity).is_some_and(|sources| sources.values().any(|covered| covered.covers(date)))
+            };
+            let composites = self.composites((table, rule), date, &offered.supplies, &has_events, changed)?;
+            offered.supplies.extend(composites);
+            // A composite whose members' rows of this day have gone has no supply to tell of it.
+            offered.changed.extend(self.composite_names()?.into_iter().map(|name| (name, changed)));
+        }
+        Ok(offered)
+    }
+
+    /// The last commit that may have taken a whole day's rows from an entity, without writing to that day.
+    pub(super) fn changed_elsewhere(&self, table: &str, entity: &str, date: Date) -> Result<CommitId> {
+        let coverage = self.coverage(self.mart.table(table))?;
+        let rivals = coverage.0.get(entity).filter(|sources| sources.len() > 1).into_iter().flat_map(BTreeMap::values);
+        Ok(rivals.map(|covered| covered.changed).fold(self.last_change_by(COMPOSITE_MEMBERS, date)?, CommitId::max))
+    }
 }

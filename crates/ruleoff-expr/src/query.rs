@@ -1,0 +1,110 @@
+//! A model's query, which DataFusion runs over one cell's inputs at a time.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, exec_datafusion_err, plan_err};
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use ruleoff_column::{Column, Heading, QUOTIENT_SCALE, Rows, arrow_type, type_of};
+use ruleoff_schema::Type;
+
+use crate::{Failure, SqlError, plain_message, session};
+
+/// What an exact result is held in until a field rounds it.
+const UNROUNDED: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: QUOTIENT_SCALE as u8 };
+
+pub struct Query {
+    sql: String,
+    inputs: Vec<(String, Vec<Heading>)>,
+    pub columns: Vec<Heading>,
+}
+
+impl Query {
+    pub fn compile(sql: &str, inputs: Vec<(String, Vec<Heading>)>) -> Result<Query, SqlError> {
+        let query = Query { sql: sql.into(), inputs, columns: Vec::new() };
+        let columns = apart(async {
+            let frame = query.plan(&vec![Rows::default(); query.inputs.len()]).await?;
+            frame
+                .logical_plan()
+                .apply_with_subqueries(|plan| plan.apply_expressions(|expr| expr.apply(refuse_clocks)))?;
+            let heading = |field: &Arc<Field>| match type_of(field.data_type()) {
+                Some(Type::Decimal { .. }) => Ok(Heading::new(field.name(), own_decimal(field.data_type()))),
+                Some(ty) => Ok(Heading::new(field.name(), ty)),
+                None => plan_err!(
+                    "the column `{}` is of type {}, which a model cannot hold",
+                    field.name(),
+                    field.data_type()
+                ),
+            };
+            frame.into_optimized_plan()?.schema().fields().iter().map(heading).collect()
+        })?;
+        Ok(Query { columns, ..query })
+    }
+
+    async fn plan(&self, inputs: &[Rows]) -> Result<DataFrame> {
+        let context = SessionContext::new_with_state(session(SessionConfig::new().with_target_partitions(1)));
+        for ((name, headings), rows) in self.inputs.iter().zip(inputs) {
+            let fields: Vec<Field> =
+                headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect();
+            let arrays = headings.iter().map(|heading| rows.column(heading).to_arrow(&arrow_type(heading.ty)));
+            let batch =
+                arrow::array::RecordBatch::try_new(Schema::new(fields).into(), arrays.collect::<Result<_, _>>()?)?;
+            context.register_batch(name.as_str(), batch)?;
+        }
+        let only_reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        let state = context.state();
+        let mut statement = state.sql_to_statement(&self.sql, &state.config_options().sql_parser.dialect)?;
+        crate::spell_out_using(&mut statement)?;
+        let plan = state.statement_to_plan(statement).await?;
+        only_reading.verify_plan(&plan)?;
+        Ok(DataFrame::new(state, plan))
+    }
+
+    pub fn run(&self, inputs: &[Rows]) -> Result<Rows, Failure> {
+        let batches = apart(async { self.plan(inputs).await?.collect().await })
+            .map_err(|error| Failure(plain_message(&error)))?;
+        let mut parts = vec![Rows::empty(&self.columns)];
+        for batch in batches {
+            let mut rows = Rows::new(batch.num_rows());
+            for (heading, array) in self.columns.iter().zip(batch.columns()) {
+                let column = Column::from_arrow(array)?.fit(heading.ty, heading.ty);
+                rows.set(heading.clone(), column.map_err(|misfit| Failure(format!("`{}`: {misfit}", heading.name)))?);
+            }
+            parts.push(rows);
+        }
+        Ok(Rows::concat(&parts))
+    }
+}
+
+/// Amounts with a few decimals keep them.
+fn own_decimal(data_type: &DataType) -> Type {
+    match *data_type {
+        DataType::Decimal128(precision, scale @ 0..12) => Type::Decimal { precision, scale: scale as u8 },
+        _ => UNROUNDED,
+    }
+}
+
+fn refuse_clocks(expr: &Expr) -> Result<TreeNodeRecursion> {
+    match expr {
+        Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => {
+            plan_err!(
+                "{}() would give another result on another day or run; each input has `effective_date`",
+                call.name()
+            )
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    }
+}
+
+/// On a thread of its own, since the caller may be within another runtime's task.
+fn apart<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let run = || tokio::runtime::Builder::new_current_thread().build()?.block_on(work);
+        let thread = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, run)?;
+        thread.join().map_err(|_| exec_datafusion_err!("the query stopped unexpectedly"))?
+    })
+}

@@ -1,0 +1,146 @@
+//! Writes out what a model's file leaves implied, as the lookups and fields that one could have written by hand.
+
+use ruleoff_schema::{Field, Located, Lookup, Model, ProjectError, Type};
+
+use super::origin::{Origin, Start};
+use super::{ATTRIBUTE_DATE, CHECK, CompiledModel, EVENT_DATE, IS_HELD};
+
+/// The lookup that gives an entity's base currency.
+const OWNER: &str = "_entity";
+
+/// `above` is the model that it is built from.
+pub(super) fn written_out(model: &Model, start: &Start, above: Option<&CompiledModel>) -> Result<Model, ProjectError> {
+    let (mut full, place) = (model.clone(), &model.from.place);
+    let text = |value: String| Located { value, place: place.clone() };
+    let lookup = |name: &str, table: &str, on: Vec<Located<String>>| Lookup {
+        name: text(name.into()),
+        table: table.into(),
+        on,
+        at: None,
+        optional: true,
+        max_age_days: None,
+        source: None,
+    };
+    match &start.origin {
+        Origin::Keys(_) => {
+            let own = lookup(
+                &start.base,
+                &start.base,
+                start.key.iter().map(|key| text(format!("\"{}\"", key.name))).collect(),
+            );
+            full.lookups.insert(0, Lookup { at: model.own_rows_at.map(|at| text(format!("date '{at}'"))), ..own });
+            let is_own = |name: &&Located<String>| {
+                !start.inputs.iter().any(|input| input.name == name.value)
+                    && !model.fields.iter().any(|field| field.name.value == name.value)
+            };
+            let grouped = model.group_by.iter().flatten().filter(is_own).map(|name| Field {
+                name: name.clone(),
+                expr: name.clone(),
+                ty: None,
+                required: false,
+                money: false,
+            });
+            full.fields.splice(0..0, grouped);
+            if let Some(also) = &model.also {
+                let rest = model.filter.as_ref().map(|filter| format!(" and ({})", filter.value)).unwrap_or_default();
+                full.filter = Some(Located {
+                    value: format!("({IS_HELD} or ({})){rest}", also.value),
+                    place: also.place.clone(),
+                });
+            }
+        }
+        Origin::Query(_) => {
+            let is_free = |name: &str| {
+                !start.key.iter().any(|key| key.name == name)
+                    && !model.fields.iter().any(|field| field.name.value == name)
+            };
+            let column = |heading: &ruleoff_column::Heading| {
+                let ty = Some(heading.ty).filter(|ty| matches!(ty, Type::Decimal { scale: ..12, .. }));
+                Field {
+                    name: text(heading.name.clone()),
+                    expr: text(format!("\"{}\"", heading.name)),
+                    ty,
+                    required: false,
+                    money: false,
+                }
+            };
+            full.fields.splice(0..0, start.inputs.iter().filter(|heading| is_free(&heading.name)).map(column));
+        }
+        Origin::Stock(_) => {}
+    }
+    for at in full
+        .lookups
+        .iter_mut()
+        .filter_map(|lookup| lookup.at.as_mut())
+        .filter(|at| model.reclass.is_some() && at.trim() == EVENT_DATE)
+    {
+        at.value = ATTRIBUTE_DATE.into();
+    }
+    add_twins(&mut full, above)?;
+    if full.fields.iter().any(|field| field.expr.contains(OWNER)) {
+        full.lookups.push(lookup(OWNER, "entities", vec![text("entity_id".into())]));
+    }
+    for check in &model.checks {
+        let name = Located { value: format!("{CHECK}{}", check.name.value), place: check.name.place.clone() };
+        full.fields.push(Field {
+            name,
+            expr: check.expr.clone(),
+            ty: Some(Type::Boolean),
+            required: false,
+            money: false,
+        });
+    }
+    Ok(full)
+}
+
+/// Each money field gets a twin for each reporting currency. One that takes or sums a column with twins does the same
+/// with those, so that a total ties to its details.
+fn add_twins(model: &mut Model, above: Option<&CompiledModel>) -> Result<(), ProjectError> {
+    if model.currencies.is_empty() {
+        model.currencies = above.map(|above| above.currencies.clone()).unwrap_or_default();
+    }
+    for mut field in std::mem::take(&mut model.fields) {
+        let plain: String = field.expr.to_lowercase().split_whitespace().collect();
+        let summed =
+            plain.strip_prefix("sum(").and_then(|rest| rest.strip_suffix(')')).filter(|_| model.group_by.is_some());
+        let taken =
+            summed.or(Some(plain.as_str()).filter(|name| !model.fields.iter().any(|field| field.name.value == *name)));
+        let taken = above.zip(taken).filter(|(above, name)| above.money.iter().any(|money| money == name));
+        field.money |= taken.is_some();
+        let twins: Vec<Field> = model
+            .currencies
+            .iter()
+            .filter(|_| field.money)
+            .map(|currency| {
+                let suffix = currency.to_lowercase();
+                let expr = match taken.filter(|(above, _)| above.currencies.contains(currency)) {
+                    Some((_, name)) if summed.is_some() => format!("sum({name}_{suffix})"),
+                    Some((_, name)) => format!("{name}_{suffix}"),
+                    None => format!(
+                        "fx(\"{}\", {OWNER}.base_currency, '{currency}'{})",
+                        field.name.value,
+                        if model.period.is_some() && model.group_by.is_none() { ", event_date" } else { "" }
+                    ),
+                };
+                let name = Located { value: format!("{}_{suffix}", field.name.value), place: field.name.place.clone() };
+                Field {
+                    name,
+                    expr: Located { value: expr, place: field.expr.place.clone() },
+                    money: false,
+                    ..field.clone()
+                }
+            })
+            .collect();
+        for added in [field].into_iter().chain(twins) {
+            if model.fields.iter().any(|field| field.name.value == added.name.value) {
+                return Err(added
+                    .name
+                    .place
+                    .error(format!("`{}` is both a field and a currency's twin of another", added.name.value))
+                    .hint("give the field another name"));
+            }
+            model.fields.push(added);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! A composite with no rows of its own gets its members' rows.
+//!
+//! ```text
+//! ALL (EUR) ── 0.5 ── EQUITY ── 1 ── F1 (USD)      F1's rows, with member_id F1 and member_path EQUITY/F1:
+//!                                                  additive columns × 0.5, and money also × the rate from USD to EUR
+//! ```
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ruleoff_column::{Exact, NO_ROW};
+use ruleoff_expr::Rate;
+use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint, Kind, SourceRule, Table};
+
+use super::pieces::Member;
+use super::roster::{COMPOSITE_MEMBERS, ENTITIES, Roster};
+use super::{Piece, Supplied, Supplies, Supply};
+use crate::Result;
+use crate::evaluate::RateBoard;
+use crate::timelines::Timelines;
+
+/// Stands for a composite's source. After it comes a fingerprint of the rules that chose its rows.
+pub(crate) const MEMBERS: &str = "its members#";
+const RULED: [&str; 3] = [COMPOSITE_MEMBERS, ENTITIES, "fx_rates"];
+/// Shared members multiply a composite's paths, so a few rows could name billions.
+const MOST_PATHS: usize = 100_000;
+
+struct Walk<'a> {
+    table: &'a Table,
+    date: Date,
+    roster: &'a Roster,
+    rates: RateBoard,
+    /// By composite, its members and the spans of their rows.
+    members: &'a BTreeMap<&'a str, Vec<(&'a str, u32)>>,
+    own: &'a Supplies,
+    is_composite: &'a dyn Fn(&str) -> bool,
+    pieces: Vec<Piece>,
+    paths: usize,
+    /// Whether any member has anything on the date, and the first that should and has not.
+    is_due: bool,
+    lacking: Option<String>,
+}
+
+impl Timelines<'_> {
+    /// The last commit that may have changed who is a member on a date, or at what rate. `None` without composites.
+    pub(super) fn composites_changed(&self, date: Date) -> Result<Option<CommitId>> {
+        if self.segments(COMPOSITE_MEMBERS)?.is_empty() {
+            return Ok(None);
+        }
+        RULED.iter().try_fold(None, |last, table| Ok(last.max(Some(self.last_change_by(table, date)?))))
+    }
+
+    /// `own` has the batches of the day, and `has_events` tells the entities that have their own on other days.
+    pub(super) fn composites(
+        &self,
+        (table, rule): (&Table, &SourceRule),
+        date: Date,
+        own: &Supplies,
+        has_events: &dyn Fn(&str) -> bool,
+        changed: CommitId,
+    ) -> Result<Supplies> {
+        let (roster, project) = (self.roster()?, &self.mart.project);
+        let mut members: BTreeMap<&str, Vec<(&str, u32)>> = BTreeMap::new();
+        for span in (0..roster.members.key_count() as u32)
+            .map(|key| roster.members.find(key, date))
+            .filter(|&span| span != NO_ROW)
+        {
+            let text = |name| {
+                roster.members.rows().get(name).and_then(|values| values.text(span as usize)).unwrap_or_default()
+            };
+            members.entry(text("entity_id")).or_default().push((text("member_id"), span));
+        }
+        let is_composite =
+            |entity: &str| members.contains_key(entity) && !own.contains_key(entity) && !has_events(entity);
+        let rules = RULED.iter().fold(Fingerprint::of("rules").and_all(&rule.0), |all, table| {
+            all.and_all(&project.source_rule(table, None).0)
+        });
+        let source: Arc<str> = format!("{MEMBERS}{}", rules.and_all(&project.fx_via)).into();
+        let mut supplies = Supplies::new();
+        if own.is_empty() || members.is_empty() {
+            return Ok(supplies);
+        }
+        let rates =
+            RateBoard::new(self.whole_timeline("fx_rates", DateRange::day(date))?.into(), project.fx_via.clone());
+        let mut walk = Walk {
+            table,
+            date,
+            roster: &roster,
+            rates,
+            members: &members,
+            own,
+            is_composite: &is_composite,
+            pieces: Vec::new(),
+            paths: 0,
+            is_due: false,
+            lacking: None,
+        };
+        for &composite in members.keys().filter(|composite| is_composite(composite)) {
+            (walk.paths, walk.is_due) = (0, false);
+            let walked = walk.visit(&mut vec![composite], Exact::whole(vec![1]));
+            let pieces = std::mem::take(&mut walk.pieces).into();
+            let supply = match (walked, walk.lacking.take()) {
+                (Ok(()), _) if !walk.is_due => continue,
+                (Err(fault), _) | (_, Some(fault)) => Supply::Unusable(fault.into()),
+                (Ok(()), None) => {
+                    Supply::Batch(Supplied { source: source.clone(), changed, pieces, ..Supplied::default() })
+                }
+            };
+            supplies.insert(composite.into(), supply);
+        }
+        Ok(supplies)
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, path: &mut Vec<&'a str>, share: Exact) -> std::result::Result<(), String> {
+        let (composite, timeline) = (path[path.len() - 1], &self.roster.members);
+        for &(member, span) in &self.members[composite] {
+            self.paths += 1;
+            if self.paths > MOST_PATHS || path.len() > 100 {
+                return Err(format!(
+                    "{} has more than 100,000 members, or they are nested more than 100 deep",
+                    path[0]
+                ));
+            }
+            if let Some(start) = path.iter().position(|&above| above == member) {
+                return Err(format!(
+                    "composites are members of each other in a circle: {} and then {member} again",
+                    path[start..].join(", ")
+                ));
+            }
+            let own_share = timeline.rows().get("share").and_then(|shares| shares.take(&[span]).as_exact().cloned());
+            let share = timeline
+                .dispute("share", span)
+                .map_or(Ok(own_share.map_or(share.clone(), |own| share.times(&own).trimmed())), Err)?;
+            path.push(member);
+            match self.own.get(member) {
+                _ if (self.is_composite)(member) => self.visit(path, share)?,
+                Some(Supply::Batch(supplied)) => {
+                    let member = Member { path: path[1..].join("/"), share, rate: self.rate(member, path[0])? };
+                    let member = Some(Arc::new(member));
+                    self.pieces
+                        .extend(supplied.pieces.iter().map(|piece| Piece { member: member.clone(), ..piece.clone() }));
+                    self.is_due = true;
+                }
+                Some(Supply::Unusable(fault)) => return Err(format!("its member {member} cannot be used: {fault}")),
+                _ if self.table.kind == Kind::Event => {}
+                _ => drop(self.lacking.get_or_insert(format!(
+                    "{member}, a member of {composite}, has no batch of {} on {}",
+                    self.table.name, self.date
+                ))),
+            }
+            path.pop();
+        }
+        Ok(())
+    }
+
+    fn rate(&self, member: &str, composite: &str) -> std::result::Result<Rate, String> {
+        let [from, to] = [member, composite].map(|entity| self.roster.attribute(entity, self.date, "base_currency"));
+        match (from?, to?) {
+            (from, to) if from == to || !self.table.columns.iter().any(|column| column.money) => Ok(Rate::one()),
+            (Some(from), Some(to)) => Ok(self
+                .rates
+                .quote(from, to, self.date)
+                .map_err(|failure| format!("for its member {member}, {failure}"))?
+                .rate),
+            (from, _) => Err(format!(
+                "{} has no base_currency, so {member}'s money cannot be put into {composite}",
+                if from.is_none() { member } else { composite }
+            )),
+        }
+    }
+}

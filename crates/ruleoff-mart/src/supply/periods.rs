@@ -1,0 +1,192 @@
+//! Which dates a model has cells on, and which days' rows each gets.
+//!
+//! ```text
+//!                             Thu 28   Fri 29   Sat 30   Sun 31
+//! batches                       x        x
+//! dates = "month_end"                                    reads the 29th; due once anyone has rows on or after it
+//! period = "month_to_date"    1 to 28  1 to 29
+//! ```
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange, Dates, Kind};
+
+use super::roster::{ENTITIES, HOLIDAYS};
+use super::{Offered, Piece, Reach, Stock, Stored, Supplied, Supplies, Supply};
+use crate::Result;
+use crate::frame::Entity;
+use crate::model::CompiledModel;
+use crate::timelines::Timelines;
+
+/// No market is closed for longer.
+pub(super) const MOST_DAYS_OFF: i64 = 14;
+
+pub(super) type Days = Vec<(Date, Arc<Offered>)>;
+
+impl Timelines<'_> {
+    pub(super) fn cells_offered(&self, model: usize, date: Date) -> Result<Offered> {
+        let day = self
+            .today
+            .cell_days(&self.mart.models[model].name, DateRange::day(date))?
+            .remove(&date)
+            .unwrap_or_default();
+        let mut offered = Offered { changed: day.last_commits()?.into_iter().collect(), ..Offered::default() };
+        for (entity, built) in day.cells()?.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))) {
+            let piece = Piece { entity: entity.clone(), date, stored: Stored::Cell(built), member: None, input: None };
+            offered.supplies.insert(entity, Supply::Batch(Supplied { pieces: [piece].into(), ..Supplied::default() }));
+        }
+        Ok(offered)
+    }
+
+    pub(super) fn days(&self, stock: &Stock, dates: DateRange) -> Result<Days> {
+        let all = self.stock_dates(stock)?;
+        let within =
+            all[all.partition_point(|&date| date < dates.first)..].iter().take_while(|&&date| date <= dates.last);
+        within.map(|&date| Ok((date, self.offered(stock, date)?))).collect()
+    }
+
+    /// Of any snapshot or event table.
+    pub(super) fn latest_batch(&self) -> Result<Date> {
+        let dated = self.mart.project.tables.values().filter(|table| table.kind != Kind::Reference);
+        dated
+            .map(|table| Stock::Table { name: table.name.clone(), rule: Default::default(), only: false })
+            .try_fold(Date::ALWAYS, |latest, stock| {
+                Ok(self.stock_dates(&stock)?.last().map_or(latest, |&last| latest.max(last)))
+            })
+    }
+
+    /// Whether a date that the model's `dates` chose has come. Events may simply not happen, so any table can tell.
+    pub(super) fn is_due(&self, stock: &Stock, business_day: Date) -> Result<bool> {
+        let latest =
+            if self.is_snapshot(stock) { self.stock_dates(stock)?.last().copied() } else { Some(self.latest_batch()?) };
+        Ok(latest >= Some(business_day))
+    }
+
+    /// An entity with a calendar owes a snapshot on each business day from its first.
+    fn is_expected(&self, stock: &Stock, entity: &str, date: Date) -> Result<bool> {
+        let Stock::Table { name, .. } = stock else { return Ok(false) };
+        if !self.is_snapshot(stock) || !self.roster()?.expects(entity, date) {
+            return Ok(false);
+        }
+        let has_come = date <= self.expects_through || self.is_due(stock, date)?;
+        Ok(has_come && self.first_batches(name)?.get(entity).is_some_and(|&first| first <= date))
+    }
+
+    /// An entity's rows on all `days`, which are those of `dates`. `None` where it has none.
+    pub(super) fn gather(
+        &self,
+        stock: &Stock,
+        entity: &Entity,
+        dates: DateRange,
+        days: &[(Date, Arc<Offered>)],
+    ) -> Result<(Option<Supply>, CommitId)> {
+        let (mut pieces, mut changed, mut sent) = (Vec::new(), CommitId::NONE, BTreeSet::new());
+        for (date, day) in days {
+            changed = changed.max(day.changed.get(entity).copied().unwrap_or_default());
+            match day.supplies.get(entity) {
+                Some(Supply::Batch(supplied)) => {
+                    changed = changed.max(supplied.changed);
+                    pieces.extend(supplied.pieces.iter().cloned());
+                    sent.insert(*date);
+                }
+                Some(Supply::Unusable(fault)) => {
+                    return Ok((Some(Supply::Unusable(format!("on {date}, {fault}").into())), changed));
+                }
+                Some(Supply::Awaited) | None => {}
+            }
+        }
+        let reaches = match stock {
+            Stock::Cells(model) => vec![Reach { model: *model, entity: entity.clone(), dates }],
+            Stock::Table { name, .. } => {
+                changed = changed.max(self.changed_elsewhere(name, entity, dates.last)?);
+                let firsts = (self.is_snapshot(stock) && self.roster()?.has_calendars)
+                    .then(|| self.first_batches(name))
+                    .transpose()?;
+                let first = firsts.and_then(|firsts| firsts.get(entity).copied()).map(|first| first.max(dates.first));
+                for date in first
+                    .into_iter()
+                    .flat_map(|first| DateRange { first, ..dates }.each_day())
+                    .filter(|date| !sent.contains(date))
+                {
+                    if !sent.is_empty() && self.is_expected(stock, entity, date)? {
+                        return Ok((
+                            Some(Supply::Unusable(
+                                format!("no batch of {name} has come for {date}, which is a business day").into(),
+                            )),
+                            changed,
+                        ));
+                    }
+                }
+                Vec::new()
+            }
+        };
+        Ok((
+            (!sent.is_empty())
+                .then(|| Supply::Batch(Supplied { changed, pieces: pieces.into(), reaches, ..Supplied::default() })),
+            changed,
+        ))
+    }
+
+    /// Of a model that takes one stock's rows, perhaps on chosen dates or over a period.
+    pub(super) fn dated_supplies(&self, model: &CompiledModel, stock: &Stock, date: Date) -> Result<Supplies> {
+        let (roster, is_asked_for) = (self.roster()?, self.mart.report_date == Some(date));
+        let expected = match stock {
+            Stock::Table { name, .. } if roster.has_calendars && self.is_snapshot(stock) => self.first_batches(name)?,
+            _ => Arc::default(),
+        };
+        if model.is_one_batch() {
+            let mut supplies = Arc::try_unwrap(self.offered(stock, date)?)
+                .map_or_else(|shared| shared.supplies.clone(), |own| own.supplies);
+            for entity in expected.keys() {
+                if !supplies.contains_key(entity) && self.is_expected(stock, entity, date)? {
+                    supplies.insert(entity.clone(), Supply::Awaited);
+                }
+            }
+            return Ok(supplies);
+        }
+        let mut supplies = Supplies::new();
+        if model.dates.is_some_and(|rule| !rule.includes(date)) && !is_asked_for {
+            return Ok(supplies);
+        }
+        let recent = DateRange { first: date.plus(-MOST_DAYS_OFF), last: date };
+        let near = self.days(stock, if model.dates.is_some() { recent } else { DateRange::day(date) })?;
+        let period = model.period.map(|period| self.days(stock, period.through(date))).transpose()?;
+        let seen = near.iter().chain(period.iter().flatten()).flat_map(|(_, day)| day.supplies.keys());
+        let calendars = self.last_change_by(ENTITIES, date)?.max(self.last_change_by(HOLIDAYS, date)?);
+        for entity in seen.chain(expected.keys()).collect::<BTreeSet<_>>() {
+            let has =
+                |date: Date| near.iter().any(|(day, offered)| *day == date && offered.supplies.contains_key(entity));
+            let business_day = if model.dates.is_some() { roster.last_business_day(entity, date) } else { date };
+            let is_chosen = is_asked_for || model.dates != Some(Dates::BusinessDay) || business_day == date;
+            let own_day =
+                if self.is_snapshot(stock) && (has(business_day) || !has(date)) { business_day } else { date };
+            let may_be_quiet = period.is_some()
+                && (is_asked_for
+                    || model.dates.is_some() && !self.is_snapshot(stock) && self.is_due(stock, business_day)?);
+            if !is_chosen || !has(own_day) && !may_be_quiet {
+                if is_chosen && self.is_expected(stock, entity, own_day)? {
+                    supplies.insert(entity.clone(), Supply::Awaited);
+                }
+                continue;
+            }
+            let (supply, _) = match model.period.zip(period.as_ref()) {
+                Some((period, days)) => self.gather(stock, entity, period.through(date), days)?,
+                None => {
+                    self.gather(stock, entity, DateRange::day(own_day), &self.days(stock, DateRange::day(own_day))?)?
+                }
+            };
+            if let Some(mut supply) = supply {
+                if let Supply::Batch(supplied) = &mut supply
+                    && model.period.is_none()
+                {
+                    // Another day may have been read before.
+                    let days = near.iter().filter_map(|(_, day)| day.changed.get(entity).copied());
+                    supplied.changed = days.fold(supplied.changed.max(calendars), CommitId::max);
+                }
+                supplies.insert(entity.clone(), supply);
+            }
+        }
+        Ok(supplies)
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads a cell's base rows from the batches or cells that they lie in.
+
+use std::sync::Arc;
+
+use ruleoff_column::{Column, Exact, Heading, NO_ROW, Rows, SortKeys};
+use ruleoff_expr::Rate;
+use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Table};
+use ruleoff_store::{Built, RowRange};
+
+use super::Stock;
+use crate::Result;
+use crate::frame::{Entity, Frame};
+use crate::model::{ATTRIBUTE_DATE, ENTRY_TYPE, EVENT_DATE, MEMBER_ID, MEMBER_PATH};
+use crate::timelines::Timelines;
+
+/// One batch or cell, as part of another cell's base rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Piece {
+    pub entity: Entity,
+    pub date: Date,
+    pub stored: Stored,
+    pub member: Option<Arc<Member>>,
+    /// In a query, the input that it is for, and the entity that this named.
+    pub input: Option<(usize, Entity)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stored {
+    /// `counted_elsewhere` has better sources' events on other dates. Keys that they have are not counted here again.
+    Batch {
+        source: Arc<str>,
+        rows: Option<RowRange>,
+        counted_elsewhere: Vec<RowRange>,
+    },
+    Cell(Built),
+}
+
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub path: String,
+    pub share: Exact,
+    pub rate: Rate,
+}
+
+impl Piece {
+    pub fn row_count(&self) -> usize {
+        match &self.stored {
+            Stored::Batch { rows, .. } => rows.as_ref().map_or(0, |rows| rows.len as usize),
+            Stored::Cell(built) => built.row_count(),
+        }
+    }
+
+    fn counted_elsewhere(&self) -> &[RowRange] {
+        if let Stored::Batch { counted_elsewhere, .. } = &self.stored { counted_elsewhere } else { &[] }
+    }
+}
+
+impl Timelines<'_> {
+    /// Each cell's rows, in the order of `key`.
+    pub(super) fn read_pieces(
+        &self,
+        stock: &Stock,
+        cells: &[(&Entity, &[Piece])],
+        headings: &[Heading],
+        key: &[Heading],
+    ) -> Result<Frame> {
+        let pieces: Vec<&Piece> = cells.iter().flat_map(|&(_, pieces)| pieces).collect();
+        let is_stored = |heading: &&Heading| match stock {
+            _ if [ENTITY_ID, EFFECTIVE_DATE].contains(&heading.name.as_str()) => false,
+            Stock::Table { name, .. } => self.mart.table(name).column(&heading.name).is_some(),
+            Stock::Cells(model) => self.mart.models[*model].columns().contains(heading),
+        };
+        let (stored, made): (Vec<&Heading>, Vec<&Heading>) = headings.iter().partition(is_stored);
+        let stored: Vec<Heading> = stored.into_iter().cloned().collect();
+        let mut read = match stock {
+            Stock::Table { name, .. } => {
+                scaled(self.mart.table(name), &pieces, self.read_batches(self.mart.table(name), &pieces, &stored)?)
+            }
+            Stock::Cells(_) => {
+                let cells = pieces.iter().filter_map(|piece| {
+                    if let Stored::Cell(built) = &piece.stored { Some((&piece.entity, built)) } else { None }
+                });
+                Frame::of_cells(self.today.store(), &cells.collect::<Vec<_>>(), &stored)?
+            }
+        };
+        let is_plain = cells.iter().all(|(_, pieces)| matches!(pieces, [] | [Piece { member: None, .. }]));
+        for heading in made {
+            let column = match heading.name.as_str() {
+                MEMBER_ID | MEMBER_PATH if pieces.iter().all(|piece| piece.member.is_none()) => continue,
+                MEMBER_ID => {
+                    Column::from_texts(pieces.iter().map(|piece| piece.member.as_ref().map(|_| &piece.entity)))
+                }
+                MEMBER_PATH => {
+                    Column::from_texts(pieces.iter().map(|piece| piece.member.as_ref().map(|member| &member.path)))
+                }
+                ENTITY_ID => {
+                    Column::from_texts(pieces.iter().map(|piece| piece.input.as_ref().map(|(_, entity)| entity)))
+                }
+                EFFECTIVE_DATE | EVENT_DATE | ATTRIBUTE_DATE => {
+                    Column::whole(pieces.iter().map(|piece| piece.date.days()).collect())
+                }
+                ENTRY_TYPE => Column::of_text("event", pieces.len()),
+                _ => continue,
+            };
+            read.rows.set(heading.clone(), column.take(&read.groups().ids));
+        }
+        let mut sizes = read.cells().map(|(_, rows)| rows.len());
+        let frame = Frame::new(
+            read.rows.clone(),
+            cells.iter().map(|&(entity, pieces)| (entity.clone(), sizes.by_ref().take(pieces.len()).sum())),
+        );
+        Ok(if is_plain { frame } else { frame.sorted(key) })
+    }
+
+    /// A cell of the frame for each piece.
+    fn read_batches(&self, table: &Table, pieces: &[&Piece], headings: &[Heading]) -> Result<Frame> {
+        let store = self.today.store();
+        let ranges = pieces
+            .iter()
+            .filter_map(|piece| if let Stored::Batch { rows, .. } = &piece.stored { rows.as_ref() } else { None });
+        let sizes = pieces.iter().map(|piece| (piece.entity.clone(), piece.row_count()));
+        let frame = Frame::new(store.read(&ranges.collect::<Vec<_>>(), headings)?, sizes);
+        if pieces.iter().all(|piece| piece.counted_elsewhere().is_empty()) {
+            return Ok(frame);
+        }
+        let key: Vec<Heading> = headings.iter().filter(|heading| table.is_key(&heading.name)).cloned().collect();
+        let ranges: Vec<&RowRange> = pieces.iter().flat_map(|piece| piece.counted_elsewhere()).collect();
+        let sizes = pieces
+            .iter()
+            .map(|piece| (piece.entity.clone(), piece.counted_elsewhere().iter().map(|rows| rows.len as usize).sum()));
+        let counted = Frame::new(store.read(&ranges, &key)?, sizes);
+        let kept: Vec<u32> = (0..)
+            .zip(frame.matches(&counted, &key))
+            .filter(|&(_, other)| other == NO_ROW)
+            .map(|(row, _)| row)
+            .collect();
+        Ok(frame.take(&kept))
+    }
+}
+
+/// Members' additive columns times their shares, and their money in the composite's currency. Each is rounded once.
+fn scaled(table: &Table, pieces: &[&Piece], mut frame: Frame) -> Frame {
+    if pieces.iter().all(|piece| piece.member.is_none()) {
+        return frame;
+    }
+    let ids = frame.groups().ids;
+    let mut rows: Rows = frame.rows.clone();
+    for (heading, values) in frame.rows.iter() {
+        let Some(column) = table.column(&heading.name).filter(|column| column.additive || column.money) else {
+            continue;
+        };
+        let factor = |piece: &&Piece| {
+            let share = piece
+                .member
+                .as_ref()
+                .filter(|_| column.additive)
+                .map(|member| Rate { times: member.share.clone(), over: None });
+            let rate = piece.member.as_ref().filter(|_| column.money).map(|member| member.rate.clone());
+            share.unwrap_or(Rate::one()).then(&rate.unwrap_or(Rate::one()))
+        };
+        let (factors, one): (Vec<Rate>, _) = (pieces.iter().map(factor).collect(), Rate::one().times);
+        let by_row = |numbers: Vec<&Exact>| Column::exact(Exact::concat(&numbers), None).take(&ids);
+        let times = by_row(factors.iter().map(|factor| &factor.times).collect());
+        let over = by_row(factors.iter().map(|factor| factor.over.as_ref().unwrap_or(&one)).collect());
+        let product = ruleoff_expr::Operator::Times.apply(values, &times, 0);
+        let scale = heading.ty.digits().map_or(0, |(_, scale)| scale.into());
+        rows.set(heading.clone(), ruleoff_expr::Operator::Over.apply(&product, &over, scale));
+    }
+    frame.rows = rows;
+    frame
+}
+
+impl Frame {
+    pub fn sorted(&self, key: &[Heading]) -> Frame {
+        let keys = key
+            .iter()
+            .filter_map(|heading| self.rows.get(&heading.name))
+            .fold(SortKeys::of_groups(&self.groups()), SortKeys::then);
+        self.with_rows(self.rows.take(&keys.order()))
+    }
+}

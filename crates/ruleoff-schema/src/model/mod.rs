@@ -1,0 +1,205 @@
+//! Models, as `models/*.toml` declares them. Their expressions are text here; the mart compiles them.
+
+mod query;
+
+use std::collections::BTreeMap;
+
+pub use query::{Input, Query};
+
+use crate::document::{Node, Result, check_name};
+use crate::sources::read_rules;
+use crate::{Date, Dates, Kind, Located, Period, SourceRules, Table, Type, counted, listed, suggestion};
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub name: String,
+    /// A table or another model. With a query, its first input's.
+    pub from: Located<String>,
+    pub filter: Option<Located<String>>,
+    pub lookups: Vec<Lookup>,
+    pub fields: Vec<Field>,
+    /// `None` for a detail model. An empty list gives one row per cell.
+    pub group_by: Option<Vec<Located<String>>>,
+    /// Rules that replace the project's.
+    pub sources: SourceRules,
+    pub checks: Vec<Check>,
+    /// Reporting currencies, in upper case.
+    pub currencies: Vec<String>,
+    pub dates: Option<Dates>,
+    pub since: Option<Date>,
+    pub period: Option<Period>,
+    pub reclass: Option<Reclass>,
+    /// For a model from a reference table: which keys it covers, a condition for more, and a report's other day.
+    pub scope: Option<Scope>,
+    pub also: Option<Located<String>>,
+    pub own_rows_at: Option<Date>,
+    pub query: Option<Query>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Held,
+    All,
+}
+
+/// A condition that must hold for each row of a model, or each line of a file.
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: Located<String>,
+    pub expr: Located<String>,
+    pub blocks_close: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reclass {
+    pub key: Vec<Located<String>>,
+    pub attributes: Vec<Located<String>>,
+    pub amounts: Vec<Located<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub name: Located<String>,
+    pub table: String,
+    /// An expression for each column of the table's key.
+    pub on: Vec<Located<String>>,
+    /// A date expression. `None` is the cell's date.
+    pub at: Option<Located<String>>,
+    pub optional: bool,
+    pub max_age_days: Option<u32>,
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: Located<String>,
+    pub expr: Located<String>,
+    pub ty: Option<Type>,
+    pub required: bool,
+    /// It is in the entity's base currency, and gets a twin in each reporting currency.
+    pub money: bool,
+}
+
+impl Model {
+    pub(crate) fn read(name: &str, document: Node, tables: &BTreeMap<String, Table>) -> Result<Model> {
+        let shared = ["where", "group_by", "lookups", "fields", "sources", "checks", "currencies", "dates", "since"];
+        let all = document
+            .keys(&[&shared[..], &["from", "period", "reclass", "scope", "also", "sql", "key", "inputs"]].concat())?;
+        let is_query = all.node("sql").or(all.node("inputs")).is_some();
+        let own: &[&str] =
+            if is_query { &["sql", "key", "inputs"] } else { &["from", "period", "reclass", "scope", "also"] };
+        let keys = document.keys(&[&shared[..], own].concat())?;
+        let query = is_query.then(|| Query::read(&keys)).transpose()?;
+        let period = keys.get("period", |node| node.choice(&Period::NAMES))?;
+        if let Some(node) = keys.node("reclass").filter(|_| period.is_none()) {
+            return Err(node
+                .place()
+                .error("`reclass` moves the balance of a period's earlier days")
+                .hint("add a `period`"));
+        }
+        let since = |node: Node| node.scalar()?.parse().map_err(|message: String| node.place().error(message));
+        let lookups = keys.or_default("lookups", Node::entries)?;
+        let fields = keys.or_default("fields", Node::entries)?;
+        Ok(Model {
+            name: name.into(),
+            from: query
+                .as_ref()
+                .map_or_else(|| keys.require("from", Node::text), |query| Ok(query.inputs[0].from.clone()))?,
+            filter: keys.get("where", Node::expression)?,
+            lookups: lookups.into_iter().map(|(name, node)| read_lookup(name, node, tables)).collect::<Result<_>>()?,
+            fields: fields.into_iter().map(|(name, node)| read_field(name, node)).collect::<Result<_>>()?,
+            group_by: keys.get("group_by", Node::names)?,
+            sources: keys.or_default("sources", |node| read_rules(node, tables))?,
+            checks: keys.or_default("checks", read_checks)?,
+            currencies: keys
+                .or_default("currencies", Node::names)?
+                .into_iter()
+                .map(read_currency)
+                .collect::<Result<_>>()?,
+            dates: keys.get("dates", |node| node.choice(&Dates::NAMES))?,
+            since: keys.get("since", since)?,
+            period: period.or(query.as_ref().and_then(|query| query.inputs[0].period)),
+            reclass: keys.get("reclass", read_reclass)?,
+            scope: keys.get("scope", |node| node.choice(&[("held", Scope::Held), ("all", Scope::All)]))?,
+            also: keys.get("also", Node::expression)?,
+            own_rows_at: None,
+            query,
+        })
+    }
+}
+
+pub(crate) fn read_checks(section: Node) -> Result<Vec<Check>> {
+    let check = |(name, node): (Located<String>, Node)| {
+        check_name(&name)?;
+        if !node.is_table() {
+            return Ok(Check { name, expr: node.expression()?, blocks_close: true });
+        }
+        let keys = node.keys(&["expr", "blocks"])?;
+        let blocks_close = keys.get("blocks", |node| node.choice(&[("close", true), ("none", false)]))?;
+        Ok(Check { name, expr: keys.require("expr", Node::expression)?, blocks_close: blocks_close.unwrap_or(true) })
+    };
+    section.entries()?.into_iter().map(check).collect()
+}
+
+fn read_currency(code: Located<String>) -> Result<String> {
+    if code.is_empty() || !code.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Err(code.place.error(format!("`{}` is not a currency's code, such as EUR", code.value)));
+    }
+    Ok(code.to_uppercase())
+}
+
+fn read_reclass(node: Node) -> Result<Reclass> {
+    let keys = node.keys(&["key", "attributes", "amounts"])?;
+    let [key, attributes, amounts] = ["key", "attributes", "amounts"].map(|name| keys.require(name, Node::names));
+    Ok(Reclass { key: key?, attributes: attributes?, amounts: amounts? })
+}
+
+fn read_lookup(name: Located<String>, node: Node, tables: &BTreeMap<String, Table>) -> Result<Lookup> {
+    check_name(&name)?;
+    let keys = node.keys(&["table", "on", "at", "optional", "max_age_days", "source"])?;
+    let table = keys.require("table", Node::text)?;
+    let references = || tables.values().filter(|table| table.kind == Kind::Reference);
+    let Some(found) = references().find(|reference| reference.name == table.value) else {
+        let error = table.place.error(format!("there is no reference table `{}`", table.value));
+        return Err(error.hint(suggestion(&table, references().map(|table| table.name.as_str()))));
+    };
+    let on = keys.require("on", |node| node.items().into_iter().map(Node::expression).collect::<Result<Vec<_>>>())?;
+    if on.len() != found.key.len() {
+        let message = format!("`on` needs {}, for {}", counted(found.key.len(), "expression"), listed(&found.key));
+        return Err(name.place.error(message).hint("list them in the order of the table's key"));
+    }
+    let mut at = keys.get("at", Node::expression)?.filter(|at| at.trim() != "run_date");
+    // As SQL, 2024-01-31 would be two subtractions.
+    if let Some(at) = at.as_mut().filter(|at| at.trim().parse::<Date>().is_ok()) {
+        at.value = format!("date '{}'", at.trim());
+    }
+    Ok(Lookup {
+        name,
+        table: table.value,
+        on,
+        at,
+        optional: keys.or_default("optional", Node::boolean)?,
+        max_age_days: keys.get("max_age_days", Node::days)?,
+        source: keys.get("source", Node::text)?.map(|source| source.value),
+    })
+}
+
+fn read_field(name: Located<String>, node: Node) -> Result<Field> {
+    check_name(&name)?;
+    // A line added at the end of the file lands in its last section, where a `where` would filter nothing.
+    if ["from", "where", "group_by"].contains(&name.as_str()) {
+        let error = name.place.error(format!("`{}` stands under [fields]", name.value));
+        return Err(error.hint("move it to the top of the file, above the first [section]"));
+    }
+    if !node.is_table() {
+        return Ok(Field { name, expr: node.expression()?, ty: None, required: false, money: false });
+    }
+    let keys = node.keys(&["expr", "type", "required", "money"])?;
+    Ok(Field {
+        name,
+        expr: keys.require("expr", Node::expression)?,
+        ty: keys.get("type", Node::column_type)?,
+        required: keys.or_default("required", Node::boolean)?,
+        money: keys.or_default("money", Node::boolean)?,
+    })
+}
