@@ -16,9 +16,7 @@ impl Mart {
                 lookup.at = Some(Located { value: format!("date '{at}'"), place: lookup.name.place.clone() });
             }
         }
-        for model in project.models.values_mut().filter(|_| at.is_some()) {
-            (model.reclass, model.own_rows_at) = (None, at);
-        }
+        project.models.values_mut().for_each(|model| model.own_rows_at = at);
         Ok(Mart { report_date: Some(date), ..Mart::compile(project)? })
     }
 }

@@ -120,7 +120,11 @@ impl<'a> Planner<'a> {
                     return Err(ProjectError::new(format!("there is no field `{name}` to build")).hint(hint).into());
                 }
                 for (model, field) in places {
-                    fields[model].insert(field);
+                    let compiled = &mart.models[model];
+                    let twins = compiled.currencies.iter().filter(|_| compiled.money.contains(name));
+                    let twins =
+                        twins.filter_map(|currency| compiled.field(&format!("{name}_{}", currency.to_lowercase())));
+                    fields[model].extend(twins.map(|(twin, _)| twin).chain([field]));
                 }
             }
             chosen.retain(|&model| !fields[model].is_empty());

@@ -64,7 +64,10 @@ impl<'a> Reported<'a> {
     pub fn for_new_model(&mut self, model: usize, cell: &Assessed) -> Result<Option<Arc<Vintage>>> {
         let compiled = &self.survey.timelines.mart.models[model];
         let Some(closing) = self.survey.closings.covering(&cell.entity, self.date) else { return Ok(None) };
-        if cell.built().is_some() || cell.has_no_rows() || closing.models.contains_key(&compiled.name) {
+        if cell.built().is_some()
+            || cell.has_no_rows() && !cell.is_owed()
+            || closing.models.contains_key(&compiled.name)
+        {
             return Ok(None);
         }
         let root = self.survey.timelines.mart.root(model);

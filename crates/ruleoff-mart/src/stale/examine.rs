@@ -44,14 +44,22 @@ impl Survey<'_> {
         let mut day = Day { date: records.date, cells: vec![Vec::new(); mart.models.len()], reviews: Vec::new() };
         for &index in models {
             let model = &mart.models[index];
-            let supplies = match model.parent {
+            let supplies: Vec<(Entity, Supply)> = match model.parent {
                 Some(parent) => day.cells[parent]
                     .iter()
                     .filter_map(|cell| Some((cell.entity.clone(), cell.supply.clone()?)))
                     .collect(),
                 None => self.timelines.supplies(model, day.date)?.into_iter().collect(),
             };
-            let stored = records.cells.remove(&index).unwrap_or_default().cells()?;
+            let stored = records.cells.remove(&index);
+            let owed = if stored.is_none() { self.owed(model, &day, &supplies)? } else { BTreeSet::new() };
+            let mut supplies: Vec<_> = supplies
+                .into_iter()
+                .map(|(entity, supply)| (entity, Some(supply)))
+                .chain(owed.into_iter().map(|entity| (entity, None)))
+                .collect();
+            supplies.sort_by(|a, b| a.0.cmp(&b.0));
+            let stored = stored.unwrap_or_default().cells()?;
             let mut cells = self.pair_up(supplies, stored, day.date, &|entity| selection.has_cell(model, entity));
             let mut examination =
                 Examination { survey: self, model, date: day.date, window: records.window, took_work: false };
@@ -68,10 +76,52 @@ impl Survey<'_> {
         Ok(day)
     }
 
+    /// For a model that is newer than a date's closing: the entities whose rows were reported then, and have gone since.
+    fn owed(&self, model: &CompiledModel, day: &Day, supplies: &[(Entity, Supply)]) -> Result<BTreeSet<Entity>> {
+        let is_new = |entity: &str| {
+            self.closings.covering(entity, day.date).is_some_and(|closing| !closing.models.contains_key(&model.name))
+        };
+        let lacks_rows =
+            |entity: &Entity| is_new(entity) && supplies.binary_search_by(|(other, _)| other.cmp(entity)).is_err();
+        if let Some(parent) = model.parent {
+            let reported = day.cells[parent].iter().filter(|cell| cell.built().is_some() || cell.is_owed());
+            return Ok(reported.map(|cell| cell.entity.clone()).filter(lacks_rows).collect());
+        }
+        let mut owed = BTreeSet::new();
+        let is_closed =
+            self.closings.through(None).max(self.closings.ahead().map(|(_, date)| date).max()) >= Some(day.date);
+        for other in self
+            .timelines
+            .mart
+            .models
+            .iter()
+            .filter(|other| is_closed && model.table_stock().is_some() && other.from == model.from)
+        {
+            let cells = self
+                .today()
+                .cell_days(&other.name, DateRange::day(day.date))?
+                .remove(&day.date)
+                .unwrap_or_default()
+                .cells()?;
+            for (entity, built) in cells.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))) {
+                if lacks_rows(&entity)
+                    && self
+                        .timelines
+                        .earlier(built.makeup.rows.read_at)
+                        .supplies(model, day.date)?
+                        .contains_key(&entity)
+                {
+                    owed.insert(entity);
+                }
+            }
+        }
+        Ok(owed)
+    }
+
     /// One entry for each entity that has base rows or a cell. Both lists are in order of entity.
     fn pair_up(
         &self,
-        supplies: Vec<(Entity, Supply)>,
+        supplies: Vec<(Entity, Option<Supply>)>,
         stored: Vec<(Entity, Cell)>,
         date: Date,
         is_selected: &dyn Fn(&str) -> bool,
@@ -94,7 +144,7 @@ impl Survey<'_> {
                     waived: false,
                     cell,
                     causes: Vec::new(),
-                    supply,
+                    supply: supply.flatten(),
                 });
             }
         }

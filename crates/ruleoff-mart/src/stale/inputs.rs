@@ -48,7 +48,10 @@ impl Survey<'_> {
                     "it reads {} for {} on {date}, which is {}{why}",
                     self.timelines.mart.models[reach.model].name, reach.entity, input.state
                 );
-                if input.state != State::Stale {
+                // In a closed date, what was reported stands, and so does a batch's absence if it came late.
+                let stands =
+                    input.closed && (input.built().is_some() || input.state == State::Missing && !input.is_awaited());
+                if input.state != State::Stale && !stands {
                     *supply = Some(Supply::Unusable(text.into()));
                     return Ok(None);
                 }

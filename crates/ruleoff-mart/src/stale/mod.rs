@@ -126,6 +126,11 @@ impl Assessed {
         matches!(self.supply, None | Some(Supply::Awaited))
     }
 
+    /// Its rows have gone since they were reported in other models, and it is of a new model that is to tie to those.
+    pub(crate) fn is_owed(&self) -> bool {
+        self.supply.is_none() && self.cell.is_none()
+    }
+
     /// Its calendar expects a batch, and no build can help until that comes.
     pub fn is_awaited(&self) -> bool {
         matches!(self.supply, Some(Supply::Awaited)) && self.state == State::Missing

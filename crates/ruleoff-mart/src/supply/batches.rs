@@ -123,7 +123,10 @@ impl Timelines<'_> {
             let of_events = coverage.0.values().flat_map(BTreeMap::values).map(|covered| covered.changed);
             let changed = of_events.fold(changed.max(day.last_commit()), CommitId::max);
             let has_events = |entity: &str| {
-                coverage.0.get(entity).is_some_and(|sources| sources.values().any(|covered| covered.covers(date)))
+                coverage
+                    .0
+                    .get(entity)
+                    .is_some_and(|sources| sources.values().any(|covered| !covered.batches.is_empty()))
             };
             let composites = self.composites((table, rule), date, &offered.supplies, &has_events, changed)?;
             offered.supplies.extend(composites);
