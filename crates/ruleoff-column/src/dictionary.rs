@@ -41,6 +41,10 @@ impl Dictionary {
     /// Each code's place in byte order.
     pub fn ranks(&self) -> &[u32] {
         self.ranks.get_or_init(|| {
+            // The keys of a stored table are in order already.
+            if self.iter().is_sorted() {
+                return (0..self.size() as u32).collect();
+            }
             let mut order: Vec<(u128, u32)> = self.iter().map(leading_bytes).zip(0..).collect();
             order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.get(a.1).cmp(self.get(b.1))));
             let mut ranks = vec![0; order.len()];
