@@ -118,34 +118,21 @@ pub(crate) struct Applier<'a> {
 
 impl<'a> Applier<'a> {
     pub fn new(project: &'a Project, snapshot: &'a Snapshot, options: &'a LoadOptions) -> Applier<'a> {
-        let (
-            changes,
-            dated,
-            references,
-            restored,
-            tallies,
-            file_rejects,
-            waiting,
-            mastered,
-            named,
-            clearing,
-            mentioned,
-        ) = Default::default();
         Applier {
             project,
             snapshot,
             options,
-            changes,
-            dated,
-            references,
-            restored,
-            tallies,
-            file_rejects,
-            waiting,
-            mastered,
-            named,
-            clearing,
-            mentioned,
+            changes: Changes::default(),
+            dated: BTreeMap::new(),
+            references: BTreeMap::new(),
+            restored: BTreeMap::new(),
+            tallies: BTreeMap::new(),
+            file_rejects: Vec::new(),
+            waiting: Vec::new(),
+            mastered: Interner::default(),
+            named: Interner::default(),
+            clearing: BTreeMap::new(),
+            mentioned: BTreeMap::new(),
         }
     }
 

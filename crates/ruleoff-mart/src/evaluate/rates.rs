@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ruleoff_column::NO_ROW;
 use ruleoff_expr::{Failure, Rate};
 use ruleoff_schema::{Date, EFFECTIVE_DATE};
 use ruleoff_store::Timeline;
@@ -57,8 +56,8 @@ impl RateBoard {
 
     fn day(&self, date: Date) -> Day {
         let (rows, mut day) = (self.timeline.rows(), Day::new());
-        let spans = (0..self.timeline.key_count() as u32).map(|key| self.timeline.find(key, date));
-        for span in spans.filter(|&span| span != NO_ROW) {
+        let spans = self.timeline.spans_on(date);
+        for span in spans {
             let has_rate = rows.get("rate").is_some_and(|rates| !rates.is_null(span as usize));
             if has_rate || self.timeline.dispute("rate", span).is_some() {
                 let (from, to) = (rows.shown(span as usize, "from_currency"), rows.shown(span as usize, "to_currency"));

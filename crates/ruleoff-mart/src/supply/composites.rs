@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ruleoff_column::{Exact, NO_ROW};
+use ruleoff_column::Exact;
 use ruleoff_expr::Rate;
 use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint, Kind, SourceRule, Table};
 
@@ -61,10 +61,7 @@ impl Timelines<'_> {
     ) -> Result<Supplies> {
         let (roster, project) = (self.roster()?, &self.mart.project);
         let mut members: BTreeMap<&str, Vec<(&str, u32)>> = BTreeMap::new();
-        for span in (0..roster.members.key_count() as u32)
-            .map(|key| roster.members.find(key, date))
-            .filter(|&span| span != NO_ROW)
-        {
+        for span in roster.members.spans_on(date) {
             let text = |name| {
                 roster.members.rows().get(name).and_then(|values| values.text(span as usize)).unwrap_or_default()
             };

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_expr::Failure;
 use ruleoff_schema::{CommitId, Date, DateRange, Type};
 
@@ -111,8 +111,7 @@ impl Timelines<'_> {
             let timeline = self.get(lookup, self.today.commit(), &lookup.sources, DateRange::day(date))?;
             let mut keys = timeline.rows().clone();
             keys.retain(|heading| model.input_key.contains(heading));
-            let spans =
-                (0..timeline.key_count() as u32).map(|key| timeline.find(key, date)).filter(|&span| span != NO_ROW);
+            let spans = timeline.spans_on(date);
             let is_unheld =
                 |&span: &u32| held.is_empty() || !held.contains(&keys.shown(span as usize, &model.input_key[0].name));
             parts.push(marked(keys.take(&spans.filter(is_unheld).collect::<Vec<_>>()), false));

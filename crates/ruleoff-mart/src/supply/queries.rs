@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ruleoff_column::{Heading, NO_ROW};
+use ruleoff_column::Heading;
 use ruleoff_expr::Failure;
 use ruleoff_schema::{CommitId, Date, DateRange, Type, counted};
 
@@ -194,10 +194,7 @@ impl Timelines<'_> {
                 }
                 None => {
                     let timeline = self.whole_timeline(&input.declared.from, DateRange::day(date))?;
-                    let spans: Vec<u32> = (0..timeline.key_count() as u32)
-                        .map(|key| timeline.find(key, date))
-                        .filter(|&span| span != NO_ROW)
-                        .collect();
+                    let spans: Vec<u32> = timeline.spans_on(date).collect();
                     let mut named = input.headings.iter().filter(|heading| plan.may_read(&heading.name));
                     if let Some(dispute) =
                         named.find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span)))

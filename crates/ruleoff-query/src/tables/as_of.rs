@@ -7,7 +7,7 @@ use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
-use ruleoff_column::{Heading, NO_ROW};
+use ruleoff_column::Heading;
 use ruleoff_schema::{Date, DateRange, Kind, suggestion};
 use ruleoff_store::{Timeline, TimelineSpec};
 
@@ -40,10 +40,7 @@ impl TableFunctionImpl for AsOf {
             let columns = wanted.iter().map(|heading| heading.name.clone()).collect();
             let spec = TimelineSpec::new(&table, rule.clone(), columns, DateRange::day(date));
             let timeline = Timeline::read(&snapshot, &table, &spec).map_err(external)?;
-            let spans: Vec<u32> = (0..timeline.key_count() as u32)
-                .map(|key| timeline.find(key, date))
-                .filter(|&span| span != NO_ROW)
-                .collect();
+            let spans: Vec<u32> = timeline.spans_on(date).collect();
             match wanted.iter().find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span)))
             {
                 Some(dispute) => exec_err!("{dispute}"),

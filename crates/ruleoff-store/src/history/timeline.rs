@@ -132,6 +132,11 @@ impl Timeline {
         }
     }
 
+    /// The span of each key that is in effect on a date.
+    pub fn spans_on(&self, date: Date) -> impl Iterator<Item = u32> {
+        (0..self.key_count() as u32).map(move |key| self.find(key, date)).filter(|&span| span != NO_ROW)
+    }
+
     /// A row per span, with the columns that were asked for.
     pub fn rows(&self) -> &Rows {
         &self.rows

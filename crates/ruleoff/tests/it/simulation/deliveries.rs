@@ -1,7 +1,11 @@
 //! Random files, each with the warehouse that loading it should leave.
 
+use std::path::Path;
+
 use fastrand::Rng;
-use ruleoff_schema::Mode;
+use ruleoff_load::{LoadOptions, LoadReport};
+use ruleoff_schema::{Mode, Project};
+use ruleoff_store::{Note, Store};
 
 use super::models::{DAYS, ENTITIES};
 use super::world::{Day, Id, Values, World, date};
@@ -17,6 +21,21 @@ pub struct Delivery {
     pub mode: Option<Mode>,
     pub set: Vec<(String, String)>,
     pub is_rejected: bool,
+}
+
+impl Delivery {
+    pub fn load(&self, folder: &Path, project: &Project, store: &Store) -> LoadReport {
+        let path = folder.join(format!("{}.csv", self.table));
+        std::fs::write(&path, &self.text).unwrap();
+        let options = LoadOptions {
+            paths: vec![path],
+            mode: self.mode,
+            set: self.set.clone(),
+            force: true,
+            ..LoadOptions::default()
+        };
+        ruleoff_load::load(project, store, &options, &Note::default(), &|_| {}).unwrap()
+    }
 }
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use ruleoff_column::Heading;
-use ruleoff_load::LoadOptions;
 use ruleoff_mart::{BuildOptions, Mart, Selection, State, Survey};
 use ruleoff_schema::{CommitId, DateRange, Project, Type};
 use ruleoff_store::{Note, Store};
@@ -271,16 +270,7 @@ impl History {
 
     fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
         self.log.push(format!("{delivery:?}"));
-        let path = self.folder.path().join(format!("{}.csv", delivery.table));
-        std::fs::write(&path, &delivery.text).unwrap();
-        let options = LoadOptions {
-            paths: vec![path],
-            mode: delivery.mode,
-            set: delivery.set.clone(),
-            force: true,
-            ..LoadOptions::default()
-        };
-        let report = ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &|_| {}).unwrap();
+        let report = delivery.load(self.folder.path(), &self.mart.project, &self.store);
         report.commit_id.filter(|_| report.changed)
     }
 

@@ -22,7 +22,6 @@ use deliveries::{Delivery, pick};
 use fastrand::Rng;
 use models::{DAYS, Design, ENTITIES, EXTRAS, MODELS, Rows};
 use ruleoff_column::Heading;
-use ruleoff_load::LoadOptions;
 use ruleoff_mart::{BuildOptions, Mart, MartError, Order, Selection, State, Survey};
 use ruleoff_schema::{CommitId, Date, DateRange, Project};
 use ruleoff_store::{Note, Snapshot, Store};
@@ -197,16 +196,7 @@ impl History {
 
     fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
         self.log.push(format!("{delivery:?}"));
-        let path = self.folder.path().join(format!("{}.csv", delivery.table));
-        std::fs::write(&path, &delivery.text).unwrap();
-        let options = LoadOptions {
-            paths: vec![path],
-            mode: delivery.mode,
-            set: delivery.set.clone(),
-            force: true,
-            ..LoadOptions::default()
-        };
-        let report = ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &|_| {}).unwrap();
+        let report = delivery.load(self.folder.path(), &self.mart.project, &self.store);
         assert_eq!(!report.rejects.is_empty(), delivery.is_rejected, "{:?}", report.rejects);
         report.commit_id.filter(|_| report.changed)
     }
