@@ -1,11 +1,12 @@
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::ArrowNativeType;
 use ruleoff_schema::{Date, Type};
 
-use crate::{Dictionary, Exact, Interner, Recoder, Units};
+use crate::{Dictionary, Exact, Interner, Recoder, Units, present};
 
 /// In a list of rows to take: a null.
 pub const NO_ROW: u32 = u32::MAX;
@@ -30,6 +31,16 @@ fn gather<T: Clone + Default, Out: FromIterator<T>>(values: &[T], rows: &[u32]) 
     rows.iter().map(|&row| values.get(row as usize).cloned().unwrap_or_default()).collect()
 }
 
+/// Columns of nulls, or of one text, share memory that is never written.
+fn zeros<T: ArrowNativeType>(len: usize) -> ScalarBuffer<T> {
+    const SHARED: usize = 1 << 21;
+    static ZEROS: LazyLock<Buffer> = LazyLock::new(|| Buffer::from_vec(vec![0u64; SHARED]));
+    match len {
+        4096..=SHARED => ScalarBuffer::new(ZEROS.clone(), 0, len),
+        _ => vec![T::default(); len].into(),
+    }
+}
+
 impl Column {
     pub fn new(values: Values, nulls: Option<NullBuffer>) -> Column {
         Column { values, nulls: nulls.filter(|nulls| nulls.null_count() > 0) }
@@ -41,9 +52,9 @@ impl Column {
 
     pub fn all_null(ty: Type, len: usize) -> Column {
         let values = match ty {
-            Type::Text => Values::Text(vec![0; len].into(), Interner::default().finish()),
-            Type::Double => Values::Double(vec![0.0; len].into()),
-            _ => Values::Exact(Exact::whole(vec![0; len])),
+            Type::Text => Values::Text(zeros(len), Interner::default().finish()),
+            Type::Double => Values::Double(zeros(len)),
+            _ => Values::Exact(Exact::whole(zeros(len))),
         };
         Column::new(values, Some(NullBuffer::new_null(len)))
     }
@@ -108,7 +119,7 @@ impl Column {
     }
 
     pub fn null_rows(&self) -> impl Iterator<Item = usize> {
-        self.nulls.iter().flat_map(|nulls| nulls.iter().enumerate().filter(|(_, valid)| !valid).map(|(row, _)| row))
+        self.nulls.iter().flat_map(|nulls| (!nulls.inner()).set_indices().collect::<Vec<_>>())
     }
 
     /// This column, null also where `nulls` says so.
@@ -157,11 +168,19 @@ impl Column {
     }
 
     pub fn true_rows(&self) -> Vec<u32> {
-        (0..self.len() as u32).filter(|&row| self.is_true(row as usize)).collect()
+        let truths = self.as_wholes().unwrap_or_default();
+        (0..)
+            .zip(truths)
+            .filter(|&(row, &truth)| truth == 1 && !self.is_null(row as usize))
+            .map(|(row, _)| row)
+            .collect()
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Column {
         let (start, len) = (rows.start, rows.len());
+        if len == self.len() {
+            return self.clone();
+        }
         let values = match &self.values {
             Values::Text(codes, dictionary) => Values::Text(codes.slice(start, len), dictionary.clone()),
             Values::Exact(exact) => Values::Exact(Exact { units: exact.units.slice(rows), scale: exact.scale }),
@@ -173,6 +192,9 @@ impl Column {
     /// The given rows, in the given order. [`NO_ROW`] gives a null.
     pub fn take(&self, rows: &[u32]) -> Column {
         let values = match &self.values {
+            Values::Text(_, dictionary) if dictionary.size() == 1 => {
+                Values::Text(zeros(rows.len()), dictionary.clone())
+            }
             Values::Text(codes, dictionary) => {
                 Values::Text(gather::<_, Vec<_>>(codes, rows).into(), dictionary.clone())
             }
@@ -190,38 +212,62 @@ impl Column {
             Some(nulls) => {
                 Some(BooleanBuffer::collect_bool(rows.len(), |i| rows[i] != NO_ROW && nulls.is_valid(rows[i] as usize)))
             }
-            None => rows.contains(&NO_ROW).then(|| BooleanBuffer::collect_bool(rows.len(), |i| rows[i] != NO_ROW)),
+            None => present(rows, NO_ROW),
         };
         Column::new(values, valid.map(NullBuffer::new))
     }
 
+    /// As [`Column::take`], where the rows may well be all, in order.
+    pub fn picked(&self, rows: &[u32]) -> Column {
+        if rows.len() == self.len() && rows.iter().copied().eq(0..rows.len() as u32) {
+            self.clone()
+        } else {
+            self.take(rows)
+        }
+    }
+
     /// One row's value, `len` times.
     pub fn repeated(&self, row: usize, len: usize) -> Column {
-        self.take(&vec![row as u32; len])
+        let values = match &self.values {
+            Values::Text(codes, dictionary) if codes[row] == 0 => Values::Text(zeros(len), dictionary.clone()),
+            Values::Text(codes, dictionary) => Values::Text(vec![codes[row]; len].into(), dictionary.clone()),
+            &Values::Exact(Exact { units: Units::Narrow(ref units), scale }) => {
+                Values::Exact(Exact { scale, ..Exact::whole(vec![units[row]; len]) })
+            }
+            _ => return self.take(&vec![row as u32; len]),
+        };
+        Column::new(values, self.is_null(row).then(|| NullBuffer::new_null(len)))
     }
 
     /// Columns of one type, end to end.
     pub fn concat(ty: Type, parts: &[&Column]) -> Column {
-        let parts: Vec<&Column> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
-        let len = parts.iter().map(|part| part.len()).sum();
-        let values = match parts[..] {
-            [] => return Column::all_null(ty, 0),
-            [only] => return only.clone(),
-            [first, ..] => match &first.values {
-                Values::Text(_, dictionary) => concat_text(&parts, dictionary, len),
-                Values::Exact(_) => {
-                    Values::Exact(Exact::concat(&parts.iter().filter_map(|part| part.as_exact()).collect::<Vec<_>>()))
-                }
-                Values::Double(_) => Values::Double(parts.iter().flat_map(|part| part.doubles().to_vec()).collect()),
-            },
-        };
+        Column::joined(ty, parts.iter().map(|&part| part.clone()).collect())
+    }
+
+    /// As [`Column::concat`]. Each part's dictionary is freed as soon as it has been taken over.
+    pub fn joined(ty: Type, mut parts: Vec<Column>) -> Column {
+        parts.retain(|part| !part.is_empty());
+        if parts.len() < 2 {
+            return parts.pop().unwrap_or_else(|| Column::all_null(ty, 0));
+        }
+        let len = parts.iter().map(Column::len).sum();
         let mut nulls = arrow::array::NullBufferBuilder::new(len);
-        for part in parts {
+        for part in &parts {
             match part.nulls() {
                 Some(part) => nulls.append_buffer(part),
                 None => nulls.append_n_non_nulls(part.len()),
             }
         }
+        let values = match &parts[0].values {
+            Values::Text(..) => join_texts(parts, len),
+            Values::Exact(_) => {
+                Values::Exact(Exact::concat(&parts.iter().filter_map(Column::as_exact).collect::<Vec<_>>()))
+            }
+            Values::Double(_) => {
+                let parts: Vec<_> = parts.iter().map(Column::doubles).collect();
+                Values::Double(parts.iter().map(|part| &part[..]).collect::<Vec<_>>().concat().into())
+            }
+        };
         Column::new(values, nulls.finish())
     }
 
@@ -275,7 +321,15 @@ impl Column {
     /// The rows in which two columns of one type and length differ by value.
     pub fn differences(&self, ty: Type, other: &Column) -> impl Iterator<Item = usize> + use<> {
         let (both, len) = (Column::concat(ty, &[self, other]), self.len());
-        (0..len).filter(move |&row| !both.same(row, len + row))
+        let unequal = match (both.values(), both.as_exact().and_then(|exact| exact.units.narrow())) {
+            (Values::Text(codes, _), _) => BooleanBuffer::collect_bool(len, |row| codes[row] != codes[len + row]),
+            (_, Some(units)) => BooleanBuffer::collect_bool(len, |row| units[row] != units[len + row]),
+            _ => BooleanBuffer::new_set(len),
+        };
+        // What lies beneath a null tells nothing.
+        let valid = NullBuffer::union(self.nulls(), other.nulls());
+        let suspects = valid.map_or_else(|| unequal.clone(), |valid| &unequal | &!valid.inner());
+        suspects.set_indices().collect::<Vec<_>>().into_iter().filter(move |&row| !both.same(row, len + row))
     }
 
     /// Whether two columns of one type hold the same values, whatever their dictionaries, scales and widths.
@@ -284,14 +338,31 @@ impl Column {
     }
 }
 
-fn concat_text(parts: &[&Column], first: &Arc<Dictionary>, len: usize) -> Values {
-    let texts: Vec<_> = parts.iter().filter_map(|part| part.as_text()).collect();
+/// The one dictionary that all text columns which have any value share, if they do.
+pub fn shared_dictionary(parts: &[Column]) -> Option<&Arc<Dictionary>> {
+    let valued = parts.iter().filter(|part| part.null_count() < part.len());
+    let mut dictionaries = valued.filter_map(|part| Some(part.as_text()?.1));
+    dictionaries.next().filter(|first| dictionaries.all(|other| Arc::ptr_eq(first, other)))
+}
+
+fn join_texts(parts: Vec<Column>, len: usize) -> Values {
     let mut codes = Vec::with_capacity(len);
-    if texts.iter().all(|(_, dictionary)| Arc::ptr_eq(dictionary, first)) {
-        texts.iter().for_each(|(part, _)| codes.extend_from_slice(part));
-        return Values::Text(codes.into(), first.clone());
+    if let Some(shared) = shared_dictionary(&parts) {
+        for part in &parts {
+            match part.as_text().filter(|(_, dictionary)| Arc::ptr_eq(dictionary, shared)) {
+                Some((own, _)) => codes.extend_from_slice(own),
+                None => codes.resize(codes.len() + part.len(), 0),
+            }
+        }
+        return Values::Text(codes.into(), shared.clone());
     }
     let mut recoder = Recoder::default();
-    parts.iter().for_each(|part| recoder.recode(part, &mut codes));
+    for part in parts {
+        recoder.recode(&part, &mut codes);
+        if part.len() > 1 << 16 {
+            drop(part);
+            recoder.forget_unused();
+        }
+    }
     Values::Text(codes.into(), recoder.interner.finish())
 }

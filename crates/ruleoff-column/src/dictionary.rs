@@ -1,13 +1,12 @@
 //! The distinct strings of a text column.
 
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, LargeStringArray, StringViewArray};
 use arrow::buffer::OffsetBuffer;
-use foldhash::fast::RandomState;
-use hashbrown::{HashMap, HashTable};
+use hashbrown::HashMap;
 
+use crate::index::{Head, Index};
 use crate::{Column, NO_ROW};
 
 /// Strings, each once, numbered by their codes. Code 0 always exists, so that a null row can carry it.
@@ -16,13 +15,14 @@ pub struct Dictionary {
     strings: LargeStringArray,
     ranks: OnceLock<Vec<u32>>,
     views: OnceLock<StringViewArray>,
+    index: OnceLock<Index>,
 }
 
 impl Dictionary {
     /// The caller vouches that no string stands twice.
     pub fn of_distinct(strings: LargeStringArray) -> Arc<Dictionary> {
         let strings = if strings.is_empty() { LargeStringArray::from(vec![""]) } else { strings };
-        Arc::new(Dictionary { strings, ranks: OnceLock::new(), views: OnceLock::new() })
+        Arc::new(Dictionary { strings, ranks: OnceLock::new(), views: OnceLock::new(), index: OnceLock::new() })
     }
 
     pub fn size(&self) -> usize {
@@ -38,6 +38,20 @@ impl Dictionary {
         (0..self.size() as u32).map(|code| self.get(code))
     }
 
+    /// Texts are often asked for in order, so the codes from `likely` on are tried first.
+    #[inline]
+    pub fn find(&self, text: &str, likely: u32) -> Option<u32> {
+        let index = self.index.get_or_init(|| {
+            let mut index = Index::with_capacity(self.size());
+            for text in self.iter() {
+                index.add(index.head(text.as_bytes()));
+            }
+            index
+        });
+        let (head, is_it) = (index.head(text.as_bytes()), |code| self.get(code) == text);
+        (likely..likely + 3).find(|&code| index.has(code, head, is_it)).or_else(|| index.find(head, is_it))
+    }
+
     /// Each code's place in byte order.
     pub fn ranks(&self) -> &[u32] {
         self.ranks.get_or_init(|| {
@@ -45,7 +59,7 @@ impl Dictionary {
             if self.iter().is_sorted() {
                 return (0..self.size() as u32).collect();
             }
-            let mut order: Vec<(u128, u32)> = self.iter().map(leading_bytes).zip(0..).collect();
+            let mut order: Vec<([u64; 2], u32)> = self.iter().map(leading_bytes).zip(0..).collect();
             order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.get(a.1).cmp(self.get(b.1))));
             let mut ranks = vec![0; order.len()];
             for (rank, (_, code)) in (0..).zip(order) {
@@ -55,17 +69,23 @@ impl Dictionary {
         })
     }
 
+    /// If they have been worked out.
+    pub fn known_ranks(&self) -> Option<&[u32]> {
+        self.ranks.get().map(Vec::as_slice)
+    }
+
     pub(crate) fn views(&self) -> &StringViewArray {
         self.views.get_or_init(|| StringViewArray::from(&self.strings))
     }
 }
 
-/// A number that sorts as the start of the string does.
-fn leading_bytes(text: &str) -> u128 {
+/// Numbers that sort as the start of the string does.
+fn leading_bytes(text: &str) -> [u64; 2] {
     let mut bytes = [0; 16];
     let length = text.len().min(16);
     bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
-    u128::from_be_bytes(bytes)
+    let number = u128::from_be_bytes(bytes);
+    [(number >> 64) as u64, number as u64]
 }
 
 /// Gives each distinct string a code, in order of first sight.
@@ -73,19 +93,15 @@ fn leading_bytes(text: &str) -> u128 {
 pub struct Interner {
     text: String,
     offsets: Vec<i64>,
-    codes: HashTable<u32>,
-    hasher: RandomState,
+    index: Index,
+    /// The code that was last given. Files repeat an entity, date or source for many rows on end.
+    last: u32,
 }
 
 impl Default for Interner {
     fn default() -> Interner {
-        Interner { text: String::new(), offsets: vec![0], codes: HashTable::new(), hasher: RandomState::default() }
+        Interner { text: String::new(), offsets: vec![0], index: Index::default(), last: 0 }
     }
-}
-
-#[inline]
-fn entry<'a>(text: &'a str, offsets: &[i64], code: u32) -> &'a [u8] {
-    &text.as_bytes()[offsets[code as usize] as usize..offsets[code as usize + 1] as usize]
 }
 
 impl Interner {
@@ -93,35 +109,30 @@ impl Interner {
         self.offsets.len() - 1
     }
 
+    #[inline]
     pub fn get(&self, code: u32) -> &str {
         &self.text[self.offsets[code as usize] as usize..self.offsets[code as usize + 1] as usize]
     }
 
     #[inline]
-    fn bytes(&self, code: u32) -> &[u8] {
-        entry(&self.text, &self.offsets, code)
-    }
-
-    #[inline]
     pub fn find(&self, value: &str) -> Option<u32> {
-        let value = value.as_bytes();
-        self.codes.find(self.hasher.hash_one(value), |&code| self.bytes(code) == value).copied()
+        self.index.find(self.index.head(value.as_bytes()), |code| self.get(code) == value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, value: &str) -> u32 {
-        self.find(value).unwrap_or_else(|| self.add(value))
+        let (head, is_it) = (self.index.head(value.as_bytes()), |code| self.get(code) == value);
+        if !self.index.has(self.last, head, is_it) {
+            self.last = self.index.find(head, is_it).unwrap_or_else(|| self.add(value, head));
+        }
+        self.last
     }
 
-    fn add(&mut self, value: &str) -> u32 {
-        let code = self.size() as u32;
-        let Interner { text, offsets, codes, hasher } = self;
-        text.push_str(value);
-        offsets.push(text.len() as i64);
-        codes.insert_unique(hasher.hash_one(value.as_bytes()), code, |&code| {
-            hasher.hash_one(entry(text, offsets, code))
-        });
-        code
+    #[inline(never)]
+    fn add(&mut self, value: &str, head: Head) -> u32 {
+        self.text.push_str(value);
+        self.offsets.push(self.text.len() as i64);
+        self.index.add(head)
     }
 
     pub fn finish(self) -> Arc<Dictionary> {
@@ -140,6 +151,17 @@ pub struct Recoder {
 }
 
 impl Recoder {
+    /// Lets go of the dictionaries that no column has any longer.
+    pub(crate) fn forget_unused(&mut self) {
+        self.maps.retain(|_, (dictionary, _)| Arc::strong_count(dictionary) > 1);
+    }
+
+    /// Just takes in a column's strings.
+    pub fn note(&mut self, column: &Column) {
+        self.recode(column, &mut Vec::new());
+        self.forget_unused();
+    }
+
     /// Appends the new code of each row of a text column. A null row gets 0.
     pub fn recode(&mut self, column: &Column, out: &mut Vec<u32>) {
         let Some((codes, dictionary)) = column.as_text() else {

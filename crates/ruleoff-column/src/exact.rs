@@ -17,6 +17,7 @@ use std::sync::Arc;
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use num_bigint::BigInt;
 
+use crate::simd::magnitude;
 use crate::unit::Unit;
 
 /// The decimals that a quotient keeps when it is not the last step.
@@ -114,7 +115,7 @@ impl Units {
     pub fn narrowed(self) -> Units {
         match &self {
             Units::Wide(units) if units.iter().all(|&unit| i128::from(unit as i64) == unit) => {
-                Units::Narrow(units.iter().map(|&unit| unit as i64).collect())
+                Units::Narrow(units.iter().map(|&unit| unit as i64).collect::<Vec<_>>().into())
             }
             Units::Big(units) => match units.iter().map(i128::try_from).collect::<Result<Vec<_>, _>>() {
                 Ok(units) => Units::Wide(units.into()).narrowed(),
@@ -138,9 +139,29 @@ impl Units {
         };
         match zip(left, right, Unit::times) {
             Some(products) => Units::Narrow(products.into()),
-            None => Units::Wide(left.iter().zip(right).map(|(&a, &b)| i128::from(a) * i128::from(b)).collect()),
+            None => Units::Wide(
+                left.iter().zip(right).map(|(&a, &b)| i128::from(a) * i128::from(b)).collect::<Vec<_>>().into(),
+            ),
         }
     }
+}
+
+/// The totals are right if none can overflow.
+fn small_sums<const LANES: usize>(units: &[i64], groups: &[u32], count: usize) -> Vec<i64> {
+    let mut totals = vec![[0i64; LANES]; count];
+    let mut add = |units: &[i64], groups: &[u32]| {
+        for (lane, (unit, &group)) in units.iter().zip(groups).enumerate() {
+            if let Some(total) = totals.get_mut(group as usize) {
+                total[lane] = total[lane].wrapping_add(*unit);
+            }
+        }
+    };
+    let len = units.len().min(groups.len());
+    let ((units, last_units), (groups, last_groups)) =
+        (units[..len].as_chunks::<LANES>(), groups[..len].as_chunks::<LANES>());
+    units.iter().zip(groups).for_each(|(units, groups)| add(units, groups));
+    add(last_units, last_groups);
+    totals.iter().map(|lanes| lanes.iter().copied().fold(0, i64::wrapping_add)).collect()
 }
 
 /// Rounds off digits by a divisor known at compile time, which turns the division into a multiplication.
@@ -180,7 +201,12 @@ impl Exact {
     pub fn units_at(&self, scale: u32) -> Units {
         match scale.saturating_sub(self.scale) {
             0 => self.units.clone(),
-            digits => self.units.times(&Units::power_of_ten(digits, self.len())),
+            digits => match self.units.narrow().zip(10i64.checked_pow(digits)) {
+                Some((units, power)) if magnitude(units) <= (i64::MAX / power) as u64 => {
+                    Units::Narrow(units.iter().map(|unit| unit * power).collect::<Vec<_>>().into())
+                }
+                _ => self.units.times(&Units::power_of_ten(digits, self.len())),
+            },
         }
     }
 
@@ -246,6 +272,7 @@ impl Exact {
         }
         let units = self.units.clone().narrowed();
         let spare = match &units {
+            _ if self.scale == 0 => 0,
             Units::Narrow(units) => spare_digits(units, self.scale),
             Units::Wide(units) => spare_digits(units, self.scale),
             Units::Big(units) => spare_digits(units, self.scale),
@@ -276,7 +303,7 @@ impl Exact {
             units.contains(&zero).then(|| BooleanBuffer::collect_bool(units.len(), |row| units[row] == zero))
         }
         match &self.units {
-            Units::Narrow(units) => rows(units),
+            Units::Narrow(units) => crate::present(units, 0).map(|others| !&others),
             Units::Wide(units) => rows(units),
             Units::Big(units) => rows(units),
         }
@@ -288,13 +315,8 @@ impl Exact {
         let rows = |beyond: &dyn Fn(usize) -> bool| (0..self.len()).filter(|&row| beyond(row)).collect();
         match (&self.units, 10u64.checked_pow(exponent), 10u128.checked_pow(exponent)) {
             (Units::Narrow(_), None, _) | (Units::Wide(_), _, None) => Vec::new(),
-            // No magnitude is larger than the union of all their bits, which is quick to find.
-            (Units::Narrow(units), Some(limit), _) => {
-                match units.iter().fold(0, |bits, unit| bits | unit.unsigned_abs()) {
-                    bound if bound < limit => Vec::new(),
-                    _ => rows(&|row| units[row].unsigned_abs() >= limit),
-                }
-            }
+            (Units::Narrow(units), Some(limit), _) if magnitude(units) < limit => Vec::new(),
+            (Units::Narrow(units), Some(limit), _) => rows(&|row| units[row].unsigned_abs() >= limit),
             (Units::Wide(units), _, Some(limit)) => rows(&|row| units[row].unsigned_abs() >= limit),
             (Units::Big(units), _, _) => {
                 let limit = BigInt::from(10).pow(exponent);
@@ -314,7 +336,13 @@ impl Exact {
             }
             Some(totals)
         }
-        let narrow = || Some(Units::Narrow(add_up::<_, i64>(self.units.narrow()?, groups, count)?.into()));
+        let narrow = || {
+            let units = self.units.narrow()?;
+            // Neighbours are often of one group. With totals of their own, they need not wait for each other.
+            let totals = if count * 16 < units.len() { small_sums::<4> } else { small_sums::<1> }(units, groups, count);
+            i64::try_from(magnitude(units).checked_mul(units.len() as u64)?).ok()?;
+            Some(Units::Narrow(totals.into()))
+        };
         let wide = || Some(Units::Wide(add_up::<_, i128>(&self.units.wide()?, groups, count)?.into()));
         let big = || Units::Big(add_up::<_, BigInt>(&self.units.big(), groups, count).unwrap_or_default().into());
         Exact { units: narrow().or_else(wide).unwrap_or_else(big).narrowed(), scale: self.scale }

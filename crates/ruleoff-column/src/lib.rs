@@ -10,14 +10,17 @@ mod column;
 mod convert;
 mod dictionary;
 mod exact;
+mod index;
 mod order;
 mod rows;
+mod simd;
 mod unit;
 
 pub use arrow_bridge::{arrow_type, type_of};
-pub use column::{Column, NO_ROW, Values};
+pub use column::{Column, NO_ROW, Values, shared_dictionary};
 pub use convert::{Misfit, format_decimal};
 pub use dictionary::{Dictionary, Interner, Recoder};
 pub use exact::{Exact, QUOTIENT_SCALE, Units};
 pub use order::{Direction, Groups, SortKeys};
 pub use rows::{Heading, Rows};
+pub use simd::{bits_of, present, vectorized};

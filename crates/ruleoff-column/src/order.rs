@@ -12,7 +12,11 @@
 //! Rows then sort as their keys do, and are equal exactly when their keys are. No string is compared or hashed per row.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use parking_lot::Mutex;
+
+use crate::simd::extremes;
 use crate::{Column, NO_ROW, Units, Values};
 
 #[derive(Clone, Copy, Debug)]
@@ -29,15 +33,47 @@ pub struct SortKeys {
 }
 
 /// Rows gathered by equal keys. Groups are numbered in key order.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Groups {
     /// Each row's group.
     pub ids: Vec<u32>,
     /// Each group's first row, or [`NO_ROW`] for a group without rows.
     pub first_rows: Vec<u32>,
+    sizes: OnceLock<Vec<i64>>,
+    /// The columns that have been added up, each with its totals.
+    totals: Mutex<Vec<(Column, Column)>>,
 }
 
 impl Groups {
+    pub fn new(ids: Vec<u32>, first_rows: Vec<u32>) -> Groups {
+        Groups { ids, first_rows, ..Groups::default() }
+    }
+
+    /// Each one's total of a column of numbers. It is worked out once for the very same column.
+    pub fn totals(&self, column: &Column) -> Column {
+        let place = |column: &Column| {
+            column.as_exact().and_then(|exact| Some((std::ptr::from_ref(exact.units.narrow()?), exact.scale)))
+        };
+        let mut known = self.totals.lock();
+        if let Some((_, totals)) =
+            known.iter().find(|(other, _)| place(other).is_some() && place(other) == place(column))
+        {
+            return totals.clone();
+        }
+        let totals = column.sums(&self.ids, self.count());
+        known.push((column.clone(), totals.clone()));
+        totals
+    }
+
+    /// How many rows each has.
+    pub fn sizes(&self) -> &[i64] {
+        self.sizes.get_or_init(|| {
+            let mut sizes = vec![0; self.count()];
+            self.ids.iter().for_each(|&group| sizes[group as usize] += 1);
+            sizes
+        })
+    }
+
     pub fn count(&self) -> usize {
         self.first_rows.len()
     }
@@ -74,21 +110,29 @@ impl SortKeys {
 
     /// Breaks ties by another column.
     pub fn then_by(mut self, column: &Column, direction: Direction) -> SortKeys {
-        let SortKeys { keys: mut ranks, mut span } = ranks(column);
-        if direction.descending {
-            ranks.iter_mut().for_each(|rank| *rank = span - 1 - *rank);
-        }
-        if let Some(nulls) = column.nulls() {
-            let (null, shift) = if direction.nulls_first { (0, 1) } else { (span, 0) };
-            ranks.iter_mut().zip(nulls).for_each(|(rank, valid)| *rank = if valid { *rank + shift } else { null });
-            span += 1;
+        let (ranks, values) = ranks(column);
+        let has_nulls = column.nulls().is_some();
+        let span = values + u64::from(has_nulls);
+        if span == 1 || column.null_count() == column.len() {
+            return self;
         }
         if self.span.checked_mul(span).is_none() {
             self = SortKeys::of_groups(&self.groups());
         }
-        if span > 1 {
-            self.keys.iter_mut().zip(ranks).for_each(|(key, rank)| *key = *key * span + rank);
+        // A value's digit is `first + step * rank`, where a step down wraps around.
+        let (null, shift) = if direction.nulls_first { (0, u64::from(has_nulls)) } else { (values, 0) };
+        let (first, step) = if direction.descending { (shift + values - 1, u64::MAX) } else { (shift, 1) };
+        let of_nulls: Vec<(usize, u64)> = column.null_rows().map(|row| (row, self.keys[row] * span + null)).collect();
+        let add = |key: &mut u64, rank: u64| *key = *key * span + first.wrapping_add(step.wrapping_mul(rank));
+        let keys = self.keys.iter_mut();
+        match ranks {
+            Ranks::OfCodes(codes, ranks) => {
+                keys.zip(codes).for_each(|(key, &code)| add(key, ranks[code as usize].into()))
+            }
+            Ranks::Above(units, least) => keys.zip(units).for_each(|(key, unit)| add(key, unit.abs_diff(least))),
+            Ranks::OfRows(ranks) => keys.zip(ranks).for_each(|(key, rank)| add(key, rank.into())),
         }
+        of_nulls.into_iter().for_each(|(row, key)| self.keys[row] = key);
         SortKeys { keys: self.keys, span: self.span * span }
     }
 
@@ -105,7 +149,7 @@ impl SortKeys {
         let row_bits = usize::BITS - len.leading_zeros();
         if self.span.leading_zeros() >= row_bits {
             let mut packed: Vec<u64> = self.keys.iter().zip(0..).map(|(key, row)| key << row_bits | row).collect();
-            packed.sort_unstable();
+            sort_by_bits(&mut packed, row_bits..row_bits + u64::BITS - (self.span - 1).leading_zeros());
             return packed.iter().map(|packed| (packed & ((1 << row_bits) - 1)) as u32).collect();
         }
         let mut pairs: Vec<(u64, u32)> = self.keys.iter().copied().zip(0..).collect();
@@ -120,8 +164,11 @@ impl SortKeys {
 
     pub fn groups(&self) -> Groups {
         let len = self.keys.len();
+        if self.span == 1 {
+            return Groups::of_ranges(Some(0..len).filter(|_| len > 0));
+        }
         if self.span > (4 * len as u64).max(1024) {
-            let mut groups = Groups { ids: vec![0; len], first_rows: Vec::new() };
+            let mut groups = Groups::new(vec![0; len], Vec::new());
             for (group, rows) in (0..).zip(self.runs(&self.order())) {
                 groups.first_rows.push(rows[0]);
                 rows.iter().for_each(|&row| groups.ids[row as usize] = group);
@@ -138,25 +185,52 @@ impl SortKeys {
             first_rows.push(*slot);
             *slot = first_rows.len() as u32 - 1;
         }
-        Groups { ids: self.keys.iter().map(|&key| slots[key as usize]).collect(), first_rows }
+        Groups::new(self.keys.iter().map(|&key| slots[key as usize]).collect(), first_rows)
     }
 }
 
-/// Ranks below 2^32 that order as the column's values do.
-fn ranks(column: &Column) -> SortKeys {
+/// Sorts numbers that are in order of their lower bits already, a digit at a time from the lowest.
+fn sort_by_bits(numbers: &mut Vec<u64>, bits: Range<u32>) {
+    const MOST_DIGIT_BITS: u32 = 11;
+    let passes = (bits.len() as u32).div_ceil(MOST_DIGIT_BITS);
+    if numbers.len() < 1 << MOST_DIGIT_BITS || passes > 4 {
+        return numbers.sort_unstable();
+    }
+    let (width, mut sorted) = (bits.len().div_ceil(passes as usize), vec![0; numbers.len()]);
+    for shift in bits.step_by(width) {
+        let digit = |number: u64| ((number >> shift) as usize & ((1 << width) - 1)) % (1 << MOST_DIGIT_BITS);
+        let (mut places, mut start) = ([0u32; 1 << MOST_DIGIT_BITS], 0);
+        numbers.iter().for_each(|&number| places[digit(number)] += 1);
+        places.iter_mut().for_each(|place| start += std::mem::replace(place, start));
+        for &number in &*numbers {
+            let place = &mut places[digit(number)];
+            sorted[*place as usize] = number;
+            *place += 1;
+        }
+        std::mem::swap(numbers, &mut sorted);
+    }
+}
+
+/// Numbers below 2^32 that order as a column's values do.
+enum Ranks<'a> {
+    OfCodes(&'a [u32], &'a [u32]),
+    /// Units, and the least of them.
+    Above(&'a [i64], i64),
+    OfRows(Vec<u32>),
+}
+
+/// With a number that all are below.
+fn ranks(column: &Column) -> (Ranks<'_>, u64) {
     match column.values() {
         // Ranking a large dictionary would cost more than sorting a few rows.
         Values::Text(codes, dictionary) if dictionary.size() <= 64 * codes.len() => {
-            let ranks = dictionary.ranks();
-            let keys = codes.iter().map(|&code| ranks[code as usize].into()).collect();
-            return SortKeys { keys, span: ranks.len() as u64 };
+            return (Ranks::OfCodes(codes, dictionary.ranks()), dictionary.size() as u64);
         }
         Values::Exact(exact) => {
             if let Units::Narrow(units) = &exact.units {
-                let (least, most) = units.iter().fold((i64::MAX, i64::MIN), |(a, b), &unit| (a.min(unit), b.max(unit)));
+                let (least, most) = extremes(units);
                 if most.abs_diff(least) < 1 << 31 {
-                    let keys = units.iter().map(|unit| unit.abs_diff(least)).collect();
-                    return SortKeys { keys, span: most.abs_diff(least) + 1 };
+                    return (Ranks::Above(units, least), most.abs_diff(least) + 1);
                 }
             }
         }
@@ -164,10 +238,10 @@ fn ranks(column: &Column) -> SortKeys {
     }
     let mut order: Vec<usize> = (0..column.len()).collect();
     order.sort_unstable_by(|&a, &b| column.order(a, b));
-    let mut ranks = SortKeys::new(order.len());
-    for (rank, rows) in (0..).zip(order.chunk_by(|&a, &b| column.order(a, b).is_eq())) {
-        rows.iter().for_each(|&row| ranks.keys[row] = rank);
-        ranks.span = rank + 1;
+    let (mut ranks, mut count) = (vec![0; order.len()], 0);
+    for rows in order.chunk_by(|&a, &b| column.order(a, b).is_eq()) {
+        rows.iter().for_each(|&row| ranks[row] = count);
+        count += 1;
     }
-    ranks
+    (Ranks::OfRows(ranks), count.max(1).into())
 }

@@ -96,7 +96,19 @@ impl Rows {
     }
 
     pub fn take(&self, rows: &[u32]) -> Rows {
-        self.map(rows.len(), |column| column.take(rows))
+        self.map(rows.len(), |column| column.picked(rows))
+    }
+
+    /// As [`Rows::take`], freeing each column as it goes.
+    pub fn into_taken(mut self, rows: &[u32]) -> Rows {
+        self.columns.iter_mut().for_each(|(_, column)| *column = column.picked(rows));
+        Rows { len: rows.len(), ..self }
+    }
+
+    /// Just those of `headings` that it has.
+    pub fn only(&self, headings: &[Heading]) -> Rows {
+        let columns = self.columns.iter().filter(|(heading, _)| headings.contains(heading)).cloned().collect();
+        Rows { len: self.len, columns }
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Rows {
@@ -105,12 +117,19 @@ impl Rows {
 
     /// Parts end to end, with every column that any of them has.
     pub fn concat(parts: &[Rows]) -> Rows {
+        Rows::joined(parts.to_vec())
+    }
+
+    /// As [`Rows::concat`], freeing the parts column by column.
+    pub fn joined(mut parts: Vec<Rows>) -> Rows {
         let mut rows = Rows::new(parts.iter().map(Rows::len).sum());
-        for (heading, _) in parts.iter().flat_map(Rows::iter) {
-            if rows.get(&heading.name).is_none() {
-                let columns: Vec<Column> = parts.iter().map(|part| part.column(heading)).collect();
-                rows.set(heading.clone(), Column::concat(heading.ty, &columns.iter().collect::<Vec<_>>()));
-            }
+        while let Some(heading) = parts.iter().find_map(|part| Some(part.columns.first()?.0.clone())) {
+            let columns = parts.iter_mut().map(|part| {
+                let place = part.columns.iter().position(|(known, _)| known.name == heading.name);
+                place.map_or_else(|| Column::all_null(heading.ty, part.len), |place| part.columns.remove(place).1)
+            });
+            let column = Column::joined(heading.ty, columns.collect());
+            rows.columns.push((heading, column));
         }
         rows
     }

@@ -12,7 +12,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use ruleoff_column::{Column, Heading, QUOTIENT_SCALE, Rows, arrow_type, type_of};
 use ruleoff_schema::Type;
 
-use crate::{Failure, SqlError, plain_message, session};
+use crate::{Failure, MixedNulls, SqlError, plain_message, session};
 
 /// What an exact result is held in until a field rounds it.
 const UNROUNDED: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: QUOTIENT_SCALE as u8 };
@@ -46,7 +46,10 @@ impl Query {
     }
 
     async fn plan(&self, inputs: &[Rows]) -> Result<DataFrame> {
-        let context = SessionContext::new_with_state(session(SessionConfig::new().with_target_partitions(1)));
+        let context = SessionContext::new_with_state(session(
+            SessionConfig::new().with_target_partitions(1),
+            MixedNulls::Refused,
+        ));
         for ((name, headings), rows) in self.inputs.iter().zip(inputs) {
             let fields: Vec<Field> =
                 headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect();

@@ -5,21 +5,21 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::SessionConfig;
 
-use crate::functions::{ExactPlanner, Widening, totals};
+use crate::functions::{ExactPlanner, MixedNulls, Widening, totals};
 
 /// DataFusion with exact arithmetic, and with no way to reach a file.
-pub fn session(mut config: SessionConfig) -> SessionState {
+pub fn session(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionState {
     config.options_mut().sql_parser.parse_float_as_decimal = true;
     // Operators must be mapped while planning: an analyzer rule would see them only after type coercion.
     let mut planners = SessionStateDefaults::default_expr_planners();
-    planners.insert(0, Arc::new(ExactPlanner));
+    planners.insert(0, Arc::new(ExactPlanner(mixed_nulls)));
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
     aggregates.retain(|function| function.name() != "sum");
     aggregates.extend(totals());
     let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_expr_planners(planners)
-        .with_type_planner(Arc::new(ExactPlanner))
+        .with_type_planner(Arc::new(ExactPlanner(mixed_nulls)))
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())

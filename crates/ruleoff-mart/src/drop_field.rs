@@ -44,7 +44,7 @@ pub fn drop_field(
                 });
                 if let Some(makeup) = without {
                     let mut cell = cell.clone();
-                    cell.built.iter_mut().for_each(|built| built.makeup = makeup.clone());
+                    cell.built.iter_mut().for_each(|built| Arc::make_mut(built).makeup = makeup.clone());
                     closed_cells += usize::from(closings.covering(entity, date).is_some());
                     changes.cells.entry((model.into(), date)).or_default().push((entity.clone(), cell));
                 }

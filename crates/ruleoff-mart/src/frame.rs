@@ -5,20 +5,26 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_store::{Built, Store};
 
 use crate::Result;
+use crate::by_entity::ByEntity;
 use crate::model::is_idle_member;
 
 pub(crate) type Entity = Arc<str>;
 
+type Grouping = (Vec<String>, Arc<Groups>);
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Frame {
     pub rows: Rows,
-    pub entities: Vec<Entity>,
+    pub entities: Arc<[Entity]>,
     /// Where each cell's rows end.
-    ends: Vec<usize>,
+    ends: Arc<[usize]>,
+    /// By the columns that they go by, the groups that models have made of these very rows.
+    groupings: Arc<Mutex<Vec<Grouping>>>,
 }
 
 impl Frame {
@@ -28,8 +34,24 @@ impl Frame {
             end += len;
             (entity, end)
         });
-        let (entities, ends) = ends.unzip();
-        Frame { rows, entities, ends }
+        let (entities, ends): (Vec<_>, Vec<_>) = ends.unzip();
+        Frame { rows, entities: entities.into(), ends: ends.into(), groupings: Arc::default() }
+    }
+
+    /// The same cells with other rows. `end` tells where a cell's new rows end from its place and its old end.
+    pub fn remade(&self, rows: Rows, end: impl Fn(usize, usize) -> usize) -> Frame {
+        let ends = self.ends.iter().enumerate().map(|(cell, &old)| end(cell, old)).collect();
+        Frame { rows, entities: self.entities.clone(), ends, groupings: Arc::default() }
+    }
+
+    /// The groups by some of its columns. They are made once for all models that ask.
+    pub fn grouped_by(&self, columns: &[String], make: impl FnOnce() -> Groups) -> Arc<Groups> {
+        let mut known = self.groupings.lock();
+        let place = known.iter().position(|(by, _)| by == columns).unwrap_or_else(|| {
+            known.push((columns.to_vec(), make().into()));
+            known.len() - 1
+        });
+        known[place].1.clone()
     }
 
     pub fn of_cells(store: &Store, cells: &[(&Entity, &Built)], headings: &[Heading]) -> Result<Frame> {
@@ -59,18 +81,21 @@ impl Frame {
 
     /// The same cells with other columns.
     pub fn with_rows(&self, rows: Rows) -> Frame {
-        Frame { rows, entities: self.entities.clone(), ends: self.ends.clone() }
+        Frame { rows, entities: self.entities.clone(), ends: self.ends.clone(), groupings: Arc::default() }
     }
 
     /// The given rows, which are in order of their cells. Every cell stays, though it may be left with none.
     pub fn take(&self, rows: &[u32]) -> Frame {
-        let ends = self.ends.iter().map(|&end| rows.partition_point(|&row| (row as usize) < end)).collect();
-        Frame { rows: self.rows.take(rows), entities: self.entities.clone(), ends }
+        self.remade(self.rows.take(rows), |_, end| rows.partition_point(|&row| (row as usize) < end))
     }
 
-    /// Adjacent cells, without copying their rows.
-    pub fn slice(&self, cells: Range<usize>) -> Frame {
-        let rows = self.rows.slice(self.range(cells.start).start..self.ends[cells.end - 1]);
+    /// Adjacent cells, without copying their rows. With `headings`, just those columns.
+    fn slice(&self, cells: Range<usize>, headings: Option<&[Heading]>) -> Frame {
+        let rows = headings.map_or_else(|| self.rows.clone(), |headings| self.rows.only(headings));
+        if cells.len() == self.entities.len() {
+            return Frame { groupings: self.groupings.clone(), ..self.with_rows(rows) };
+        }
+        let rows = rows.slice(self.range(cells.start).start..self.ends[cells.end - 1]);
         Frame::new(rows, cells.map(|cell| (self.entities[cell].clone(), self.range(cell).len())))
     }
 
@@ -89,7 +114,12 @@ impl Frame {
             |heading: &Heading| Column::concat(heading.ty, &[&self.rows.column(heading), &other.rows.column(heading)]);
         let is_idle = |name: &str| is_idle_member(name, &self.rows) && is_idle_member(name, &other.rows);
         let columns: Vec<Column> = key.iter().filter(|heading| !is_idle(&heading.name)).map(both).collect();
-        if self.ends == other.ends && columns.iter().all(|column| (0..len).all(|row| column.same(row, len + row))) {
+        if self.ends == other.ends
+            && columns
+                .iter()
+                .zip(key.iter().filter(|heading| !is_idle(&heading.name)))
+                .all(|(column, heading)| column.slice(0..len).equals(heading.ty, &column.slice(len..2 * len)))
+        {
             return (0..len as u32).collect();
         }
         let mut cells = self.groups();
@@ -105,8 +135,11 @@ impl Frame {
 #[derive(Default)]
 pub(crate) struct Pool {
     frames: Vec<Frame>,
-    places: HashMap<Entity, (usize, usize)>,
+    places: ByEntity<Place>,
 }
+
+/// A frame, and a cell in it.
+type Place = (usize, usize);
 
 impl Pool {
     pub fn of(frame: Frame) -> Pool {
@@ -116,9 +149,9 @@ impl Pool {
     }
 
     pub fn add(&mut self, frame: Frame) {
-        self.places.extend(
-            frame.entities.iter().enumerate().map(|(cell, entity)| (entity.clone(), (self.frames.len(), cell))),
-        );
+        for (cell, entity) in frame.entities.iter().enumerate() {
+            self.places.add(entity.clone(), (self.frames.len(), cell));
+        }
         self.frames.push(frame);
     }
 
@@ -126,29 +159,44 @@ impl Pool {
         other.frames.into_iter().for_each(|frame| self.add(frame));
     }
 
-    pub fn has(&self, entity: &str) -> bool {
-        self.places.contains_key(entity)
+    pub fn has(&self, entity: &Entity) -> bool {
+        self.places.get(entity).is_some()
     }
 
-    pub fn row_count(&self, entity: &str) -> usize {
+    pub fn row_count(&self, entity: &Entity) -> usize {
         self.places.get(entity).map_or(0, |&(frame, cell)| self.frames[frame].range(cell).len())
+    }
+
+    pub fn columns<'p>(&'p self, name: &'p str) -> impl Iterator<Item = Option<&'p Column>> {
+        self.frames.iter().map(move |frame| frame.rows.get(name))
     }
 
     /// The cells of `entities`, in as few frames as can be had without copying.
     pub fn runs<'a>(&self, entities: impl IntoIterator<Item = &'a Entity>) -> Vec<Frame> {
-        let places: Vec<(usize, usize)> =
-            entities.into_iter().filter_map(|entity| self.places.get(entity).copied()).collect();
-        let runs = places.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1);
-        runs.map(|run| self.frames[run[0].0].slice(run[0].1..run[run.len() - 1].1 + 1)).collect()
+        self.runs_of(entities, None)
     }
 
-    /// Splits `entities` into stretches whose columns fit a core's cache.
+    /// With `headings`, just those columns.
+    pub fn runs_of<'a>(
+        &self,
+        entities: impl IntoIterator<Item = &'a Entity>,
+        headings: Option<&[Heading]>,
+    ) -> Vec<Frame> {
+        let places: Vec<Place> = entities.into_iter().filter_map(|entity| self.places.get(entity).copied()).collect();
+        let runs = places.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1);
+        runs.map(|run| self.frames[run[0].0].slice(run[0].1..run[run.len() - 1].1 + 1, headings)).collect()
+    }
+
+    /// Splits `entities` into stretches whose columns fit a core's cache. Rows that are not adjacent would have to be
+    /// copied together, so a stretch ends sooner where a frame does.
     pub fn chunks<'a>(&self, entities: &'a [Entity]) -> Vec<&'a [Entity]> {
-        const CHUNK_ROWS: usize = 7_500;
+        const CHUNK_ROWS: usize = 8_192;
         let mut filled = 0;
         let mut is_full = |entity: &Entity| {
-            filled += self.row_count(entity);
-            filled >= CHUNK_ROWS && std::mem::take(&mut filled) > 0
+            let Some(&(frame, cell)) = self.places.get(entity) else { return false };
+            filled += self.frames[frame].range(cell).len();
+            let most = if cell + 1 == self.frames[frame].entities.len() { CHUNK_ROWS / 8 } else { CHUNK_ROWS };
+            filled >= most && std::mem::take(&mut filled) > 0
         };
         entities.chunk_by(|entity, _| !is_full(entity)).collect()
     }

@@ -1,6 +1,7 @@
 //! The mart: compiles models, finds which cells are stale, and builds them.
 
 mod build;
+mod by_entity;
 mod diff;
 mod drop_field;
 mod error;

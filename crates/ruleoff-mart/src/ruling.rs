@@ -190,7 +190,7 @@ pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, no
                         record
                             .built
                             .iter_mut()
-                            .flat_map(|built| &mut built.failed_checks)
+                            .flat_map(|built| &mut Arc::make_mut(built).failed_checks)
                             .for_each(|failed| failed.waived |= fails);
                         changes
                             .cells

@@ -5,7 +5,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use ruleoff_schema::{CommitId, Date, DateRange, Merge, SourceRule};
+use ruleoff_column::{Column, Interner, Recoder};
+use ruleoff_schema::{CommitId, Date, DateRange, Merge, SourceRule, Table};
 use ruleoff_store::{Segment, Snapshot, Timeline, TimelineSpec};
 
 use crate::model::CompiledLookup;
@@ -22,6 +23,20 @@ impl<K: Eq + Hash, V> Cache<K, V> {
     }
 
     /// At most `keep` values whose keys are `alike` stay.
+    fn slot(&self, key: K, keep: usize, alike: impl Fn(&K) -> bool) -> Slot<V> {
+        let mut entries = self.0.lock();
+        let entry = entries.iter().position(|(known, _)| *known == key).map(|index| entries.remove(index));
+        let entry = entry.unwrap_or((key, Slot::default()));
+        if entries.iter().filter(|(known, _)| alike(known)).count() >= keep
+            && let Some(oldest) = entries.iter().position(|(known, _)| alike(known))
+        {
+            entries.remove(oldest);
+        }
+        let slot = entry.1.clone();
+        entries.push(entry);
+        slot
+    }
+
     pub fn get(
         &self,
         key: K,
@@ -29,24 +44,14 @@ impl<K: Eq + Hash, V> Cache<K, V> {
         alike: impl Fn(&K) -> bool,
         make: impl FnOnce() -> Result<V>,
     ) -> Result<Arc<V>> {
-        let slot = {
-            let mut entries = self.0.lock();
-            let entry = entries.iter().position(|(known, _)| *known == key).map(|index| entries.remove(index));
-            let entry = entry.unwrap_or((key, Slot::default()));
-            if entries.iter().filter(|(known, _)| alike(known)).count() >= keep
-                && let Some(oldest) = entries.iter().position(|(known, _)| alike(known))
-            {
-                entries.remove(oldest);
-            }
-            let slot = entry.1.clone();
-            entries.push(entry);
-            slot
-        };
-        let mut value = slot.lock();
-        match &*value {
-            Some(value) => Ok(value.clone()),
-            None => Ok(value.insert(Arc::new(make()?)).clone()),
-        }
+        filled(&mut self.slot(key, keep, alike).lock(), make)
+    }
+}
+
+fn filled<V>(value: &mut Option<Arc<V>>, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+    match value {
+        Some(value) => Ok(value.clone()),
+        None => Ok(value.insert(Arc::new(make()?)).clone()),
     }
 }
 
@@ -84,6 +89,9 @@ pub(crate) fn windows(dates: &[Date]) -> Vec<&[Date]> {
     windows
 }
 
+/// A table, the last commit that wrote to it, what is read of it, and whether just the expected keys are.
+type Version = (String, CommitId, TimelineSpec, bool);
+
 /// A mart's inputs as of one commit.
 pub(crate) struct Timelines<'a> {
     pub mart: &'a Mart,
@@ -95,7 +103,9 @@ pub(crate) struct Timelines<'a> {
     columns: BTreeMap<&'a str, BTreeSet<String>>,
     with_origins: bool,
     segments: Cache<String, Vec<Segment>>,
-    timelines: Cache<(String, CommitId, TimelineSpec), Timeline>,
+    timelines: Cache<Version, Timeline>,
+    /// By table.
+    expected: Mutex<BTreeMap<String, Arc<Interner>>>,
 }
 
 impl<'a> Timelines<'a> {
@@ -120,6 +130,7 @@ impl<'a> Timelines<'a> {
             with_origins: false,
             segments: Cache::new(),
             timelines: Cache::new(),
+            expected: Mutex::default(),
         }
     }
 
@@ -157,6 +168,40 @@ impl<'a> Timelines<'a> {
         }
     }
 
+    /// Says that a build will look up just these keys of a table.
+    pub fn expect(&self, table: &str, keys: Interner) {
+        self.expected.lock().entry(table.into()).or_insert(keys.into());
+    }
+
+    /// With `keys`, it need be right only for those.
+    pub fn view<'k>(
+        &self,
+        lookup: &CompiledLookup,
+        at: CommitId,
+        sources: &SourceRule,
+        window: DateRange,
+        keys: Option<impl Iterator<Item = Option<&'k Column>>>,
+    ) -> Result<View<'a>> {
+        let (table, spec, at) =
+            (&lookup.table, self.spec(lookup, sources, window), self.last_change(&lookup.table, at)?);
+        let expected = self.expected.lock().get(table).cloned();
+        let keys = expected.zip(keys).and_then(|(expected, columns)| {
+            let mut wanted = Recoder::default();
+            for column in columns {
+                wanted.note(column?);
+            }
+            let wanted = wanted.interner;
+            (0..wanted.size() as u32).all(|code| expected.find(wanted.get(code)).is_some()).then_some(expected)
+        });
+        let alike = |(other, _, its, _): &Version| {
+            other == table
+                && (&its.sources, &its.only_source, its.max_age_days)
+                    == (&spec.sources, &spec.only_source, spec.max_age_days)
+        };
+        let slot = self.timelines.slot((table.clone(), at, spec.clone(), keys.is_some()), 3, alike);
+        Ok(View { slot, then: self.today.earlier(at), table: self.mart.table(table), spec, keys })
+    }
+
     pub fn get(
         &self,
         lookup: &CompiledLookup,
@@ -164,14 +209,30 @@ impl<'a> Timelines<'a> {
         sources: &SourceRule,
         window: DateRange,
     ) -> Result<Arc<Timeline>> {
-        let (table, spec, at) =
-            (&lookup.table, self.spec(lookup, sources, window), self.last_change(&lookup.table, at)?);
-        let alike = |(other, _, its): &(String, CommitId, TimelineSpec)| {
-            other == table
-                && (&its.sources, &its.only_source, its.max_age_days)
-                    == (&spec.sources, &spec.only_source, spec.max_age_days)
-        };
-        let read = || Ok(Timeline::read(&self.today.earlier(at), self.mart.table(table), &spec)?);
-        self.timelines.get((table.clone(), at, spec.clone()), 3, alike, read)
+        self.view(lookup, at, sources, window, None::<std::iter::Empty<_>>)?.timeline()
+    }
+}
+
+/// A timeline that may not have been read yet.
+pub(crate) struct View<'a> {
+    slot: Slot<Timeline>,
+    then: Snapshot,
+    table: &'a Table,
+    spec: TimelineSpec,
+    keys: Option<Arc<Interner>>,
+}
+
+impl View<'_> {
+    fn read(&self) -> Result<Timeline> {
+        Ok(Timeline::read_keys(&self.then, self.table, &self.spec, self.keys.as_deref())?)
+    }
+
+    /// Reads it unless another thread is at it, so that threads which need several share the work.
+    pub fn prepare(&self) -> Result<()> {
+        self.slot.try_lock().map_or(Ok(()), |mut value| filled(&mut value, || self.read()).map(drop))
+    }
+
+    pub fn timeline(&self) -> Result<Arc<Timeline>> {
+        filled(&mut self.slot.lock(), || self.read())
     }
 }

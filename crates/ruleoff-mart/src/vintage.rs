@@ -171,7 +171,7 @@ impl Past<'_> {
                 .cell_days(&self.model.from, ruleoff_schema::DateRange::day(self.date))?;
             let cells: BTreeMap<_, _> = day.into_values().next().unwrap_or_default().cells()?.into_iter().collect();
             let cells: Vec<_> =
-                entities.iter().filter_map(|entity| Some((entity, cells.get(entity)?.built.as_ref()?))).collect();
+                entities.iter().filter_map(|entity| Some((entity, cells.get(entity)?.built.as_deref()?))).collect();
             return Frame::of_cells(self.timelines.today.store(), &cells, headings);
         }
         let mut frame = self.base_rows(rows_at, source.as_deref(), entities, headings)?;

@@ -85,7 +85,7 @@ fn context(reader: &Arc<Reader>) -> datafusion::error::Result<SessionContext> {
     config = config.with_create_default_catalog_and_schema(false);
     // Dealing a small table's batches out to threads would only shuffle its rows.
     config.options_mut().optimizer.enable_round_robin_repartition = false;
-    let context = SessionContext::new_with_state(ruleoff_expr::session(config));
+    let context = SessionContext::new_with_state(ruleoff_expr::session(config, ruleoff_expr::MixedNulls::Skipped));
     tables::register(&context, reader)?;
     Ok(context)
 }

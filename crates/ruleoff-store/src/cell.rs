@@ -24,7 +24,7 @@ use crate::{DataFile, Result, RowRange, Store};
 pub struct Cell {
     /// The commit that stored this record.
     pub commit: CommitId,
-    pub built: Option<Built>,
+    pub built: Option<Arc<Built>>,
     /// Why the last build failed. `built` is then what an earlier one left.
     pub failure: Option<Arc<str>>,
     pub waiver: Option<Arc<Waiver>>,
@@ -180,7 +180,7 @@ impl Store {
         }
         slices.retain(|rows| !rows.is_empty());
         slices.insert(0, Rows::empty(headings));
-        Ok(Rows::concat(&slices))
+        Ok(Rows::joined(slices))
     }
 
     fn read_alike(&self, cells: &[&Built], headings: &[Heading], places: &[Option<(usize, Type)>]) -> Result<Rows> {
@@ -267,7 +267,7 @@ pub(crate) fn unpack(packed: &[u8], commit: CommitId) -> Result<Vec<(Arc<str>, O
     let unpacked = cells.into_iter().map(|packed| {
         let cell = Cell {
             commit,
-            built: packed.built.map(built).transpose()?,
+            built: packed.built.map(built).transpose()?.map(Arc::new),
             failure: packed.failure,
             waiver: packed.waiver,
         };

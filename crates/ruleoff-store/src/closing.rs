@@ -38,6 +38,11 @@ impl Closings {
         Some(&self.in_order[index])
     }
 
+    /// Whether a date was closed, for any entity, before there was a model of this name.
+    pub fn any_without(&self, model: &str, date: Date) -> bool {
+        self.in_order.iter().any(|closing| closing.through >= date && !closing.models.contains_key(model))
+    }
+
     /// The date through which one entity is closed, or all are.
     pub fn through(&self, entity: Option<&str>) -> Option<Date> {
         let own = entity.and_then(|entity| self.by_entity.get(entity)?.last());

@@ -155,7 +155,7 @@ impl CellDay {
     pub fn columns(&self) -> Result<Vec<(String, Type)>> {
         let mut makeups = match &self.0[..] {
             [only] => cell::unpack_makeups(&only.packed)?,
-            _ => self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.makeup)).collect(),
+            _ => self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.makeup.clone())).collect(),
         };
         makeups.dedup_by(|a, b| std::sync::Arc::ptr_eq(a, b));
         let columns = makeups.iter().flat_map(|makeup| {
@@ -187,13 +187,15 @@ impl CellDay {
 
 /// Plays changes back, oldest first. `None` removes.
 fn latest<K: Ord, V>(mut changes: Vec<(K, Option<V>)>) -> Vec<(K, V)> {
-    changes.sort_by(|a, b| a.0.cmp(&b.0));
-    changes.dedup_by(|later, earlier| {
-        let same = later.0 == earlier.0;
-        if same {
-            earlier.1 = later.1.take();
-        }
-        same
-    });
+    if !changes.is_sorted_by(|a, b| a.0 < b.0) {
+        changes.sort_by(|a, b| a.0.cmp(&b.0));
+        changes.dedup_by(|later, earlier| {
+            let same = later.0 == earlier.0;
+            if same {
+                earlier.1 = later.1.take();
+            }
+            same
+        });
+    }
     changes.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }

@@ -139,7 +139,8 @@ impl Store {
         let mut parts: Vec<Rows> =
             stretches.map(|run| read[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
         parts.push(Rows::empty(headings));
-        Ok(Rows::concat(&parts))
+        drop(read);
+        Ok(Rows::joined(parts))
     }
 }
 

@@ -25,7 +25,7 @@ use ruleoff_schema::{Located, ProjectError, Type};
 
 pub use names::{Mention, Resolve};
 
-use crate::functions::{Fx, Widening};
+use crate::functions::{Fx, MixedNulls, Widening};
 use crate::{Expression, plain_message, session};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -132,7 +132,8 @@ pub struct Compiler {
 
 impl Default for Compiler {
     fn default() -> Compiler {
-        let mut state = session(SessionConfig::new());
+        // Fields look for mixed nulls themselves, and can name a row.
+        let mut state = session(SessionConfig::new(), MixedNulls::Skipped);
         state.register_udf(ScalarUDF::new_from_impl(Fx::default()).into()).ok();
         Compiler { state }
     }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use arrow::buffer::NullBuffer;
 use datafusion::common::ScalarValue;
-use ruleoff_column::{Column, Groups, NO_ROW, SortKeys};
+use ruleoff_column::{Column, Groups, NO_ROW, SortKeys, present};
 
 use super::{Failure, Result, Scope, Selection};
-use crate::node::{Aggregate, AggregateFunction};
+use crate::node::{Aggregate, AggregateFunction, Node};
 
 /// A value for each of `groups`. With `wanted`, only those groups are worked out, so that no other can fail.
 pub(super) fn by_group(
@@ -34,6 +34,12 @@ pub(super) fn by_group(
         }
     }
     Ok(match (&aggregate.function, term) {
+        (AggregateFunction::Sum, Some(term)) if rows.is_none() && term.null_count() == 0 => {
+            groups.totals(&term).with_nulls(present(&groups.first_rows, NO_ROW).map(NullBuffer::new).as_ref())
+        }
+        (AggregateFunction::Count(Node::Constant(value)), _) if rows.is_none() && !value.is_null(0) => {
+            Column::whole(groups.sizes().to_vec())
+        }
         (AggregateFunction::Sum, term) => sums(&term.ok_or(Failure("sum() takes one number".into()))?, &ids, count),
         (AggregateFunction::Count(value), _) => Column::whole(counts(&at.value(value)?, &ids, count)),
         (AggregateFunction::Extreme(better, value), _) => {
@@ -47,7 +53,7 @@ pub(super) fn by_group(
             values.take(&best)
         }
         (AggregateFunction::Library(arguments, function), _) => {
-            let mut keys = SortKeys::of_groups(&Groups { ids: ids.to_vec(), first_rows: groups.first_rows.clone() });
+            let mut keys = SortKeys::of_groups(&Groups::new(ids.to_vec(), groups.first_rows.clone()));
             for (node, direction) in &aggregate.order {
                 keys = keys.then_by(&at.value(node)?, *direction);
             }

@@ -1,6 +1,5 @@
 //! Window functions. They see one cell at a time, and rows that tie keep their key order.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::Array;
@@ -14,20 +13,18 @@ use crate::node::{Window, WindowFunction};
 /// A value for every row of the scope. Only the partitions that `wanted` touches are worked out.
 pub(super) fn over(window: &Window, wanted: Selection) -> Result<Column> {
     let all = Selection { rows: None, ..wanted };
-    let mut partitions = Cow::Borrowed(all.scope.cells());
-    if !window.partition.is_empty() {
-        let keys = all.values(&window.partition)?.iter().fold(SortKeys::of_groups(&partitions), SortKeys::then);
-        partitions = Cow::Owned(keys.groups());
-    }
+    let (cells, keys) = (all.scope.cells(), all.values(&window.partition)?);
+    let finer = (!keys.is_empty()).then(|| keys.iter().fold(SortKeys::of_groups(cells), SortKeys::then).groups());
+    let partitions = finer.as_ref().unwrap_or(cells);
     let touched: Option<Vec<u32>> =
         wanted.rows.map(|rows| rows.iter().map(|&row| partitions.ids[row as usize]).collect());
     let (order, arguments, function, term) = match &window.function {
         WindowFunction::Whole(aggregate) => {
-            return Ok(by_group(aggregate, all.scope, &partitions, touched.as_deref())?.take(&partitions.ids));
+            return Ok(by_group(aggregate, all.scope, partitions, touched.as_deref())?.take(&partitions.ids));
         }
         WindowFunction::Framed { order, arguments, function, term } => (order, arguments, function, term),
     };
-    let rows = touched.map_or_else(|| (0..all.len() as u32).collect(), |touched| rows_in(&partitions, &touched));
+    let rows = touched.map_or_else(|| (0..all.len() as u32).collect(), |touched| rows_in(partitions, &touched));
     let unsorted = Selection { rows: Some(&rows), ..all };
     let ids = Column::whole(rows.iter().map(|&row| partitions.ids[row as usize].into()).collect());
     let mut keys = SortKeys::of(rows.len(), [&ids]);

@@ -9,6 +9,7 @@ mod fx;
 mod planner;
 mod totals;
 mod types;
+mod unmixed;
 mod widening;
 
 pub use arithmetic::{Arithmetic, Operator};
@@ -16,4 +17,5 @@ pub use fx::Fx;
 pub use planner::ExactPlanner;
 pub use totals::{Total, totals};
 pub use types::digits;
+pub use unmixed::MixedNulls;
 pub use widening::Widening;

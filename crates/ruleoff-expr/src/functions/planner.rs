@@ -15,11 +15,12 @@ use ruleoff_column::arrow_type;
 use ruleoff_schema::Type;
 
 use super::types::as_number;
+use super::unmixed::unmixed;
 use super::widening::widen_window;
-use super::{Operator, Total};
+use super::{MixedNulls, Operator, Total};
 
 #[derive(Debug)]
-pub struct ExactPlanner;
+pub struct ExactPlanner(pub MixedNulls);
 
 impl ExprPlanner for ExactPlanner {
     fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
@@ -61,8 +62,9 @@ impl ExprPlanner for ExactPlanner {
             let (filter, order) = (raw.filter.clone(), raw.order_by.clone());
             AggregateFunction::new_udf(function, arguments, raw.distinct, filter, order, raw.null_treatment)
         };
-        let exact =
-            exact_form(&raw.func, &raw.args, |function, arguments| Expr::AggregateFunction(call(function, arguments)))?;
+        let exact = exact_form(self.0, &raw.func, &raw.args, |function, arguments| {
+            Expr::AggregateFunction(call(function, arguments))
+        })?;
         Ok(exact.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
     }
 
@@ -78,22 +80,29 @@ impl ExprPlanner for ExactPlanner {
                 WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
             Expr::from(WindowFunction { fun: WindowFunctionDefinition::AggregateUDF(function), params })
         };
-        Ok(exact_form(function, &raw.args, call)?.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
+        Ok(exact_form(self.0, function, &raw.args, call)?.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
     }
 }
 
 /// An average as a quotient of sums, so that it is rounded as any quotient is. It keeps the name that it was called by.
 fn exact_form(
+    mixed_nulls: MixedNulls,
     function: &Arc<AggregateUDF>,
     arguments: &[Expr],
     call: impl Fn(Arc<AggregateUDF>, Vec<Expr>) -> Expr,
 ) -> Result<Option<Expr>> {
-    let sum = |term: Expr| call(Total::Sum.function(), vec![term]);
+    let total = |function, term: Expr| {
+        let nulls = call(count_udaf(), vec![when(term.clone().is_null(), lit(1i64)).end()?]);
+        let total = call(function, vec![term.clone()]);
+        Result::<Expr>::Ok(if mixed_nulls == MixedNulls::Refused { unmixed(total, nulls, &term) } else { total })
+    };
+    let sum = |term: Expr| total(Total::Sum.function(), term);
     let exact = match (function.name(), arguments) {
-        ("avg", [value]) => Operator::Over.of(sum(value.clone()), call(count_udaf(), vec![value.clone()])),
+        ("sum" | "product", [term]) if mixed_nulls == MixedNulls::Refused => total(function.clone(), term.clone())?,
+        ("avg", [value]) => Operator::Over.of(sum(value.clone())?, call(count_udaf(), vec![value.clone()])),
         ("weighted_avg", [value, weight]) => {
             let counted_weight = when(value.clone().is_not_null(), weight.clone()).end()?;
-            Operator::Over.of(sum(Operator::Times.of(value.clone(), weight.clone())), sum(counted_weight))
+            Operator::Over.of(sum(Operator::Times.of(value.clone(), weight.clone()))?, sum(counted_weight)?)
         }
         ("weighted_avg", _) => return plan_err!("write weighted_avg(value, weight)"),
         // The middle of two values needs one more decimal than they have.

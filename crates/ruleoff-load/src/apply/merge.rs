@@ -97,11 +97,16 @@ pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched)
 
     let keeps_unstated = matches!(unmatched, Unmatched::Stay);
     let mut rows = Rows::new(count as usize);
+    let all_new: Option<Vec<u32>> = old.is_empty().then(|| outcomes.iter().map(|outcome| outcome.new).collect());
     for (heading, column) in stored_headings(table)
         .into_iter()
         .filter(|heading| heading.name != FILE)
         .filter_map(|heading| both.entry(&heading.name))
     {
+        if let Some(picks) = &all_new {
+            rows.set(heading.clone(), column.picked(picks));
+            continue;
+        }
         // Identifiers go with the column that they stand for.
         let name = heading.name.trim_start_matches('_');
         let stated = (keeps_unstated && (table.is_attribute(name) || name == END_DATE)).then(|| Stated::new(new, name));
@@ -116,7 +121,8 @@ pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched)
         };
         rows.set(
             heading.clone(),
-            column.take(&outcomes.iter_mut().filter(|outcome| outcome.merged != NO_ROW).map(pick).collect::<Vec<_>>()),
+            column
+                .picked(&outcomes.iter_mut().filter(|outcome| outcome.merged != NO_ROW).map(pick).collect::<Vec<_>>()),
         );
     }
     if table.kind == Kind::Reference {
@@ -129,7 +135,7 @@ pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched)
     let origin = |outcome: &Outcome| if outcome.is_change() { first_new + outcome.new } else { outcome.old };
     let origins: Vec<u32> = outcomes.iter().filter(|outcome| outcome.merged != NO_ROW).map(origin).collect();
     for (heading, column) in [FILE, LINE].into_iter().filter_map(|name| both.entry(name)) {
-        rows.set(heading.clone(), column.take(&origins));
+        rows.set(heading.clone(), column.picked(&origins));
     }
     Merged { rows, outcomes, rejects }
 }

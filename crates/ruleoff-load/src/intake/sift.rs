@@ -40,7 +40,30 @@ impl Sifter {
             take(block, &block.records);
             return Ok(());
         }
-        let (names, mut rows) = (&header.names, Vec::with_capacity(block.records.len()));
+        let (names, mut rows) = (&header.names, Vec::new());
+        let is_data = |record: &Record| {
+            let [(start, end), (second, second_end), ..] =
+                block.fields[record.first_field as usize..][..record.width as usize]
+            else {
+                return false;
+            };
+            let (first, text) = (start as usize..end as usize, block.text.as_bytes());
+            let differs = first.len() < names[0].len() || text.get(first.start) != names[0].as_bytes().first();
+            start < end
+                && second < second_end
+                && text[first.start].is_ascii_graphic()
+                && text[second as usize].is_ascii_graphic()
+                && differs
+        };
+        if !self.after_blank
+            && self.notes.records.is_empty()
+            && self.section.is_none()
+            && block.records.iter().all(is_data)
+        {
+            self.last_row = block.records.last().copied().or(self.last_row);
+            take(block, &block.records);
+            return Ok(());
+        }
         for &record in &block.records {
             let (first, second) = (block.field(record, 0), block.field(record, 1));
             let is_plain = |text: &str| text.as_bytes().first().is_some_and(u8::is_ascii_graphic);

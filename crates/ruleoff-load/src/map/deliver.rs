@@ -171,12 +171,15 @@ impl<'m, 'a> Deliverer<'m, 'a> {
                 ragged = ragged.iter().filter_map(|row| Some(kept.binary_search(row).ok()? as u32)).collect();
                 (rows, lines) = (rows.take(&kept), lines.only(&kept));
             }
-            (0..rows.len()).for_each(|row| used[lines.sheet_row(row) as usize] = true);
+            match &lines.rows {
+                Some(rows) => rows.iter().for_each(|&row| used[row as usize] = true),
+                None => used.fill(true),
+            }
             self.check(index, &lines, rows, &ragged)?;
         }
         // An unpivoted line is used if any of its cells is.
         let mut start = 0;
-        for line in sheet.lines.chunk_by(|a, b| a == b) {
+        for line in sheet.lines.chunk_by(|a, b| a == b).take(if used.contains(&false) { usize::MAX } else { 0 }) {
             unused_lines.extend((!used[start..start + line.len()].contains(&true)).then_some(line[0]));
             start += line.len();
         }

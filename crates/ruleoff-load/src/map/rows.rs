@@ -120,8 +120,7 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
             rows.set(heading, filled);
         }
     }
-    Ok(rows
-        .with(Heading::new(LINE, Type::Integer), Column::whole((0..len).map(|row| lines.line(row).into()).collect())))
+    Ok(rows.with(Heading::new(LINE, Type::Integer), Column::whole(lines.numbers())))
 }
 
 fn in_case(texts: &Column, case: Case) -> Column {

@@ -43,6 +43,14 @@ impl<'a> Lines<'a> {
         self.sheet.lines[self.sheet_row(row) as usize]
     }
 
+    /// The line of each row in view.
+    pub fn numbers(&self) -> Vec<i64> {
+        match &self.rows {
+            Some(rows) => rows.iter().map(|&row| self.sheet.lines[row as usize].into()).collect(),
+            None => self.sheet.lines.iter().map(|&line| line.into()).collect(),
+        }
+    }
+
     /// A function that fails says nothing of where, so the row is found by halving.
     pub fn evaluate(&self, expression: &Expression, what: &str) -> Result<Column, Refusal> {
         expression.unrounded(self, None).map_err(|failure| {

@@ -28,6 +28,10 @@ enum Label {
 }
 
 fn label(text: &str) -> Label {
+    // Each of the words has one of these letters.
+    if !text.bytes().any(|byte| matches!(byte, b't' | b'T' | b'm' | b'M')) {
+        return Label::None;
+    }
     let text = Identifier::split(text).next().map_or(text, |given| given.id);
     let is_one_of = |word: &str, words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
     let words = || text.split([' ', '-', ':']).filter(|word| !word.is_empty());

@@ -3,6 +3,7 @@
 
 use std::io::Read;
 
+use ruleoff_column::{bits_of, vectorized};
 use ruleoff_schema::Layout;
 
 use super::records::{Record, Records};
@@ -85,18 +86,18 @@ struct Split {
     next_line: u32,
 }
 
-/// A bit for each of up to 64 bytes that can end or quote a field. The comparisons compile to vector instructions.
-#[inline]
-fn marks(bytes: &[u8], delimiter: u8) -> u64 {
-    let mut block = [0u8; 64];
-    match bytes.first_chunk() {
-        Some(whole) => block = *whole,
-        None => block[..bytes.len()].copy_from_slice(bytes),
+/// The places of the bits that are set, lowest first.
+struct BitIndexes(u64);
+
+impl Iterator for BitIndexes {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let lowest = (self.0 != 0).then(|| self.0.trailing_zeros() as usize);
+        self.0 &= self.0.wrapping_sub(1);
+        lowest
     }
-    let flags = block.map(|byte| u8::from((byte == delimiter) | (byte == b'\n') | (byte == b'\r') | (byte == b'"')));
-    // The multiplication moves the low bit of each of eight bytes into the top byte.
-    let pack = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |marks, eight| marks << 8 | pack(eight))
 }
 
 #[derive(Default)]
@@ -128,6 +129,23 @@ impl Splitter {
         self.field_start = end + 1;
     }
 
+    /// Ends a field at each bit of `ends`, which count from `base`.
+    #[inline(always)]
+    fn end_plain_fields(&mut self, base: usize, mut ends: u64) {
+        let (count, mut start) = (self.fields.len() + ends.count_ones() as usize, self.field_start as u32);
+        self.field_start = ends.checked_ilog2().map_or(self.field_start, |last| base + last as usize + 1);
+        // Eight at a time, with some to spare, is quicker than finding out how many there are.
+        while ends != 0 {
+            let mut eight = [(0, 0); 8];
+            for field in &mut eight {
+                *field = (start, base as u32 + ends.trailing_zeros());
+                (start, ends) = (field.1 + 1, ends & ends.wrapping_sub(1));
+            }
+            self.fields.extend_from_slice(&eight);
+        }
+        self.fields.truncate(count);
+    }
+
     fn quote(&mut self, bytes: &[u8], at: usize) {
         match (self.opened, self.closed) {
             (None, _) if bytes[self.field_start..at].trim_ascii().is_empty() => self.opened = Some(at),
@@ -142,9 +160,9 @@ impl Splitter {
     }
 
     #[inline]
-    fn end_record(&mut self, line: u32) {
+    fn end_record(&mut self, fields: usize, line: u32) {
         let first_field = self.records.last().map_or(0, |last| last.first_field + last.width);
-        self.records.push(Record { first_field, width: self.fields.len() as u32 - first_field, line });
+        self.records.push(Record { first_field, width: fields as u32 - first_field, line });
     }
 }
 
@@ -152,39 +170,66 @@ fn split(bytes: &[u8], delimiter: u8, first_line: u32, at_end: bool) -> Result<S
     // A line feed may yet follow a last carriage return.
     let bytes = bytes.strip_suffix(b"\r").filter(|_| !at_end).unwrap_or(bytes);
     let mut splitter = Splitter {
-        fields: Vec::with_capacity(bytes.len() / 6),
+        fields: Vec::with_capacity(bytes.len() / 4),
         records: Vec::with_capacity(bytes.len() / 32),
         ..Splitter::default()
     };
     let (mut line, mut record_line, mut done) = (first_line, first_line, 0);
-    for base in (0..bytes.len()).step_by(64) {
-        let mut marks = marks(&bytes[base..], delimiter);
-        while marks != 0 {
-            let at = base + marks.trailing_zeros() as usize;
-            marks &= marks - 1;
-            match bytes[at] {
-                byte if byte == delimiter => {
-                    if !splitter.in_quotes() {
-                        splitter.end_field(bytes, at);
-                    }
+    vectorized(
+        #[inline(always)]
+        || {
+            for base in (0..bytes.len()).step_by(64) {
+                let mut block = [0u8; 64];
+                match bytes[base..].first_chunk() {
+                    Some(whole) => block = *whole,
+                    None => block[..bytes.len() - base].copy_from_slice(&bytes[base..]),
                 }
-                b'"' => splitter.quote(bytes, at),
-                b'\r' if bytes.get(at + 1) == Some(&b'\n') => {}
-                byte => {
-                    line += 1;
-                    if !splitter.in_quotes() {
-                        let is_pair = byte == b'\n' && at > splitter.field_start && bytes[at - 1] == b'\r';
-                        splitter.end_field(bytes, at - usize::from(is_pair));
-                        splitter.end_record(record_line);
-                        (splitter.field_start, done, record_line) = (at + 1, at + 1, line);
+                let [delimiters, feeds, returns, quotes] = [
+                    bits_of(&block, |byte| byte == delimiter),
+                    bits_of(&block, |byte| byte == b'\n'),
+                    bits_of(&block, |byte| byte == b'\r'),
+                    bits_of(&block, |byte| byte == b'"'),
+                ];
+                // The usual stretch has no quotes, and no carriage return but before a line feed.
+                if quotes == 0 && splitter.opened.is_none() && returns & !(feeds >> 1) == 0 {
+                    let before = splitter.fields.len();
+                    splitter.end_plain_fields(base, delimiters | feeds);
+                    for at in BitIndexes(feeds) {
+                        let last = before + ((delimiters | feeds) & ((1 << at) - 1)).count_ones() as usize;
+                        let (start, end) = &mut splitter.fields[last];
+                        *end -= u32::from(end > start && bytes[base + at - 1] == b'\r');
+                        splitter.end_record(last + 1, record_line);
+                        line += 1;
+                        (done, record_line) = (base + at + 1, line);
+                    }
+                    continue;
+                }
+                for at in BitIndexes(delimiters | feeds | returns | quotes).map(|at| base + at) {
+                    match bytes[at] {
+                        byte if byte == delimiter => {
+                            if !splitter.in_quotes() {
+                                splitter.end_field(bytes, at);
+                            }
+                        }
+                        b'"' => splitter.quote(bytes, at),
+                        b'\r' if bytes.get(at + 1) == Some(&b'\n') => {}
+                        byte => {
+                            line += 1;
+                            if !splitter.in_quotes() {
+                                let is_pair = byte == b'\n' && at > splitter.field_start && bytes[at - 1] == b'\r';
+                                splitter.end_field(bytes, at - usize::from(is_pair));
+                                splitter.end_record(splitter.fields.len(), record_line);
+                                (splitter.field_start, done, record_line) = (at + 1, at + 1, line);
+                            }
+                        }
                     }
                 }
             }
-        }
-    }
+        },
+    );
     if at_end && done < bytes.len() && !splitter.in_quotes() {
         splitter.end_field(bytes, bytes.len());
-        splitter.end_record(record_line);
+        splitter.end_record(splitter.fields.len(), record_line);
         done = bytes.len();
     }
     let mut text = String::from_utf8(bytes[..done].to_vec()).map_err(|error| {
@@ -223,7 +268,7 @@ mod tests {
 
         #[test]
         fn what_the_csv_crate_writes_reads_back_wherever_a_block_ends(
-            rows in prop::collection::vec(prop::collection::vec("[a\u{e9} ,;\"\r\n]{0,9}", 3), 1..12),
+            rows in prop::collection::vec(prop::collection::vec(prop_oneof![1 => "[a\u{e9} ,;\"\r\n]{0,9}", 9 => "[a\u{e9} ;]{0,9}"], 3), 1..40),
             crlf: bool,
             cut: prop::sample::Index,
         ) {

@@ -1,7 +1,7 @@
 //! Gathers one column's cells as they stand, and reads them once the file's spelling is settled.
 
 use arrow::buffer::NullBuffer;
-use ruleoff_column::{Column, Exact, Interner, Units, Values, format_decimal};
+use ruleoff_column::{Column, Exact, Interner, NO_ROW, Units, Values, format_decimal, present};
 use ruleoff_schema::{Date, DecimalMark, Type};
 
 use super::dates::{self, DayOrder};
@@ -29,6 +29,8 @@ pub(crate) struct Cells {
     /// In a column of numbers, a plain number's units and scale. For any other cell, its code in `texts` and [`KEPT`].
     units: Vec<i64>,
     scales: Vec<u8>,
+    /// In any other column, each cell's code in `texts`, or [`NO_ROW`] if it is empty.
+    codes: Vec<u32>,
     texts: Interner,
     /// The first row of each text.
     first_rows: Vec<u32>,
@@ -44,14 +46,6 @@ pub(crate) struct Typed {
     pub rounded_rows: Vec<u32>,
 }
 
-#[inline]
-fn trimmed(text: &str) -> &str {
-    match text.as_bytes() {
-        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] | [] => text,
-        _ => text.trim(),
-    }
-}
-
 impl Cells {
     pub fn new(name: &str, ty: Type, null_values: &[String]) -> Cells {
         let (name, null_values) = (name.into(), null_values.to_vec());
@@ -62,6 +56,7 @@ impl Cells {
             null_values,
             units: Vec::new(),
             scales: Vec::new(),
+            codes: Vec::new(),
             texts: Interner::default(),
             first_rows: Vec::new(),
         }
@@ -72,31 +67,54 @@ impl Cells {
         Cells::new(&self.name, self.ty, &self.null_values)
     }
 
+    pub fn len(&self) -> usize {
+        self.units.len() + self.codes.len()
+    }
+
     pub fn extend<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
-        let (reads_plain, mut previous) = (self.ty.is_exact(), ("", (0, EMPTY)));
-        for text in texts {
-            // Files repeat an entity, date or source for many rows on end.
-            if reads_plain || text != previous.0 {
-                previous = (text, self.cell(trimmed(text), reads_plain));
+        let has_null_values = !self.null_values.is_empty();
+        if self.ty.is_number() {
+            for text in texts {
+                let (units, scale) = self.plain(text).filter(|_| !has_null_values).unwrap_or_else(|| self.cell(text));
+                self.units.push(units);
+                self.scales.push(scale);
             }
-            self.units.push(previous.1.0);
-            self.scales.push(previous.1.1);
+            return;
+        }
+        for text in texts {
+            let code = match text.as_bytes() {
+                [] => NO_ROW,
+                &[first, ..]
+                    if first.is_ascii_alphanumeric()
+                        && text.as_bytes()[text.len() - 1].is_ascii_graphic()
+                        && !has_null_values =>
+                {
+                    self.keep(text)
+                }
+                _ => Some(self.cell(text)).filter(|&(_, scale)| scale == KEPT).map_or(NO_ROW, |(code, _)| code as u32),
+            };
+            self.codes.push(code);
         }
     }
 
-    #[inline]
-    fn cell(&mut self, text: &str, reads_plain: bool) -> (i64, u8) {
+    #[inline(always)]
+    fn plain(&self, text: &str) -> Option<(i64, u8)> {
+        // A double has a negative zero, and whole units have none.
+        numbers::plain(text.as_bytes())
+            .filter(|&(units, _)| units != 0 || self.ty != Type::Double || !text.starts_with('-'))
+    }
+
+    #[inline(never)]
+    fn cell(&mut self, text: &str) -> (i64, u8) {
+        let text = text.trim();
         if text.is_empty() || self.null_values.iter().any(|null| null == text) {
             return (0, EMPTY);
         }
-        if reads_plain && let Some(number) = numbers::plain(text.as_bytes()) {
-            return number;
-        }
         let number = text.strip_prefix(TRUE_NUMBER);
-        if let Some((units, scale)) =
-            number.filter(|_| reads_plain).and_then(|number| numbers::plain(number.as_bytes()))
+        if self.ty.is_number()
+            && let Some((units, scale)) = self.plain(number.unwrap_or(text))
         {
-            return (units, SURE + scale);
+            return (units, number.map_or(scale, |_| SURE + scale));
         }
         let text = number.filter(|_| !self.ty.is_number()).unwrap_or(text);
         // How an export keeps a spreadsheet from dropping leading zeros.
@@ -105,11 +123,16 @@ impl Cells {
             .and_then(|rest| rest.strip_suffix('"'))
             .filter(|inner| !inner.is_empty() && !inner.contains('"'))
             .unwrap_or(text);
+        (self.keep(text).into(), KEPT)
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, text: &str) -> u32 {
         let code = self.texts.intern(text);
         if code as usize == self.first_rows.len() {
-            self.first_rows.push(self.units.len() as u32);
+            self.first_rows.push(self.len() as u32);
         }
-        (code.into(), KEPT)
+        code
     }
 
     fn plain_text(&self, row: usize) -> String {
@@ -125,10 +148,12 @@ impl Cells {
 
     pub fn testify(&self, evidence: &mut Evidence, lines: &[u32]) {
         let witness = |row: usize, value: String| Witness { line: lines[row], column: self.name.clone(), value };
-        if self.ty.is_exact() {
-            for row in (0..self.scales.len()).filter(|&row| (1..SURE).contains(&self.scales[row])) {
-                evidence.mark.note((!self.may_be_grouped(row)).then_some(0), 1, || witness(row, self.plain_text(row)));
-            }
+        let pointed = || (0..self.scales.len()).filter(|&row| (1..SURE).contains(&self.scales[row]));
+        let open = if self.scales.contains(&3) { pointed().filter(|&row| self.may_be_grouped(row)).count() } else { 0 };
+        let all = self.scales.iter().filter(|scale| (1..SURE).contains(scale)).count();
+        for (answer, count) in [(Some(0), all - open), (None, open)].into_iter().filter(|&(_, count)| count > 0) {
+            let first = pointed().find(|&row| self.may_be_grouped(row) == answer.is_none());
+            first.into_iter().for_each(|row| evidence.mark.note(answer, count, || witness(row, self.plain_text(row))));
         }
         let is_dated = matches!(self.ty, Type::Date | Type::Timestamp);
         for (code, &row) in (0..).zip(&self.first_rows).filter(|_| is_dated || self.ty.is_number()) {
@@ -136,6 +161,8 @@ impl Cells {
             let (question, readable, differs) = if is_dated {
                 let [a, b] = [DayOrder::MonthFirst, DayOrder::DayFirst].map(|order| dates::read(text, order, None));
                 (&mut evidence.order, [a.is_some(), b.is_some()], a != b)
+            } else if numbers::is_plainly_pointed(text) {
+                (&mut evidence.mark, [true, false], true)
             } else {
                 let [a, b] = [DecimalMark::Point, DecimalMark::Comma].map(|mark| numbers::read(text, mark));
                 evidence.open_comma |= a.is_some() && b.is_some() && text.contains(',');
@@ -148,9 +175,8 @@ impl Cells {
         }
     }
 
-    pub fn read(self, spelling: &Spelling) -> Typed {
-        let is_empty = self.scales.contains(&EMPTY);
-        let nulls = is_empty.then(|| NullBuffer::from_iter(self.scales.iter().map(|&scale| scale != EMPTY)));
+    pub fn read(mut self, spelling: &Spelling) -> Typed {
+        let nulls = present(&self.scales, EMPTY).or_else(|| present(&self.codes, NO_ROW)).map(NullBuffer::new);
         let mut typed = Typed {
             name: self.name.clone(),
             column: Column::all_null(self.ty, 0),
@@ -159,15 +185,14 @@ impl Cells {
             rounded_rows: Vec::new(),
         };
         typed.column = match self.ty {
-            Type::Text => Column::new(
-                Values::Text(self.units.iter().map(|&code| code as u32).collect(), self.texts.finish()),
-                nulls,
-            ),
-            Type::Double => {
-                let read = |text: &str| self.number(text, spelling)?.double().map(Some).ok_or_else(|| self.too_large());
-                let (numbers, valid) = self.each_kept(&mut typed, read);
-                Column::new(Values::Double(numbers.into()), valid)
+            Type::Text => {
+                self.codes
+                    .iter_mut()
+                    .filter(|_| nulls.is_some())
+                    .for_each(|code| *code = if *code == NO_ROW { 0 } else { *code });
+                Column::new(Values::Text(self.codes.into(), self.texts.finish()), nulls)
             }
+            Type::Double => self.doubles(spelling, &mut typed),
             Type::Date | Type::Timestamp | Type::Boolean => {
                 let (numbers, valid) = self.each_kept(&mut typed, |text| self.whole(text, spelling));
                 Column::exact(Exact::whole(numbers), valid)
@@ -195,9 +220,18 @@ impl Cells {
             text => read(text).map_err(|fault| typed.add_fault(*fault, text)),
         };
         let known: Vec<Result<Option<T>, u32>> = (0..self.texts.size() as u32).map(&mut read).collect();
-        let (mut values, mut valid) = (vec![T::default(); self.units.len()], vec![false; self.units.len()]);
-        for row in (0..values.len()).filter(|&row| self.scales[row] == KEPT) {
-            match known[self.units[row] as usize] {
+        if let Some(known) = known.iter().map(|value| value.ok().flatten()).collect::<Option<Vec<T>>>()
+            && self.units.is_empty()
+            && present(&self.codes, NO_ROW).is_none()
+        {
+            return (self.codes.iter().map(|&code| known[code as usize]).collect(), None);
+        }
+        let (mut values, mut valid) = (vec![T::default(); self.len()], vec![false; self.len()]);
+        let of_numbers =
+            (0..self.units.len()).filter(|&row| self.scales[row] == KEPT).map(|row| (row, self.units[row] as u32));
+        for (row, code) in of_numbers.chain(self.codes.iter().copied().enumerate().filter(|&(_, code)| code != NO_ROW))
+        {
+            match known[code as usize] {
                 Ok(Some(value)) => (values[row], valid[row]) = (value, true),
                 Ok(None) => {}
                 Err(fault) => typed.flawed_rows.push((row as u32, fault)),
@@ -260,18 +294,58 @@ None => Reject::new("is not a date",
         })
     }
 
+    fn doubles(&self, spelling: &Spelling, typed: &mut Typed) -> Column {
+        let read = |text: &str| {
+            let quick = (spelling.mark == DecimalMark::Point && numbers::is_plainly_pointed(text))
+                .then(|| text.parse().ok())
+                .flatten();
+            let number = quick.map_or_else(
+                || Ok::<_, Box<Reject>>(self.number(text, spelling)?.double()),
+                |number| Ok(Some(number)),
+            )?;
+            number.filter(|number: &f64| number.is_finite()).map(Some).ok_or_else(|| self.too_large())
+        };
+        let (mut values, mut valid) = (vec![0.0; self.len()], vec![false; self.len()]);
+        if self.texts.size() > 0 {
+            let kept = self.each_kept(typed, read);
+            (values, valid) = (kept.0, kept.1.map_or_else(|| vec![true; self.len()], |valid| valid.iter().collect()));
+        }
+        let powers: [f64; 19] = std::array::from_fn(|power| 10u64.pow(power as u32) as f64);
+        for (row, (&units, &scale)) in
+            self.units.iter().zip(&self.scales).enumerate().filter(|(_, (_, scale))| **scale < KEPT)
+        {
+            // Both numbers are exact as doubles, so their quotient is the nearest.
+            if units.unsigned_abs() < 1 << 53 && (scale == 0 || spelling.mark == DecimalMark::Point) {
+                (values[row], valid[row]) = (units as f64 / powers[usize::from(scale % SURE)], true);
+                continue;
+            }
+            match read(&self.plain_text(row)) {
+                Ok(value) => (values[row], valid[row]) = (value.unwrap_or_default(), true),
+                Err(fault) => {
+                    let fault = typed.add_fault(*fault, &self.plain_text(row));
+                    typed.flawed_rows.push((row as u32, fault));
+                }
+            }
+        }
+        typed.flawed_rows.sort_unstable();
+        Column::new(Values::Double(values.into()), present(&valid, false).map(NullBuffer::new))
+    }
+
     fn too_large(&self) -> Box<Reject> {
         Reject::new(format!("is too large for {}", self.ty), "correct it, or declare the column with more digits")
             .into()
     }
 
     /// The usual case: plain numbers that fit their column and 64 bits as they stand.
-    fn all_plain(&self, spelling: &Spelling) -> Option<Exact> {
+    fn all_plain(&mut self, spelling: &Spelling) -> Option<Exact> {
         let (digits, most) = self.ty.digits()?;
         let scale = self.scales.iter().map(|&scale| if scale == EMPTY { 0 } else { scale % SURE }).max().unwrap_or(0);
         // The remainder of a kept cell's mark is more than any scale.
         if scale > most || scale > 0 && spelling.mark == DecimalMark::Comma {
             return None;
+        }
+        if self.scales.iter().fold(true, |alike, &own| alike & (own == scale)) && digits + scale >= 18 {
+            return Some(Exact { units: Units::Narrow(std::mem::take(&mut self.units).into()), scale: scale.into() });
         }
         let powers: Vec<i64> = (0..=u8::MAX).map(|own| 10i64.pow(scale.saturating_sub(own % SURE).into())).collect();
         let mut units = Vec::with_capacity(self.units.len());

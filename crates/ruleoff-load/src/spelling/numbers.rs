@@ -2,10 +2,19 @@
 
 use ruleoff_schema::DecimalMark;
 
-/// The commonest form, `-123.45`, as units and a scale. It must be quick, and leaves all else to [`read`].
-#[inline]
+/// The commonest form, `-123.45`, as units below 10^18 and a scale. It must be quick, and leaves all else to [`read`].
+#[inline(always)]
 pub fn plain(text: &[u8]) -> Option<(i64, u8)> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let (units, scale) = match (digits.first_chunk(), digits.last_chunk()) {
+        (Some(first), Some(last)) if digits.len() <= 16 => at_once(digits.len(), *first, *last)?,
+        _ => one_by_one(digits)?,
+    };
+    Some((if digits.len() < text.len() { -units } else { units }, scale))
+}
+
+#[inline(always)]
+fn one_by_one(digits: &[u8]) -> Option<(i64, u8)> {
     if digits.is_empty() || digits.len() > 18 {
         return None;
     }
@@ -17,8 +26,46 @@ pub fn plain(text: &[u8]) -> Option<(i64, u8)> {
             _ => return None,
         }
     }
-    let scale = point.map_or(0, |point| digits.len() - point - 1);
-    Some((if digits.len() < text.len() { -units } else { units }, scale as u8))
+    Some((units, point.map_or(0, |point| digits.len() - point - 1) as u8))
+}
+
+/// Reads 8 to 16 bytes, given by their first and last eight, as one wide number with a digit in each byte.
+#[inline(always)]
+fn at_once(len: usize, first: [u8; 8], last: [u8; 8]) -> Option<(i64, u8)> {
+    const ONES: u128 = u128::MAX / 255;
+    let value = |eight| u128::from(u64::from_le_bytes(eight) ^ (ONES as u64 * u64::from(b'0')));
+    let mut digits = value(first) << (8 * (16 - len)) | value(last) << 64;
+    let others = (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80);
+    let mut scale = 0;
+    if others != 0 {
+        let at = others.trailing_zeros() - 7;
+        if others.count_ones() > 1 || (digits >> at) as u8 != b'.' ^ b'0' {
+            return None;
+        }
+        // The digits before the point move up into its place.
+        let before = (1u128 << at) - 1;
+        digits = (digits & before) << 8 | digits & !(before << 8 | 0xff);
+        scale = 15 - at as u8 / 8;
+    }
+    let number = |eight: u64| {
+        let twos = (eight * 10 + (eight >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
+        (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
+    };
+    Some(((number(digits as u64) * 100_000_000 + number((digits >> 64) as u64)) as i64, scale))
+}
+
+/// Whether a program wrote it, with a point that cannot stand between thousands: `-0.12345678901234567`, `1.2345e-7`.
+pub fn is_plainly_pointed(text: &str) -> bool {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let (number, exponent) = text
+        .strip_prefix('-')
+        .unwrap_or(text)
+        .split_once(['e', 'E'])
+        .unwrap_or((text.strip_prefix('-').unwrap_or(text), "0"));
+    let is_exponent = exponent.parse::<i32>().is_ok_and(|exponent| exponent.unsigned_abs() <= 400);
+    is_exponent
+        && number.split_once('.').is_some_and(|(whole, rest)| is_digits(whole) && is_digits(rest) && rest.len() > 3)
 }
 
 /// `digits` × 10^-`scale`, of any length.
@@ -155,6 +202,14 @@ mod tests {
         for text in ["0", "-0.5", "12.", ".25", "007", "999999999999999999", "-1.000"] {
             let (units, scale) = plain(text.as_bytes()).unwrap();
             assert_eq!(read(text, Point).unwrap().units(scale.into()), Some((units.into(), false)), "{text}");
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        for len in (7..19).cycle().take(20_000) {
+            let byte =
+                |_| *random.choice(b"01234567890123456789012345678901234567890123456789..-/:e \xb9\xff").unwrap();
+            let text: Vec<u8> = (0..len).map(byte).collect();
+            let digits = text.strip_prefix(b"-").unwrap_or(&text);
+            assert_eq!(plain(&text).map(|(units, scale)| (units.abs(), scale)), one_by_one(digits), "{text:?}");
         }
         assert_eq!(plain(b"."), None);
         assert_eq!(plain(b"9999999999999999999"), None);

@@ -12,7 +12,7 @@ use ruleoff_store::Built;
 
 use super::{Action, Job, Unit};
 use crate::Result;
-use crate::evaluate::{self, Lookups};
+use crate::evaluate::{self, Lookups, Reach};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
 use crate::timelines::Timelines;
@@ -23,7 +23,7 @@ pub(crate) struct Task<'a> {
     pub parts: Parts,
     pub vintage: Arc<Vintage>,
     /// Each with the cell that it is built from, as that stands now.
-    pub cells: Vec<(&'a Job, Option<Built>)>,
+    pub cells: Vec<(&'a Job, Option<Arc<Built>>)>,
 }
 
 pub(crate) struct Computed {
@@ -58,16 +58,20 @@ impl<'a> Computer<'a> {
         let named = if task.parts.rows { BTreeSet::new() } else { evaluate::named_by(model, &task.parts.fields) };
         let named: Vec<Heading> = named.into_iter().map(|field| model.fields[field].heading.clone()).collect();
 
-        let mut failures = Vec::new();
-        let mut cells: Vec<&(&Job, Option<Built>)> = task.cells.iter().collect();
+        let (mut failures, own, mut checked) = (Vec::new(), [&model.key[..], &named].concat(), None);
+        let mut of_own = |built: Option<&Built>| {
+            let makeup = built.map(|built| Arc::as_ptr(&built.makeup));
+            let lack = (makeup.is_none() || makeup != checked).then(|| lacks(built, &own, "the cell")).flatten();
+            checked = makeup.filter(|_| lack.is_none());
+            lack
+        };
+        let mut cells: Vec<&(&Job, Option<Arc<Built>>)> = task.cells.iter().collect();
         cells.retain(|(job, parent)| {
             let in_flight = model.parent.is_some_and(|parent| self.in_flight[parent].has(&job.entity));
             let of_parent = (model.parent.is_some() && !in_flight)
-                .then(|| lacks(parent.as_ref(), &headings, &model.from))
+                .then(|| lacks(parent.as_deref(), &headings, &model.from))
                 .flatten();
-            let of_own = (!task.parts.rows)
-                .then(|| lacks(job.old_built(), &[&model.key[..], &named].concat(), "the cell"))
-                .flatten();
+            let of_own = (!task.parts.rows).then(|| of_own(job.old_built())).flatten();
             of_parent.or(of_own).map(|lack| failures.push((job.entity.clone(), Failure(lack)))).is_none()
         });
         let mut entities: Vec<Entity> = cells.iter().map(|(job, _)| job.entity.clone()).collect();
@@ -76,7 +80,7 @@ impl<'a> Computer<'a> {
             true => None,
             false => {
                 let built: Vec<_> = cells.iter().filter_map(|(job, _)| Some((&job.entity, job.old_built()?))).collect();
-                Some(Pool::of(Frame::of_cells(store, &built, &[&model.key[..], &named].concat())?))
+                Some(Pool::of(Frame::of_cells(store, &built, &own)?))
             }
         };
         let gathered;
@@ -86,23 +90,21 @@ impl<'a> Computer<'a> {
                 gathered = Pool::of(past.inputs(&task.vintage, &entities, &headings)?);
                 &gathered
             }
+            Some(parent) if entities.iter().all(|entity| self.in_flight[parent].has(entity)) => &self.in_flight[parent],
             Some(parent) => {
                 let in_flight = &self.in_flight[parent];
                 let on_disk = cells.iter().filter(|(job, _)| !in_flight.has(&job.entity));
                 let on_disk: Vec<_> =
-                    on_disk.filter_map(|(job, parent)| Some((&job.entity, parent.as_ref()?))).collect();
+                    on_disk.filter_map(|(job, parent)| Some((&job.entity, parent.as_deref()?))).collect();
                 let mut pool = Pool::of(Frame::of_cells(store, &on_disk, &headings)?);
-                for mut run in in_flight.runs(&entities) {
-                    run.rows.retain(|heading| headings.contains(heading));
-                    pool.add(run);
-                }
+                in_flight.runs_of(&entities, Some(&headings)).into_iter().for_each(|run| pool.add(run));
                 gathered = pool;
                 &gathered
             }
             None if model.is_one_batch() => self.base(model)?,
             None => {
                 let supplied: Vec<_> =
-                    cells.iter().filter_map(|(job, _)| Some((&job.entity, job.supplied.as_ref()?))).collect();
+                    cells.iter().filter_map(|(job, _)| Some((&job.entity, job.supplied.as_deref()?))).collect();
                 let read = timelines.read(model, unit.date, &supplied, &headings)?;
                 entities.retain(|entity| read.failures.iter().all(|(failed, _)| failed != entity));
                 failures.extend(read.failures);
@@ -110,13 +112,19 @@ impl<'a> Computer<'a> {
                 &gathered
             }
         };
-        let (entities, absent): (Vec<_>, Vec<_>) = entities.into_iter().partition(|entity| inputs.has(entity));
-        failures.extend(absent.into_iter().map(|entity| (entity, Failure("its base rows cannot be found".into()))));
-        let lookups = Lookups::new(timelines, model, &needs, &task.vintage, unit.date, unit.window)?;
+        let absent = entities.extract_if(.., |entity| !inputs.has(entity));
+        failures.extend(absent.map(|entity| (entity, Failure("its base rows cannot be found".into()))));
+        let reach = Reach { date: unit.date, window: unit.window, rows: Some(inputs) };
+        let lookups = Lookups::new(timelines, model, &needs, &task.vintage, reach)?;
         let mut pool = Pool::default();
-        failures.extend(evaluate::each_cell(&lookups, inputs, &entities, &task.parts, stored.as_ref(), |frame| {
-            pool.add(frame)
-        }));
+        failures.extend(evaluate::each_cell(
+            &lookups,
+            (inputs, &headings),
+            &entities,
+            &task.parts,
+            stored.as_ref(),
+            |frame| pool.add(frame),
+        ));
         Ok(Computed { pool, failures, misses: lookups.misses.take() })
     }
 
@@ -137,7 +145,7 @@ impl<'a> Computer<'a> {
                         _ if parts.rows => {}
                         _ => parts = other.all_parts(),
                     }
-                    cells.extend(job.supplied.as_ref().map(|supplied| (&job.entity, supplied)));
+                    cells.extend(job.supplied.as_deref().map(|supplied| (&job.entity, supplied)));
                 }
                 let needed = other.input_headings(&other.needs_of(&parts));
                 headings.extend(needed.into_iter().filter(|heading| !headings.contains(heading)).collect::<Vec<_>>());

@@ -1,6 +1,7 @@
 //! Builds: survey the cells, plan what each needs, cut the work into units, run them on all cores, and commit date by date.
 
 mod compute;
+mod keys;
 mod plan;
 mod report;
 mod reported;
@@ -97,6 +98,7 @@ fn attempt(
     if options.dry_run {
         return Ok(());
     }
+    keys::announce(&survey.timelines, &schedule.waves.iter().flatten().collect::<Vec<_>>())?;
     watcher(Progress::Begun { total: schedule.estimate.rows as u64 });
     let mut date = DateInProgress::new(mart);
     for wave in schedule.waves {

@@ -56,14 +56,14 @@ pub(crate) struct Job {
     pub was_fresh: bool,
     /// A failure is reported, and not recorded: the cell is closed.
     pub is_protected: bool,
-    pub supplied: Option<Supplied>,
+    pub supplied: Option<Arc<Supplied>>,
     /// The cell that it is built from, as it stood before this build.
-    pub parent: Option<Built>,
+    pub parent: Option<Arc<Built>>,
 }
 
 impl Job {
     pub fn old_built(&self) -> Option<&Built> {
-        self.old.as_ref()?.built.as_ref()
+        self.old.as_ref()?.built.as_deref()
     }
 }
 
@@ -163,10 +163,13 @@ impl<'a> Planner<'a> {
             let is_shown = |entity: &str| {
                 below.iter().any(|&model| day.cell(model, entity).is_some_and(|cell| cell.built().is_some()))
             };
-            for cell in &day.cells[model] {
+            for (place, cell) in day.cells[model].iter().enumerate() {
                 self.unseen_entities.remove(&*cell.entity);
-                let parent_has_job = parent
-                    .is_some_and(|parent| jobs[parent].binary_search_by(|job| job.entity.cmp(&cell.entity)).is_ok());
+                let parent_has_job = parent.is_some_and(|parent| {
+                    let likely =
+                        jobs[parent].get(jobs[model].len()).filter(|job| Arc::ptr_eq(&job.entity, &cell.entity));
+                    likely.is_some() || jobs[parent].binary_search_by(|job| job.entity.cmp(&cell.entity)).is_ok()
+                });
                 let supplied = cell.supply.as_ref().and_then(Supply::supplied).filter(|_| parent.is_none());
                 let follows = parent_has_job
                     || matches!(self.purpose, Purpose::Restate(Some(since)) if supplied.is_some_and(|supplied| supplied.changed > since));
@@ -196,8 +199,9 @@ impl<'a> Planner<'a> {
                     old: cell.cell.clone(),
                     was_fresh: cell.state == State::Fresh,
                     is_protected: cell.closed && cell.built().is_some() && !matches!(self.purpose, Purpose::Restate(_)),
-                    supplied: cell.supply.as_ref().and_then(Supply::supplied).cloned(),
-                    parent: parent.and_then(|parent| day.cell(parent, &cell.entity)?.built().cloned()),
+                    supplied: cell.supply.as_ref().and_then(Supply::shared).cloned(),
+                    parent: parent
+                        .and_then(|parent| day.cell_near(parent, place, &cell.entity)?.cell.as_ref()?.built.clone()),
                 });
             }
         }

@@ -12,7 +12,7 @@ use crate::supply::Supply;
 use crate::vintage::Vintage;
 use crate::{Assessed, Result, Survey};
 
-type Cells = BTreeMap<Entity, Built>;
+type Cells = BTreeMap<Entity, Arc<Built>>;
 
 pub(super) struct Reported<'a> {
     survey: &'a Survey<'a>,
@@ -28,7 +28,7 @@ pub(super) struct Reported<'a> {
 type Likeness = (usize, Vec<*const Makeup>, Option<Arc<str>>, bool, Option<CommitId>);
 
 /// A model's `from`, and its cell for the entity in question.
-type Sibling = (String, Option<Built>);
+type Sibling = (String, Option<Arc<Built>>);
 
 impl<'a> Reported<'a> {
     pub fn new(survey: &'a Survey<'a>, date: Date) -> Reported<'a> {
@@ -93,7 +93,7 @@ impl<'a> Reported<'a> {
     pub fn vintage(&mut self, model: usize, cell: &Assessed) -> Result<Arc<Vintage>> {
         let compiled = &self.survey.timelines.mart.models[model];
         let siblings = self.siblings(model, &cell.entity)?;
-        let built = || siblings.iter().filter_map(|(from, built)| Some((from, built.as_ref()?)));
+        let built = || siblings.iter().filter_map(|(from, built)| Some((from, built.as_deref()?)));
         // Other models' cells tell what rows a cell had only if they are of the same batch.
         let is_alike = compiled.is_one_batch();
         let siblings_on_base =

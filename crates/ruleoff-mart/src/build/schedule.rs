@@ -1,6 +1,7 @@
 //! Cuts planned jobs into units that fit the memory budget, and chooses how many run at once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ruleoff_schema::{Date, DateRange, Type};
 use serde::Serialize;
@@ -60,7 +61,13 @@ pub(crate) struct Schedule {
 /// Each entity's base rows over all tables. A job that only waits on another model reads none.
 fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> BTreeMap<Entity, usize> {
     let mut by_table: BTreeMap<&str, BTreeMap<&Entity, usize>> = BTreeMap::new();
-    for (model, jobs) in mart.models.iter().zip(jobs) {
+    let is_alike = |ours: &[Job], theirs: &[Job]| {
+        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| Arc::ptr_eq(&a.entity, &b.entity))
+    };
+    let adds_any = |&(model, own): &(&crate::CompiledModel, &Vec<Job>)| {
+        model.parent.is_none_or(|parent| !is_alike(own, &jobs[parent]))
+    };
+    for (model, jobs) in mart.models.iter().zip(jobs).filter(adds_any) {
         let sizes = by_table.entry(&model.base).or_default();
         for job in jobs {
             let size = sizes.entry(&job.entity).or_default();
@@ -148,6 +155,7 @@ impl Schedule {
                 None => waves.push(units),
             }
         }
+
         let largest = waves.iter().flatten().map(|unit| unit.rows).max().unwrap_or(0);
         let at_once = waves.iter().map(Vec::len).max().unwrap_or(0).min(jobs);
         let estimate = Estimate {
@@ -166,14 +174,23 @@ impl Schedule {
 }
 
 /// Cuts a date between entities, into units of about `target` rows.
-fn cut(date: Date, window: DateRange, jobs: Vec<Vec<Job>>, sizes: BTreeMap<Entity, usize>, target: usize) -> Vec<Unit> {
-    let mut jobs: Vec<_> = jobs.into_iter().map(|jobs| jobs.into_iter().peekable()).collect();
+fn cut(
+    date: Date,
+    window: DateRange,
+    mut jobs: Vec<Vec<Job>>,
+    sizes: BTreeMap<Entity, usize>,
+    target: usize,
+) -> Vec<Unit> {
     let (mut units, mut rows, mut left) = (Vec::new(), 0, sizes.len());
     for (entity, size) in sizes {
         (rows, left) = (rows + size, left - 1);
         if left == 0 || rows >= target.max(1) {
-            let through =
-                jobs.iter_mut().map(|jobs| std::iter::from_fn(|| jobs.next_if(|job| job.entity <= entity)).collect());
+            let through = jobs.iter_mut().map(|jobs| {
+                let later = jobs.split_off(jobs.partition_point(|job| job.entity <= entity));
+                let mut ours = std::mem::replace(jobs, later);
+                ours.shrink_to_fit();
+                ours
+            });
             units.push(Unit {
                 date,
                 window,

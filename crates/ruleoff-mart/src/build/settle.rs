@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_column::{Column, Dictionary, Heading, NO_ROW, Rows, Values};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Type};
 use ruleoff_store::{Built, FailedCheck, Makeup, RowRange, Store, StoredField, Written};
 
 use super::{Action, Job, Task};
 use crate::Result;
+use crate::by_entity::ByEntity;
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
 use crate::timelines::Timelines;
@@ -60,7 +61,7 @@ impl Pairing {
 }
 
 pub(super) struct Settled {
-    pub built: Built,
+    pub built: Arc<Built>,
     pub has_changed: bool,
 }
 
@@ -86,8 +87,9 @@ impl<'a> Settler<'a> {
             pinned.map(|(at, source)| past.supplies(&self.timelines.earlier(*at), source.as_deref())).transpose()?;
         let mut alike: BTreeMap<Option<*const Makeup>, Vec<Compared>> = BTreeMap::new();
         for (job, parent) in self.task.cells.iter().filter(|(job, _)| computed.has(&job.entity)) {
-            let kept = job.old_built().filter(|_| !self.task.parts.rows).or(parent.as_ref()).map(|built| &built.source);
-            let supplied = supplied_then.as_ref().map_or(job.supplied.as_ref(), |supplies| supplies.get(&job.entity));
+            let kept =
+                job.old_built().filter(|_| !self.task.parts.rows).or(parent.as_deref()).map(|built| &built.source);
+            let supplied = supplied_then.as_ref().map_or(job.supplied.as_deref(), |supplies| supplies.get(&job.entity));
             let source = kept.or(supplied.map(|supplied| &supplied.source)).cloned().unwrap_or_default();
             let changed = if job.old_built().is_some() { Parts::default() } else { Parts::rows() };
             alike.entry(job.old_built().map(|built| Arc::as_ptr(&built.makeup))).or_default().push(Compared {
@@ -96,7 +98,7 @@ impl<'a> Settler<'a> {
                 changed,
             });
         }
-        let (mut plain, mut places) = (Vec::new(), HashMap::new());
+        let (mut plain, mut places) = (Vec::new(), ByEntity::default());
         for cells in alike.values_mut() {
             let with_retired = self.compare(cells, computed)?;
             let changed = cells.iter().filter(|cell| !cell.changed.is_empty()).map(|cell| &cell.job.entity);
@@ -105,32 +107,41 @@ impl<'a> Settler<'a> {
                 None => plain.extend(changed),
             }
         }
-        plain.sort();
+        if alike.len() > 1 {
+            plain.sort();
+        }
         self.write(computed.runs(plain), files, &mut places)?;
 
         let mut settled = Vec::new();
         for cells in alike.into_values() {
             let mut makeups = HashMap::new();
-            for Compared { job, source, changed } in cells {
-                let (has_changed, old) = (!changed.is_empty(), job.old_built());
-                let refreshes = matches!(job.action, Action::Refresh(_));
-                let made = makeups.entry((changed, refreshes));
-                let (makeup, parts) = made
-                    .or_insert_with_key(|(changed, _)| self.makeup(old.map(|old| &*old.makeup), changed, refreshes));
-                let part = |part: &Option<usize>| match part {
-                    Some(part) => old?.parts.get(*part).cloned(),
-                    None => places.get(&job.entity).cloned(),
-                };
-                let parts = if computed.row_count(&job.entity) == 0 {
-                    Vec::new()
-                } else {
-                    parts.iter().filter_map(part).collect()
-                };
-                let failed_checks = self.failed_checks(computed, job, has_changed);
-                settled.push((
-                    job,
-                    Settled { built: Built { source, makeup: makeup.clone(), parts, failed_checks }, has_changed },
-                ));
+            let refreshes = |cell: &Compared| matches!(cell.job.action, Action::Refresh(_));
+            for run in cells.chunk_by(|a, b| a.changed == b.changed && refreshes(a) == refreshes(b)) {
+                let (changed, old) = (&run[0].changed, run[0].job.old_built().map(|old| &*old.makeup));
+                let made = makeups.entry((changed, refreshes(&run[0])));
+                let (makeup, parts) =
+                    made.or_insert_with_key(|&(changed, refreshes)| self.makeup(old, changed, refreshes));
+                for &Compared { job, ref source, .. } in run {
+                    let (has_changed, old) = (!changed.is_empty(), job.old_built());
+                    let part = |part: &Option<usize>| match part {
+                        Some(part) => old?.parts.get(*part).cloned(),
+                        None => places.get(&job.entity).cloned(),
+                    };
+                    let parts = if computed.row_count(&job.entity) == 0 {
+                        Vec::new()
+                    } else {
+                        parts.iter().filter_map(part).collect()
+                    };
+                    let failed_checks = self.failed_checks(computed, job, has_changed);
+                    settled.push((
+                        job,
+                        Settled {
+                            built: Built { source: source.clone(), makeup: makeup.clone(), parts, failed_checks }
+                                .into(),
+                            has_changed,
+                        },
+                    ));
+                }
             }
         }
         Ok(settled)
@@ -138,11 +149,14 @@ impl<'a> Settler<'a> {
 
     /// A waiver of a check holds until a value changes. A field that is only added changes none.
     fn failed_checks(&self, computed: &Pool, job: &Job, has_changed: bool) -> Vec<FailedCheck> {
+        if self.model.checks.is_empty() {
+            return Vec::new();
+        }
         let is_new = |&field: &usize| {
             job.old_built().is_some_and(|old| old.makeup.field(&self.model.fields[field].heading.name).is_none())
         };
         let keeps_waivers = !has_changed || !self.task.parts.rows && self.task.parts.fields.iter().all(is_new);
-        let frames = if self.model.checks.is_empty() { Vec::new() } else { computed.runs([&job.entity]) };
+        let frames = computed.runs([&job.entity]);
         let failed = |check: &crate::CompiledCheck| {
             let old = job.old_built().and_then(|old| old.failed_checks.iter().find(|old| old.field == check.field));
             let rows = match frames.first()?.rows.get(&check.field) {
@@ -211,21 +225,24 @@ impl<'a> Settler<'a> {
         Ok((!retired.is_empty()).then(|| pairing.new.with_rows(carried)))
     }
 
-    fn write(
-        &self,
-        frames: Vec<Frame>,
-        files: &mut Vec<Written>,
-        places: &mut HashMap<Entity, RowRange>,
-    ) -> Result<()> {
+    fn write(&self, frames: Vec<Frame>, files: &mut Vec<Written>, places: &mut ByEntity<RowRange>) -> Result<()> {
         if frames.iter().all(|frame| frame.rows.is_empty()) {
             return Ok(());
         }
         // With its entity and date, a file of whole cells makes sense to any reader of Parquet.
+        let entities = Dictionary::of_distinct(frames.iter().flat_map(|frame| &*frame.entities).map(Some).collect());
+        let dates = Column::of_date(self.date, frames.iter().map(|frame| frame.rows.len()).max().unwrap_or(0));
+        let mut codes = 0..;
         let rows = |frame: &Frame| {
             let mut rows = Rows::new(frame.rows.len());
             if self.task.parts.rows {
-                rows.set(Heading::new(ENTITY_ID, Type::Text), frame.entity_column(&frame.groups()));
-                rows.set(Heading::new(EFFECTIVE_DATE, Type::Date), Column::of_date(self.date, rows.len()));
+                let mut own = Vec::with_capacity(rows.len());
+                frame.cells().zip(&mut codes).for_each(|((_, rows), code)| own.resize(rows.end, code));
+                rows.set(
+                    Heading::new(ENTITY_ID, Type::Text),
+                    Column::new(Values::Text(own.into(), entities.clone()), None),
+                );
+                rows.set(Heading::new(EFFECTIVE_DATE, Type::Date), dates.slice(0..rows.len()));
             }
             frame.rows.iter().fold(rows, |rows, (heading, column)| rows.with(heading.clone(), column.clone()))
         };
@@ -233,7 +250,7 @@ impl<'a> Settler<'a> {
             self.timelines.today.store().write(&self.model.name, &frames.iter().map(rows).collect::<Vec<_>>())?;
         let mut start = 0;
         for (entity, rows) in frames.iter().flat_map(Frame::cells) {
-            places.insert(entity.clone(), written.rows(start..start + rows.len()));
+            places.add(entity.clone(), written.rows(start..start + rows.len()));
             start += rows.len();
         }
         files.push(written);

@@ -10,8 +10,8 @@ use ruleoff_store::{Built, Cell, EntityCells, Written};
 use super::settle::{Settled, Settler};
 use super::{Action, BuildReport, CellFailure, Computer, Job, Task, Unit};
 use crate::Result;
+use crate::by_entity::ByEntity;
 use crate::evaluate::ROWS_DIFFER;
-use crate::frame::Entity;
 use crate::model::Parts;
 use crate::stale::parent_changes;
 use crate::timelines::Timelines;
@@ -27,15 +27,15 @@ pub(super) struct Done {
 struct Run<'a> {
     timelines: &'a Timelines<'a>,
     unit: &'a Unit,
-    /// By model, how each cell that was worked on came out.
-    outcomes: Vec<HashMap<Entity, std::result::Result<Built, Arc<str>>>>,
+    /// By model that others are built from, how each cell that was worked on came out.
+    outcomes: Vec<ByEntity<std::result::Result<Arc<Built>, Arc<str>>>>,
     done: Done,
 }
 
 pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
     let done =
         Done { files: Vec::new(), cells: vec![Vec::new(); unit.jobs.len()], report: BuildReport::new(timelines.mart) };
-    let mut run = Run { timelines, unit, outcomes: vec![HashMap::new(); unit.jobs.len()], done };
+    let mut run = Run { timelines, unit, outcomes: unit.jobs.iter().map(|_| ByEntity::default()).collect(), done };
     let mut computer = Computer::new(timelines, unit);
     for model in 0..unit.jobs.len() {
         let mut tasks = run.tasks(model);
@@ -68,7 +68,7 @@ pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
             for (job, settled) in settler.settle(&computed.pool, &mut run.done.files)? {
                 run.keep(model, job, settled);
             }
-            if task.parts.rows && timelines.mart.models.iter().any(|other| other.parent == Some(model)) {
+            if task.parts.rows && compiled.is_parent {
                 computer.in_flight[model].absorb(computed.pool);
             }
         }
@@ -81,9 +81,9 @@ pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
 struct Tasks<'a>(Vec<Task<'a>>);
 
 impl<'a> Tasks<'a> {
-    fn add(&mut self, parts: &Parts, vintage: &Arc<Vintage>, job: &'a Job, parent: Option<Built>) {
+    fn add(&mut self, parts: &Parts, vintage: &Arc<Vintage>, job: &'a Job, parent: Option<Arc<Built>>) {
         match self.0.iter_mut().find(|task| {
-            task.parts == *parts
+            (task.parts.rows && parts.rows || task.parts == *parts)
                 && (Arc::ptr_eq(&task.vintage, vintage)
                     || task.vintage == *vintage && !matches!(job.action, Action::Fill(..)))
         }) {
@@ -161,7 +161,7 @@ impl<'a> Run<'a> {
         if !job.is_protected && old.failure.as_ref() != Some(&reason) {
             self.done.cells[model].push((job.entity.clone(), Cell { failure: Some(reason.clone()), ..old }));
         }
-        self.outcomes[model].insert(job.entity.clone(), Err(reason));
+        self.outcomes[model].add(job.entity.clone(), Err(reason));
     }
 
     fn keep(&mut self, model: usize, job: &Job, Settled { built, has_changed }: Settled) {
@@ -172,12 +172,13 @@ impl<'a> Run<'a> {
         } else {
             report.unchanged += 1;
         }
+        if self.timelines.mart.models[model].is_parent {
+            self.outcomes[model].add(job.entity.clone(), Ok(built.clone()));
+        }
         // A fresh cell that came out the same needs no new record, unless the cell above it has one that it must follow.
         if has_changed || !job.was_fresh || matches!(job.action, Action::Refresh(_)) {
             let waiver = job.old.as_ref().and_then(|old| old.waiver.clone()).filter(|_| job.is_protected);
-            self.done.cells[model]
-                .push((job.entity.clone(), Cell { built: Some(built.clone()), waiver, ..Cell::default() }));
+            self.done.cells[model].push((job.entity.clone(), Cell { built: Some(built), waiver, ..Cell::default() }));
         }
-        self.outcomes[model].insert(job.entity.clone(), Ok(built));
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{Slot, is_idle_member};
 pub(crate) struct Level<'a> {
     pub lookups: &'a Lookups<'a>,
     pub frame: &'a Frame,
-    pub cells: Groups,
+    cells: OnceCell<Groups>,
     /// If each row here is a group: the rows beneath, and the group of each.
     pub members: Option<(&'a Level<'a>, &'a Groups)>,
     fields: Vec<OnceCell<Column>>,
@@ -25,7 +25,7 @@ impl<'a> Level<'a> {
     pub fn new(lookups: &'a Lookups<'a>, frame: &'a Frame) -> Level<'a> {
         let fields = vec![OnceCell::new(); lookups.model.fields.len()];
         let found = lookups.model.lookups.iter().map(|_| OnceCell::new()).collect();
-        Level { lookups, frame, cells: frame.groups(), members: None, fields, found }
+        Level { lookups, frame, cells: OnceCell::new(), members: None, fields, found }
     }
 
     pub fn of_groups(self, rows: &'a Level<'a>, groups: &'a Groups) -> Level<'a> {
@@ -76,7 +76,7 @@ impl<'a> Level<'a> {
             (None, Slot::Date) => {
                 return Ok(Column::of_date(self.lookups.date, rows.map_or(self.row_count(), <[u32]>::len)));
             }
-            (None, Slot::Entity) => self.frame.entity_column(&self.cells),
+            (None, Slot::Entity) => self.frame.entity_column(self.cells()),
             (None, Slot::Field(index)) => self.field(*index)?,
             (None, Slot::Input(name)) if is_idle_member(name, &self.frame.rows) => {
                 Column::all_null(Type::Text, self.row_count())
@@ -113,7 +113,7 @@ impl Scope for Level<'_> {
     }
 
     fn cells(&self) -> &Groups {
-        &self.cells
+        self.cells.get_or_init(|| self.frame.groups())
     }
 
     fn members(&self) -> Option<(&dyn Scope, &Groups)> {

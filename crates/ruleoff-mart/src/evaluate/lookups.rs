@@ -1,14 +1,15 @@
 //! Lookups. A key is searched for once per distinct string and date; after that, a row costs two array reads.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use ruleoff_column::{Column, Dictionary, NO_ROW};
+use ruleoff_column::{Column, Dictionary, NO_ROW, present};
 use ruleoff_expr::{Failure, Rate};
-use ruleoff_schema::{Date, DateRange};
+use ruleoff_schema::{Date, DateRange, Type};
 use ruleoff_store::{Timeline, key_column};
 
 use super::{Level, Quote, RateBoard, Result};
+use crate::frame::Pool;
 use crate::model::{CompiledModel, FX, Needs};
 use crate::timelines::Timelines;
 use crate::vintage::Vintage;
@@ -23,7 +24,14 @@ pub(crate) trait Observer {
 
 /// Remembers a number for each code of the dictionary that it last saw.
 #[derive(Default)]
-pub(crate) struct Memo(RefCell<Option<(Arc<Dictionary>, Vec<u32>)>>);
+pub(crate) struct Memo(RefCell<Option<Answers>>);
+
+struct Answers {
+    dictionary: Arc<Dictionary>,
+    by_code: Vec<u32>,
+    /// How many rows have asked, until all codes are answered.
+    asked: Option<usize>,
+}
 
 impl Memo {
     /// `answer` of each row's text, and [`NO_ROW`] for a null.
@@ -31,15 +39,26 @@ impl Memo {
         const UNKNOWN: u32 = NO_ROW - 1;
         let Some((codes, dictionary)) = texts.as_text() else { return vec![NO_ROW; texts.len()] };
         let mut memo = self.0.borrow_mut();
-        memo.take_if(|(known, _)| !Arc::ptr_eq(known, dictionary));
-        let (_, answers) = memo.get_or_insert_with(|| (dictionary.clone(), vec![UNKNOWN; dictionary.size()]));
-        let mut numbers: Vec<u32> = codes.iter().map(|&code| answers[code as usize]).collect();
-        for (number, &code) in numbers.iter_mut().zip(codes).filter(|(number, _)| **number == UNKNOWN) {
-            if answers[code as usize] == UNKNOWN {
-                answers[code as usize] = answer(dictionary.get(code));
+        memo.take_if(|known| !Arc::ptr_eq(&known.dictionary, dictionary));
+        let blank =
+            || Answers { dictionary: dictionary.clone(), by_code: vec![UNKNOWN; dictionary.size()], asked: Some(0) };
+        let Answers { by_code, asked, .. } = memo.get_or_insert_with(blank);
+        match asked.map(|rows| rows + codes.len()) {
+            // Going through the dictionary in order is far quicker than a code here and there.
+            Some(rows) if rows * 8 >= by_code.len() => {
+                (*by_code, *asked) = (dictionary.iter().map(&answer).collect(), None)
             }
-            *number = answers[code as usize];
+            Some(rows) => {
+                *asked = Some(rows);
+                for &code in codes {
+                    if by_code[code as usize] == UNKNOWN {
+                        by_code[code as usize] = answer(dictionary.get(code));
+                    }
+                }
+            }
+            None => {}
         }
+        let mut numbers: Vec<u32> = codes.iter().map(|&code| by_code[code as usize]).collect();
         texts.null_rows().for_each(|row| numbers[row] = NO_ROW);
         numbers
     }
@@ -70,6 +89,22 @@ impl Found {
     }
 }
 
+/// What some lookups must be right for.
+#[derive(Clone, Copy)]
+pub(crate) struct Reach<'a> {
+    pub date: Date,
+    /// The dates that share their reference rows.
+    pub window: DateRange,
+    /// All the rows that will come, if they are known.
+    pub rows: Option<&'a Pool>,
+}
+
+impl Reach<'_> {
+    pub fn of(date: Date, window: DateRange) -> Reach<'static> {
+        Reach { date, window, rows: None }
+    }
+}
+
 /// One model's lookups, ready for one date.
 pub(crate) struct Lookups<'a> {
     pub model: &'a CompiledModel,
@@ -90,18 +125,24 @@ impl<'a> Lookups<'a> {
         model: &'a CompiledModel,
         needs: &Needs,
         vintage: &Vintage,
-        date: Date,
-        window: DateRange,
+        Reach { date, window, rows }: Reach,
     ) -> crate::Result<Lookups<'a>> {
         let today = timelines.today.commit();
         let (mut finders, mut boards): (Vec<Vec<Finder>>, _) =
             (model.lookups.iter().map(|_| Vec::new()).collect(), Vec::new());
-        for (&index, columns) in &needs.looked {
-            let lookup = &model.lookups[index];
-            for reading in vintage.readings(lookup, columns, today) {
-                let timeline = timelines.get(lookup, reading.at, &reading.sources, window)?;
-                finders[index].push(Finder { timeline, columns: reading.columns, memo: Memo::default() });
-            }
+        let readings = needs.looked.iter().flat_map(|(&index, columns)| {
+            vintage.readings(&model.lookups[index], columns, today).into_iter().map(move |reading| (index, reading))
+        });
+        let readings: Vec<_> = readings.collect();
+        let views = readings.iter().map(|(index, reading)| {
+            let lookup = &model.lookups[*index];
+            let keys = rows.zip(model.key_column_of(lookup)).map(|(rows, name)| rows.columns(name));
+            timelines.view(lookup, reading.at, &reading.sources, window, keys)
+        });
+        let views = views.collect::<crate::Result<Vec<_>>>()?;
+        views.iter().try_for_each(|view| view.prepare())?;
+        for ((index, reading), view) in readings.into_iter().zip(views) {
+            finders[index].push(Finder { timeline: view.timeline()?, columns: reading.columns, memo: Memo::default() });
         }
         if let Some(pinned) = finders[FX].first() {
             // A rate that did not exist then cannot have been used then, so it may come from today.
@@ -125,14 +166,19 @@ impl<'a> Lookups<'a> {
         let key_parts =
             lookup.on.iter().map(|part| part.evaluate(level).map_err(within)).collect::<Result<Vec<_>>>()?;
         let dates = lookup.at.as_ref().map(|at| at.evaluate(level).map_err(within)).transpose()?;
-        let key = key_column(&key_parts);
+        let (key, place) = (key_column(&key_parts), Cell::new(0));
         let spans = |Finder { timeline, memo, .. }: &Finder| match &dates {
-            None => memo.map(&key, |key| timeline.key(key).map_or(NO_ROW, |key| timeline.find(key, self.date))),
+            None => memo
+                .map(&key, |key| timeline.key_after(key, &place).map_or(NO_ROW, |key| timeline.find(key, self.date))),
             Some(dates) => {
                 let span = |(row, key)| {
                     dates.date(row).filter(|_| key != NO_ROW).map_or(NO_ROW, |date| timeline.find(key, date))
                 };
-                memo.map(&key, |key| timeline.key(key).unwrap_or(NO_ROW)).into_iter().enumerate().map(span).collect()
+                memo.map(&key, |key| timeline.key_after(key, &place).unwrap_or(NO_ROW))
+                    .into_iter()
+                    .enumerate()
+                    .map(span)
+                    .collect()
             }
         };
         let spans: Vec<Vec<u32>> = self.finders[index].iter().map(spans).collect();
@@ -141,9 +187,9 @@ impl<'a> Lookups<'a> {
             if !lookup.optional {
                 observer.looked_up(level, index, &found, None, None);
             }
-        } else if let Some(spans) = found.spans.first().filter(|spans| spans.contains(&NO_ROW)) {
-            let mut missed = (0..spans.len())
-                .filter(|&row| spans[row] == NO_ROW && !found.key.is_null(row) && found.date(row).is_some());
+        } else if let Some(spans) = found.spans.first().and_then(|spans| present(spans, NO_ROW)) {
+            let absent = !&spans;
+            let mut missed = absent.set_indices().filter(|&row| !found.key.is_null(row) && found.date(row).is_some());
             if lookup.optional {
                 self.misses.borrow_mut()[index] += if count_misses { missed.count() } else { 0 };
             } else if let Some(row) = missed.next() {
@@ -153,7 +199,7 @@ impl<'a> Lookups<'a> {
         Ok(found)
     }
 
-    pub fn type_of(&self, index: usize, column: &str) -> Option<ruleoff_schema::Type> {
+    pub fn type_of(&self, index: usize, column: &str) -> Option<Type> {
         Some(self.timelines.mart.table(&self.model.lookups[index].table).column(column)?.ty)
     }
 

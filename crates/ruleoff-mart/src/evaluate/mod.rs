@@ -6,12 +6,13 @@ mod rates;
 mod reclass;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use ruleoff_column::{Groups, NO_ROW, Rows, SortKeys};
-use ruleoff_expr::Failure;
+use ruleoff_column::{Groups, Heading, NO_ROW, Rows, SortKeys};
+use ruleoff_expr::{Failure, Scope};
 
 pub(crate) use level::Level;
-pub(crate) use lookups::{Found, Lookups, Memo, Observer};
+pub(crate) use lookups::{Found, Lookups, Memo, Observer, Reach};
 pub(crate) use rates::{Quote, RateBoard};
 
 use crate::frame::{Entity, Frame, Pool};
@@ -57,20 +58,19 @@ pub(crate) fn with_rows<T>(
     let Some(grouping) = &model.grouping else { return then(&rows.with_stored(stored)) };
 
     let keys = grouping.iter().map(|slot| rows.slot(slot, None)).collect::<Result<Vec<_>>>()?;
-    // Without a key, even a cell that has no rows has its one total.
-    let groups: Groups = match keys.is_empty() {
-        true => rows.cells.clone(),
-        false => keys.iter().fold(SortKeys::of_groups(&rows.cells), SortKeys::then).groups(),
+    let make = || keys.iter().fold(SortKeys::of_groups(rows.cells()), SortKeys::then).groups();
+    let groups: Arc<Groups> = match &model.shared_grouping {
+        // Without a key, even a cell that has no rows has its one total.
+        _ if keys.is_empty() => input.groups().into(),
+        Some(columns) => input.grouped_by(columns, make),
+        None => make().into(),
     };
     let key_rows =
         model.key.iter().zip(&keys).fold(Rows::new(groups.count()), |all, (heading, key)| {
             all.with(heading.clone(), key.take(&groups.first_rows))
         });
     let before = |row: usize| groups.first_rows.partition_point(|&first| (first as usize) < row);
-    let sizes = input.cells().map(|(entity, rows)| {
-        (entity.clone(), if keys.is_empty() { 1 } else { before(rows.end) - before(rows.start) })
-    });
-    let grouped = Frame::new(key_rows, sizes);
+    let grouped = input.remade(key_rows, |cell, end| if keys.is_empty() { cell + 1 } else { before(end) });
     if stored.is_some_and(|stored| {
         stored.rows.len() != groups.count() || stored.matches(&grouped, &model.key).contains(&NO_ROW)
     }) {
@@ -84,7 +84,7 @@ pub(crate) fn with_rows<T>(
 /// Many cells go at once. If that fails, each goes alone, so that one cell's failure never touches another.
 pub(crate) fn each_cell(
     lookups: &Lookups,
-    inputs: &Pool,
+    (inputs, headings): (&Pool, &[Heading]),
     entities: &[Entity],
     parts: &Parts,
     stored: Option<&Pool>,
@@ -93,7 +93,7 @@ pub(crate) fn each_cell(
     let mut attempt = |entities: &[Entity]| {
         let (stored, misses) =
             (stored.map(|stored| Frame::concat(stored.runs(entities))), lookups.misses.borrow().clone());
-        let result = evaluate(lookups, Frame::concat(inputs.runs(entities)), parts, stored.as_ref());
+        let result = evaluate(lookups, Frame::concat(inputs.runs_of(entities, Some(headings))), parts, stored.as_ref());
         result.map(&mut keep).inspect_err(|_| drop(lookups.misses.replace(misses)))
     };
     let mut failures = Vec::new();

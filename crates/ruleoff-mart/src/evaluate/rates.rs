@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use ruleoff_expr::{Failure, Rate};
 use ruleoff_schema::{Date, EFFECTIVE_DATE};
 use ruleoff_store::Timeline;
@@ -36,6 +37,7 @@ pub(crate) struct RateBoard {
     timeline: Arc<Timeline>,
     via: Option<String>,
     days: RefCell<BTreeMap<Date, Day>>,
+    quotes: RefCell<HashMap<(Date, String, String), Result<Quote>>>,
 }
 
 /// A leg or two before their rates are read: spans, each with whether it is used inversely.
@@ -51,7 +53,7 @@ fn freshest(routes: impl IntoIterator<Item = Option<Route>>) -> Option<Route> {
 
 impl RateBoard {
     pub fn new(timeline: Arc<Timeline>, via: Option<String>) -> RateBoard {
-        RateBoard { timeline, via, days: RefCell::default() }
+        RateBoard { timeline, via, days: RefCell::default(), quotes: RefCell::default() }
     }
 
     fn day(&self, date: Date) -> Day {
@@ -69,6 +71,11 @@ impl RateBoard {
     }
 
     pub fn quote(&self, from: &str, to: &str, date: Date) -> Result<Quote> {
+        let mut quotes = self.quotes.borrow_mut();
+        quotes.entry((date, from.into(), to.into())).or_insert_with(|| self.work_out(from, to, date)).clone()
+    }
+
+    fn work_out(&self, from: &str, to: &str, date: Date) -> Result<Quote> {
         let mut days = self.days.borrow_mut();
         let day = days.entry(date).or_insert_with(|| self.day(date));
         let rows = self.timeline.rows();

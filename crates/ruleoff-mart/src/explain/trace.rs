@@ -11,7 +11,7 @@ use ruleoff_store::{Built, Snapshot, Stamp};
 
 use super::origins::{self, Rates};
 use super::{Step, key_headings, spelled_key};
-use crate::evaluate::{Level, Lookups, with_rows};
+use crate::evaluate::{Level, Lookups, Reach, with_rows};
 use crate::frame::{Entity, Frame};
 use crate::model::{ENTRY_TYPE, EVENT_DATE, MEMBER_PATH, Origin, Parts, Slot};
 use crate::supply::{Piece, Stored};
@@ -59,7 +59,7 @@ impl<'a> Tracer<'a> {
         model: &str,
         columns: &[&str],
         key: &[String],
-    ) -> Result<Option<(Built, Frame, usize)>> {
+    ) -> Result<Option<(std::sync::Arc<Built>, Frame, usize)>> {
         let Some(built) = self.today.earlier(at).cell(model, &self.entity, self.date)?.and_then(|cell| cell.built)
         else {
             return Ok(None);
@@ -109,8 +109,9 @@ impl<'a> Tracer<'a> {
             let (needs, rates) = (compiled.needs_of(&Parts::of_fields(index)), Rates::default());
             let input =
                 again.past.inputs(&vintage, std::slice::from_ref(&self.entity), &compiled.input_headings(&needs))?;
-            let lookups = Lookups::new(&timelines, compiled, &needs, &vintage, self.date, DateRange::day(self.date))?
-                .observed_by(&rates);
+            let lookups =
+                Lookups::new(&timelines, compiled, &needs, &vintage, Reach::of(self.date, DateRange::day(self.date)))?
+                    .observed_by(&rates);
             match with_rows(&lookups, input, false, Some(&stored), |level| {
                 Ok(self.inputs(&again, level, row, index, field, &rates))
             }) {

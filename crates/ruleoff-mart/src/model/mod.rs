@@ -57,6 +57,7 @@ pub struct CompiledModel {
     pub base: String,
     /// The model whose cell of the same entity and date it is built from, in the same pass.
     pub(crate) parent: Option<usize>,
+    pub(crate) is_parent: bool,
     pub(crate) origin: Origin,
     /// A model that reads other entities' or dates' cells is built in a later stage than they are.
     pub(crate) stage: usize,
@@ -78,6 +79,8 @@ pub struct CompiledModel {
     pub key: Vec<Heading>,
     /// For a grouped model, what each key column is made from.
     pub(crate) grouping: Option<Vec<Slot>>,
+    /// The columns of its parent that it groups by, if another model does so too.
+    pub(crate) shared_grouping: Option<Vec<String>>,
     pub(crate) slots: Vec<Slot>,
     /// The conditions of `where`, in the order that they are applied.
     pub(crate) filters: Vec<Expression>,
@@ -177,6 +180,14 @@ impl CompiledModel {
         self.input_key.iter().map(|heading| &heading.name).filter(|name| !is_idle_member(name, rows)).collect()
     }
 
+    /// The text column of `from` that a lookup is on, if it is on just that.
+    pub(crate) fn key_column_of(&self, lookup: &CompiledLookup) -> Option<&str> {
+        let [on] = &lookup.on[..] else { return None };
+        let Slot::Input(name) = &self.slots[on.as_slot()?] else { return None };
+        (self.reclass.is_none() && self.inputs.contains(&Heading::new(name, ruleoff_schema::Type::Text)))
+            .then_some(name)
+    }
+
     pub fn is_grouped(&self) -> bool {
         self.grouping.is_some()
     }
@@ -203,6 +214,7 @@ impl Mart {
             }
         }
         origin::find_referrers(&mut models);
+        share_groupings(&mut models);
         let looks_across_dates =
             models.iter().any(|model| !model.is_plain() || model.stage > 0 || matches!(model.origin, Origin::Query(_)));
         Ok(Mart { project, models, looks_across_dates, report_date: None })
@@ -252,6 +264,19 @@ impl Mart {
             }
         }
         all
+    }
+}
+
+fn share_groupings(models: &mut [CompiledModel]) {
+    let way = |model: &CompiledModel| {
+        let column = |slot: &Slot| if let Slot::Input(name) = slot { Some(name.clone()) } else { None };
+        let columns: Vec<String> = model.grouping.as_ref()?.iter().map(column).collect::<Option<_>>()?;
+        Some((model.parent.filter(|_| model.filters.is_empty())?, columns))
+    };
+    let ways: Vec<_> = models.iter().map(way).collect();
+    for (model, way) in models.iter_mut().zip(&ways) {
+        let is_shared = ways.iter().filter(|other| *other == way).count() > 1;
+        model.shared_grouping = way.clone().filter(|_| is_shared).map(|(_, columns)| columns);
     }
 }
 
@@ -312,6 +337,7 @@ fn add_model(
     let full = implied::written_out(model, &start, above.filter(|_| model.query.is_none()))?;
     let compiled = compile::model(project, compiler, &full, start)?;
     let is_for_whole_table = compiled.is_of_keys() || above.is_some_and(|above| above.is_for_whole_table);
+    compiled.parent.into_iter().for_each(|parent| models[parent].is_parent = true);
     models.push(CompiledModel { stage, is_for_whole_table, ..compiled });
     Ok(models.len() - 1)
 }

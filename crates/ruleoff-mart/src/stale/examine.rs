@@ -1,11 +1,12 @@
 //! Puts the tests of staleness to the cells of one date.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{Built, Cell, Makeup, Review};
+use ruleoff_store::{Built, Cell, CellDay, Makeup, Review};
 
 use super::{Assessed, Cause, Day, Records, State, Survey, definitions};
 use crate::frame::Entity;
@@ -51,15 +52,18 @@ impl Survey<'_> {
                     .collect(),
                 None => self.timelines.supplies(model, day.date)?.into_iter().collect(),
             };
-            let stored = records.cells.remove(&index);
-            let owed = if stored.is_none() { self.owed(model, &day, &supplies)? } else { BTreeSet::new() };
+            let stored = records.cells.remove(&index).unwrap_or_default();
+            let owed = self.owed(model, &day, &supplies, &stored)?;
+            let has_owed = !owed.is_empty();
             let mut supplies: Vec<_> = supplies
                 .into_iter()
                 .map(|(entity, supply)| (entity, Some(supply)))
                 .chain(owed.into_iter().map(|entity| (entity, None)))
                 .collect();
-            supplies.sort_by(|a, b| a.0.cmp(&b.0));
-            let stored = stored.unwrap_or_default().cells()?;
+            if has_owed {
+                supplies.sort_by(|a, b| a.0.cmp(&b.0));
+            }
+            let stored = stored.cells()?;
             let mut cells = self.pair_up(supplies, stored, day.date, &|entity| selection.has_cell(model, entity));
             let mut examination =
                 Examination { survey: self, model, date: day.date, window: records.window, took_work: false };
@@ -77,25 +81,33 @@ impl Survey<'_> {
     }
 
     /// For a model that is newer than a date's closing: the entities whose rows were reported then, and have gone since.
-    fn owed(&self, model: &CompiledModel, day: &Day, supplies: &[(Entity, Supply)]) -> Result<BTreeSet<Entity>> {
+    fn owed(
+        &self,
+        model: &CompiledModel,
+        day: &Day,
+        supplies: &[(Entity, Supply)],
+        stored: &CellDay,
+    ) -> Result<BTreeSet<Entity>> {
+        if !self.closings.any_without(&model.name, day.date) {
+            return Ok(BTreeSet::new());
+        }
+        // A cell that was restated away is owed no longer.
+        let ever_stored = stored.last_commits()?;
         let is_new = |entity: &str| {
             self.closings.covering(entity, day.date).is_some_and(|closing| !closing.models.contains_key(&model.name))
         };
-        let lacks_rows =
-            |entity: &Entity| is_new(entity) && supplies.binary_search_by(|(other, _)| other.cmp(entity)).is_err();
+        let lacks_rows = |entity: &Entity| {
+            is_new(entity)
+                && !ever_stored.contains_key(entity)
+                && supplies.binary_search_by(|(other, _)| other.cmp(entity)).is_err()
+        };
         if let Some(parent) = model.parent {
             let reported = day.cells[parent].iter().filter(|cell| cell.built().is_some() || cell.is_owed());
             return Ok(reported.map(|cell| cell.entity.clone()).filter(lacks_rows).collect());
         }
         let mut owed = BTreeSet::new();
-        let is_closed =
-            self.closings.through(None).max(self.closings.ahead().map(|(_, date)| date).max()) >= Some(day.date);
-        for other in self
-            .timelines
-            .mart
-            .models
-            .iter()
-            .filter(|other| is_closed && model.table_stock().is_some() && other.from == model.from)
+        for other in
+            self.timelines.mart.models.iter().filter(|other| model.table_stock().is_some() && other.from == model.from)
         {
             let cells = self
                 .today()
@@ -128,11 +140,17 @@ impl Survey<'_> {
     ) -> Vec<Assessed> {
         let mut cells = Vec::with_capacity(supplies.len());
         let (mut supplies, mut stored) = (supplies.into_iter().peekable(), stored.into_iter().peekable());
-        while let Some(entity) =
-            supplies.peek().map(|next| &next.0).into_iter().chain(stored.peek().map(|next| &next.0)).min().cloned()
-        {
-            let supply = supplies.next_if(|next| next.0 == entity).map(|next| next.1);
-            let cell = stored.next_if(|next| next.0 == entity).map(|next| next.1);
+        loop {
+            let order = match (supplies.peek(), stored.peek()) {
+                (Some(supply), Some(cell)) => supply.0.cmp(&cell.0),
+                (supply, _) => supply.map_or(Ordering::Greater, |_| Ordering::Less),
+            };
+            let (entity, supply, cell) = match (supplies.next_if(|_| order.is_le()), stored.next_if(|_| order.is_ge()))
+            {
+                (Some((entity, supply)), cell) => (entity, Some(supply), cell.map(|(_, cell)| cell)),
+                (None, Some((entity, cell))) => (entity, None, Some(cell)),
+                (None, None) => break,
+            };
             let is_there =
                 supply.is_some() || cell.as_ref().is_some_and(|cell| cell.built.is_some() || cell.failure.is_some());
             if is_there && is_selected(&entity) {
@@ -155,7 +173,6 @@ impl Survey<'_> {
 impl Examination<'_> {
     fn assess(&mut self, cells: &mut [Assessed], day: &Day, review: Option<&Review>) -> Result<()> {
         let model = self.model;
-        let parent_of = |cell: &Assessed| model.parent.and_then(|parent| day.cell(parent, &cell.entity));
         let reviewed = |cell: &Assessed| {
             let covers = |review: &&Review| {
                 cell.cell.as_ref().is_some_and(|record| record.commit <= review.through)
@@ -193,8 +210,12 @@ impl Examination<'_> {
                         });
                     }
                     causes.extend(changed.into_iter().flatten().chain(doubt));
-                    causes.extend(model.parent.zip(parent_of(cell)).and_then(|(index, parent)| {
-                        definitions::upstream(model, &self.survey.timelines.mart.models[index], parent)
+                    causes.extend(model.parent.and_then(|parent| {
+                        definitions::upstream(
+                            model,
+                            &self.survey.timelines.mart.models[parent],
+                            day.cell_near(parent, index, &cell.entity)?,
+                        )
                     }));
                 }
             }
@@ -218,8 +239,8 @@ impl Examination<'_> {
     ) -> Result<Vec<(usize, Vec<Arc<Cause>>)>> {
         let model = self.model;
         let subjects = cells.iter().enumerate().filter_map(|(index, cell)| {
-            let parent = model.parent.and_then(|parent| day.cell(parent, &cell.entity)?.built());
             let (built, supplied) = (cell.built()?, cell.supply.as_ref()?.supplied()?);
+            let parent = model.parent.and_then(|parent| day.cell_near(parent, index, &cell.entity)?.built());
             Some(Subject {
                 index,
                 entity: &cell.entity,

@@ -36,9 +36,12 @@ impl Survey<'_> {
     /// Gives the cause if an input is stale, and spoils the supply if one has no rows to trust.
     pub(super) fn doubt_inputs(&self, supply: &mut Option<Supply>) -> Result<Option<Arc<Cause>>> {
         let mut cause = None;
-        for reach in
-            supply.iter().filter_map(Supply::supplied).flat_map(|supplied| supplied.reaches.clone()).collect::<Vec<_>>()
-        {
+        let Some(supplied) =
+            supply.iter().filter_map(Supply::shared).find(|supplied| !supplied.reaches.is_empty()).cloned()
+        else {
+            return Ok(None);
+        };
+        for reach in &supplied.reaches {
             let dates = self.dates_of.get(reach.model, || self.dates(&[reach.model].into()))?;
             for &date in dates.range(reach.dates.first..=reach.dates.last.max(reach.dates.first)) {
                 let doubts = self.doubts(reach.model, date)?;

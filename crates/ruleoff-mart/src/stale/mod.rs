@@ -103,7 +103,7 @@ pub struct Assessed {
 
 impl Assessed {
     pub fn built(&self) -> Option<&Built> {
-        self.cell.as_ref()?.built.as_ref()
+        self.cell.as_ref()?.built.as_deref()
     }
 
     /// Why it is not fresh.
@@ -166,6 +166,12 @@ pub struct Day {
 }
 
 impl Day {
+    /// As [`Day::cell`], given a likely place. Most models have the same cells as their parent.
+    pub(crate) fn cell_near(&self, model: usize, place: usize, entity: &Entity) -> Option<&Assessed> {
+        let likely = self.cells[model].get(place).filter(|cell| Arc::ptr_eq(&cell.entity, entity));
+        likely.or_else(|| self.cell(model, entity))
+    }
+
     pub(crate) fn cell(&self, model: usize, entity: &str) -> Option<&Assessed> {
         let cells = &self.cells[model];
         cells.binary_search_by(|cell| (*cell.entity).cmp(entity)).ok().map(|index| &cells[index])

@@ -14,7 +14,7 @@ use super::comparison::Comparison;
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
 use crate::Result;
-use crate::evaluate::{self, Found, Level, Lookups, Memo, Observer, Quote, RateBoard};
+use crate::evaluate::{self, Found, Level, Lookups, Memo, Observer, Quote, RateBoard, Reach};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{FX, Parts};
 use crate::vintage::Vintage;
@@ -133,10 +133,10 @@ impl Examination<'_> {
             memo: Memo::default(),
             hits: RefCell::default(),
         };
-        let lookups =
-            Lookups::new(timelines, model, &needs, &Vintage::default(), self.date, self.window)?.observed_by(&watch);
+        let lookups = Lookups::new(timelines, model, &needs, &Vintage::default(), Reach::of(self.date, self.window))?
+            .observed_by(&watch);
         let entities = input.entities.clone();
-        let computed = evaluate::each_cell(&lookups, &Pool::of(input), &entities, &parts, None, drop);
+        let computed = evaluate::each_cell(&lookups, (&Pool::of(input), &headings), &entities, &parts, None, drop);
         let (hits, failures): (_, HashMap<Entity, Failure>) = (watch.hits.take(), computed.into_iter().collect());
         for (index, readers) in &question.cells {
             let subject = &mut subjects[*index];

@@ -99,7 +99,7 @@ fn supplies(table: &Table, rule: &SourceRule, only: bool, day: &BatchDay, covera
         let pieces = [Piece { entity: entity.clone(), date: *date, stored, member: None, input: None }].into();
         Some((
             entity.clone(),
-            Supply::Batch(Supplied { source: key.source.clone(), changed, pieces, reaches: Vec::new() }),
+            Supply::Batch(Supplied { source: key.source.clone(), changed, pieces, reaches: Vec::new() }.into()),
         ))
     };
     Ok(day.batches()?.chunk_by(|a, b| a.0.entity == b.0.entity).filter_map(supply).collect())

@@ -100,7 +100,7 @@ impl Timelines<'_> {
                 (Ok(()), _) if !walk.is_due => continue,
                 (Err(fault), _) | (_, Some(fault)) => Supply::Unusable(fault.into()),
                 (Ok(()), None) => {
-                    Supply::Batch(Supplied { source: source.clone(), changed, pieces, ..Supplied::default() })
+                    Supply::Batch(Supplied { source: source.clone(), changed, pieces, ..Supplied::default() }.into())
                 }
             };
             supplies.insert(composite.into(), supply);

@@ -11,7 +11,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Type};
 
 use super::{Stock, Supplied, Supplies, Supply};
 use crate::Result;
-use crate::evaluate::{Found, Level, Lookups, Observer, Quote, with_rows};
+use crate::evaluate::{Found, Level, Lookups, Observer, Quote, Reach, with_rows};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, IS_HELD, Origin, Referrer, SELF, WHOLE_TABLE};
 use crate::timelines::Timelines;
@@ -50,7 +50,7 @@ impl Timelines<'_> {
             return Ok(Supplies::new());
         }
         let supplied = Supplied { changed: self.keys_changed(model, date, true)?, ..Supplied::default() };
-        Ok([(WHOLE_TABLE.into(), Supply::Batch(supplied))].into())
+        Ok([(WHOLE_TABLE.into(), Supply::Batch(supplied.into()))].into())
     }
 
     /// Those that are themselves built from a reference table count only for the model that is asked about.
@@ -135,8 +135,9 @@ impl Timelines<'_> {
     ) -> Result<()> {
         /// Of this many entities, the rows are in memory at once.
         const ENTITIES_AT_ONCE: usize = 500;
-        let lookups = Lookups::new(self, model, &referrer.needs, &Vintage::default(), date, DateRange::day(date))?
-            .observed_by(&Lenient);
+        let lookups =
+            Lookups::new(self, model, &referrer.needs, &Vintage::default(), Reach::of(date, DateRange::day(date)))?
+                .observed_by(&Lenient);
         let mut note = |frame: Frame| {
             let pool = Pool::of(frame.clone());
             let mut attempt = |entities: &[Entity]| {

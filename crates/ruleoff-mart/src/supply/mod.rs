@@ -46,7 +46,7 @@ pub(crate) enum Stock {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Supply {
-    Batch(Supplied),
+    Batch(Arc<Supplied>),
     /// Why no cell can be built, such as sources that no rule ranks.
     Unusable(Arc<str>),
     /// The entity's calendar expects a batch, and none has come.
@@ -73,6 +73,10 @@ pub(crate) struct Reach {
 
 impl Supply {
     pub fn supplied(&self) -> Option<&Supplied> {
+        self.shared().map(|supplied| &**supplied)
+    }
+
+    pub fn shared(&self) -> Option<&Arc<Supplied>> {
         match self {
             Supply::Batch(supplied) => Some(supplied),
             Supply::Unusable(_) | Supply::Awaited => None,

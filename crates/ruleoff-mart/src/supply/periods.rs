@@ -34,7 +34,9 @@ impl Timelines<'_> {
         let mut offered = Offered { changed: day.last_commits()?.into_iter().collect(), ..Offered::default() };
         for (entity, built) in day.cells()?.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))) {
             let piece = Piece { entity: entity.clone(), date, stored: Stored::Cell(built), member: None, input: None };
-            offered.supplies.insert(entity, Supply::Batch(Supplied { pieces: [piece].into(), ..Supplied::default() }));
+            offered
+                .supplies
+                .insert(entity, Supply::Batch(Supplied { pieces: [piece].into(), ..Supplied::default() }.into()));
         }
         Ok(offered)
     }
@@ -122,8 +124,9 @@ impl Timelines<'_> {
             }
         };
         Ok((
-            (!sent.is_empty())
-                .then(|| Supply::Batch(Supplied { changed, pieces: pieces.into(), reaches, ..Supplied::default() })),
+            (!sent.is_empty()).then(|| {
+                Supply::Batch(Supplied { changed, pieces: pieces.into(), reaches, ..Supplied::default() }.into())
+            }),
             changed,
         ))
     }
@@ -182,7 +185,7 @@ impl Timelines<'_> {
                 {
                     // Another day may have been read before.
                     let days = near.iter().filter_map(|(_, day)| day.changed.get(entity).copied());
-                    supplied.changed = days.fold(supplied.changed.max(calendars), CommitId::max);
+                    Arc::make_mut(supplied).changed = days.fold(supplied.changed.max(calendars), CommitId::max);
                 }
                 supplies.insert(entity.clone(), supply);
             }

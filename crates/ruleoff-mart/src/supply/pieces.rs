@@ -32,7 +32,7 @@ pub(crate) enum Stored {
         rows: Option<RowRange>,
         counted_elsewhere: Vec<RowRange>,
     },
-    Cell(Built),
+    Cell(Arc<Built>),
 }
 
 #[derive(Debug)]
@@ -48,6 +48,10 @@ impl Piece {
             Stored::Batch { rows, .. } => rows.as_ref().map_or(0, |rows| rows.len as usize),
             Stored::Cell(built) => built.row_count(),
         }
+    }
+
+    pub fn batch_rows(&self) -> &[RowRange] {
+        if let Stored::Batch { rows, .. } = &self.stored { rows.as_slice() } else { &[] }
     }
 
     fn counted_elsewhere(&self) -> &[RowRange] {
@@ -78,7 +82,7 @@ impl Timelines<'_> {
             }
             Stock::Cells(_) => {
                 let cells = pieces.iter().filter_map(|piece| {
-                    if let Stored::Cell(built) = &piece.stored { Some((&piece.entity, built)) } else { None }
+                    if let Stored::Cell(built) = &piece.stored { Some((&piece.entity, &**built)) } else { None }
                 });
                 Frame::of_cells(self.today.store(), &cells.collect::<Vec<_>>(), &stored)?
             }

@@ -32,13 +32,14 @@ impl Timelines<'_> {
                 continue;
             };
             let mut gathered = Gathered::default();
-            gathered.add(0, &entity, own);
+            gathered.add(0, &entity, &own);
             if !self.gather_inputs(plan, &entity, date, &mut gathered)? {
                 continue;
             }
             let Gathered { pieces, reaches, changed, fault } = gathered;
             let supplied = Supplied { changed, pieces: pieces.into(), reaches, ..Supplied::default() };
-            supplies.insert(entity, fault.map_or(Supply::Batch(supplied), |fault| Supply::Unusable(fault.into())));
+            supplies
+                .insert(entity, fault.map_or(Supply::Batch(supplied.into()), |fault| Supply::Unusable(fault.into())));
         }
         Ok(supplies)
     }
@@ -154,7 +155,7 @@ impl Timelines<'_> {
         let (supply, changed) = self.gather(stock, entity, dates, &self.days(stock, dates)?)?;
         gathered.changed = gathered.changed.max(changed);
         match supply {
-            Some(Supply::Batch(supplied)) => return Ok(gathered.add(index, entity, supplied)),
+            Some(Supply::Batch(supplied)) => return Ok(gathered.add(index, entity, &supplied)),
             Some(Supply::Unusable(fault)) => {
                 gathered.fault = Some(format!("input `{}` of {entity}: {fault}", declared.name.value))
             }
@@ -228,14 +229,14 @@ impl Piece {
 }
 
 impl Gathered {
-    fn add(&mut self, input: usize, entity: &Entity, supplied: Supplied) -> Vec<Piece> {
+    fn add(&mut self, input: usize, entity: &Entity, supplied: &Supplied) -> Vec<Piece> {
         let pieces: Vec<Piece> = supplied
             .pieces
             .iter()
             .map(|piece| Piece { input: Some((input, entity.clone())), ..piece.clone() })
             .collect();
         self.pieces.extend(pieces.iter().cloned());
-        self.reaches.extend(supplied.reaches);
+        self.reaches.extend(supplied.reaches.iter().cloned());
         self.changed = self.changed.max(supplied.changed);
         pieces
     }

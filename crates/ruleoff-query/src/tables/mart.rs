@@ -6,7 +6,6 @@ use datafusion::error::Result;
 use ruleoff_column::{Column, Groups, Heading};
 use ruleoff_mart::{Assessed, CHECK, MEMBER_ID, MEMBER_PATH, Selection, State, Survey};
 use ruleoff_schema::{Date, DateRange, ENTITY_ID};
-use ruleoff_store::Built;
 
 use super::filters::{Filters, date_heading, entity_heading};
 use super::scan::{Piece, Scanned};
@@ -65,7 +64,7 @@ fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
     let (reader, name, model) = (reader.clone(), name.to_string(), reader.mart.model_index(name).map_err(external)?);
     Ok(Scanned::new(headings(&reader, model).map_err(external)?, move |wanted, filters| {
-        let mut built: Vec<(Date, usize, (Arc<str>, Built))> = Vec::new();
+        let mut built = Vec::new();
         reader.survey(&[model], filters, |_, date, cells| {
             for cell in cells {
                 if cell.state != State::Fresh && !cell.waived {
@@ -89,7 +88,7 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
                 .cloned()
                 .collect();
             let mut rows = store
-                .read_cells(&cells.iter().map(|(_, _, (_, built))| built).collect::<Vec<_>>(), &stored)
+                .read_cells(&cells.iter().map(|(_, _, (_, built))| &**built).collect::<Vec<_>>(), &stored)
                 .map_err(external)?;
             if wanted.contains(&entity_heading()) {
                 let ranges = cells.iter().scan(0, |end, (_, size, _)| Some(std::mem::replace(end, *end + size)..*end));

@@ -122,21 +122,34 @@ impl Snapshot {
                 headings.push(column.clone());
             }
         }
-        let mut rows = self.store().read_segments(&self.segments(&table.name, starts)?, &headings)?;
-        if let Some(keep) = keep {
-            rows = rows.take(&keep(&rows));
+        let (segments, mut parts, mut filled) = (self.segments(&table.name, starts)?, Vec::new(), 0);
+        let has_room = |segment: &Segment, _: &Segment| {
+            filled += segment.rows.len as usize;
+            filled < SEGMENT_ROWS || std::mem::take(&mut filled) == 0
+        };
+        for segments in segments.chunk_by(has_room) {
+            let mut rows = self.store().read_segments(segments, &headings)?;
+            rows.drop_empty_columns();
+            parts.push(keep.as_ref().map_or_else(|| rows.clone(), |keep| rows.take(&keep(&rows))));
         }
+        let mut rows = Rows::joined(parts);
         let keys = rows.sort_keys(identity);
-        let (removed, start) = (
-            rows.column(&Heading::new(REMOVED, Type::Boolean)),
-            rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)),
-        );
+        let (removed, start) = (rows.get(REMOVED), rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
         // Outside `starts`, a segment that was not read may hold a later word on a row.
         let current = |&row: &u32| {
-            !removed.is_true(row as usize) && start.date(row as usize).is_some_and(|start| starts.contains(start))
+            !removed.is_some_and(|removed| removed.is_true(row as usize))
+                && start.date(row as usize).is_some_and(|start| starts.contains(start))
         };
         let latest: Vec<u32> = keys.runs(&keys.order()).map(|run| run[run.len() - 1]).filter(current).collect();
+        drop((keys, start));
         rows.retain(|heading| heading.name != REMOVED);
-        Ok(if latest.iter().copied().eq(0..rows.len() as u32) { rows } else { rows.take(&latest) })
+        let mut rows = rows.into_taken(&latest);
+        // Those that no row has come last, so that they are never copied.
+        headings.retain(|heading| heading.name != REMOVED && rows.get(&heading.name).is_none());
+        for heading in headings {
+            let nulls = rows.column(&heading);
+            rows.set(heading, nulls);
+        }
+        Ok(rows)
     }
 }

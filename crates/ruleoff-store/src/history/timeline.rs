@@ -1,9 +1,11 @@
 //! All sources' versions merged by a source rule: for each key, the spans of days in which it has one row of values.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use ruleoff_column::{Column, Heading, Interner, NO_ROW, Rows};
+use ruleoff_column::{Column, Dictionary, Heading, Interner, NO_ROW, Rows};
 use ruleoff_schema::{
     CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, Merge, SOURCE, SourceRule, Table, TableColumn, Type,
 };
@@ -59,7 +61,9 @@ pub struct Origin {
 }
 
 pub struct Timeline {
-    keys: Interner,
+    /// The keys' texts, and by code each one's number or [`NO_ROW`].
+    texts: Option<Arc<Dictionary>>,
+    numbers: Vec<u32>,
     /// Key `k` has the spans `bounds[k]..bounds[k + 1]`.
     bounds: Vec<u32>,
     spans: Vec<DateRange>,
@@ -105,14 +109,22 @@ impl Timeline {
     }
 
     pub fn key_count(&self) -> usize {
-        self.keys.size()
+        self.bounds.len() - 1
     }
 
     pub fn key(&self, key: &str) -> Option<u32> {
-        self.keys.find(key)
+        self.key_after(key, &Cell::new(0))
+    }
+
+    /// As [`Timeline::key`], and quicker for keys that come in order. `place` remembers where the last one was.
+    #[inline]
+    pub fn key_after(&self, key: &str, place: &Cell<u32>) -> Option<u32> {
+        place.set(self.texts.as_ref()?.find(key, place.get() + 1)?);
+        Some(self.numbers[place.get() as usize]).filter(|&number| number != NO_ROW)
     }
 
     /// The numbers of a key's spans, earliest first.
+    #[inline]
     pub fn spans_of(&self, key: u32) -> Range<u32> {
         self.bounds[key as usize]..self.bounds[key as usize + 1]
     }
@@ -165,7 +177,13 @@ impl Timeline {
 }
 
 fn keys_of(table: &Table, rows: &Rows) -> Column {
-    key_column(&table.key.iter().filter_map(|name| rows.get(name).cloned()).collect::<Vec<_>>())
+    key_column(
+        &table
+            .key
+            .iter()
+            .filter_map(|name| Some(rows.column(&Heading::new(name, table.column(name)?.ty))))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// A test of a text column, made once per distinct string.
@@ -187,7 +205,8 @@ struct Merger<'a> {
     table: &'a Table,
     spec: &'a TimelineSpec,
     versions: Versions,
-    /// Of each version's source.
+    /// Each version's source, and each source's rank.
+    sources: Column,
     ranks: Vec<u32>,
     spans: Vec<DateRange>,
     /// Span `s` is covered by the versions `covering[bounds[s]..bounds[s + 1]]`, best first.
@@ -197,26 +216,31 @@ struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     fn new(table: &'a Table, spec: &'a TimelineSpec, versions: Versions) -> Merger<'a> {
-        let ranks = versions.rows.get(SOURCE).and_then(Column::as_text).map(|(codes, sources)| {
-            let ranks: Vec<u32> = sources.iter().map(|source| spec.sources.rank(source) as u32).collect();
-            codes.iter().map(|&code| ranks[code as usize]).collect()
-        });
+        let sources = versions.rows.column(&Heading::new(SOURCE, Type::Text));
+        let ranks =
+            sources.as_text().map(|(_, names)| names.iter().map(|name| spec.sources.rank(name) as u32).collect());
         let (spans, covering) = (Vec::with_capacity(versions.spans.len()), Vec::with_capacity(versions.spans.len()));
-        Merger { table, spec, versions, ranks: ranks.unwrap_or_default(), spans, bounds: vec![0], covering }
+        Merger { table, spec, versions, sources, ranks: ranks.unwrap_or_default(), spans, bounds: vec![0], covering }
     }
 
+    fn rank(&self, version: usize) -> u32 {
+        self.sources.as_text().map_or(0, |(codes, _)| self.ranks[codes[version] as usize])
+    }
+
+    #[inline]
     fn in_effect(&self, version: usize) -> DateRange {
         expired(self.versions.spans[version], self.spec.max_age_days)
     }
 
     fn merge(mut self) -> Result<Timeline> {
-        let (key_texts, sources) =
-            (keys_of(self.table, &self.versions.rows), self.versions.rows.column(&Heading::new(SOURCE, Type::Text)));
-        let (mut keys, mut bounds, mut start) = (Interner::default(), vec![0], 0);
+        let key_texts = keys_of(self.table, &self.versions.rows);
+        let texts = key_texts.as_text().map(|(_, texts)| texts.clone());
+        let (mut numbers, mut bounds, mut start) =
+            (vec![NO_ROW; texts.as_ref().map_or(0, |texts| texts.size())], vec![0], 0);
         for run in key_texts.as_text().map_or(&[][..], |(codes, _)| codes).chunk_by(|a, b| a == b) {
             let versions = start..start + run.len();
-            keys.intern(key_texts.text(start).unwrap_or_default());
-            if sources.same(versions.start, versions.end - 1) {
+            numbers[run[0] as usize] = bounds.len() as u32 - 1;
+            if self.sources.same(versions.start, versions.end - 1) {
                 versions.clone().for_each(|version| self.add_span(self.in_effect(version), &[version as u32]));
             } else {
                 self.cut_where_sources_change(versions.clone());
@@ -232,7 +256,7 @@ impl<'a> Merger<'a> {
             origins.extend(self.spec.with_origins.then(|| (column.name.clone(), givers)));
         }
         let origins = self.spec.with_origins.then_some((self.versions, origins));
-        Ok(Timeline { keys, bounds, spans: self.spans, rows, disputes, origins })
+        Ok(Timeline { texts, numbers, bounds, spans: self.spans, rows, disputes, origins })
     }
 
     #[inline]
@@ -259,7 +283,7 @@ impl<'a> Merger<'a> {
             let Some(last) = ends.chain(next_start.map(|start| Date(start.0 - 1))).min() else { return };
             if !current.is_empty() {
                 current
-                    .sort_by_key(|&v| (self.ranks[v as usize], std::cmp::Reverse(self.in_effect(v as usize).first), v));
+                    .sort_by_key(|&v| (self.rank(v as usize), std::cmp::Reverse(self.in_effect(v as usize).first), v));
                 self.add_span(DateRange { first: day, last }, &current);
             }
             day = Date(last.0 + 1);
@@ -276,11 +300,14 @@ impl<'a> Merger<'a> {
         let (values, inherited) =
             (rows.column(&Heading::new(&column.name, column.ty)), self.versions.givers(&column.name));
         let mut disputes = BTreeMap::new();
+        if self.covering.len() == self.spans.len() && (self.table.merge == Merge::Row || values.null_count() == 0) {
+            return (self.covering.iter().map(|&version| inherited[version as usize]).collect(), disputes);
+        }
         let giver = |(span, versions): (u32, &[u32])| {
             let offers = versions.iter().map(|&version| inherited[version as usize] as usize);
             let mut offers = offers.filter(|&row| self.table.merge == Merge::Row || !values.is_null(row));
             let Some(best) = offers.next() else { return NO_ROW };
-            if let Some(rival) = offers.find(|&row| self.ranks[row] == self.ranks[best] && !values.same(row, best)) {
+            if let Some(rival) = offers.find(|&row| self.rank(row) == self.rank(best) && !values.same(row, best)) {
                 let offer = |row| format!("{} says {}", rows.shown(row, SOURCE), rows.shown(row, &column.name));
                 let (table, key) = (&self.table.name, rows.describe(best, &self.table.key));
                 let (first, second) = (offer(best.min(rival)), offer(best.max(rival)));
@@ -300,7 +327,7 @@ impl<'a> Merger<'a> {
         let values = match column.name.as_str() {
             EFFECTIVE_DATE => open_as_null(spans().map(|span| span.first)),
             END_DATE => open_as_null(spans().map(|span| span.last)),
-            name => self.versions.rows.column(&Heading::new(name, column.ty)).take(givers),
+            name => self.versions.rows.column(&Heading::new(name, column.ty)).picked(givers),
         };
         let Some(default) = column.default.as_ref().filter(|_| values.null_count() > 0) else { return Ok(values) };
         let default = Column::constant(default, column.ty, values.len());

@@ -35,15 +35,17 @@ impl Versions {
             let next = lists.get(lists.partition_point(|(of, date)| (of.as_str(), *date) <= (source, after)))?;
             (next.0 == source).then_some(Date(next.1.0 - 1))
         };
-        let story = rows.sort_keys(table.key.iter().map(String::as_str).chain([SOURCE]));
-        let story = story.keys();
+        let mut same_story = vec![true; rows.len()];
+        for column in table.key.iter().map(String::as_str).chain([SOURCE]).filter_map(|name| rows.get(name)) {
+            (1..rows.len()).for_each(|row| same_story[row] &= column.same(row - 1, row));
+        }
         let date = |name| rows.column(&Heading::new(name, Type::Date));
         let (starts, ends) = (date(EFFECTIVE_DATE), date(END_DATE));
         let mut spans: Vec<DateRange> = Vec::with_capacity(rows.len());
         let mut continues = vec![false; rows.len()];
         for row in 0..rows.len() {
             let first = starts.date(row).unwrap_or(Date::ALWAYS);
-            if let Some(before) = spans.last_mut().filter(|_| story[row - 1] == story[row]) {
+            if let Some(before) = spans.last_mut().filter(|_| same_story[row]) {
                 before.last = before.last.min(Date(first.0 - 1));
                 continues[row] =
                     table.merge == Merge::Field && expired(*before, table.max_age_days).last.0 + 1 == first.0;

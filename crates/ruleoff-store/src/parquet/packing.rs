@@ -1,19 +1,27 @@
 //! Parquet's two integer encodings: runs or bit-packed groups for codes, and bit-packed deltas for numbers.
 
+use std::ops::BitOr;
+
+use ruleoff_column::vectorized;
+
 /// Values are packed this many at a time, so that a group fills whole bytes at any width.
 const GROUP: usize = 32;
 const GROUPS_PER_BLOCK: usize = 4;
 
 fn pack_at<const WIDTH: usize>(values: &[u64; GROUP], out: &mut Vec<u8>) {
-    let mut words = [0u64; GROUP];
+    let (mut words, mut word, mut filled) = ([[0u8; 8]; GROUP], 0u64, 0);
     for (index, value) in values.iter().enumerate() {
-        let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
-        words[word] |= value << shift;
-        if shift + WIDTH > 64 {
-            words[word + 1] |= value >> (64 - shift);
+        let shift = index * WIDTH % 64;
+        word |= value << shift;
+        if shift + WIDTH >= 64 {
+            words[filled] = word.to_le_bytes();
+            (word, filled) = (if shift + WIDTH > 64 { value >> (64 - shift) } else { 0 }, filled + 1);
         }
     }
-    out.extend_from_slice(&words.map(u64::to_le_bytes).as_flattened()[..WIDTH * GROUP / 8]);
+    if filled < GROUP {
+        words[filled] = word.to_le_bytes();
+    }
+    out.extend_from_slice(&words.as_flattened()[..WIDTH * GROUP / 8]);
 }
 
 /// A constant width lets the compiler unroll the loop into fixed shifts.
@@ -42,50 +50,74 @@ fn zigzag(value: i64, out: &mut Vec<u8>) {
     varint(((value << 1) ^ (value >> 63)) as u64, out);
 }
 
-fn width_of(values: impl IntoIterator<Item = u64>) -> u32 {
-    u64::BITS - values.into_iter().fold(0, |bits, value| bits | value).leading_zeros()
+#[inline(always)]
+fn width_of<T: Copy + Default + BitOr<Output = T> + Into<u64>>(values: &[T]) -> u32 {
+    u64::BITS - values.iter().fold(T::default(), |bits, &value| bits | value).into().leading_zeros()
 }
 
 /// `RLE_DICTIONARY`: the width, then runs if the codes repeat enough, else one packed stretch.
 pub fn codes(codes: &[u32], out: &mut Vec<u8>) {
-    let width = width_of(codes.iter().map(|&code| code.into())).max(1);
-    out.push(width as u8);
-    let changes = codes.iter().zip(codes.iter().skip(1)).filter(|(a, b)| a != b).count();
-    if changes * 24 <= codes.len() {
-        for run in codes.chunk_by(|a, b| a == b) {
-            varint((run.len() as u64) << 1, out);
-            out.extend_from_slice(&run[0].to_le_bytes()[..width.div_ceil(8) as usize]);
-        }
-        return;
-    }
-    let eights = codes.len().div_ceil(8);
-    varint((eights as u64) << 1 | 1, out);
-    let end = out.len() + eights * width as usize;
-    for codes in codes.chunks(GROUP) {
-        let mut group = [0; GROUP];
-        group.iter_mut().zip(codes).for_each(|(slot, &code)| *slot = code.into());
-        pack(&group, width, out);
-    }
-    out.truncate(end);
+    vectorized(
+        #[inline(always)]
+        || {
+            let width = width_of(codes).max(1);
+            out.push(width as u8);
+            let after = codes.get(1..).unwrap_or_default();
+            let changes = codes.iter().zip(after).fold(0u32, |count, (a, b)| count + u32::from(a != b)) as usize;
+            if changes * 24 <= codes.len() {
+                let mut rest = codes;
+                while let Some(&code) = rest.first() {
+                    let alike =
+                        rest.as_chunks::<GROUP>().0.iter().take_while(|&&group| group == [code; GROUP]).count() * GROUP;
+                    let run = alike + rest[alike..].iter().take_while(|&&other| other == code).count();
+                    varint((run as u64) << 1, out);
+                    out.extend_from_slice(&code.to_le_bytes()[..width.div_ceil(8) as usize]);
+                    rest = &rest[run..];
+                }
+                return;
+            }
+            let eights = codes.len().div_ceil(8);
+            varint((eights as u64) << 1 | 1, out);
+            let end = out.len() + eights * width as usize;
+            let ((whole, rest), mut last) = (codes.as_chunks::<GROUP>(), [0; GROUP]);
+            last[..rest.len()].copy_from_slice(rest);
+            for codes in whole.iter().chain([&last]) {
+                let mut group = [0; GROUP];
+                group.iter_mut().zip(codes).for_each(|(slot, &code)| *slot = code.into());
+                pack(&group, width, out);
+            }
+            out.truncate(end);
+        },
+    )
 }
+
+const BLOCK: usize = GROUP * GROUPS_PER_BLOCK;
 
 /// `DELTA_BINARY_PACKED`, the only encoding in which Parquet packs numbers.
 pub fn deltas(numbers: &[i64], out: &mut Vec<u8>) {
-    const BLOCK: usize = GROUP * GROUPS_PER_BLOCK;
     for header in [BLOCK, GROUPS_PER_BLOCK, numbers.len()] {
         varint(header as u64, out);
     }
     zigzag(numbers.first().copied().unwrap_or(0), out);
-    for (before, after) in numbers.chunks(BLOCK).zip(numbers.get(1..).unwrap_or_default().chunks(BLOCK)) {
-        let mut deltas = [0i64; BLOCK];
-        deltas.iter_mut().zip(before.iter().zip(after)).for_each(|(delta, (a, b))| *delta = b.wrapping_sub(*a));
-        let least = deltas[..after.len()].iter().copied().min().unwrap_or(0);
-        deltas[after.len()..].fill(least);
-        let above = deltas.map(|delta| delta.wrapping_sub(least) as u64);
-        let (groups, _) = above.as_chunks::<GROUP>();
-        let widths: [u32; GROUPS_PER_BLOCK] = std::array::from_fn(|group| width_of(groups[group]));
-        zigzag(least, out);
-        out.extend(widths.map(|width| width as u8));
-        groups.iter().zip(widths).for_each(|(group, width)| pack(group, width, out));
-    }
+    vectorized(
+        #[inline(always)]
+        || {
+            let (mut deltas, mut above) = ([0i64; BLOCK], [0u64; BLOCK]);
+            for (before, after) in numbers.chunks(BLOCK).zip(numbers.get(1..).unwrap_or_default().chunks(BLOCK)) {
+                deltas.iter_mut().zip(before.iter().zip(after)).for_each(|(delta, (a, b))| *delta = b.wrapping_sub(*a));
+                let least = deltas[..after.len()].iter().fold(i64::MAX, |least, &delta| least.min(delta));
+                deltas[after.len()..].fill(least);
+                above.iter_mut().zip(&deltas).for_each(|(above, delta)| *above = delta.wrapping_sub(least) as u64);
+                let (groups, _) = above.as_chunks::<GROUP>();
+                zigzag(least, out);
+                let widths = out.len();
+                out.extend([0; GROUPS_PER_BLOCK]);
+                for (nth, group) in groups.iter().enumerate() {
+                    let width = width_of(group);
+                    out[widths + nth] = width as u8;
+                    pack(group, width, out);
+                }
+            }
+        },
+    )
 }

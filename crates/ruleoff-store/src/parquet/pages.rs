@@ -15,7 +15,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::packing;
 
 /// One fund's rows cost a reader about one page per column.
-const PAGE_ROWS: usize = 8192;
+pub const PAGE_ROWS: usize = 8192;
 
 pub struct Pages {
     column: ColumnDescPtr,
@@ -63,7 +63,9 @@ impl Pages {
         nulls: Option<&NullBuffer>,
         encode: impl Fn(&[T], &mut Vec<u8>),
     ) -> Result<()> {
-        for (start, values) in (0..).step_by(PAGE_ROWS).zip(values.chunks(PAGE_ROWS)) {
+        // Pages of one size, so that no scrap is left over.
+        let size = values.len().div_ceil((values.len() / PAGE_ROWS).max(1)).max(1);
+        for (start, values) in (0..).step_by(size).zip(values.chunks(size)) {
             let nulls = nulls.map(|nulls| nulls.slice(start, values.len()));
             let mut page = Vec::with_capacity(5 * values.len() + 64);
             if self.column.max_def_level() > 0 {

@@ -6,11 +6,11 @@ use parquet::basic::{Encoding, LogicalType, Repetition, TimeUnit, Type as Physic
 use parquet::errors::{ParquetError, Result};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as ParquetType};
-use ruleoff_column::{Column, Exact, Heading, Recoder, Rows, Units};
+use ruleoff_column::{Column, Exact, Heading, Recoder, Rows, Units, shared_dictionary};
 use ruleoff_schema::Type;
 
 use super::packing;
-use super::pages::Pages;
+use super::pages::{PAGE_ROWS, Pages};
 
 /// A file with one row group that holds `chunks` end to end, so that each dictionary stands once.
 pub fn encode(chunks: &[Rows]) -> Result<Vec<u8>> {
@@ -48,7 +48,10 @@ struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     fn new(heading: &'a Heading, chunks: &[Rows]) -> Stored<'a> {
-        let parts = chunks.iter().map(|chunk| chunk.column(heading)).collect();
+        let parts: Vec<Column> = chunks.iter().map(|chunk| chunk.column(heading)).collect();
+        // Each part begins a page, and a small page is mostly header.
+        let is_fine = parts.iter().map(Column::len).sum::<usize>() < parts.len() * PAGE_ROWS / 2;
+        let parts = if is_fine { vec![Column::joined(heading.ty, parts)] } else { parts };
         let mut stored = Stored { heading, parts, scale: 0, wide: false };
         if let Type::Decimal { .. } = heading.ty {
             let trimmed: Vec<Exact> = stored.parts.iter().filter_map(Column::as_exact).map(Exact::trimmed).collect();
@@ -121,15 +124,42 @@ impl<'a> Stored<'a> {
     }
 
     fn text_pages(&self, mut pages: Pages, rows: usize) -> Result<Pages> {
-        let (mut recoder, mut codes) = (Recoder::default(), Vec::with_capacity(rows));
-        self.parts.iter().for_each(|part| recoder.recode(part, &mut codes));
-        pages.add_dictionary(recoder.interner.finish().iter())?;
-        let mut rest = &codes[..];
-        for part in &self.parts {
-            let (codes, later) = rest.split_at(part.len());
-            pages.add(codes, part.nulls(), packing::codes)?;
-            rest = later;
+        let Some(dictionary) = shared_dictionary(&self.parts).filter(|dictionary| dictionary.size() <= 16 * rows)
+        else {
+            let (mut recoder, mut codes) = (Recoder::default(), Vec::with_capacity(rows));
+            self.parts.iter().for_each(|part| recoder.recode(part, &mut codes));
+            pages.add_dictionary(recoder.interner.finish().iter())?;
+            let mut rest = &codes[..];
+            for part in &self.parts {
+                let (codes, later) = rest.split_at(part.len());
+                pages.add(codes, part.nulls(), packing::codes)?;
+                rest = later;
+            }
+            return Ok(pages);
+        };
+        let parts = || self.parts.iter().filter_map(|part| Some((part.as_text()?.0, part.nulls())));
+        let mut is_used = vec![dictionary.size() <= rows / 1024; dictionary.size()];
+        if !is_used[0] {
+            parts()
+                .flat_map(|(codes, _)| codes)
+                .for_each(|&code| is_used.get_mut(code as usize).into_iter().for_each(|is| *is = true));
         }
+        let mut used: Vec<u32> = (0..).zip(&is_used).filter(|(_, is)| **is).map(|(code, _)| code).collect();
+        // In order, it packs better, and is quicker to sort by and to look up.
+        dictionary.known_ranks().into_iter().for_each(|ranks| used.sort_unstable_by_key(|&code| ranks[code as usize]));
+        // One that is mostly in use goes in as it is, and the codes with it.
+        if used.len() * 4 >= dictionary.size() * 3 && (used.is_sorted() || used.len() < 1024) {
+            pages.add_dictionary(dictionary.iter())?;
+            parts().try_for_each(|(codes, nulls)| pages.add(codes, nulls, packing::codes))?;
+            return Ok(pages);
+        }
+        pages.add_dictionary(used.iter().map(|&code| dictionary.get(code)))?;
+        let mut renumbered = vec![0; dictionary.size()];
+        (0..).zip(used).for_each(|(new, old)| renumbered[old as usize] = new);
+        let encode = |codes: &[u32], out: &mut Vec<u8>| {
+            packing::codes(&codes.iter().map(|&code| renumbered[code as usize]).collect::<Vec<_>>(), out)
+        };
+        parts().try_for_each(|(codes, nulls)| pages.add(codes, nulls, encode))?;
         Ok(pages)
     }
 }
