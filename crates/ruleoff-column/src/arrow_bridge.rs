@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Decimal256Array, Float64Array, Int64Array,
-    TimestampMicrosecondArray, UInt32Array, new_null_array,
+    ListArray, TimestampMicrosecondArray, UInt32Array, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, cast_with_options, take};
@@ -16,7 +16,7 @@ use arrow::error::ArrowError;
 use num_bigint::BigInt;
 use ruleoff_schema::Type;
 
-use crate::{Column, Exact, Units, Values};
+use crate::{Column, Exact, Lists, Units, Values};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
@@ -26,6 +26,8 @@ pub fn arrow_type(ty: Type) -> DataType {
         Type::Text => DataType::Utf8View,
         Type::Integer => DataType::Int64,
         Type::Double => DataType::Float64,
+        Type::Vector => DataType::new_list(DataType::Float64, true),
+        Type::Labels => DataType::new_list(DataType::Utf8View, true),
         Type::Boolean => DataType::Boolean,
         Type::Date => DataType::Date32,
         Type::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -44,6 +46,8 @@ pub fn type_of(data_type: &DataType) -> Option<Type> {
         DataType::Date32 | DataType::Date64 => Type::Date,
         DataType::Timestamp(..) => Type::Timestamp,
         DataType::Dictionary(_, values) => return type_of(values),
+        DataType::List(item) if item.data_type().is_floating() => Type::Vector,
+        DataType::List(item) if type_of(item.data_type()) == Some(Type::Text) => Type::Labels,
         _ if data_type.is_integer() => Type::Integer,
         _ if data_type.is_floating() => Type::Double,
         _ if data_type.is_decimal() => Type::DECIMAL,
@@ -102,6 +106,14 @@ impl Column {
             &DataType::Decimal32(_, scale) => {
                 return Column::from_arrow(&cast(array, &DataType::Decimal128(38, scale))?);
             }
+            DataType::List(_) if type_of(array.data_type()).is_some() => {
+                let lists = array.as_list::<i32>();
+                let items = Column::from_arrow(lists.values())?;
+                if items.null_count() > 0 {
+                    return Err(ArrowError::ComputeError("a vector or list of labels cannot hold a null".into()));
+                }
+                Values::List(Lists::of_arrow(lists, items))
+            }
             DataType::Dictionary(_, values) => return Column::from_arrow(&cast(array, values)?),
             other => {
                 let ty = type_of(other).ok_or_else(|| unsupported(other))?;
@@ -121,6 +133,13 @@ impl Column {
             (Values::Text(codes, dictionary), _) => {
                 take(dictionary.views(), &UInt32Array::new(codes.clone(), nulls), None)?
             }
+            (Values::List(lists), DataType::List(item)) => Arc::new(ListArray::try_new(
+                item.clone(),
+                lists.offsets.clone(),
+                lists.items.to_arrow(item.data_type())?,
+                nulls,
+            )?),
+            (Values::List(_), other) => return Err(unsupported(other)),
             (Values::Double(numbers), _) => Arc::new(Float64Array::new(numbers.clone(), nulls)),
             (Values::Exact(exact), &DataType::Decimal256(precision, scale)) => {
                 let (exact, power) = self.exactly(exact, precision, scale)?;

@@ -6,7 +6,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use ruleoff_schema::{Date, Type};
 
-use crate::{Dictionary, Exact, Interner, Recoder, Units, present};
+use crate::{Dictionary, Exact, Interner, Lists, Recoder, Units, present};
 
 /// In a list of rows to take: a null.
 pub const NO_ROW: u32 = u32::MAX;
@@ -17,6 +17,7 @@ pub enum Values {
     /// Decimals and integers; dates, timestamps and booleans too, as whole numbers.
     Exact(Exact),
     Double(ScalarBuffer<f64>),
+    List(Lists),
 }
 
 /// One value per row. It is cheap to clone and to slice. What a null row holds beneath means nothing.
@@ -54,6 +55,7 @@ impl Column {
         let values = match ty {
             Type::Text => Values::Text(zeros(len), Interner::default().finish()),
             Type::Double => Values::Double(zeros(len)),
+            Type::Vector | Type::Labels => Values::List(Lists::empty(ty.item().unwrap_or(ty), len)),
             _ => Values::Exact(Exact::whole(zeros(len))),
         };
         Column::new(values, Some(NullBuffer::new_null(len)))
@@ -93,6 +95,7 @@ impl Column {
             Values::Text(codes, _) => codes.len(),
             Values::Exact(exact) => exact.len(),
             Values::Double(numbers) => numbers.len(),
+            Values::List(lists) => lists.len(),
         }
     }
 
@@ -185,6 +188,7 @@ impl Column {
             Values::Text(codes, dictionary) => Values::Text(codes.slice(start, len), dictionary.clone()),
             Values::Exact(exact) => Values::Exact(Exact { units: exact.units.slice(rows), scale: exact.scale }),
             Values::Double(numbers) => Values::Double(numbers.slice(start, len)),
+            Values::List(lists) => Values::List(lists.slice(rows)),
         };
         Column::new(values, self.nulls().map(|nulls| nulls.slice(start, len)))
     }
@@ -199,6 +203,7 @@ impl Column {
                 Values::Text(gather::<_, Vec<_>>(codes, rows).into(), dictionary.clone())
             }
             Values::Double(numbers) => Values::Double(gather::<_, Vec<_>>(numbers, rows).into()),
+            Values::List(lists) => Values::List(lists.take(rows)),
             Values::Exact(exact) => {
                 let units = match &exact.units {
                     Units::Narrow(units) => Units::Narrow(gather::<_, Vec<_>>(units, rows).into()),
@@ -260,6 +265,9 @@ impl Column {
         }
         let values = match &parts[0].values {
             Values::Text(..) => join_texts(parts, len),
+            Values::List(_) => {
+                Values::List(Lists::concat(&parts.iter().filter_map(Column::as_lists).collect::<Vec<_>>()))
+            }
             Values::Exact(_) => {
                 Values::Exact(Exact::concat(&parts.iter().filter_map(Column::as_exact).collect::<Vec<_>>()))
             }
@@ -308,6 +316,7 @@ impl Column {
     pub fn order(&self, a: usize, b: usize) -> Ordering {
         match &self.values {
             Values::Text(codes, dictionary) => dictionary.get(codes[a]).cmp(dictionary.get(codes[b])),
+            Values::List(lists) => lists.order(a, b),
             // Adding zero turns -0.0 into 0.0.
             Values::Double(numbers) => (numbers[a] + 0.0).total_cmp(&(numbers[b] + 0.0)),
             Values::Exact(exact) => match &exact.units {

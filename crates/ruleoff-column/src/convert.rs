@@ -63,6 +63,9 @@ impl Column {
         Some(match (self.values(), ty, self.integer(row)) {
             (Values::Text(codes, dictionary), ..) => dictionary.get(codes[row]).to_string(),
             (Values::Double(numbers), ..) => numbers[row].to_string(),
+            (Values::List(lists), ..) => {
+                lists.range(row).map(|item| lists.items.shown(item, Type::Text)).collect::<Vec<_>>().join(";")
+            }
             (_, Type::Boolean, Some(truth)) => (truth == 1).to_string(),
             (_, Type::Date, Some(days)) => Date::from_days(days).to_string(),
             (_, Type::Timestamp, Some(micros)) => {
@@ -85,7 +88,7 @@ impl Column {
         match self.values() {
             Values::Double(numbers) => numbers.clone(),
             Values::Exact(exact) => exact.doubles(),
-            Values::Text(codes, _) => vec![f64::NAN; codes.len()].into(),
+            Values::Text(..) | Values::List(_) => vec![f64::NAN; self.len()].into(),
         }
     }
 
@@ -97,6 +100,11 @@ impl Column {
             (Values::Text(..), _) => return (self.clone(), Vec::new()),
             _ if to == Type::Text => {
                 return (Column::from_texts((0..self.len()).map(|row| self.spelled(row, from))), Vec::new());
+            }
+            (Values::List(lists), _) => {
+                let is_wrong =
+                    |&row: &usize| self.vector(row).is_some_and(|vector| not_finite(vector).next().is_some());
+                (Values::List(lists.clone()), (0..self.len()).filter(is_wrong).collect())
             }
             (Values::Exact(_), None) if to != Type::Double => return (self.clone(), Vec::new()),
             (Values::Exact(exact), Some(_)) => round_to(exact, to),

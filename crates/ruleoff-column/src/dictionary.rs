@@ -69,6 +69,11 @@ impl Dictionary {
         })
     }
 
+    /// Whether any string may have a byte in it.
+    pub fn may_have(&self, byte: u8) -> bool {
+        self.strings.value_data().contains(&byte)
+    }
+
     /// If they have been worked out.
     pub fn known_ranks(&self) -> Option<&[u32]> {
         self.ranks.get().map(Vec::as_slice)
@@ -105,6 +110,11 @@ impl Default for Interner {
 }
 
 impl Interner {
+    pub fn with_capacity(size: usize) -> Interner {
+        Interner { index: Index::with_capacity(size), ..Interner::default() }
+    }
+
+    #[inline]
     pub fn size(&self) -> usize {
         self.offsets.len() - 1
     }
@@ -126,6 +136,30 @@ impl Interner {
             self.last = self.index.find(head, is_it).unwrap_or_else(|| self.add(value, head));
         }
         self.last
+    }
+
+    /// Appends the code of each text, or [`NO_ROW`] for an empty one, and tells `added` the place of each new one.
+    ///
+    /// Each step has a short loop of its own, so that the processor can wait for many table entries at once.
+    pub fn intern_all(&mut self, texts: &[&str], codes: &mut Vec<u32>, mut added: impl FnMut(usize)) {
+        let (start, heads): (_, Vec<Head>) =
+            (codes.len(), texts.iter().map(|text| self.index.head(text.as_bytes())).collect());
+        let mut last = (self.index.head(b""), NO_ROW);
+        codes.extend(heads.iter().map(|&head| {
+            if head != last.0 {
+                last = (head, self.index.find(head, |_| true).unwrap_or(NO_ROW));
+            }
+            last.1
+        }));
+        for (place, (code, text)) in codes[start..].iter_mut().zip(texts).enumerate() {
+            let is_unknown =
+                if *code == NO_ROW { !text.is_empty() } else { heads[place].is_long() && self.get(*code) != *text };
+            if is_unknown {
+                let size = self.size();
+                *code = self.intern(text);
+                (self.size() > size).then(|| added(place));
+            }
+        }
     }
 
     #[inline(never)]

@@ -11,6 +11,13 @@ pub(crate) struct Head(u64, u64);
 
 const LONG: u64 = u64::MAX;
 
+impl Head {
+    #[inline]
+    pub fn is_long(self) -> bool {
+        self.1 == LONG
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     /// By code.
@@ -51,7 +58,7 @@ impl Index {
     /// `is_it` compares a code's whole text.
     #[inline(always)]
     pub fn has(&self, code: u32, head: Head, is_it: impl Fn(u32) -> bool) -> bool {
-        self.heads.get(code as usize) == Some(&head) && (head.1 != LONG || is_it(code))
+        self.heads.get(code as usize) == Some(&head) && (!head.is_long() || is_it(code))
     }
 
     #[inline(always)]

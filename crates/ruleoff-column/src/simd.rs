@@ -1,7 +1,8 @@
 //! Loops that the compiler turns into the vector instructions of the processor at hand.
 
 use arrow::buffer::{BooleanBuffer, Buffer};
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 
 /// Runs `work` as compiled for the widest vectors that there are. Mark it, and what it calls, `#[inline(always)]`.
 #[inline(always)]
@@ -25,9 +26,25 @@ pub(crate) fn extremes(units: &[i64]) -> (i64, i64) {
     )
 }
 
+/// For each 64 bytes and each of `wanted`, a bit where it stands.
+pub fn marks(bytes: &[u8], wanted: [u8; 4]) -> Vec<[u64; 4]> {
+    let ((whole, rest), mut last) = (bytes.as_chunks::<64>(), [0; 64]);
+    last[..rest.len()].copy_from_slice(rest);
+    let mut marks = vec![[0; 4]; whole.len() + 1];
+    dispatch!(Level::new(), simd => {
+        for (block, marks) in whole.iter().chain([&last]).zip(&mut marks) {
+            let block = u8x64::from_slice(simd, block);
+            for (mark, byte) in marks.iter_mut().zip(wanted) {
+                *mark = block.simd_eq(byte).to_bitmask();
+            }
+        }
+    });
+    marks
+}
+
 /// A bit for each of up to 64 values that passes `test`.
 #[inline(always)]
-pub fn bits_of<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
+fn bits_of<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> u64 {
     let mut flags = [0u8; 64];
     flags.iter_mut().zip(values).for_each(|(flag, &value)| *flag = test(value).into());
     // The multiplication moves the low bit of each of eight bytes into the top byte.

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::prelude::SessionConfig;
 
-use crate::functions::{ExactPlanner, MixedNulls, Widening, totals};
+use crate::functions::{ExactPlanner, MixedNulls, VectorSum, Widening, of_vectors, totals};
 
 /// DataFusion with exact arithmetic, and with no way to reach a file.
 pub fn session(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionState {
@@ -15,12 +16,14 @@ pub fn session(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionSta
     planners.insert(0, Arc::new(ExactPlanner(mixed_nulls)));
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
     aggregates.retain(|function| function.name() != "sum");
-    aggregates.extend(totals());
+    aggregates.extend(totals().into_iter().chain([AggregateUDF::from(VectorSum::default()).into()]));
+    let mut scalars = SessionStateDefaults::default_scalar_functions();
+    scalars.extend(of_vectors().map(|function| ScalarUDF::from(function).into()));
     let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_expr_planners(planners)
         .with_type_planner(Arc::new(ExactPlanner(mixed_nulls)))
-        .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
+        .with_scalar_functions(scalars)
         .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())
         .build();

@@ -92,7 +92,7 @@ pub fn draft_feed(project: &Project, path: &Path, layout: &Layout) -> Result<Str
     let main = project
         .tables
         .values()
-        .filter(|table| table.rolls_up_into.is_none())
+        .filter(|table| table.rolls_up_into.is_none() && !table.name.contains('.'))
         .max_by_key(score)
         .unwrap_or(&project.tables["positions"]);
     let master = Some(&project.tables["securities"]).filter(|table| {
@@ -235,8 +235,8 @@ impl Sample {
             for (column, place) in self.recognised(table) {
                 let ty = table.column(column).map_or(Type::Text, |column| column.ty);
                 let mut cells = Cells::new(column, ty, &[]);
-                cells.extend(self.columns[place].iter().filter(|_| kind(ty)).map(String::as_str));
-                cells.testify(&mut evidence, &vec![0; self.columns[place].len()]);
+                cells.extend(&Vec::from_iter(self.columns[place].iter().filter(|_| kind(ty)).map(String::as_str)));
+                cells.testify(&mut evidence, &|_| 0);
             }
             evidence.settle(layout, self.header.presumes_point).is_err()
         };

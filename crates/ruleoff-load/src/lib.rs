@@ -4,6 +4,7 @@ mod apply;
 mod draft;
 mod eagle;
 mod error;
+mod frtb;
 mod intake;
 mod load;
 mod map;

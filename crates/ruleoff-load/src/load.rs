@@ -5,15 +5,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use ruleoff_expr::Compiler;
-use ruleoff_schema::{Layout, Mode, Progress, Project, ProjectError, Table, Watcher, counted, listed, suggestion};
+use ruleoff_schema::{
+    FRTB, Layout, Mode, Progress, Project, ProjectError, Table, Watcher, counted, listed, suggestion,
+};
 use ruleoff_store::{KeptError, Note, Store, in_order, until_unopposed};
 
 use crate::Result;
 use crate::apply::Applier;
 use crate::eagle::{self, Read, Router, Twin};
-use crate::intake::{Intake, Setting, Taken};
+use crate::frtb::{self, FrtbFile, Gathered, Piles};
+use crate::intake::{Setting, take};
 use crate::map::Mapping;
-use crate::read::{self, Body, Element, Opened};
+use crate::read::{self, Body, Opened};
 use crate::report::{FileReport, LoadReport, Refusal, Reject, unreadable};
 use crate::route::{Routed, route};
 
@@ -31,6 +34,8 @@ pub struct LoadOptions {
     pub all_errors: bool,
     /// Let a complete list end more than half of the keys.
     pub force: bool,
+    /// The files are parts of one FRTB delivery, so a vector may stand in several.
+    pub parts: bool,
     pub dry_run: bool,
 }
 
@@ -63,6 +68,7 @@ pub fn load(
     let mut load = Load { project, store, options, files, feeds: BTreeMap::new(), compiler: OnceLock::new() };
     load.compile_feeds()?;
     load.check_constants()?;
+    load.check_frtb()?;
     Ok(LoadReport { skipped_files, ..until_unopposed(|| load.attempt(note, watcher))? })
 }
 
@@ -84,7 +90,7 @@ impl<'a> Load<'a> {
     fn compile_feeds(&mut self) -> Result<()> {
         let feeds: BTreeMap<&str, _> =
             self.files.iter().flat_map(|file| &file.feeds).map(|&feed| (feed.name.as_str(), feed)).collect();
-        for (name, feed) in feeds {
+        for (name, feed) in feeds.into_iter().filter(|&(name, _)| name != FRTB) {
             let mapping = Mapping::of_feed(self.project, self.compiler(), feed, self.options)?;
             if let Some((table, column)) = mapping.lacking() {
                 let error = ProjectError::new(format!("feed `{name}` gives {table} no `{column}`"));
@@ -100,7 +106,10 @@ impl<'a> Load<'a> {
         let published = self.files.iter().flat_map(|file| &file.feeds).flat_map(|feed| &feed.publish);
         let by_name: BTreeMap<&str, &Table> =
             self.files.iter().filter_map(|file| file.table).map(|table| (table.name.as_str(), table)).collect();
-        by_name.values().try_for_each(|table| Mapping::check_constants(table, self.options))?;
+        let has_frtb = self.files.iter().any(Routed::is_frtb);
+        for table in by_name.values().copied().chain(has_frtb.then(|| &self.project.tables["frtb.delta"])) {
+            Mapping::constants(table, self.options, &self.options.layout)?;
+        }
         // What a file without a table or feed goes to shows only when it is opened.
         let any = self
             .project
@@ -109,7 +118,8 @@ impl<'a> Load<'a> {
             .filter(|_| self.files.iter().any(|file| file.table.is_none() && file.feeds.is_empty()));
         let tables =
             by_name.into_values().chain(published.map(|publish| &self.project.tables[&publish.table.value])).chain(any);
-        let columns: BTreeSet<&str> = tables.flat_map(Table::loadable).map(|(name, _)| name).collect();
+        let mut columns: BTreeSet<&str> = tables.flat_map(Table::loadable).map(|(name, _)| name).collect();
+        columns.extend(frtb::SETTABLE.into_iter().filter(|_| has_frtb));
         match self.options.set.iter().find(|(column, _)| !columns.contains(column.as_str())) {
             Some((column, _)) => {
                 Err(ProjectError::new(format!("--set: no table of this load has a column `{column}`"))
@@ -120,14 +130,30 @@ impl<'a> Load<'a> {
         }
     }
 
+    fn check_frtb(&self) -> std::result::Result<(), ProjectError> {
+        match (self.files.iter().any(Routed::is_frtb), self.options.mode) {
+            (true, Some(mode @ (Mode::Full | Mode::Grouped))) => {
+                Err(ProjectError::new(format!("the feed `{FRTB}` has no mode `{mode}`"))
+                    .hint("a load replaces the vectors that it names, and with --mode batch all of their date's"))
+            }
+            (false, _) if self.options.parts => Err(ProjectError::new(format!("--parts is for the feed `{FRTB}`"))
+                .hint("other files add to each other with --mode upsert")),
+            _ => Ok(()),
+        }
+    }
+
     fn attempt(&self, note: &Note, watcher: Watcher) -> Result<LoadReport> {
         let snapshot = self.store.head()?;
         snapshot.check(self.project)?;
         watcher(Progress::Begun { total: self.files.iter().map(|file| file.bytes).sum() });
         let (mut applier, mut report) = (Applier::new(self.project, &snapshot, self.options), LoadReport::default());
+        let (of_frtb, others): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| file.is_frtb());
         let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(self.files.len());
+        if !of_frtb.is_empty() {
+            self.load_frtb(of_frtb, jobs, &mut applier, &mut report, watcher)?;
+        }
         in_order(
-            &self.files,
+            others,
             jobs,
             jobs + 1,
             |file| (file, self.prepare(file)),
@@ -162,6 +188,52 @@ impl<'a> Load<'a> {
             report.commit_id = Some(snapshot.commit_changes(changes, self.project, note, self.message(&report))?);
         }
         Ok(report)
+    }
+
+    fn load_frtb<'s>(
+        &'s self,
+        files: Vec<&Routed<'a>>,
+        jobs: usize,
+        applier: &mut Applier<'s>,
+        report: &mut LoadReport,
+        watcher: Watcher,
+    ) -> Result<()> {
+        let (project, store, options) = (self.project, self.store, self.options);
+        let piles = Piles(store.temporary_file()?.into());
+        let read = |file: &Routed| {
+            let setting = Setting { store, options, file: &file.name() };
+            frtb::Reader { project, compiler: &|| self.compiler(), setting, piles: &piles, path: &file.path }.read()
+        };
+        let (mut vectors, mut deliveries, mut refused): (Vec<Gathered>, _, _) = Default::default();
+        let note = |(file, read): (&Routed, std::result::Result<FrtbFile<'a>, Refusal>)| -> Result<()> {
+            match read {
+                Ok(FrtbFile::Rows(read)) => {
+                    report.files.push(read.report);
+                    Vec::extend(&mut deliveries, read.deliveries);
+                }
+                Ok(FrtbFile::Vectors(read, gathered)) => {
+                    report.files.push(read);
+                    vectors.push(*gathered);
+                }
+                Err(refusal) => {
+                    report.rejects.push(refusal.of_file(&file.name()));
+                    refused = Some(file.name());
+                }
+            }
+            watcher(Progress::Advanced { by: file.bytes });
+            Ok(())
+        };
+        in_order(files, jobs, jobs + 1, |file| (file, read(file)), note)?;
+        // Without one of its files, a delivery would leave vectors short, or remove good ones.
+        if let Some(refused) = refused.filter(|_| options.parts || options.mode == Some(Mode::Batch)) {
+            let reject =
+                Reject::new(format!("it is one delivery with {refused}, which is rejected"), "correct that file");
+            let files = report.files.iter().map(|read| reject.clone().of_file(&read.file));
+            report.rejects.extend(files.collect::<Vec<_>>());
+            return Ok(());
+        }
+        applier.add_together(deliveries)?;
+        applier.add_vectors(&vectors, &piles)
     }
 
     fn prepare(&self, file: &Routed<'a>) -> std::result::Result<Read<'a>, Refusal> {
@@ -224,33 +296,5 @@ impl<'a> Load<'a> {
         let files = if let [only] = &self.files[..] { only.name() } else { counted(self.files.len(), "file") };
         let errors = (!report.rejects.is_empty()).then(|| format!(", with {}", counted(report.rejects.len(), "error")));
         format!("Loaded {files}, changing {}{}", tables.as_deref().unwrap_or("no rows"), errors.unwrap_or_default())
-    }
-}
-
-/// Takes a file through a mapping, and once more from its start if that is what it takes to settle its spelling.
-fn take<'a>(
-    setting: Setting,
-    mapping: &Arc<Mapping<'a>>,
-    mut opened: Opened,
-    open: impl Fn() -> std::result::Result<Opened, Refusal>,
-) -> std::result::Result<Read<'a>, Refusal> {
-    let mut known = None;
-    loop {
-        let mut intake = Intake::new(setting, mapping.clone(), opened.header, known)?;
-        let ends_cleanly = match opened.body {
-            Body::Table(table) => table.read(&intake.places(), &mut |block| intake.add_block(block))?,
-            Body::Elements(mut elements) => {
-                let mut element = Element::default();
-                while elements.next(&mut element)? {
-                    intake.add_element(&element, None)?;
-                }
-                true
-            }
-            Body::EagleMl(_) => return Err(unreadable("it changed while it was read")),
-        };
-        match intake.finish(ends_cleanly)? {
-            Taken::Done(report, deliveries) => return Ok(Read { report, deliveries, rejects: Vec::new() }),
-            Taken::Again(evidence) => (known, opened) = (Some(*evidence), open()?),
-        }
     }
 }

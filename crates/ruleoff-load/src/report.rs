@@ -18,6 +18,8 @@ pub struct LoadReport {
     pub skipped_files: Vec<String>,
     /// Distinct values of `security_id` that `securities` lacks. The master may be late.
     pub unknown_securities: usize,
+    /// FRTB underlyings that were sent without a bucket, and that no bucket file gives one.
+    pub without_bucket: usize,
     pub rejects: Vec<Reject>,
 }
 

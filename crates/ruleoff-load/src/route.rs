@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ruleoff_schema::{Feed, Project, ProjectError, Table, suggestion};
+use ruleoff_schema::{FRTB, Feed, Project, ProjectError, Table, suggestion};
 
 use crate::LoadOptions;
 use crate::report::Reject;
@@ -24,6 +24,10 @@ impl Routed<'_> {
         self.path.display().to_string()
     }
 
+    pub fn is_frtb(&self) -> bool {
+        matches!(self.feeds[..], [only] if only.name == FRTB)
+    }
+
     pub fn unclaimed(&self) -> Reject {
         let hint = format!(
             "say where it goes with --table or --feed; `ruleoff feed list` has ready feeds, and `ruleoff feed draft {}` starts one",
@@ -39,6 +43,10 @@ pub(crate) fn route<'a>(
     options: &LoadOptions,
 ) -> Result<(Vec<Routed<'a>>, Vec<String>), ProjectError> {
     let table = options.table.as_ref().map(|name| named(&project.tables, "table", name)).transpose()?;
+    if let Some(table) = table.filter(|table| !table.is_open_to_files()) {
+        let error = ProjectError::new(format!("{} takes no rows as they are", table.name));
+        return Err(error.hint(format!("load the files with --feed {FRTB}")));
+    }
     let feed = options.feed.as_ref().map(|name| named(&project.feeds, "feed", name)).transpose()?;
     let (mut routed, mut skipped) = (Vec::new(), Vec::new());
     let mut waiting: Vec<(PathBuf, bool)> = options.paths.iter().rev().map(|path| (path.clone(), true)).collect();
@@ -92,5 +100,5 @@ fn named_after<'a>(project: &'a Project, file_name: &str) -> Option<&'a Table> {
     let name = file_name.to_lowercase();
     let fits =
         |table: &&Table| name.strip_prefix(&table.name).is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
-    project.tables.values().filter(fits).max_by_key(|table| table.name.len())
+    project.tables.values().filter(|table| table.is_open_to_files()).filter(fits).max_by_key(|table| table.name.len())
 }

@@ -208,7 +208,7 @@ impl Undo<'_> {
         pending.put_merged(&old, &merged, Arrival::RowByRow);
         // An empty batch says that nothing is held, so none may be left that no one sent.
         for &key in &written {
-            let was_empty = before.get(key).is_some_and(|batch| batch.rows.is_none());
+            let was_empty = before.get(key).is_some_and(|batch| batch.rows.is_empty());
             if !was_empty && pending.is_emptied(key) {
                 pending.set(key.clone(), None);
             }

@@ -22,6 +22,7 @@ pub use build::{BuildOptions, BuildReport, CellFailure, Estimate, Miss, ModelRep
 pub use diff::{CellDiff, Change, FieldDiff, RowDiff, diff};
 pub use drop_field::{Dropped, drop_field};
 pub use error::{MartError, Result};
+pub use evaluate::RateBoard;
 pub use explain::{Explanation, Question, Step, explain};
 pub use model::{CHECK, CompiledCheck, CompiledModel, MEMBER_ID, MEMBER_PATH, Mart};
 pub use report::report;

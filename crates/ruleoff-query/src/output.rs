@@ -181,6 +181,12 @@ fn quoted(text: &str) -> String {
 fn json(data_type: &DataType, cell: Option<String>) -> String {
     match cell {
         None => "null".into(),
+        Some(text)
+            if matches!(data_type, DataType::List(item) if item.data_type().is_numeric())
+                && serde_json::from_str::<Vec<f64>>(&text).is_ok() =>
+        {
+            text
+        }
         // NaN and infinity are no JSON numbers.
         Some(text)
             if *data_type == DataType::Boolean

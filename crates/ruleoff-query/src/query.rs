@@ -79,7 +79,7 @@ async fn run(reader: &Arc<Reader>, sql: &str, output: Output<'_>) -> Result<Answ
     Ok(answer)
 }
 
-fn context(reader: &Arc<Reader>) -> datafusion::error::Result<SessionContext> {
+pub(crate) fn context(reader: &Arc<Reader>) -> datafusion::error::Result<SessionContext> {
     let mut config =
         SessionConfig::new().with_default_catalog_and_schema(tables::CATALOG, "mart").with_information_schema(true);
     config = config.with_create_default_catalog_and_schema(false);

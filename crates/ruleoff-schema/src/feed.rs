@@ -47,6 +47,8 @@ pub enum Duplicates {
     #[default]
     Error,
     Sum,
+    /// They add up if all their other columns agree.
+    SumAlike,
 }
 
 /// What becomes of a row whose identifiers name no security.
@@ -96,7 +98,8 @@ pub struct Feed {
     pub publish: Vec<Publish>,
 }
 
-const DUPLICATES: [(&str, Duplicates); 2] = [("error", Duplicates::Error), ("sum", Duplicates::Sum)];
+const DUPLICATES: [(&str, Duplicates); 3] =
+    [("error", Duplicates::Error), ("sum", Duplicates::Sum), ("sum_alike", Duplicates::SumAlike)];
 const UNRESOLVED: [(&str, Unresolved); 2] = [("reject", Unresolved::Reject), ("create", Unresolved::Create)];
 
 impl Feed {
@@ -115,8 +118,8 @@ impl Feed {
     pub(crate) fn read(name: &str, document: Node, tables: &BTreeMap<String, Table>) -> Result<Feed> {
         let own = ["files", "mode", "where", "duplicates", "unresolved", "define", "checks", "publish"];
         let keys = document.keys(&[&own[..], &Layout::KEYS].concat())?;
-        let sections = keys.require("publish", Node::entries)?;
-        if sections.is_empty() {
+        let sections = keys.or_default("publish", Node::entries)?;
+        if sections.is_empty() && name != crate::FRTB {
             return Err(document.place().error("the feed publishes nothing").hint("add a [publish.<table>] section"));
         }
         Ok(Feed {
@@ -158,7 +161,10 @@ impl Publish {
         tables: &BTreeMap<String, Table>,
         extra: &str,
     ) -> Result<Publish> {
-        let table = tables.get(&name.value).ok_or_else(|| unknown_key(&name, tables.keys().map(String::as_str)))?;
+        let open = || tables.values().filter(|table| table.is_open_to_files());
+        let table = open()
+            .find(|table| table.name == name.value)
+            .ok_or_else(|| unknown_key(&name, open().map(|table| table.name.as_str())))?;
         let loadable: Vec<&str> = table.loadable().into_iter().map(|(name, _)| name).collect();
         let keys = section.keys(
             &[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", "negated", extra]].concat(),

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::document::{self, Node, Result, check_name};
 use crate::sources::read_rules;
-use crate::{EagleMap, Feed, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table};
+use crate::{EagleMap, Feed, Frtb, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table};
 
 /// A project's files by relative path. Each commit records them.
 pub type ProjectFiles = BTreeMap<String, String>;
@@ -19,7 +19,7 @@ macro_rules! built_in {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../", $folder, "/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN_TABLES: [(&str, &str); 16] = built_in!(
+const BUILT_IN_TABLES: [(&str, &str); 29] = built_in!(
     "tables":
     "entities",
     "composite_members",
@@ -36,11 +36,40 @@ const BUILT_IN_TABLES: [(&str, &str); 16] = built_in!(
     "performance",
     "trades",
     "close_lots",
-    "cash"
+    "cash",
+    "frtb.delta",
+    "frtb.vega",
+    "frtb.curvature",
+    "frtb.drc",
+    "frtb.rrao",
+    "frtb.trades",
+    "frtb.risk_factors",
+    "frtb.underlyings",
+    "frtb.books",
+    "frtb.legal_entities",
+    "frtb.vertices",
+    "frtb.equity_buckets",
+    "frtb.csr_buckets"
 );
 
-const BUILT_IN_FEEDS: [(&str, &str); 8] =
-    built_in!("feeds": "ark", "ishares", "ishares-de", "spdr", "invesco", "nport", "13f", "ecb");
+const BUILT_IN_FEEDS: [(&str, &str); 17] = built_in!(
+    "feeds":
+    "ark",
+    "ishares",
+    "ishares-de",
+    "spdr",
+    "invesco",
+    "nport",
+    "13f",
+    "ecb",
+    "frtb",
+    "frtb-drc",
+    "frtb-rrao",
+    "frtb-trades",
+    "frtb-fx", "frtb-books", "frtb-legal-entities",
+    "frtb-equity-buckets",
+    "frtb-csr-buckets"
+);
 
 #[derive(Clone, Debug, Default)]
 pub struct Project {
@@ -53,6 +82,7 @@ pub struct Project {
     pub eagleml: EagleMap,
     /// The pivot currency of cross rates.
     pub fx_via: Option<String>,
+    pub frtb: Frtb,
 }
 
 impl Project {
@@ -120,7 +150,8 @@ impl Project {
     }
 
     fn read_settings(&mut self, document: Node) -> Result<()> {
-        let keys = document.keys(&["sources", "fx"])?;
+        let keys = document.keys(&["sources", "fx", "frtb"])?;
+        self.frtb = keys.or_default("frtb", Frtb::read)?;
         self.sources = keys.or_default("sources", |node| read_rules(node, &self.tables))?;
         self.fx_via = keys.or_default("fx", |fx| fx.keys(&["via"])?.get("via", Node::text))?.map(|via| via.value);
         Ok(())

@@ -58,6 +58,8 @@ pub struct TableColumn {
     pub optional: bool,
     /// What a load brings its letters to.
     pub case: Option<Case>,
+    /// It is not stored, but worked out from other columns when it is read.
+    pub is_derived: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +69,17 @@ pub enum Case {
 }
 
 impl TableColumn {
-    fn new(name: &str, ty: Type) -> TableColumn {
-        TableColumn { name: name.into(), ty, default: None, additive: false, money: false, optional: false, case: None }
+    pub fn new(name: &str, ty: Type) -> TableColumn {
+        TableColumn {
+            name: name.into(),
+            ty,
+            default: None,
+            additive: false,
+            money: false,
+            optional: false,
+            case: None,
+            is_derived: false,
+        }
     }
 }
 
@@ -136,6 +147,14 @@ impl Table {
         all.into_iter().filter(is_there).collect()
     }
 
+    /// Whether files and feeds may send it rows as they are. Some of FRTB's tables are made by its own load.
+    pub fn is_open_to_files(&self) -> bool {
+        let own = self.name.strip_prefix("frtb.");
+        own.is_none_or(|name| {
+            !["delta", "vega", "curvature", "risk_factors", "underlyings", "vertices"].contains(&name)
+        })
+    }
+
     /// What a file may give for the table: its columns, identifiers, and a procedure.
     pub fn loadable(&self) -> Vec<(&str, Type)> {
         let others =
@@ -146,7 +165,8 @@ impl Table {
 
     /// Reads a table file. With `built_in`, the file adds to that table.
     pub(crate) fn read(name: &str, document: Node, built_in: Option<Table>) -> Result<Table> {
-        let keys = document.keys(&KEYS)?;
+        let is_ours = name.contains('.');
+        let keys = document.keys(&[&KEYS[..], if is_ours { &["derived"] } else { &[] }].concat())?;
         let mut table = match built_in {
             Some(table) => table.extended(&keys)?,
             None => Table::declared(name, &keys)?,
@@ -156,6 +176,9 @@ impl Table {
         }
         for name in keys.or_default("money", Node::names)? {
             table.amount(&name)?.money = true;
+        }
+        for name in keys.or_default("derived", Node::names)? {
+            table.named(&name)?.is_derived = true;
         }
         let (of_references, of_snapshots) = (["merge", "max_age_days", "exclusive"], ["sequence", "rolls_up_into"]);
         for (key, kind) in of_references
@@ -203,8 +226,11 @@ impl Table {
         };
         table.add_columns(keys)?;
         for name in &key {
-            if table.named(name)?.ty == Type::Double {
-                return Err(name.place.error("a `double` column cannot be part of a key").hint("use a decimal"));
+            if let ty @ (Type::Double | Type::Vector | Type::Labels) = table.named(name)?.ty {
+                return Err(name
+                    .place
+                    .error(format!("a `{ty}` column cannot be part of a key"))
+                    .hint("use a decimal or text"));
             }
         }
         if let Some(node) = keys.node("key").filter(|_| key.is_empty() && kind != Kind::Snapshot) {
@@ -266,9 +292,9 @@ impl Table {
     }
 
     fn amount(&mut self, name: &Located<String>) -> Result<&mut TableColumn> {
-        let is_key = self.is_key(name);
+        let (is_key, is_ours) = (self.is_key(name), !self.is_open_to_files());
         match self.named(name)? {
-            column if column.ty.is_number() && !is_key => Ok(column),
+            column if (column.ty.is_number() || column.ty == Type::Vector && is_ours) && !is_key => Ok(column),
             _ => Err(name.place.error(format!("`{}` is not an amount", name.value))),
         }
     }
@@ -309,7 +335,7 @@ fn spells(ty: Type, text: &str) -> bool {
         Type::Double => text.parse::<f64>().is_ok_and(f64::is_finite),
         Type::Boolean => text.parse::<bool>().is_ok(),
         Type::Date => text.parse::<Date>().is_ok(),
-        Type::Timestamp => false,
+        Type::Timestamp | Type::Vector | Type::Labels => false,
         Type::Decimal { precision, scale } => {
             let digits = text.strip_prefix('-').unwrap_or(text);
             let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));

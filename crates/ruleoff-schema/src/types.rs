@@ -17,16 +17,30 @@ pub enum Type {
         precision: u8,
         scale: u8,
     },
+    /// A list of doubles. Files write it as `1.5;2;-3`.
+    Vector,
+    /// A list of texts, written alike.
+    Labels,
 }
 
 impl Type {
     /// Plain `decimal`.
     pub const DECIMAL: Type = Type::Decimal { precision: 30, scale: 12 };
     pub const MAX_PRECISION: u8 = 38;
-    pub const NAMES: [&str; 7] = ["text", "integer", "double", "boolean", "date", "timestamp", "decimal"];
+    pub const NAMES: [&str; 9] =
+        ["text", "integer", "double", "boolean", "date", "timestamp", "decimal", "vector", "labels"];
 
     pub fn is_number(self) -> bool {
         self.is_exact() || self == Type::Double
+    }
+
+    /// Of a list, the type of its items.
+    pub fn item(self) -> Option<Type> {
+        match self {
+            Type::Vector => Some(Type::Double),
+            Type::Labels => Some(Type::Text),
+            _ => None,
+        }
     }
 
     pub fn is_exact(self) -> bool {
@@ -75,6 +89,8 @@ impl fmt::Display for Type {
             Type::Boolean => "boolean",
             Type::Date => "date",
             Type::Timestamp => "timestamp",
+            Type::Vector => "vector",
+            Type::Labels => "labels",
             Type::DECIMAL => "decimal",
             Type::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
         })
@@ -94,6 +110,8 @@ impl FromStr for Type {
             "date" => Type::Date,
             "timestamp" => Type::Timestamp,
             "decimal" => Type::DECIMAL,
+            "vector" => Type::Vector,
+            "labels" => Type::Labels,
             _ => {
                 let digits = name.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')'));
                 let digits = digits.ok_or_else(|| format!("unknown type `{text}`"))?;

@@ -25,8 +25,9 @@ impl std::fmt::Display for BatchKey {
 pub struct Batch {
     /// The commit that stored it. A batch that is yet to be committed has [`CommitId::PENDING`].
     pub commit: CommitId,
-    /// In key order. An empty batch has none, and still counts as delivered.
-    pub rows: Option<RowRange>,
+    /// In key order. An empty batch has none, and still counts as delivered. One that is too large to hold in memory has
+    /// several parts, each in key order on its own.
+    pub rows: Vec<RowRange>,
     pub marks: Marks,
 }
 
@@ -58,7 +59,7 @@ pub struct Gap {
 
 impl Batch {
     pub fn row_count(&self) -> usize {
-        self.rows.as_ref().map_or(0, |rows| rows.len as usize)
+        self.rows.iter().map(|rows| rows.len as usize).sum()
     }
 }
 
@@ -73,7 +74,7 @@ struct Packed {
 #[derive(Serialize, Deserialize)]
 struct Content {
     /// File, start and length.
-    rows: Option<(u32, u32, u32)>,
+    rows: Vec<(u32, u32, u32)>,
     marks: Marks,
 }
 
@@ -82,7 +83,7 @@ pub(crate) fn pack<'a>(batches: impl IntoIterator<Item = (&'a BatchKey, &'a Opti
     let (mut files, mut sources) = (Numbering::new(), Numbering::new());
     let packed = batches.into_iter().map(|(key, batch)| {
         let content = batch.as_ref().map(|batch| Content {
-            rows: batch.rows.as_ref().map(|rows| (files.number(&rows.file), rows.start, rows.len)),
+            rows: batch.rows.iter().map(|rows| (files.number(&rows.file), rows.start, rows.len)).collect(),
             marks: batch.marks.clone(),
         });
         (key.entity.clone(), sources.number(&key.source), content)
@@ -95,7 +96,7 @@ pub(crate) fn unpack(packed: &[u8], date: Date, commit: CommitId) -> Result<Vec<
     let Packed { files, sources, batches } = postcard::from_bytes(packed)?;
     let batch = |Content { rows, marks }| -> Result<Batch> {
         let range = |(file, start, len)| numbered(&files, file).map(|file| RowRange { file, start, len });
-        Ok(Batch { commit, rows: rows.map(range).transpose()?, marks })
+        Ok(Batch { commit, rows: rows.into_iter().map(range).collect::<Result<_>>()?, marks })
     };
     let unpacked = batches.into_iter().map(|(entity, source, content)| {
         Ok((BatchKey { date, entity, source: numbered(&sources, source)? }, content.map(batch).transpose()?))

@@ -34,7 +34,7 @@ impl StoreError {
     }
 
     /// Names the file that a fault arose in.
-    pub(crate) fn file<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+    pub fn file<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
         path: impl std::fmt::Display,
     ) -> impl Fn(E) -> StoreError {
         move |cause| StoreError::File { path: path.to_string(), cause: cause.into() }

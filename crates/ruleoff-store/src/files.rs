@@ -1,6 +1,5 @@
 //! The folder of data files.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -37,7 +36,7 @@ pub struct RowRange {
 pub struct Written {
     pub file: Arc<DataFile>,
     pub(crate) checksum: u64,
-    syncing: Option<JoinHandle<std::io::Result<()>>>,
+    syncing: Option<JoinHandle<Result<()>>>,
     doomed: Option<PathBuf>,
 }
 
@@ -67,7 +66,7 @@ impl Written {
 }
 
 pub(crate) struct Files {
-    folder: PathBuf,
+    pub folder: PathBuf,
     objects: Arc<dyn ObjectStore>,
     runtime: Handle,
 }
@@ -91,7 +90,14 @@ impl Files {
         wait(&self.runtime, self.objects.put(&file.path.as_str().into(), content.into()))
             .map_err(StoreError::file(place.display()))?;
         let doomed = Some(place.clone());
-        let sync = move || File::options().append(true).open(place)?.sync_all();
+        let sync = move || {
+            File::options()
+                .append(true)
+                .open(&place)
+                .and_then(|file| file.sync_all())
+                .map_err(StoreError::file(place.display()))?;
+            place.parent().map_or(Ok(()), sync_folder)
+        };
         Ok(Written {
             file,
             checksum,
@@ -107,16 +113,12 @@ impl Files {
 
     /// Returns once the files, and the folder entries that lead to them, would survive a power cut.
     pub fn make_durable(&self, written: &mut [Written]) -> Result<()> {
-        let mut folders = BTreeSet::new();
-        for written in written {
-            let place = self.place(&written.file);
-            let syncing =
-                written.syncing.take().ok_or_else(|| StoreError::file(place.display())("it is a scratch file"))?;
-            let synced = wait(&self.runtime, syncing).unwrap_or_else(|lost| Err(lost.into()));
-            synced.map_err(StoreError::file(place.display()))?;
-            folders.extend(place.ancestors().skip(1).take(2).map(Path::to_path_buf));
+        for written in &mut *written {
+            let failed = StoreError::file::<String>(self.place(&written.file).display().to_string());
+            let syncing = written.syncing.take().ok_or_else(|| failed("it is a scratch file".into()))?;
+            wait(&self.runtime, syncing).map_err(|lost| failed(lost.to_string()))??;
         }
-        folders.iter().try_for_each(|folder| sync_folder(folder))
+        if written.is_empty() { Ok(()) } else { sync_folder(&self.folder) }
     }
 }
 

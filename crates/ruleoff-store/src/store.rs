@@ -106,6 +106,11 @@ impl Store {
         self.put("_scratch", chunks, Lifetime::Scratch)
     }
 
+    /// A file without a name, on the store's disk. The system's own place for those may be memory.
+    pub fn temporary_file(&self) -> Result<std::fs::File> {
+        tempfile::tempfile_in(&self.0.files.folder).map_err(StoreError::file(self.0.files.folder.display()))
+    }
+
     fn put(&self, owner: &str, chunks: &[Rows], lifetime: Lifetime) -> Result<Written> {
         let content = parquet::encode(chunks).map_err(StoreError::file(format!("a new file of `{owner}`")))?;
         self.0.files.put(owner, content, lifetime)

@@ -295,7 +295,7 @@ impl<'a> Lowering<'a> {
 
 /// What a sum or product is taken of.
 fn term<'e>(function: &AggregateUDF, arguments: &'e [Expr]) -> Option<&'e Expr> {
-    arguments.first().filter(|_| ["sum", "product"].contains(&function.name()))
+    arguments.first().filter(|_| ["sum", "product", "vector_sum"].contains(&function.name()))
 }
 
 fn comparison(operator: SqlOperator) -> Option<fn(Ordering) -> bool> {

@@ -3,7 +3,7 @@
 use ruleoff_column::{Column, Exact, QUOTIENT_SCALE, SortKeys};
 use ruleoff_schema::Type;
 
-use super::{Failure, Result, Selection};
+use super::{Failure, Result, Scope, Selection};
 use crate::functions::Operator;
 use crate::node::Node;
 
@@ -24,6 +24,11 @@ impl Rate {
         let over = [&self.over, &next.over].into_iter().flatten().cloned().reduce(|a, b| a.times(&b));
         Rate { times: self.times.times(&next.times), over }
     }
+}
+
+/// Of a scope whose slots are the arguments.
+pub(crate) fn convert_all(scope: &dyn Scope, arguments: usize) -> Result<Column> {
+    convert(Selection { scope, rows: None }, &(0..arguments).map(Node::Slot).collect::<Vec<_>>(), None)
 }
 
 pub(super) fn convert(at: Selection, arguments: &[Node], last_scale: Option<u32>) -> Result<Column> {

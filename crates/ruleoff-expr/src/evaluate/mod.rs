@@ -12,6 +12,7 @@ use ruleoff_column::{Column, Groups, Misfit, QUOTIENT_SCALE, SortKeys};
 use ruleoff_schema::{Date, Type};
 
 pub use fx::Rate;
+pub(crate) use fx::convert_all;
 
 use crate::node::{Arguments, Node};
 use crate::plain_message;

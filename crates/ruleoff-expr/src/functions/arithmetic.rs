@@ -8,6 +8,7 @@ use datafusion::logical_expr::{
 };
 use ruleoff_column::{Column, QUOTIENT_SCALE, Values};
 
+use super::of_columns::columns_of;
 use super::types::{as_number, decimal, digits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,8 +37,14 @@ impl Operator {
     }
 
     /// Exact unless an operand is a double. A quotient is rounded to `quotient_scale`. Dividing by zero gives null.
+    /// A vector can only be multiplied or divided by a number.
     pub fn apply(self, left: &Column, right: &Column, quotient_scale: u32) -> Column {
         let divides = matches!(self, Operator::Over | Operator::Modulo);
+        if left.as_lists().is_some() {
+            let factors = right.doubles();
+            let scaled = |value, row: usize| if divides { value / factors[row] } else { value * factors[row] };
+            return left.map_vectors(scaled).with_nulls(right.nulls());
+        }
         let (values, zeros) = if let (Some(a), Some(b)) = (left.as_exact(), right.as_exact()) {
             let exact = match self {
                 Operator::Plus => a.plus(b),
@@ -113,14 +120,8 @@ impl ScalarUDFImpl for Arithmetic {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let operand = |value: &ColumnarValue| -> Result<Column> {
-            Ok(match value {
-                ColumnarValue::Array(array) => Column::from_arrow(array)?,
-                ColumnarValue::Scalar(scalar) => Column::from_arrow(&scalar.to_array()?)?.repeated(0, call.number_rows),
-            })
-        };
-        let [left, right] = &call.args[..] else { return plan_err!("`{}` needs two operands", self.name()) };
-        let result = self.operator.apply(&operand(left)?, &operand(right)?, QUOTIENT_SCALE);
+        let [left, right] = &columns_of(&call)?[..] else { return plan_err!("`{}` needs two operands", self.name()) };
+        let result = self.operator.apply(left, right, QUOTIENT_SCALE);
         Ok(ColumnarValue::Array(result.to_arrow(call.return_field.data_type())?))
     }
 }

@@ -1,19 +1,84 @@
-//! Declares `fx(amount, from, to[, date])` to the planner. Rates come from a model's scope, so only we evaluate it.
+//! Declares `fx(amount, from, to[, date])` to the planner. In a model the rates come from its scope, and only we
+//! evaluate it. A query gives it rates of its own.
+
+use std::hash::{Hash, Hasher};
 
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, exec_err, plan_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
-use ruleoff_column::type_of;
-use ruleoff_schema::Type;
+use ruleoff_column::{Column, Groups, arrow_type, type_of};
+use ruleoff_schema::{Date, Type};
 
+use super::of_columns::{columns_of, is_vector};
 use super::types::{as_number, decimal, digits};
+use crate::evaluate::convert_all;
+use crate::{Failure, Rate, Scope};
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Fx(Signature);
+type Rates = dyn Fn(&str, &str, Date) -> std::result::Result<Rate, Failure> + Send + Sync;
+
+pub struct Fx(Signature, Option<Box<Rates>>);
 
 impl Default for Fx {
     fn default() -> Fx {
-        Fx(Signature::user_defined(Volatility::Immutable))
+        Fx(Signature::user_defined(Volatility::Immutable), None)
+    }
+}
+
+impl Fx {
+    pub fn with_rates(
+        rates: impl Fn(&str, &str, Date) -> std::result::Result<Rate, Failure> + Send + Sync + 'static,
+    ) -> Fx {
+        Fx(Fx::default().0, Some(Box::new(rates)))
+    }
+}
+
+impl std::fmt::Debug for Fx {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("fx")
+    }
+}
+
+/// A session has just one.
+impl PartialEq for Fx {
+    fn eq(&self, _: &Fx) -> bool {
+        true
+    }
+}
+
+impl Eq for Fx {}
+
+impl Hash for Fx {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+/// The arguments of one call in a query.
+struct Call<'a>(Vec<Column>, &'a Rates, Groups);
+
+impl Scope for Call<'_> {
+    fn row_count(&self) -> usize {
+        self.0[0].len()
+    }
+
+    fn column(&self, slot: usize, _: Option<&[u32]>) -> std::result::Result<Column, Failure> {
+        Ok(self.0[slot].clone())
+    }
+
+    fn describe(&self, row: usize) -> String {
+        format!("the amount {}", self.0[0].shown(row, Type::DECIMAL))
+    }
+
+    fn cells(&self) -> &Groups {
+        &self.2
+    }
+
+    fn rate(
+        &self,
+        from: &str,
+        to: &str,
+        date: Option<Date>,
+        _: &dyn Fn() -> Vec<u32>,
+    ) -> std::result::Result<Rate, Failure> {
+        self.1(from, to, date.ok_or(Failure("in a query, fx() needs a date as its fourth argument".into()))?)
     }
 }
 
@@ -29,7 +94,8 @@ impl ScalarUDFImpl for Fx {
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         let is_text = |ty: &DataType| type_of(ty) == Some(Type::Text);
         let is_date = |ty: &DataType| matches!(type_of(ty), Some(Type::Date | Type::Timestamp | Type::Text));
-        match (types, types.first().and_then(as_number)) {
+        let amount = |ty: &DataType| if is_vector(ty) { Some(arrow_type(Type::Vector)) } else { as_number(ty) };
+        match (types, types.first().and_then(amount)) {
             ([_, from, to, date @ ..], Some(amount))
                 if is_text(from) && is_text(to) && date.len() <= 1 && date.iter().all(is_date) =>
             {
@@ -41,10 +107,13 @@ impl ScalarUDFImpl for Fx {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         // A cross rate is the product of two plain decimals.
-        Ok(types.first().and_then(digits).map_or(DataType::Float64, |(_, scale)| decimal(28, scale + 24)))
+        Ok(digits(&types[0]).map_or(types[0].clone(), |(_, scale)| decimal(28, scale + 24)))
     }
 
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        exec_err!("fx() is for models only")
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let Some(rates) = &self.1 else { return exec_err!("fx() has no rates here") };
+        let converted = convert_all(&Call(columns_of(&call)?, rates, Groups::default()), call.args.len());
+        let converted = converted.map_err(|failure| exec_datafusion_err!("{failure}"))?;
+        Ok(ColumnarValue::Array(converted.to_arrow(call.return_field.data_type())?))
     }
 }

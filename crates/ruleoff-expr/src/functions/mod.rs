@@ -6,16 +6,22 @@
 mod accumulators;
 mod arithmetic;
 mod fx;
+mod of_columns;
 mod planner;
 mod totals;
 mod types;
 mod unmixed;
+mod vector_sum;
+mod vectors;
 mod widening;
 
 pub use arithmetic::{Arithmetic, Operator};
 pub use fx::Fx;
+pub use of_columns::ColumnFunction;
 pub use planner::ExactPlanner;
 pub use totals::{Total, totals};
 pub use types::digits;
 pub use unmixed::MixedNulls;
+pub use vector_sum::VectorSum;
+pub use vectors::of_vectors;
 pub use widening::Widening;

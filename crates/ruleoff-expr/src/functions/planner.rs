@@ -98,7 +98,9 @@ fn exact_form(
     };
     let sum = |term: Expr| total(Total::Sum.function(), term);
     let exact = match (function.name(), arguments) {
-        ("sum" | "product", [term]) if mixed_nulls == MixedNulls::Refused => total(function.clone(), term.clone())?,
+        ("sum" | "product" | "vector_sum", [term]) if mixed_nulls == MixedNulls::Refused => {
+            total(function.clone(), term.clone())?
+        }
         ("avg", [value]) => Operator::Over.of(sum(value.clone())?, call(count_udaf(), vec![value.clone()])),
         ("weighted_avg", [value, weight]) => {
             let counted_weight = when(value.clone().is_not_null(), weight.clone()).end()?;

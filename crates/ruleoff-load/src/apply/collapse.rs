@@ -126,7 +126,7 @@ impl<'a> Values<'a> {
 
     /// Where rows are added up, additive columns sum, and another is kept if the rows agree.
     fn merged(&self, runs: &[&[u32]], duplicates: Duplicates) -> Column {
-        let sums = self.is_additive && duplicates == Duplicates::Sum;
+        let sums = self.is_additive && duplicates != Duplicates::Error;
         let pick = |run: &&[u32]| {
             if !sums && self.disagreement(run).is_some() {
                 NO_ROW
@@ -163,14 +163,20 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
     let key =
         || rows.describe(first as usize, table.identity()).replace("effective_date 0001-01-01", "no effective_date");
     let twice = |a: usize, b: usize| format!("{} stands on {} and on {}", key(), place(a), place(b));
-    let is_fixed = |values: &&Values| duplicates == Duplicates::Error || values.stated.is_none();
+    let is_fixed = |values: &&Values| match duplicates {
+        Duplicates::Error => true,
+        Duplicates::Sum => values.stated.is_none(),
+        Duplicates::SumAlike => !values.is_additive,
+    };
     if let Some((values, (a, b))) =
         columns.iter().filter(is_fixed).find_map(|values| Some((values, values.disagreement(run)?)))
     {
         let (name, ty) = (&values.heading.name, values.heading.ty);
         let message =
             format!("{}, with {name} {} and {}", twice(a, b), values.column.shown(a, ty), values.column.shown(b, ty));
-        let hint = if table.kind == Kind::Snapshot {
+        let hint = if duplicates == Duplicates::SumAlike {
+            "lines of one key add up only if they agree in all else; correct one, or give it a key of its own"
+        } else if table.kind == Kind::Snapshot {
             ADVICE
         } else {
             "remove one of them, or load the later one on its own afterwards"
@@ -180,11 +186,13 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
     let twice = || twice(first as usize, second as usize);
     match duplicates {
         Duplicates::Error => (table.kind == Kind::Snapshot).then(|| Reject::new(twice(), ADVICE)),
-        Duplicates::Sum => columns.iter().filter(|values| values.is_additive).find_map(|values| {
-            let why = values.unsummable(run)?;
-            let message = format!("{}, and their {} cannot be added up: {why}", twice(), values.heading.name);
-            Some(Reject::new(message, "correct the lines, or use coalesce() in the feed where empty means zero"))
-        }),
+        Duplicates::Sum | Duplicates::SumAlike => {
+            columns.iter().filter(|values| values.is_additive).find_map(|values| {
+                let why = values.unsummable(run)?;
+                let message = format!("{}, and their {} cannot be added up: {why}", twice(), values.heading.name);
+                Some(Reject::new(message, "correct the lines, or use coalesce() in the feed where empty means zero"))
+            })
+        }
     }
 }
 

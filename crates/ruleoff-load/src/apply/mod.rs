@@ -7,6 +7,7 @@
 //! A file is applied as soon as it is read, unless it bears on identifiers. From the first that does, files wait for the
 //! last. Then `identifiers` is settled, stored rows are re-pointed, and the waiting files are resolved and applied.
 
+mod calculated;
 mod collapse;
 mod dated;
 mod derived;
@@ -17,19 +18,20 @@ mod periods;
 mod reference;
 mod resolve;
 mod screen;
+mod vectors;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::{Heading, Interner, Rows};
-use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, Kind, Mode, Project, SECURITY_ID, Table, Type};
+use ruleoff_schema::{Date, DateRange, Duplicates, EFFECTIVE_DATE, Kind, Mode, Project, SECURITY_ID, Table, Type};
 use ruleoff_store::{BatchKey, Changes, FILE, Snapshot};
 
 pub(crate) use merge::{Fate, Merged, Outcome, Unmatched, merge};
 pub(crate) use pending::{Pending, batches_of};
 pub(crate) use reference::{overlaps, stored_rows};
 
-use crate::map::{Delivery, LINE, identifier_column};
+use crate::map::{Delivery, LINE, Terms, identifier_column};
 use crate::report::{LoadReport, Reject, TableReport};
 use crate::{LoadOptions, Result};
 use dated::{Batches, DatedLoad};
@@ -44,7 +46,7 @@ pub(crate) fn stored_headings(table: &Table) -> Vec<Heading> {
 }
 
 /// Places a fault at the file and line that a row came from.
-fn at_row(reject: Reject, rows: &Rows, row: usize) -> Reject {
+pub(crate) fn at_row(reject: Reject, rows: &Rows, row: usize) -> Reject {
     let line = rows.get(LINE).and_then(|lines| lines.integer(row)).map(|line| line as u32);
     Reject { file: rows.shown(row, FILE), line, ..reject }
 }
@@ -114,6 +116,8 @@ pub(crate) struct Applier<'a> {
     /// By table: batches that clear those of the table which rolls up into it, and all batches that were named at all.
     clearing: BTreeMap<&'a str, BTreeSet<BatchKey>>,
     mentioned: BTreeMap<&'a str, BTreeSet<String>>,
+    /// The risk factors and underlyings of the vectors that were stored.
+    described: Option<[Rows; 2]>,
 }
 
 impl<'a> Applier<'a> {
@@ -133,6 +137,7 @@ impl<'a> Applier<'a> {
             named: Interner::default(),
             clearing: BTreeMap::new(),
             mentioned: BTreeMap::new(),
+            described: None,
         }
     }
 
@@ -167,6 +172,44 @@ impl<'a> Applier<'a> {
         }
         file.iter_mut().try_for_each(|delivery| delivery.rows.set_aside(self.snapshot.store()))?;
         self.waiting.push(file);
+        Ok(())
+    }
+
+    /// Takes deliveries of several files, where those for one snapshot table add to each other. Only as `--parts` may
+    /// one key stand in two of them.
+    pub fn add_together(&mut self, deliveries: Vec<Delivery<'a>>) -> Result<()> {
+        let (store, mut joint) = (self.snapshot.store(), BTreeMap::new());
+        for mut delivery in deliveries {
+            let (table, is_whole) = (delivery.table, self.options.parts || delivery.terms.mode == Mode::Batch);
+            if table.kind == Kind::Reference {
+                self.add(vec![delivery])?;
+                continue;
+            }
+            let duplicates = if self.options.parts { delivery.terms.duplicates } else { Duplicates::Error };
+            let terms = Terms { duplicates, ..delivery.terms.clone() };
+            let (all, is_short) =
+                joint.entry(&table.name).or_insert((Delivery::new(table, &delivery.file, terms), false));
+            if !self.admits(std::slice::from_mut(&mut delivery))? {
+                *is_short |= is_whole;
+                continue;
+            }
+            delivery.rows.each_part(store, |rows| {
+                all.rows.add(store, screen::collapsed(table, &delivery.terms, rows, &mut delivery.bad))
+            })?;
+            all.bad.append(&mut delivery.bad);
+            all.rounded += delivery.rounded;
+        }
+        for (all, is_short) in joint.into_values() {
+            if !is_short {
+                self.add(vec![all])?;
+            } else if !all.rows.is_empty() {
+                let reject = Reject::new("one of the files of its delivery is rejected", "correct that file");
+                self.file_rejects.push(Reject {
+                    rejected: format!("all files for {}", all.table.name),
+                    ..reject.of_file(&all.file)
+                });
+            }
+        }
         Ok(())
     }
 
@@ -342,6 +385,7 @@ impl<'a> Applier<'a> {
             .chain(self.waiting.iter().flatten().map(|delivery| delivery.table.name.as_str()))
             .collect();
         let moved_by = self.apply_waiting()?;
+        self.calculate(report)?;
         for table in self.project.tables.values().filter(|table| table.kind == Kind::Reference) {
             let (name, resolver) =
                 (table.name.as_str(), moved_by.as_ref().filter(|_| !table.security_columns().is_empty()));

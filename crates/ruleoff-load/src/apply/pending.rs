@@ -85,15 +85,19 @@ impl<'a> Pending<'a> {
     }
 
     pub fn is_emptied(&self, key: &BatchKey) -> bool {
-        matches!(self.drafts.get(key), Some(Draft::Final(Some(Batch { rows: None, .. }))))
+        matches!(self.drafts.get(key), Some(Draft::Final(Some(batch))) if batch.rows.is_empty())
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &BatchKey> {
         self.stored.keys().filter(|key| !self.is_drafted(key)).chain(self.drafts.keys())
     }
 
+    pub fn stored_ranges(&self, key: &BatchKey) -> &[RowRange] {
+        self.stored.get(key).map_or(&[], |batch| &batch.rows)
+    }
+
     pub fn read_stored<'k>(&self, keys: impl IntoIterator<Item = &'k BatchKey>) -> Result<Rows> {
-        let ranges: Vec<&RowRange> = keys.into_iter().filter_map(|key| self.stored.get(key)?.rows.as_ref()).collect();
+        let ranges: Vec<&RowRange> = keys.into_iter().flat_map(|key| self.stored_ranges(key)).collect();
         Ok(self.snapshot.store().read(&ranges, &stored_headings(self.table))?)
     }
 
@@ -149,7 +153,7 @@ impl<'a> Pending<'a> {
             match (range.is_empty(), self.table.kind) {
                 // Where there are no events there is no batch. A snapshot without rows still says that nothing is held.
                 (true, Kind::Event) => self.set(key, None),
-                (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: None, marks })),
+                (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: Vec::new(), marks })),
                 (false, _) => drop(
                     self.drafts
                         .insert(key, Draft::Buffered(self.buffers.len(), range, Marks { by_identifier, ..marks })),
@@ -237,7 +241,7 @@ impl<'a> Pending<'a> {
                 start += rows.len as usize;
                 **draft = Draft::Final(Some(Batch {
                     commit: CommitId::PENDING,
-                    rows: Some(rows),
+                    rows: vec![rows],
                     marks: std::mem::take(marks),
                 }));
             }

@@ -64,8 +64,12 @@ impl<'a> ReferenceLoad<'a> {
 
     /// The whole table as the rows so far would leave it.
     pub(super) fn preview(&mut self) -> Result<Rows> {
-        let (stored, sent) = (self.all_stored()?, self.rows.whole(self.snapshot.store())?);
-        Ok(self.run(&stored, &stored, &sent, &mut Tally::default())?.rows)
+        self.applied_to(&self.all_stored()?, &mut Tally::default())
+    }
+
+    pub(super) fn applied_to(&mut self, stored: &Rows, tally: &mut Tally) -> Result<Rows> {
+        let sent = self.rows.whole(self.snapshot.store())?;
+        Ok(self.run(stored, stored, &sent, tally)?.rows)
     }
 
     /// With `resolver`, stored rows are first re-pointed by it.

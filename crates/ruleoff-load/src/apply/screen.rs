@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::Rows;
-use ruleoff_schema::{Kind, Mode, Table};
+use ruleoff_schema::{Duplicates, Kind, Mode, Table};
 use ruleoff_store::Store;
 
-use super::{collapse, lines_of, lists};
+use super::{at_row, collapse, lines_of, lists};
 use crate::Result;
 use crate::map::{BadRow, Delivery, GROUP, Terms};
 use crate::report::Reject;
@@ -18,10 +18,32 @@ pub(super) fn collapsed(table: &Table, terms: &Terms, rows: Rows, bad: &mut Vec<
     if rows.get(GROUP).is_some() {
         return rows;
     }
-    let rows = collapse::number(table, rows);
+    let mut rows = collapse::number(table, rows);
+    if terms.duplicates != Duplicates::Error && terms.mode != Mode::Batch && !bad.is_empty() {
+        rows = without_short_sums(table, &rows, bad);
+    }
     let collapsed = collapse::collapse(table, &rows, terms.duplicates);
     bad.extend(collapsed.clashes.into_iter().map(|(row, reject)| BadRow::new(table, &rows, row, reject)));
     collapsed.rows
+}
+
+/// The good lines of a key must not pass for its sum when another is bad.
+fn without_short_sums(table: &Table, rows: &Rows, bad: &mut Vec<BadRow>) -> Rows {
+    let spoilt: BTreeMap<(String, String), Reject> = bad
+        .iter()
+        .flat_map(|bad| bad.names.iter().map(|name| ((bad.batch.clone(), name.clone()), bad.rejects[0].clone())))
+        .collect();
+    let is_kept = |&row: &u32| {
+        let mut own = BadRow::new(table, rows, row as usize, Reject::default());
+        let Some(cause) = own.names.iter().find_map(|name| spoilt.get(&(own.batch.clone(), name.clone()))) else {
+            return true;
+        };
+        let message = format!("it adds up with line {} of {}, which is bad", cause.line.unwrap_or(0), cause.file);
+        own.rejects = vec![at_row(Reject::new(message, "correct that line, and load both again"), rows, row as usize)];
+        bad.push(own);
+        false
+    };
+    rows.take(&(0..rows.len() as u32).filter(is_kept).collect::<Vec<_>>())
 }
 
 impl Delivery<'_> {

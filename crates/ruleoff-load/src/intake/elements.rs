@@ -71,7 +71,10 @@ impl Fields {
 
     pub fn flush(&mut self, gatherer: &mut Gatherer) {
         gatherer.take(&self.block, &self.block.records, self.names.len());
-        gatherer.blanks.iter_mut().for_each(|blanks| blanks.extend(self.blanks.iter().map(String::as_str)));
+        gatherer
+            .blanks
+            .iter_mut()
+            .for_each(|blanks| blanks.extend(&Vec::from_iter(self.blanks.iter().map(String::as_str))));
         self.block.clear();
         self.blanks.clear();
     }

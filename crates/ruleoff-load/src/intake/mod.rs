@@ -14,9 +14,10 @@ use ruleoff_store::Store;
 pub(crate) use sheet::{Input, Place, Sheet};
 
 use crate::LoadOptions;
+use crate::eagle::Read;
 use crate::map::{Deliverer, Delivery, Mapping};
-use crate::read::{Element, Header, Record, Records};
-use crate::report::{FileReport, Refusal, Reject};
+use crate::read::{Body, Element, Header, Opened, Record, Records};
+use crate::report::{FileReport, Refusal, Reject, unreadable};
 use crate::spelling::{Evidence, Spelling};
 use elements::Fields;
 use sheet::Gatherer;
@@ -24,6 +25,14 @@ use sift::Sifter;
 
 /// Rows are mapped this many at a time.
 const SHEET_ROWS: usize = 1 << 20;
+/// Where they are not kept, as few as stay in a processor's cache.
+const PASSING_ROWS: usize = 1 << 16;
+
+/// Where sheets go.
+pub(crate) enum Outlet<'m, 'a> {
+    Tables(Deliverer<'m, 'a>),
+    Sheets(&'m mut dyn FnMut(Sheet) -> Result<(), Refusal>),
+}
 
 pub(crate) struct Intake<'m, 'a> {
     mapping: std::sync::Arc<Mapping<'a>>,
@@ -31,7 +40,7 @@ pub(crate) struct Intake<'m, 'a> {
     sifter: Sifter,
     fields: Option<Fields>,
     gatherer: Gatherer,
-    deliverer: Deliverer<'m, 'a>,
+    outlet: Outlet<'m, 'a>,
     /// From all cells so far. With `is_complete`, from an earlier pass over the whole file.
     evidence: Evidence,
     is_complete: bool,
@@ -69,7 +78,7 @@ impl<'m, 'a> Intake<'m, 'a> {
         }
         Ok(Intake {
             sifter: Sifter::new(&header, &mapping.layout),
-            deliverer: Deliverer::new(setting, mapping.clone()),
+            outlet: Outlet::Tables(Deliverer::new(setting, mapping.clone())),
             report: FileReport { file: setting.file.into(), ..FileReport::default() },
             spellings: Vec::new(),
             mapping,
@@ -79,6 +88,25 @@ impl<'m, 'a> Intake<'m, 'a> {
             evidence,
             is_complete,
         })
+    }
+
+    pub fn with_outlet(self, outlet: Outlet<'m, 'a>) -> Self {
+        Intake { outlet, ..self }
+    }
+
+    pub fn read(mut self, body: Body) -> Result<Taken<'a>, Refusal> {
+        let ends_cleanly = match body {
+            Body::Table(table) => table.read(&self.places(), &mut |block| self.add_block(block))?,
+            Body::Elements(mut elements) => {
+                let mut element = Element::default();
+                while elements.next(&mut element)? {
+                    self.add_element(&element, None)?;
+                }
+                true
+            }
+            Body::EagleMl(_) => return Err(unreadable("it changed while it was read")),
+        };
+        self.finish(ends_cleanly)
     }
 
     /// The places in the header that are read.
@@ -103,8 +131,10 @@ impl<'m, 'a> Intake<'m, 'a> {
 
     fn deliver_if_full(&mut self) -> Result<(), Refusal> {
         // A window function sees the whole file. The last rows wait, since a total row is known only at the end.
-        if self.gatherer.lines.len() >= SHEET_ROWS && !self.mapping.uses_windows() {
+        let most = if matches!(self.outlet, Outlet::Tables(_)) { SHEET_ROWS } else { PASSING_ROWS };
+        if self.gatherer.lines.len() >= most && !self.mapping.uses_windows() {
             let gathered = self.gatherer.take_all();
+            self.gatherer.expect_more_like(&gathered);
             let spelling = self.settle(&gathered).ok();
             if let Some(spelling) = spelling
                 .as_ref()
@@ -127,7 +157,10 @@ impl<'m, 'a> Intake<'m, 'a> {
     fn deliver(&mut self, gathered: Gatherer, spelling: &Spelling, is_last: bool) -> Result<(), Refusal> {
         self.report.rows += gathered.lines.len();
         let sheet = gathered.into_sheet(spelling, &self.evidence, self.header.presumes_point);
-        self.deliverer.add(sheet, is_last, &mut self.report.unused_lines)
+        match &mut self.outlet {
+            Outlet::Tables(deliverer) => deliverer.add(sheet, is_last, &mut self.report.unused_lines),
+            Outlet::Sheets(take) => take(sheet),
+        }
     }
 
     /// `ends_cleanly` says whether the last line is known to be whole.
@@ -156,6 +189,24 @@ impl<'m, 'a> Intake<'m, 'a> {
         self.report.unused_lines.extend(title_lines.chain(notes));
         self.report.unused_lines.sort_unstable();
         self.report.unused_lines.dedup();
-        Ok(Taken::Done(self.report, self.deliverer.finish(&titles)?))
+        let deliveries =
+            if let Outlet::Tables(deliverer) = self.outlet { deliverer.finish(&titles)? } else { Vec::new() };
+        Ok(Taken::Done(self.report, deliveries))
+    }
+}
+
+/// Takes a file through a mapping, and once more from its start if that is what it takes to settle its spelling.
+pub(crate) fn take<'a>(
+    setting: Setting,
+    mapping: &std::sync::Arc<Mapping<'a>>,
+    mut opened: Opened,
+    open: impl Fn() -> Result<Opened, Refusal>,
+) -> Result<Read<'a>, Refusal> {
+    let mut known = None;
+    loop {
+        match Intake::new(setting, mapping.clone(), opened.header, known)?.read(opened.body)? {
+            Taken::Done(report, deliveries) => return Ok(Read { report, deliveries, rejects: Vec::new() }),
+            Taken::Again(evidence) => (known, opened) = (Some(*evidence), open()?),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Gathers the cells that a mapping reads, and types them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use ruleoff_column::Column;
@@ -39,6 +40,23 @@ pub(crate) struct Sheet {
     /// To read the text that a feed's expressions give as the file's own would be read.
     pub evidence: Evidence,
     pub presumes_point: bool,
+}
+
+impl Sheet {
+    /// The column of the mapping's input of that name.
+    pub fn named(&self, mapping: &Mapping, name: &str) -> Option<&Column> {
+        Some(&self.columns[mapping.inputs.iter().position(|input| input.name == name)?].column)
+    }
+
+    /// The first fault of each bad row, whichever column it is in.
+    pub fn faults(&self) -> BTreeMap<usize, Reject> {
+        let unread = self
+            .columns
+            .iter()
+            .flat_map(|typed| typed.flawed_rows.iter().map(|&(row, fault)| (row, &typed.faults[fault as usize])));
+        let all = self.spoilt.iter().map(|(row, fault, _)| (*row, fault)).chain(unread);
+        all.rev().map(|(row, fault)| (row as usize, fault.clone())).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -111,11 +129,14 @@ impl Gatherer {
             }
         }
         self.lines.extend(rows.iter().map(|record| record.line));
+        let mut texts = Vec::with_capacity(rows.len());
         for (source, cells) in &mut self.columns {
-            match source {
-                Source::Field(place) => cells.extend(rows.iter().map(|&record| block.field(record, *place))),
-                Source::Constant(text) => cells.extend(std::iter::repeat_n(text.as_str(), rows.len())),
+            texts.clear();
+            match &*source {
+                Source::Field(place) => texts.extend(rows.iter().map(|&record| block.field(record, *place))),
+                Source::Constant(text) => texts.resize(rows.len(), text.as_str()),
             }
+            cells.extend(&texts);
         }
     }
 
@@ -130,6 +151,11 @@ impl Gatherer {
         std::mem::replace(self, fresh)
     }
 
+    /// Before any row is taken.
+    pub fn expect_more_like(&mut self, other: &Gatherer) {
+        self.columns.iter_mut().zip(&other.columns).for_each(|(ours, theirs)| ours.1.expect_as_many_as(&theirs.1));
+    }
+
     /// One row, with the file's name and titles and nothing else.
     pub fn titles_alone(&self) -> Gatherer {
         let (mut gatherer, mut blank) = (Gatherer { blanks: None, ..self.blank_twin() }, Records::default());
@@ -139,7 +165,7 @@ impl Gatherer {
     }
 
     pub fn testify(&self, evidence: &mut Evidence) {
-        self.columns.iter().for_each(|(_, cells)| cells.testify(evidence, &self.lines));
+        self.columns.iter().for_each(|(_, cells)| cells.testify(evidence, &|row| self.lines[row]));
     }
 
     pub fn into_sheet(self, spelling: &Spelling, evidence: &Evidence, presumes_point: bool) -> Sheet {

@@ -12,7 +12,7 @@ pub(crate) const CLEAR: &str = "\u{2}CLEAR";
 const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
 
 /// Texts that no one means as a key.
-fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
+pub(crate) fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
     let fault = |text: &str| match text {
         _ if text.contains('\n') => {
             Some(Reject::new("is a key with a line break in it", "a stray quote may have joined several lines"))
@@ -22,7 +22,7 @@ fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
         }
         _ => None,
     };
-    if keys.as_text().is_none_or(|(_, texts)| texts.iter().all(|text| fault(text).is_none())) {
+    if keys.as_text().is_none_or(|(_, texts)| !texts.may_have(b'\n') && !texts.may_have(b'#')) {
         return Vec::new();
     }
     (0..keys.len()).filter_map(|row| Some((row, fault(keys.text(row)?)?.in_cell(name, keys.text(row))))).collect()

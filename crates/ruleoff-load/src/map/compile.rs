@@ -1,7 +1,8 @@
-//! The three ways to make a mapping.
+//! The ways to make a mapping.
 
 use std::sync::Arc;
 
+use ruleoff_column::{Heading, Rows};
 use ruleoff_expr::{Compiler, Expression, SqlError, Syntax, Wanted};
 use ruleoff_schema::{
     Duplicates, Feed, Kind, Layout, Located, Mode, PROCEDURE_MODE, Project, ProjectError, Publish, SECURITY_ID, Table,
@@ -17,14 +18,13 @@ use crate::spelling::{Cells, Evidence};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
-/// What `--set` gives to a table's columns.
-fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Vec<(String, Value)>> {
-    let mut constants = Vec::new();
+fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Rows> {
+    let mut constants = Rows::new(1);
     for (name, ty) in table.loadable() {
         let Some((_, text)) = options.set.iter().rfind(|(column, _)| column == name) else { continue };
         let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), Evidence::default());
-        cells.extend([text.as_str()].into_iter());
-        cells.testify(&mut evidence, &[0]);
+        cells.extend(&[text]);
+        cells.testify(&mut evidence, &|_| 0);
         let wrong = |reject: &crate::Reject| {
             ProjectError::new(format!("--set {name}: `{text}` {}", reject.message)).hint(&reject.hint)
         };
@@ -34,14 +34,16 @@ fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Ve
         if let Some(fault) = typed.faults.first() {
             return Err(wrong(fault));
         }
-        constants.push((name.to_string(), Value::Constant(typed.column)));
+        constants.set(Heading::new(name, ty), typed.column);
     }
     Ok(constants)
 }
 
 impl<'a> Output<'a> {
     fn new(table: &'a Table, options: &LoadOptions, layout: &Layout) -> Result<Output<'a>> {
-        let (columns, filters) = (constants(table, options, layout)?, Vec::new());
+        let (given, filters) = (constants(table, options, layout)?, Vec::new());
+        let columns =
+            given.iter().map(|(heading, value)| (heading.name.clone(), Value::Constant(value.clone()))).collect();
         Ok(Output {
             table,
             mode: options.mode,
@@ -75,9 +77,14 @@ impl<'a> Mapping<'a> {
         slot
     }
 
-    /// Checks `--set` against a table, before any file is read.
-    pub fn check_constants(table: &Table, options: &LoadOptions) -> Result<()> {
-        constants(table, options, &options.layout).map(drop)
+    /// What `--set` gives to a table's columns, as one row.
+    pub fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Rows> {
+        constants(table, options, layout)
+    }
+
+    /// Just reads columns, for a reader that makes its own rows of them.
+    pub fn of_inputs(inputs: Vec<Input>, layout: Layout) -> Mapping<'a> {
+        Mapping { inputs, ..Mapping::new(layout, false) }
     }
 
     /// Takes each of a table's columns from the file's column of that name.

@@ -22,7 +22,11 @@ pub(crate) const LINE: &str = "_line";
 pub(crate) const GROUP: &str = "_group";
 
 /// A file with more bad rows than this is refused whole: something is wrong with all of it.
-const MOST_BAD_ROWS: usize = 100_000;
+pub(crate) const MOST_BAD_ROWS: usize = 100_000;
+
+pub(crate) fn too_many(first: Reject) -> Refusal {
+    Reject { hint: format!("more than {} rows are bad; {}", thousands(MOST_BAD_ROWS), first.hint), ..first }.into()
+}
 
 /// How a delivery is to be applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +38,20 @@ pub(crate) struct Terms {
     pub requires: Option<String>,
     /// Its batches also clear those of the table that rolls up into this one, unless the load sends them too.
     pub clears_details: bool,
+}
+
+impl Terms {
+    pub fn upsert() -> Terms {
+        let (duplicates, unresolved) = Default::default();
+        Terms {
+            mode: Mode::Upsert,
+            mode_was_asked: false,
+            duplicates,
+            unresolved,
+            requires: None,
+            clears_details: false,
+        }
+    }
 }
 
 /// One file's rows for one table.
@@ -236,12 +254,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
                 }
                 delivery.bad.push(bad);
                 if delivery.bad.len() > MOST_BAD_ROWS {
-                    let first = delivery.bad.swap_remove(0).rejects.swap_remove(0);
-                    return Err(Reject {
-                        hint: format!("more than {} rows are bad; {}", thousands(MOST_BAD_ROWS), first.hint),
-                        ..first
-                    }
-                    .into());
+                    return Err(too_many(delivery.bad.swap_remove(0).rejects.swap_remove(0)));
                 }
             }
             rows = rows.take(&good);

@@ -14,8 +14,8 @@ use ruleoff_column::Column;
 use ruleoff_expr::Expression;
 use ruleoff_schema::{Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Mode, Table, Unresolved};
 
-pub(crate) use check::CLEAR;
-pub(crate) use deliver::{BadRow, Deliverer, Delivery, GROUP, LINE, Terms};
+pub(crate) use check::{CLEAR, mangled_keys};
+pub(crate) use deliver::{BadRow, Deliverer, Delivery, GROUP, LINE, MOST_BAD_ROWS, Terms, too_many};
 pub(crate) use identifiers::{Identifier, identifier_column};
 
 use crate::intake::Input;

@@ -185,8 +185,8 @@ fn computed(
     }
     // Text is read as the file's own cells are: trimmed, with empty as null, and by the same spelling.
     let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), lines.sheet.evidence.clone());
-    cells.extend((0..column.len()).map(|row| column.text(row).unwrap_or_default()));
-    cells.testify(&mut evidence, &(0..column.len()).map(|row| lines.line(row)).collect::<Vec<_>>());
+    cells.extend(&Vec::from_iter((0..column.len()).map(|row| column.text(row).unwrap_or_default())));
+    cells.testify(&mut evidence, &|row| lines.line(row));
     let typed = cells.read(&evidence.settle(&mapping.layout, lines.sheet.presumes_point)?);
     lines
         .faults

@@ -3,7 +3,7 @@
 
 use std::io::Read;
 
-use ruleoff_column::{bits_of, vectorized};
+use ruleoff_column::{marks, vectorized};
 use ruleoff_schema::Layout;
 
 use super::records::{Record, Records};
@@ -178,18 +178,9 @@ fn split(bytes: &[u8], delimiter: u8, first_line: u32, at_end: bool) -> Result<S
     vectorized(
         #[inline(always)]
         || {
-            for base in (0..bytes.len()).step_by(64) {
-                let mut block = [0u8; 64];
-                match bytes[base..].first_chunk() {
-                    Some(whole) => block = *whole,
-                    None => block[..bytes.len() - base].copy_from_slice(&bytes[base..]),
-                }
-                let [delimiters, feeds, returns, quotes] = [
-                    bits_of(&block, |byte| byte == delimiter),
-                    bits_of(&block, |byte| byte == b'\n'),
-                    bits_of(&block, |byte| byte == b'\r'),
-                    bits_of(&block, |byte| byte == b'"'),
-                ];
+            for (base, [delimiters, feeds, returns, quotes]) in
+                (0..).step_by(64).zip(marks(bytes, [delimiter, b'\n', b'\r', b'"']))
+            {
                 // The usual stretch has no quotes, and no carriage return but before a line feed.
                 if quotes == 0 && splitter.opened.is_none() && returns & !(feeds >> 1) == 0 {
                     let before = splitter.fields.len();

@@ -5,6 +5,7 @@ use ruleoff_column::{Column, Exact, Interner, NO_ROW, Units, Values, format_deci
 use ruleoff_schema::{Date, DecimalMark, Type};
 
 use super::dates::{self, DayOrder};
+use super::lists::ListCells;
 use super::numbers::{self, Number};
 use super::{Evidence, Spelling, Witness};
 use crate::report::Reject;
@@ -34,6 +35,8 @@ pub(crate) struct Cells {
     texts: Interner,
     /// The first row of each text.
     first_rows: Vec<u32>,
+    /// In place of all those, in a column of lists.
+    lists: Option<Box<ListCells>>,
 }
 
 /// A column's values. A cell that could not be read is null, and is listed.
@@ -48,12 +51,11 @@ pub(crate) struct Typed {
 
 impl Cells {
     pub fn new(name: &str, ty: Type, null_values: &[String]) -> Cells {
-        let (name, null_values) = (name.into(), null_values.to_vec());
         Cells {
-            name,
-
+            name: name.into(),
             ty,
-            null_values,
+            null_values: null_values.to_vec(),
+            lists: ty.item().map(|item| ListCells::new(name, item, null_values).into()),
             units: Vec::new(),
             scales: Vec::new(),
             codes: Vec::new(),
@@ -67,33 +69,36 @@ impl Cells {
         Cells::new(&self.name, self.ty, &self.null_values)
     }
 
+    /// Makes room for as many texts as `other` has.
+    pub fn expect_as_many_as(&mut self, other: &Cells) {
+        self.texts = Interner::with_capacity(other.texts.size());
+    }
+
     pub fn len(&self) -> usize {
         self.units.len() + self.codes.len()
     }
 
-    pub fn extend<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
+    pub fn extend(&mut self, texts: &[&str]) {
         let has_null_values = !self.null_values.is_empty();
-        if self.ty.is_number() {
+        if let Some(lists) = &mut self.lists {
+            lists.extend(texts, &self.null_values);
+        } else if self.ty.is_number() {
             for text in texts {
                 let (units, scale) = self.plain(text).filter(|_| !has_null_values).unwrap_or_else(|| self.cell(text));
                 self.units.push(units);
                 self.scales.push(scale);
             }
-            return;
-        }
-        for text in texts {
-            let code = match text.as_bytes() {
-                [] => NO_ROW,
-                &[first, ..]
-                    if first.is_ascii_alphanumeric()
-                        && text.as_bytes()[text.len() - 1].is_ascii_graphic()
-                        && !has_null_values =>
-                {
-                    self.keep(text)
-                }
-                _ => Some(self.cell(text)).filter(|&(_, scale)| scale == KEPT).map_or(NO_ROW, |(code, _)| code as u32),
+        } else {
+            let is_clean = |text: &&str| match text.as_bytes() {
+                [first, .., last] => first.is_ascii_alphanumeric() && last.is_ascii_graphic(),
+                bytes => bytes.iter().all(u8::is_ascii_alphanumeric),
             };
-            self.codes.push(code);
+            let cleaned: Option<Vec<&str>> = (has_null_values || !texts.iter().all(is_clean))
+                .then(|| texts.iter().map(|text| self.cleaned(text)).collect());
+            let start = self.codes.len();
+            self.texts.intern_all(cleaned.as_deref().unwrap_or(texts), &mut self.codes, |place| {
+                self.first_rows.push((start + place) as u32)
+            });
         }
     }
 
@@ -104,35 +109,31 @@ impl Cells {
             .filter(|&(units, _)| units != 0 || self.ty != Type::Double || !text.starts_with('-'))
     }
 
+    /// Empty where a cell has no value.
+    fn cleaned<'t>(&self, text: &'t str) -> &'t str {
+        let text = Some(text.trim()).filter(|text| !self.null_values.iter().any(|null| null == text)).unwrap_or("");
+        let text = text.strip_prefix(TRUE_NUMBER).filter(|_| !self.ty.is_number()).unwrap_or(text);
+        // How an export keeps a spreadsheet from dropping leading zeros.
+        let inner = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
+        inner.filter(|inner| !inner.is_empty() && !inner.contains('"')).unwrap_or(text)
+    }
+
+    /// A number that is not plain as it stands.
     #[inline(never)]
     fn cell(&mut self, text: &str) -> (i64, u8) {
-        let text = text.trim();
-        if text.is_empty() || self.null_values.iter().any(|null| null == text) {
+        let text = self.cleaned(text);
+        if text.is_empty() {
             return (0, EMPTY);
         }
         let number = text.strip_prefix(TRUE_NUMBER);
-        if self.ty.is_number()
-            && let Some((units, scale)) = self.plain(number.unwrap_or(text))
-        {
+        if let Some((units, scale)) = self.plain(number.unwrap_or(text)) {
             return (units, number.map_or(scale, |_| SURE + scale));
         }
-        let text = number.filter(|_| !self.ty.is_number()).unwrap_or(text);
-        // How an export keeps a spreadsheet from dropping leading zeros.
-        let text = text
-            .strip_prefix("=\"")
-            .and_then(|rest| rest.strip_suffix('"'))
-            .filter(|inner| !inner.is_empty() && !inner.contains('"'))
-            .unwrap_or(text);
-        (self.keep(text).into(), KEPT)
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, text: &str) -> u32 {
         let code = self.texts.intern(text);
         if code as usize == self.first_rows.len() {
             self.first_rows.push(self.len() as u32);
         }
-        code
+        (code.into(), KEPT)
     }
 
     fn plain_text(&self, row: usize) -> String {
@@ -146,8 +147,11 @@ impl Cells {
         self.scales[row] == 3 && (1_000..1_000_000).contains(&self.units[row].abs())
     }
 
-    pub fn testify(&self, evidence: &mut Evidence, lines: &[u32]) {
-        let witness = |row: usize, value: String| Witness { line: lines[row], column: self.name.clone(), value };
+    pub fn testify(&self, evidence: &mut Evidence, line: &dyn Fn(usize) -> u32) {
+        if let Some(lists) = &self.lists {
+            return lists.testify(evidence, line);
+        }
+        let witness = |row: usize, value: String| Witness { line: line(row), column: self.name.clone(), value };
         let pointed = || (0..self.scales.len()).filter(|&row| (1..SURE).contains(&self.scales[row]));
         let open = if self.scales.contains(&3) { pointed().filter(|&row| self.may_be_grouped(row)).count() } else { 0 };
         let all = self.scales.iter().filter(|scale| (1..SURE).contains(scale)).count();
@@ -176,6 +180,9 @@ impl Cells {
     }
 
     pub fn read(mut self, spelling: &Spelling) -> Typed {
+        if let Some(lists) = self.lists {
+            return lists.read(spelling);
+        }
         let nulls = present(&self.scales, EMPTY).or_else(|| present(&self.codes, NO_ROW)).map(NullBuffer::new);
         let mut typed = Typed {
             name: self.name.clone(),
@@ -185,7 +192,7 @@ impl Cells {
             rounded_rows: Vec::new(),
         };
         typed.column = match self.ty {
-            Type::Text => {
+            Type::Text | Type::Vector | Type::Labels => {
                 self.codes
                     .iter_mut()
                     .filter(|_| nulls.is_some())

@@ -81,7 +81,11 @@ fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> BTreeMap<Entity, usize> {
 
 /// A base row's columns, the detail rows made of it, and their encoded file.
 fn bytes_per_row(mart: &Mart, days: &[(Date, Vec<Vec<Job>>)]) -> u64 {
-    let width = |ty: Type| if ty == Type::Text { 4 } else { 8 };
+    let width = |ty: Type| match ty {
+        Type::Text => 4,
+        Type::Vector | Type::Labels => 80,
+        _ => 8,
+    };
     let model_bytes = |(index, model): (usize, &crate::CompiledModel)| {
         let mut jobs = days.iter().flat_map(|(_, jobs)| &jobs[index]).peekable();
         if jobs.peek().is_none() || model.is_grouped() && model.parent.is_some() {

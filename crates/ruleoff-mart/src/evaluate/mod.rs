@@ -13,7 +13,8 @@ use ruleoff_expr::{Failure, Scope};
 
 pub(crate) use level::Level;
 pub(crate) use lookups::{Found, Lookups, Memo, Observer, Reach};
-pub(crate) use rates::{Quote, RateBoard};
+pub(crate) use rates::Quote;
+pub use rates::RateBoard;
 
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{Parts, is_idle_member};

@@ -33,7 +33,7 @@ impl Quote {
 /// The spans in effect on one date, by from and to currency.
 type Day = BTreeMap<String, BTreeMap<String, u32>>;
 
-pub(crate) struct RateBoard {
+pub struct RateBoard {
     timeline: Arc<Timeline>,
     via: Option<String>,
     days: RefCell<BTreeMap<Date, Day>>,
@@ -70,7 +70,11 @@ impl RateBoard {
         day
     }
 
-    pub fn quote(&self, from: &str, to: &str, date: Date) -> Result<Quote> {
+    pub fn rate(&self, from: &str, to: &str, date: Date) -> Result<Rate> {
+        Ok(self.quote(from, to, date)?.rate)
+    }
+
+    pub(crate) fn quote(&self, from: &str, to: &str, date: Date) -> Result<Quote> {
         let mut quotes = self.quotes.borrow_mut();
         quotes.entry((date, from.into(), to.into())).or_insert_with(|| self.work_out(from, to, date)).clone()
     }

@@ -71,6 +71,8 @@ pub(super) fn of_batch(
     step: Step,
 ) -> Result<Step> {
     let mut step = Step { detail: Some(table.name.clone()), source: Some(source.into()), ..step };
+    let column =
+        if table.column(column).is_some_and(|column| column.is_derived) { ruleoff_frtb::AMOUNTS } else { column };
     let mut headings = Heading::of_table(table);
     headings.retain(|heading| table.is_key(&heading.name) || heading.name == column);
     headings.push(Heading::new(FILE, Type::Text));

@@ -132,6 +132,12 @@ impl From<'_> {
     }
 }
 
+/// With the settings by which a table's derived columns are worked out, if it has any.
+fn with_settings(definition: Fingerprint, project: &Project, from: From) -> Fingerprint {
+    let derives = matches!(from, From::Table(table) if table.columns.iter().any(|column| column.is_derived));
+    if derives { definition.and(format!("{:?}", project.frtb)) } else { definition }
+}
+
 /// The rules that decide a supply without showing in it.
 fn rules(project: &Project, model: &Model, tables: &[&str]) -> Fingerprint {
     let roster =
@@ -145,7 +151,7 @@ impl Start {
         let misplaced = |key: &str, whom: &str| {
             Err(model.from.place.error(format!("`{key}` is for a model that is built from {whom}")))
         };
-        let definition = Fingerprint::of(&model.from.value);
+        let definition = with_settings(Fingerprint::of(&model.from.value), project, from);
         if let From::Table(table) = from
             && table.kind == Kind::Reference
         {
@@ -230,7 +236,7 @@ impl Start {
                 "{:?}",
                 (&name.value, &input.from.value, entity.as_deref(), previous, period, source, optional, max_age_days)
             );
-            definition = definition.and(said).and(rules(project, model, &[&from.base()]));
+            definition = with_settings(definition, project, from).and(said).and(rules(project, model, &[&from.base()]));
             inputs.push(compile_input(project, model, input, from, &inputs)?);
         }
         let tables = inputs.iter().map(|input| (input.declared.name.value.clone(), input.headings.clone())).collect();

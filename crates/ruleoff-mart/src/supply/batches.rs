@@ -93,7 +93,7 @@ fn supplies(table: &Table, rule: &SourceRule, only: bool, day: &BatchDay, covera
             changed = changed.max(covered.changed);
             let supplies_then = |date: Date| covering(date).all(|other| rule.rank(other) >= rule.rank(source));
             let counted = covered.batches.iter().filter(|&(&date, _)| supplies_then(date));
-            counted_elsewhere.extend(counted.filter_map(|(_, batch)| batch.rows.clone()));
+            counted_elsewhere.extend(counted.flat_map(|(_, batch)| batch.rows.clone()));
         }
         let stored = Stored::Batch { source: key.source.clone(), rows: batch.rows.clone(), counted_elsewhere };
         let pieces = [Piece { entity: entity.clone(), date: *date, stored, member: None, input: None }].into();

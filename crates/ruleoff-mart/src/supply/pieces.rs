@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ruleoff_column::{Column, Exact, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_expr::Rate;
-use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Table};
+use ruleoff_frtb::with_derived;
+use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Table, TableColumn};
 use ruleoff_store::{Built, RowRange};
 
 use super::Stock;
@@ -29,7 +30,7 @@ pub(crate) enum Stored {
     /// `counted_elsewhere` has better sources' events on other dates. Keys that they have are not counted here again.
     Batch {
         source: Arc<str>,
-        rows: Option<RowRange>,
+        rows: Vec<RowRange>,
         counted_elsewhere: Vec<RowRange>,
     },
     Cell(Arc<Built>),
@@ -45,13 +46,13 @@ pub(crate) struct Member {
 impl Piece {
     pub fn row_count(&self) -> usize {
         match &self.stored {
-            Stored::Batch { rows, .. } => rows.as_ref().map_or(0, |rows| rows.len as usize),
+            Stored::Batch { rows, .. } => rows.iter().map(|rows| rows.len as usize).sum(),
             Stored::Cell(built) => built.row_count(),
         }
     }
 
     pub fn batch_rows(&self) -> &[RowRange] {
-        if let Stored::Batch { rows, .. } = &self.stored { rows.as_slice() } else { &[] }
+        if let Stored::Batch { rows, .. } = &self.stored { rows } else { &[] }
     }
 
     fn counted_elsewhere(&self) -> &[RowRange] {
@@ -87,7 +88,8 @@ impl Timelines<'_> {
                 Frame::of_cells(self.today.store(), &cells.collect::<Vec<_>>(), &stored)?
             }
         };
-        let is_plain = cells.iter().all(|(_, pieces)| matches!(pieces, [] | [Piece { member: None, .. }]));
+        let is_plain = cells.iter().all(|(_, pieces)| matches!(pieces, [] | [Piece { member: None, .. }]))
+            && pieces.iter().all(|piece| piece.batch_rows().len() < 2);
         for heading in made {
             let column = match heading.name.as_str() {
                 MEMBER_ID | MEMBER_PATH if pieces.iter().all(|piece| piece.member.is_none()) => continue,
@@ -119,11 +121,12 @@ impl Timelines<'_> {
     /// A cell of the frame for each piece.
     fn read_batches(&self, table: &Table, pieces: &[&Piece], headings: &[Heading]) -> Result<Frame> {
         let store = self.today.store();
-        let ranges = pieces
-            .iter()
-            .filter_map(|piece| if let Stored::Batch { rows, .. } = &piece.stored { rows.as_ref() } else { None });
+        let ranges: Vec<&RowRange> = pieces.iter().flat_map(|piece| piece.batch_rows()).collect();
         let sizes = pieces.iter().map(|piece| (piece.entity.clone(), piece.row_count()));
-        let frame = Frame::new(store.read(&ranges.collect::<Vec<_>>(), headings)?, sizes);
+        let frame = Frame::new(
+            with_derived(table, self.mart.project.frtb, headings, |stored| store.read(&ranges, stored))?,
+            sizes,
+        );
         if pieces.iter().all(|piece| piece.counted_elsewhere().is_empty()) {
             return Ok(frame);
         }
@@ -150,7 +153,8 @@ fn scaled(table: &Table, pieces: &[&Piece], mut frame: Frame) -> Frame {
     let ids = frame.groups().ids;
     let mut rows: Rows = frame.rows.clone();
     for (heading, values) in frame.rows.iter() {
-        let Some(column) = table.column(&heading.name).filter(|column| column.additive || column.money) else {
+        let is_amount = |column: &&TableColumn| column.additive || column.money;
+        let Some(column) = table.column(&heading.name).filter(is_amount) else {
             continue;
         };
         let factor = |piece: &&Piece| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ruleoff_column::NO_ROW;
 use ruleoff_schema::{Date, DateRange};
-use ruleoff_store::{Timeline, TimelineSpec};
+use ruleoff_store::Timeline;
 
 use super::periods::MOST_DAYS_OFF;
 use crate::Result;
@@ -26,9 +26,7 @@ pub(super) struct Roster {
 
 impl Timelines<'_> {
     pub(super) fn whole_timeline(&self, table: &str, dates: DateRange) -> Result<Timeline> {
-        let (rule, table) = (self.mart.project.source_rule(table, None), self.mart.table(table));
-        let spec = TimelineSpec::new(table, rule, table.column_names().map(String::from).collect(), dates);
-        Ok(Timeline::read(&self.today, table, &spec)?)
+        Ok(Timeline::whole(&self.today, &self.mart.project, table, dates)?)
     }
 
     pub(super) fn roster(&self) -> Result<Arc<Roster>> {

@@ -1,7 +1,9 @@
 //! The names that a query can read.
 
 mod as_of;
+mod details;
 mod filters;
+mod lookups;
 mod mart;
 mod scan;
 mod system;
@@ -13,11 +15,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider};
+use datafusion::datasource::ViewTable;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
 use ruleoff_mart::{Mart, State};
-use ruleoff_schema::Date;
+use ruleoff_schema::{Date, FRTB};
 use ruleoff_store::Snapshot;
 
 use crate::Doubt;
@@ -51,9 +54,11 @@ enum Group {
     Mart,
     Warehouse,
     System,
+    Frtb,
 }
 
-const GROUPS: [(&str, Group); 3] = [("mart", Group::Mart), ("warehouse", Group::Warehouse), ("system", Group::System)];
+const GROUPS: [(&str, Group); 4] =
+    [("mart", Group::Mart), ("warehouse", Group::Warehouse), ("system", Group::System), (FRTB, Group::Frtb)];
 
 impl Reader {
     pub fn new(mart: Arc<Mart>, snapshot: Snapshot) -> Reader {
@@ -63,7 +68,11 @@ impl Reader {
     fn names_in(&self, group: Group) -> Vec<String> {
         match group {
             Group::Mart => self.mart.project.models.keys().cloned().collect(),
-            Group::Warehouse => self.mart.project.tables.keys().cloned().collect(),
+            Group::Warehouse => self.mart.project.tables.keys().filter(|name| !name.contains('.')).cloned().collect(),
+            Group::Frtb => {
+                let tables = self.mart.project.tables.keys().filter_map(|name| name.strip_prefix("frtb."));
+                tables.chain(details::NAMES).map(String::from).collect()
+            }
             Group::System => system::NAMES.map(String::from).into(),
         }
     }
@@ -90,6 +99,7 @@ pub fn register(context: &SessionContext, reader: &Arc<Reader>) -> Result<()> {
         catalog.register_schema(name, Arc::new(Schema { reader: reader.clone(), group }))?;
     }
     context.register_catalog(CATALOG, Arc::new(catalog));
+    lookups::register(context, reader);
     context.register_udtf("as_of", Arc::new(as_of::AsOf(reader.clone())));
     for function in datafusion::execution::SessionStateDefaults::default_table_functions() {
         context.register_udtf(function.name(), function.function().clone());
@@ -121,6 +131,12 @@ impl SchemaProvider for Schema {
             Group::Mart => mart::table(&self.reader, name)?,
             Group::Warehouse => warehouse::table(&self.reader, name),
             Group::System => system::table(&self.reader, name),
+            Group::Frtb if details::NAMES.contains(&name) => {
+                let plan =
+                    crate::query::context(&self.reader)?.state().create_logical_plan(&details::query(name)).await?;
+                return Ok(Some(Arc::new(ViewTable::new(plan, None))));
+            }
+            Group::Frtb => warehouse::table(&self.reader, &format!("{FRTB}.{name}")),
         };
         Ok(Some(Arc::new(table)))
     }

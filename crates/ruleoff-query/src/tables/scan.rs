@@ -7,12 +7,16 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning, Statistics};
 use ruleoff_column::{Heading, Rows, arrow_type};
 
 use super::filters::Filters;
@@ -42,8 +46,9 @@ impl Piece {
         let (items, read, mut pieces, mut start, mut rows) = (Arc::new(items), Arc::new(read), Vec::new(), 0, 0);
         for (index, (date, size, _)) in items.iter().enumerate() {
             rows += size;
-            // Each date has files and dictionaries of its own, which are not worth merging.
-            if rows >= PIECE_ROWS || items.get(index + 1).is_none_or(|next| next.0 != *date) {
+            // Each date, and each large batch, has files and dictionaries of its own, which are not worth merging.
+            if rows >= PIECE_ROWS || *size >= PIECE_ROWS / 64 || items.get(index + 1).is_none_or(|next| next.0 != *date)
+            {
                 let (items, read, range) = (items.clone(), read.clone(), start..index + 1);
                 pieces.push(Piece {
                     rows: std::mem::take(&mut rows),
@@ -127,42 +132,34 @@ impl TableProvider for Scanned {
         } else {
             session.config().target_partitions().min(pieces.len())
         };
-        let share = |thread: usize| -> Arc<dyn PartitionStream> {
-            let pieces = pieces.iter().skip(thread).step_by(threads).cloned().collect();
-            Arc::new(Share { schema: schema_of(&headings), headings: headings.clone(), pieces })
-        };
-        Ok(Arc::new(StreamingTableExec::try_new(
-            schema_of(&headings),
-            (0..threads).map(share).collect(),
-            None,
-            [],
-            false,
-            limit,
-        )?))
+        Ok(DataSourceExec::from_data_source(Scan { schema: schema_of(&headings), headings, pieces, threads }))
     }
 }
 
-/// The pieces that one thread reads.
-struct Share {
+/// Each thread reads every so-manyth piece.
+struct Scan {
     schema: SchemaRef,
     headings: Vec<Heading>,
     pieces: Vec<Piece>,
+    threads: usize,
 }
 
-impl fmt::Debug for Share {
+impl fmt::Debug for Scan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} pieces", self.pieces.len())
     }
 }
 
-impl PartitionStream for Share {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
+impl Scan {
+    fn share(&self, thread: usize) -> impl Iterator<Item = &Piece> {
+        self.pieces.iter().skip(thread).step_by(self.threads)
     }
+}
 
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+impl DataSource for Scan {
+    fn open(&self, thread: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (headings, size) = (Arc::new(self.headings.clone()), context.session_config().batch_size());
-        let batches = self.pieces.clone().into_iter().flat_map(move |piece| {
+        let batches = self.share(thread).cloned().collect::<Vec<_>>().into_iter().flat_map(move |piece| {
             let (rows, error) =
                 (piece.read)().map_or_else(|error| (Rows::default(), Some(Err(error))), |rows| (rows, None));
             let headings = headings.clone();
@@ -171,6 +168,44 @@ impl PartitionStream for Share {
                 .map(move |start| batch_of(&rows.slice(start..rows.len().min(start + size)), &headings))
                 .chain(error)
         });
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches))))
+    }
+
+    /// So that a join holds its smaller side in memory.
+    fn partition_statistics(&self, thread: Option<usize>) -> Result<Arc<Statistics>> {
+        let threads = thread.map_or(0..self.threads, |thread| thread..thread + 1);
+        let rows: usize = threads.flat_map(|thread| self.share(thread)).map(|piece| piece.rows).sum();
+        Ok(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(rows)).into())
+    }
+
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.threads)
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(self.schema.clone())
+    }
+
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(&self, _: &ProjectionExprs) -> Result<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ruleoff_column::Heading;
+use ruleoff_frtb::with_derived;
 use ruleoff_schema::{DateRange, Kind};
 use ruleoff_store::Versions;
 
@@ -11,6 +12,7 @@ use super::{Reader, external};
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
     let (snapshot, table) = (reader.snapshot.clone(), reader.mart.project.tables[name].clone());
+    let settings = reader.mart.project.frtb;
     Scanned::new(Heading::of_table(&table), move |wanted, filters| {
         if table.kind == Kind::Reference {
             return Ok(vec![Piece::ready(
@@ -23,11 +25,13 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
         };
         let mut batches: Vec<_> = snapshot.batches(&table.name, dates).map_err(external)?.into_iter().collect();
         filters.retain(&mut batches, |(key, _)| (&key.entity, key.date))?;
-        let ranges =
-            batches.into_iter().filter_map(|(key, batch)| Some((key.date, batch.row_count(), batch.rows?))).collect();
-        let (store, wanted) = (snapshot.store().clone(), wanted.to_vec());
-        Ok(Piece::of(ranges, move |ranges| {
-            store.read(&ranges.iter().map(|(_, _, rows)| rows).collect::<Vec<_>>(), &wanted).map_err(external)
+        let ranges = batches
+            .into_iter()
+            .flat_map(|(key, batch)| batch.rows.into_iter().map(move |rows| (key.date, rows.len as usize, rows)));
+        let (store, wanted, table) = (snapshot.store().clone(), wanted.to_vec(), table.clone());
+        Ok(Piece::of(ranges.collect(), move |ranges| {
+            let ranges: Vec<_> = ranges.iter().map(|(_, _, rows)| rows).collect();
+            with_derived(&table, settings, &wanted, |stored| store.read(&ranges, stored)).map_err(external)
         }))
     })
 }

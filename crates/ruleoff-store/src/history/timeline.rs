@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ruleoff_column::{Column, Dictionary, Heading, Interner, NO_ROW, Rows};
 use ruleoff_schema::{
-    CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, Merge, SOURCE, SourceRule, Table, TableColumn, Type,
+    CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, Merge, Project, SOURCE, SourceRule, Table, TableColumn, Type,
 };
 
 use super::versions::{expired, open_as_null};
@@ -78,6 +78,16 @@ pub struct Timeline {
 impl Timeline {
     pub fn read(snapshot: &Snapshot, table: &Table, spec: &TimelineSpec) -> Result<Timeline> {
         Timeline::read_keys(snapshot, table, spec, None)
+    }
+
+    /// All columns of a table, by the project's source rule.
+    pub fn whole(snapshot: &Snapshot, project: &Project, table: &str, dates: DateRange) -> Result<Timeline> {
+        let (rule, table) = (project.source_rule(table, None), &project.tables[table]);
+        Timeline::read(
+            snapshot,
+            table,
+            &TimelineSpec::new(table, rule, table.column_names().map(String::from).collect(), dates),
+        )
     }
 
     /// The timeline of just the given keys, spelled as [`key_column`] spells them.

@@ -55,13 +55,22 @@ fn width_of<T: Copy + Default + BitOr<Output = T> + Into<u64>>(values: &[T]) -> 
     u64::BITS - values.iter().fold(T::default(), |bits, &value| bits | value).into().leading_zeros()
 }
 
-/// `RLE_DICTIONARY`: the width, then runs if the codes repeat enough, else one packed stretch.
+/// `RLE_DICTIONARY`: the width, and then the codes.
 pub fn codes(codes: &[u32], out: &mut Vec<u8>) {
+    let width = vectorized(
+        #[inline(always)]
+        || width_of(codes),
+    )
+    .max(1);
+    out.push(width as u8);
+    runs(codes, width, out);
+}
+
+/// Runs if the codes repeat enough, else one packed stretch.
+pub fn runs(codes: &[u32], width: u32, out: &mut Vec<u8>) {
     vectorized(
         #[inline(always)]
         || {
-            let width = width_of(codes).max(1);
-            out.push(width as u8);
             let after = codes.get(1..).unwrap_or_default();
             let changes = codes.iter().zip(after).fold(0u32, |count, (a, b)| count + u32::from(a != b)) as usize;
             if changes * 24 <= codes.len() {

@@ -1,6 +1,7 @@
 //! Lays out one column of a file as pages, with the index that lets a reader skip them.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use ruleoff_column::{Column, Lists};
 
 use super::packing;
 
@@ -25,6 +27,7 @@ pub struct Pages {
     dictionary_bytes: usize,
     uncompressed_bytes: usize,
     rows: usize,
+    values: usize,
 }
 
 fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
@@ -34,7 +37,7 @@ fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
 impl Pages {
     pub fn new(column: ColumnDescPtr, encoding: Encoding, expected_bytes: usize) -> Pages {
         let (sink, index) = (TrackedWrite::new(Vec::with_capacity(expected_bytes)), OffsetIndexBuilder::new());
-        Pages { column, encoding, sink, index, dictionary_bytes: 0, uncompressed_bytes: 0, rows: 0 }
+        Pages { column, encoding, sink, index, dictionary_bytes: 0, uncompressed_bytes: 0, rows: 0, values: 0 }
     }
 
     fn write(&mut self, page: Page, uncompressed: usize) -> Result<(usize, usize)> {
@@ -78,28 +81,69 @@ impl Pages {
                 present.into()
             });
             encode(&present, &mut page);
-            let uncompressed = page.len();
-            // Packed integers have nothing left to squeeze out.
-            let is_compressed = self.encoding == Encoding::PLAIN && uncompressed > levels;
-            if is_compressed {
-                page = [&page[..levels], &compress(&page[levels..])?].concat();
-            }
-            let page = Page::DataPageV2 {
-                buf: page.into(),
-                num_values: values.len() as u32,
-                encoding: self.encoding,
-                num_nulls: (values.len() - present.len()) as u32,
-                num_rows: values.len() as u32,
-                def_levels_byte_len: levels as u32,
-                rep_levels_byte_len: 0,
-                is_compressed,
-                statistics: None,
-            };
-            let (offset, size) = self.write(page, uncompressed)?;
-            self.index.append_offset_and_size(offset as i64, size as i32);
-            self.index.append_row_count(values.len() as i64);
-            self.rows += values.len();
+            self.add_page(page, [0, levels], values.len(), values.len(), present.len())?;
         }
+        Ok(())
+    }
+
+    /// Adds rows of lists. `encode` gets the places of each page's items.
+    pub fn add_lists(
+        &mut self,
+        column: &Column,
+        lists: &Lists,
+        encode: impl Fn(Range<usize>, &mut Vec<u8>),
+    ) -> Result<()> {
+        for start in (0..column.len()).step_by(PAGE_ROWS) {
+            let rows = start..column.len().min(start + PAGE_ROWS);
+            // An item repeats unless it is its list's first. A null list is defined to level 0, and an empty one to 1.
+            let (mut repetitions, mut definitions, mut page) = (Vec::new(), Vec::new(), Vec::new());
+            for row in rows.clone() {
+                let (count, end) = (lists.range(row).len(), repetitions.len() + lists.range(row).len().max(1));
+                repetitions.push(0);
+                repetitions.resize(end, 1);
+                definitions.resize(end, if count > 0 { 2 } else { (!column.is_null(row)).into() });
+            }
+            packing::runs(&repetitions, 1, &mut page);
+            let repeated = page.len();
+            packing::runs(&definitions, 2, &mut page);
+            let (levels, items) =
+                ([repeated, page.len() - repeated], lists.range(rows.start).start..lists.range(rows.end - 1).end);
+            encode(items.clone(), &mut page);
+            self.add_page(page, levels, rows.len(), definitions.len(), items.len())?;
+        }
+        Ok(())
+    }
+
+    /// `levels` are the bytes at its start that hold repetitions and definitions.
+    fn add_page(
+        &mut self,
+        mut page: Vec<u8>,
+        levels: [usize; 2],
+        rows: usize,
+        values: usize,
+        present: usize,
+    ) -> Result<()> {
+        let (uncompressed, start) = (page.len(), levels[0] + levels[1]);
+        // Packed integers have nothing left to squeeze out.
+        let is_compressed = self.encoding == Encoding::PLAIN && uncompressed > start;
+        if is_compressed {
+            page = [&page[..start], &compress(&page[start..])?].concat();
+        }
+        let page = Page::DataPageV2 {
+            buf: page.into(),
+            num_values: values as u32,
+            encoding: self.encoding,
+            num_nulls: (values - present) as u32,
+            num_rows: rows as u32,
+            def_levels_byte_len: levels[1] as u32,
+            rep_levels_byte_len: levels[0] as u32,
+            is_compressed,
+            statistics: None,
+        };
+        let (offset, size) = self.write(page, uncompressed)?;
+        self.index.append_offset_and_size(offset as i64, size as i32);
+        self.index.append_row_count(rows as i64);
+        (self.rows, self.values) = (self.rows + rows, self.values + values);
         Ok(())
     }
 
@@ -111,7 +155,7 @@ impl Pages {
         let metadata = ColumnChunkMetaData::builder(self.column)
             .set_compression(if packed { Compression::UNCOMPRESSED } else { Compression::SNAPPY })
             .set_encodings(encodings)
-            .set_num_values(self.rows as i64)
+            .set_num_values(self.values as i64)
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(self.uncompressed_bytes as i64)
             .set_dictionary_page_offset((self.dictionary_bytes > 0).then_some(0))

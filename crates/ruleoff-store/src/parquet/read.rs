@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowS
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
-use ruleoff_column::{Column, Dictionary, Heading, Rows, Values, type_of};
+use ruleoff_column::{Column, Dictionary, Heading, Lists, Rows, Values, type_of};
 
 use crate::files::Files;
 use crate::{DataFile, StoreError};
@@ -91,6 +91,7 @@ fn as_held(field: &Field) -> Field {
     field.clone().with_data_type(match field.data_type() {
         DataType::Utf8 => DataType::Dictionary(DataType::UInt32.into(), DataType::LargeUtf8.into()),
         &DataType::Decimal128(precision @ ..=18, scale) => DataType::Decimal64(precision, scale),
+        DataType::List(item) => DataType::List(as_held(item).into()),
         other => other.clone(),
     })
 }
@@ -98,6 +99,10 @@ fn as_held(field: &Field) -> Field {
 fn column(array: &dyn Array, heading: &Heading) -> Result<Column> {
     if !type_of(array.data_type()).is_some_and(|ty| ty == heading.ty || ty.is_exact() && heading.ty.is_exact()) {
         return Err(format!("its column `{}` is not of type {}", heading.name, heading.ty).into());
+    }
+    if let Some((lists, item)) = array.as_list_opt::<i32>().zip(heading.ty.item()) {
+        let items = column(lists.values(), &Heading::new(&heading.name, item))?;
+        return Ok(Column::new(Values::List(Lists::of_arrow(lists, items)), lists.nulls().cloned()));
     }
     let Some(text) = array.as_dictionary_opt::<UInt32Type>() else {
         return Ok(Column::from_arrow(array)?);

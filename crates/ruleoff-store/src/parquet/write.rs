@@ -6,7 +6,7 @@ use parquet::basic::{Encoding, LogicalType, Repetition, TimeUnit, Type as Physic
 use parquet::errors::{ParquetError, Result};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type as ParquetType};
-use ruleoff_column::{Column, Exact, Heading, Recoder, Rows, Units, shared_dictionary};
+use ruleoff_column::{Column, Exact, Heading, NO_ROW, Recoder, Rows, Units, shared_dictionary};
 use ruleoff_schema::Type;
 
 use super::packing;
@@ -35,6 +35,10 @@ pub fn encode(chunks: &[Rows]) -> Result<Vec<u8>> {
     }
     group.close()?;
     file.into_inner()
+}
+
+fn plain_doubles(numbers: &[f64], out: &mut Vec<u8>) {
+    out.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
 }
 
 /// A column as it will be stored.
@@ -70,6 +74,7 @@ impl<'a> Stored<'a> {
     fn field(&self) -> Result<ParquetType> {
         let (scale, precision) = (self.scale as i32, if self.wide { 38 } else { 18 });
         let (physical, logical) = match self.heading.ty {
+            Type::Vector | Type::Labels => return self.list_field(),
             Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
             Type::Integer => (Physical::INT64, None),
             Type::Double => (Physical::DOUBLE, None),
@@ -91,7 +96,42 @@ impl<'a> Stored<'a> {
         field.build()
     }
 
+    fn list_field(&self) -> Result<ParquetType> {
+        let item = Heading::new("element", self.heading.ty.item().unwrap_or(Type::Text));
+        let item = Stored { heading: &item, parts: Vec::new(), scale: 0, wide: false }.field()?;
+        let group = |name, repetition, inner: ParquetType| {
+            ParquetType::group_type_builder(name).with_repetition(repetition).with_fields(vec![inner.into()])
+        };
+        let list = group("list", Repetition::REPEATED, item).build()?;
+        group(&self.heading.name, Repetition::OPTIONAL, list).with_logical_type(Some(LogicalType::List)).build()
+    }
+
+    fn list_pages(&self, descriptor: ColumnDescPtr) -> Result<Pages> {
+        let column = Column::joined(self.heading.ty, self.parts.clone());
+        // A null row must have no items.
+        let valued = (0..column.len()).map(|row| if column.is_null(row) { NO_ROW } else { row as u32 });
+        let column = column.picked(&valued.collect::<Vec<_>>());
+        let lists = column
+            .as_lists()
+            .ok_or_else(|| ParquetError::General(format!("`{}` holds no lists", self.heading.name)))?;
+        let encoding = if self.heading.ty == Type::Labels { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+        let mut pages = Pages::new(descriptor, encoding, lists.items.len());
+        if self.heading.ty == Type::Labels {
+            let (mut recoder, mut codes) = (Recoder::default(), Vec::new());
+            recoder.recode(&lists.items, &mut codes);
+            pages.add_dictionary(recoder.interner.finish().iter())?;
+            pages.add_lists(&column, lists, |items, out| packing::codes(&codes[items], out))?;
+        } else {
+            let numbers = lists.items.doubles();
+            pages.add_lists(&column, lists, |items, out| plain_doubles(&numbers[items], out))?;
+        }
+        Ok(pages)
+    }
+
     fn pages(&self, column: ColumnDescPtr) -> Result<Pages> {
+        if self.heading.ty.item().is_some() {
+            return self.list_pages(column);
+        }
         let rows: usize = self.parts.iter().map(Column::len).sum();
         let encoding = match column.physical_type() {
             Physical::BYTE_ARRAY => {
@@ -106,9 +146,7 @@ impl<'a> Stored<'a> {
             let units = || part.as_exact().map(|exact| &exact.units);
             let narrow = || units().and_then(Units::narrow).ok_or_else(mismatch);
             match self.heading.ty {
-                Type::Double => pages.add(&part.doubles(), part.nulls(), |numbers, out| {
-                    out.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
-                }),
+                Type::Double => pages.add(&part.doubles(), part.nulls(), plain_doubles),
                 Type::Boolean => pages.add(narrow()?, part.nulls(), |truths, out| {
                     out.extend(truths.chunks(8).map(|eight| eight.iter().rfold(0, |byte, &bit| byte << 1 | bit as u8)));
                 }),

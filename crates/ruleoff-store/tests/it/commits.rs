@@ -7,7 +7,7 @@ fn commit(snapshot: &Snapshot, changes: Changes) -> Result<CommitId, StoreError>
 
 fn empty_batch(table: &str, entity: &str) -> Changes {
     let key = BatchKey { date: Date(0), entity: entity.into(), source: "S".into() };
-    let batch = Batch { commit: CommitId::PENDING, rows: None, marks: Default::default() };
+    let batch = Batch { commit: CommitId::PENDING, rows: Vec::new(), marks: Default::default() };
     Changes { batches: [(table.into(), [(key, Some(batch))].into())].into(), ..Changes::default() }
 }
 

@@ -4,17 +4,21 @@ use std::path::PathBuf;
 use clap::Parser;
 
 use super::Outcome;
-use super::init::{STARTER, write_file};
+use super::init::write_file;
 use crate::Cli;
 use crate::context::Context;
-use crate::demo::{NEXT, PROJECT, STORY, Scene, inputs};
+use crate::demo::{Scene, frtb, funds};
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to make it
-    #[arg(value_name = "DIR", default_value = "ruleoff-demo")]
-    place: PathBuf,
+    /// Where to make it [default: ruleoff-demo, or ruleoff-frtb-demo]
+    #[arg(value_name = "DIR")]
+    place: Option<PathBuf>,
+
+    /// Show a bank's FRTB sensitivities, in place of a fund family
+    #[arg(long)]
+    frtb: bool,
 }
 
 /// Marks a folder as a demo, and says whether its story was played to the end.
@@ -22,7 +26,8 @@ const MARKER: &str = ".ruleoff-demo";
 const FINISHED: &str = "finished\n";
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let folder = context.folder.join(args.place);
+    let chosen = if args.frtb { frtb::DEMO } else { funds::DEMO };
+    let folder = context.folder.join(args.place.unwrap_or(chosen.place.into()));
     let folder =
         folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).map_or(folder.clone(), PathBuf::from);
     let marker = fs::read_to_string(folder.join(MARKER)).ok();
@@ -46,15 +51,15 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
             )?;
         }
         write_file(&folder, MARKER, "")?;
-        STARTER.iter().chain(&PROJECT).try_for_each(|(name, text)| write_file(&folder, name, text))?;
-        inputs().iter().try_for_each(|(name, text)| write_file(&folder, name, text))?;
-        STORY.iter().try_for_each(|scene| play(&demo, scene))?;
+        (chosen.files)().iter().try_for_each(|(name, text)| write_file(&folder, name, text))?;
+        chosen.story.iter().try_for_each(|scene| play(&demo, scene))?;
         write_file(&folder, MARKER, FINISHED)?;
     }
     // Under `cargo run` there is no `ruleoff` on the path.
     let program = if std::env::var_os("CARGO_PKG_NAME").is_some() { "cargo run -q --" } else { "ruleoff" };
-    let next =
-        NEXT.map(|command| format!("{program} {}", spelled(&[&["-C", &folder.to_string_lossy()], command].concat())));
+    let in_folder =
+        |command: &&[&str]| format!("{program} {}", spelled(&[&["-C", &folder.to_string_lossy()], *command].concat()));
+    let next: Vec<String> = chosen.next.iter().map(in_folder).collect();
     context.show(&serde_json::json!({ "folder": folder, "next": next }), || {
         let opening = format!("\nThe project is in {0}, and its input in {0}/input. Try next:", folder.display());
         [opening].into_iter().chain(next.iter().map(|command| format!("  {command}"))).collect()

@@ -37,6 +37,10 @@ pub struct Args {
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
 
+    /// With --feed frtb: the files are parts of one delivery, so a vector may stand in several
+    #[arg(long)]
+    parts: bool,
+
     /// Report every error, and not just each rejected batch's first
     #[arg(long)]
     all_errors: bool,
@@ -63,9 +67,10 @@ fn assignment(text: &str) -> std::result::Result<(String, String), String> {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let Args { paths, table, feed, mode, set, all_errors, tsr, dry_run, force, layout } = args;
+    let Args { paths, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, layout } = args;
     let paths = paths.into_iter().map(|path| context.find(path)).collect();
-    let options = LoadOptions { paths, table, feed, mode, set, layout: layout.into(), all_errors, force, dry_run };
+    let options =
+        LoadOptions { paths, table, feed, mode, set, layout: layout.into(), all_errors, force, parts, dry_run };
     let (project, store) = (context.project()?, context.store()?);
     // It is opened first, so that a wrong path stops the load before it commits.
     let unwritable =
@@ -192,6 +197,9 @@ fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
         (report.unknown_securities > 0)
             .then(|| format!("Not in `securities` yet: {}.", counted(report.unknown_securities, "security"))),
     );
+    lines.extend((report.without_bucket > 0).then(|| {
+        format!("Without a bucket until a bucket file gives one: {}.", counted(report.without_bucket, "underlying"))
+    }));
     lines.push(match (report.commit_id, report.changed) {
         _ if is_dry_run => "This was a dry run: nothing was stored.".into(),
         (Some(commit), true) => format!("Commit {commit}."),

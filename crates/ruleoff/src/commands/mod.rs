@@ -8,7 +8,7 @@ mod diff;
 mod drop_field;
 mod explain;
 mod feed;
-mod init;
+pub mod init;
 mod load;
 mod log;
 mod model;

@@ -12,16 +12,33 @@ fn the_demo_plays_once_and_then_leaves_its_folder_alone() {
     assert!(story.contains("prices.price for security_id KST changed"), "{story}");
     let query = |query| project.ok(&["-C", "ruleoff-demo", "sql", query, "--format", "csv"]);
     assert_eq!(query("select state, count(*) as n from system.cells group by state"), "state,n\nfresh,216\n");
-    for suggestion in story.lines().skip_while(|line| !line.contains("Try next")).skip(1) {
-        let words = shlex::split(&suggestion[suggestion.find("-C").unwrap()..]).unwrap();
-        project.ok(&words.iter().map(String::as_str).collect::<Vec<_>>());
-    }
+    follow_suggestions(&project, &story);
 
     let commits = query("select * from system.commits");
     project.write("ruleoff-demo/input/daily/prices.csv", "mine");
     project.ok(&["demo"]);
     assert_eq!(project.read("ruleoff-demo/input/daily/prices.csv"), "mine");
     assert_eq!(query("select * from system.commits"), commits);
+}
+
+#[test]
+fn the_frtb_demo_restates_a_desks_net_delta() {
+    let project = Project::new();
+    let story = project.ok(&["demo", "--frtb"]);
+    let query = "select net from mart.desk_delta where bucket = 'EUR' and risk_factor_type = 'Yield'";
+    // 1.25 times the sum of 120;100;100;0;-250;350;400;0;0;300 and 0;75;-155;-155;0;0;280;0;0;0.
+    assert_eq!(
+        project.ok(&["-C", "ruleoff-frtb-demo", "sql", query, "--format", "csv"]),
+        "net\n\"[150.0, 218.75, -68.75, -193.75, -312.5, 437.5, 850.0, 0.0, 0.0, 375.0]\"\n"
+    );
+    follow_suggestions(&project, &story);
+}
+
+fn follow_suggestions(project: &Project, story: &str) {
+    for suggestion in story.lines().skip_while(|line| !line.contains("Try next")).skip(1) {
+        let words = shlex::split(&suggestion[suggestion.find("-C").unwrap()..]).unwrap();
+        project.ok(&words.iter().map(String::as_str).collect::<Vec<_>>());
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod commands;
 mod formats;
+mod frtb;
 mod project;
 mod scenarios;
 mod simulation;

@@ -128,4 +128,4 @@ macro_rules! folders {
     };
 }
 
-folders!(project history sources loading modes securities eagleml formats files feeds providers models kinds checks library arithmetic staleness fields ruling_off reading);
+folders!(project history sources loading modes securities eagleml formats files feeds providers models kinds checks library arithmetic staleness fields ruling_off reading frtb);

@@ -1,0 +1,126 @@
+//! Keeps the calculated columns of FRTB's reference tables true, whichever load or undo changes what they follow from.
+
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_frtb::BCBS;
+use ruleoff_schema::{DEFAULT_SOURCE, DateRange, Duplicates, Mode, SOURCE, Table, Type};
+use ruleoff_store::{STATED, Timeline, TimelineSpec};
+
+use super::reference::ReferenceLoad;
+use super::{Applier, Tally, Unmatched, merge};
+use crate::frtb::buckets::{self, BUCKET};
+use crate::frtb::{RISK_FACTORS, UNDERLYINGS, trees, vertices};
+use crate::report::{Counts, LoadReport, Reject};
+use crate::{LoadError, Result};
+
+impl<'a> Applier<'a> {
+    pub(super) fn calculate(&mut self, report: &mut LoadReport) -> Result<()> {
+        trees::TABLES.iter().try_for_each(|&name| self.complete_tree(&self.project.tables[name]))?;
+        self.keep_built_in_vertices()?;
+        let [factors, underlyings] = self.described.take().unwrap_or_default();
+        self.upsert(&self.project.tables[RISK_FACTORS], factors)?;
+        report.without_bucket = self.fill_buckets(underlyings)?;
+        Ok(())
+    }
+
+    fn all_stored(&self, table: &'a Table) -> Result<Rows> {
+        ReferenceLoad::new(self.snapshot, table, false).all_stored()
+    }
+
+    fn is_touched(&self, table: &str) -> bool {
+        self.references.contains_key(table) || self.restored.contains_key(table)
+    }
+
+    /// Each row states all columns.
+    fn upsert(&mut self, table: &'a Table, mut rows: Rows) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let stated: Vec<&str> = table.column_names().filter(|name| table.is_attribute(name)).collect();
+        rows.set(Heading::new(STATED, Type::Text), Column::of_text(&stated.join(","), rows.len()));
+        rows.set(Heading::new(SOURCE, Type::Text), Column::of_text(DEFAULT_SOURCE, rows.len()));
+        self.tally(table);
+        self.reference(table).begin(Mode::Upsert, Duplicates::Error, true);
+        self.reference(table).add(rows)
+    }
+
+    fn complete_tree(&mut self, table: &'a Table) -> Result<()> {
+        let (name, mut tally) = (table.name.as_str(), Tally::default());
+        let (sent, is_undo) = match (self.restored.remove(name), self.references.remove(name)) {
+            (Some(rows), _) => (trees::without_implied(&rows), true),
+            (_, Some(mut load)) => (load.applied_to(&trees::without_implied(&load.all_stored()?), &mut tally)?, false),
+            _ => return Ok(()),
+        };
+        match trees::completed(table, &sent) {
+            Ok(rows) => self.restore(table, rows),
+            Err(fault) if is_undo => {
+                return Err(LoadError::Refused { message: fault.message, hint: "undo the later load first".into() });
+            }
+            Err(fault) => {
+                let (rows, counts) = (tally.report.rows.changed(), tally.report.rows);
+                tally.report.rows =
+                    Counts { unchanged: counts.unchanged, rejected: counts.rejected, ..Counts::default() };
+                tally.reject([Reject { rejected: format!("all changes to {name}"), rows, ..*fault }]);
+            }
+        }
+        let own = self.tally(table);
+        own.report.rows += tally.report.rows;
+        own.report.ended += tally.report.ended;
+        own.report.dates.extend(tally.report.dates);
+        own.rejects.extend(tally.rejects);
+        Ok(())
+    }
+
+    fn keep_built_in_vertices(&mut self) -> Result<()> {
+        let table = &self.project.tables[vertices::TABLE];
+        let lacks_them = |rows: &Rows| !(0..rows.len()).any(|row| rows.shown(row, vertices::PARAMETER_SET) == BCBS);
+        if let Some(rows) = self.restored.get_mut(vertices::TABLE).filter(|rows| lacks_them(rows)) {
+            *rows = Rows::concat(&[rows.clone(), vertices::built_in()]);
+        } else if (self.described.is_some() || self.is_touched(vertices::TABLE)) && lacks_them(&self.all_stored(table)?)
+        {
+            self.upsert(table, vertices::built_in())?;
+        }
+        Ok(())
+    }
+
+    /// Stores the underlyings that were sent, and brings stored ones up to date if a bucket file has changed. Gives how
+    /// many of the first have no bucket.
+    fn fill_buckets(&mut self, sent: Rows) -> Result<usize> {
+        let (project, table) = (self.project, &self.project.tables[UNDERLYINGS]);
+        let has_new_rules = buckets::TABLES.iter().any(|(name, _)| self.is_touched(name));
+        if sent.is_empty() && !has_new_rules && !self.is_touched(UNDERLYINGS) {
+            return Ok(0);
+        }
+        let mut timelines = Vec::new();
+        for (name, _) in buckets::TABLES {
+            let rules = &project.tables[name];
+            let rows = match (self.restored.get(name), self.references.get_mut(name)) {
+                (Some(rows), _) => rows.clone(),
+                (_, Some(load)) => load.preview()?,
+                _ => self.all_stored(rules)?,
+            };
+            let spec = TimelineSpec::new(rules, project.source_rule(name, None), vec![BUCKET.into()], DateRange::ALL);
+            timelines.push(Timeline::of_rows(rules, &spec, rows)?);
+            self.changes.tables_read.push(name.into());
+        }
+        self.changes.tables_read.push(UNDERLYINGS.into());
+        let heading = Heading::new(BUCKET, Type::Text);
+        let filled = |rows: &Rows| rows.clone().with(heading.clone(), buckets::of(rows, &timelines));
+        if let Some(rows) = self.restored.get_mut(UNDERLYINGS) {
+            *rows = filled(rows);
+            return Ok(0);
+        }
+        let len = sent.len();
+        let mut rows = filled(&sent).with(Heading::new(SOURCE, Type::Text), Column::of_text(DEFAULT_SOURCE, len));
+        let lacking = rows.column(&heading).null_count();
+        if has_new_rules {
+            let stored = self.all_stored(table)?;
+            let now = filled(&stored);
+            let mut is_moved = vec![false; stored.len()];
+            stored.column(&heading).differences(Type::Text, &now.column(&heading)).for_each(|row| is_moved[row] = true);
+            let others = merge(table, &stored, &rows, Unmatched::Stay).outcomes;
+            let others = others.iter().filter(|other| other.fate == super::Fate::Left && is_moved[other.old as usize]);
+            rows = Rows::concat(&[rows, now.take(&others.map(|other| other.old).collect::<Vec<_>>())]);
+        }
+        self.upsert(table, rows).map(|()| lacking)
+    }
+}

@@ -1,0 +1,185 @@
+//! Stores the vectors of an FRTB load, and their descriptions.
+//!
+//! A date's vectors are one batch, too large to hold. It is stored in 1, 2, 4 or more parts, each with the trades of
+//! some adjacent piles. Parts are made side by side, and a correction writes only those that it changes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_frtb::Measure;
+use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Mode, SOURCE, Table, Type, counted};
+use ruleoff_store::{Arrival, Batch, BatchKey, Marks, RowRange, Store, StoreError, Written, in_order};
+
+use super::{Applier, Unmatched, merge, stored_headings};
+use crate::Result;
+use crate::frtb::{
+    Assembled, Assembler, Descriptions, Gathered, PILES, Piles, RISK_FACTORS, TRADE_ID, UNDERLYINGS, pile_of,
+};
+use crate::map::{MOST_BAD_ROWS, Mapping};
+use crate::report::{Counts, Reject};
+
+const PART_POINTS: usize = 1 << 19;
+/// A guess, for stored vectors.
+const POINTS_PER_VECTOR: usize = 4;
+
+/// What the parts of one batch share.
+struct Job<'j> {
+    store: &'j Store,
+    table: &'j Table,
+    key: &'j BatchKey,
+    assembler: Assembler<'j>,
+    stored: &'j [RowRange],
+    parts: usize,
+    is_whole: bool,
+}
+
+enum Content {
+    AsStored(RowRange),
+    Written(Written, usize),
+    Empty,
+}
+
+impl Job<'_> {
+    fn stored_rows(&self, part: usize, piles: &Range<usize>) -> Result<Rows> {
+        let ranges = Vec::from_iter(self.stored.get(part * self.stored.len() / self.parts));
+        let rows = self.store.read(&ranges, &stored_headings(self.table))?;
+        let trades = rows.column(&Heading::new(TRADE_ID, Type::Text));
+        let is_ours = |&row: &u32| piles.contains(&pile_of(trades.text(row as usize).unwrap_or_default()));
+        Ok(match self.stored.len() == self.parts {
+            true => rows,
+            false => rows.take(&(0..rows.len() as u32).filter(is_ours).collect::<Vec<_>>()),
+        })
+    }
+
+    fn make(&self, part: usize) -> Result<(Assembled, Counts, Content)> {
+        let piles = part * PILES / self.parts..(part + 1) * PILES / self.parts;
+        let failed = StoreError::file("a temporary file in the store");
+        let mut assembled = self.assembler.assemble(piles.clone()).map_err(failed)?;
+        let as_stored = self.stored.get(part).filter(|_| self.stored.len() == self.parts).cloned();
+        let (mut rows, mut counts) = (std::mem::take(&mut assembled.rows), Counts::default());
+        if let Some(range) = as_stored.clone().filter(|_| rows.is_empty() && !self.is_whole) {
+            return Ok((assembled, counts, Content::AsStored(range)));
+        }
+        let len = rows.len();
+        rows.set(Heading::new(EFFECTIVE_DATE, Type::Date), Column::of_date(self.key.date, len));
+        rows.set(Heading::new(ENTITY_ID, Type::Text), Column::of_text(&self.key.entity, len));
+        rows.set(Heading::new(SOURCE, Type::Text), Column::of_text(&self.key.source, len));
+        let old = self.stored_rows(part, &piles)?;
+        if old.is_empty() {
+            counts.inserted = len;
+        } else {
+            let goes = |row: usize| self.is_whole && !assembled.has_rejected(&old, row);
+            let merged = merge(self.table, &old, &rows, Unmatched::Go(&goes));
+            merged.outcomes.iter().for_each(|outcome| outcome.count(&mut counts));
+            rows = merged.rows;
+        }
+        rows.drop_empty_columns();
+        let content = match as_stored.filter(|_| counts.changed() == 0) {
+            Some(range) => Content::AsStored(range),
+            None if rows.is_empty() => Content::Empty,
+            None => Content::Written(self.store.write(&self.table.name, std::slice::from_ref(&rows))?, rows.len()),
+        };
+        Ok((assembled, counts, content))
+    }
+}
+
+impl<'a> Applier<'a> {
+    pub fn add_vectors(&mut self, files: &[Gathered], piles: &Piles) -> Result<()> {
+        let mut batches: BTreeMap<(Measure, Date), usize> = BTreeMap::new();
+        for file in files {
+            self.tally(&self.project.tables[file.measure.table()]);
+            file.dates().for_each(|(date, points)| *batches.entry((file.measure, date)).or_default() += points);
+        }
+        let Some(dates) = DateRange::spanning(batches.keys().map(|&(_, date)| date)) else { return Ok(()) };
+        let [factors, underlyings] = [RISK_FACTORS, UNDERLYINGS].map(|name| {
+            let table = &self.project.tables[name];
+            self.snapshot.reference_rows(table, &stored_headings(table), dates, None::<fn(&Rows) -> _>)
+        });
+        let (factors, underlyings) = (factors?, underlyings?);
+        let descriptions = Descriptions::new(files, &factors, &underlyings);
+        let (mut used, mut contradictions) = (Vec::new(), descriptions.contradictions.clone());
+        for ((measure, date), points) in batches {
+            let table = &self.project.tables[measure.table()];
+            let mut assembler = Assembler::new((files, &descriptions, piles), table, measure, date);
+            assembler.joins_files = self.options.parts;
+            let mut contradicted = 0;
+            self.store_batch(table, date, points, assembler, |assembled| {
+                for &factor in &assembled.factors {
+                    used.resize(used.len().max(factor as usize + 1), false);
+                    used[factor as usize] = true;
+                }
+                assembled.contradicted.iter().for_each(|&index| contradictions[index].rows += 1);
+                contradicted += assembled.contradicted.len();
+            })?;
+            self.tally(table).report.rows.rejected += contradicted;
+        }
+        self.file_rejects.extend(contradictions);
+        // What only rejected vectors say is not stored.
+        let used: Vec<u32> = (0..).zip(used).filter(|&(_, is_used)| is_used).map(|(factor, _)| factor).collect();
+        self.described = Some(descriptions.rows_of(&used));
+        Ok(())
+    }
+
+    fn store_batch(
+        &mut self,
+        table: &'a Table,
+        date: Date,
+        points: usize,
+        assembler: Assembler,
+        mut note: impl FnMut(&Assembled),
+    ) -> Result<()> {
+        let given = Mapping::constants(table, self.options, &self.options.layout)?;
+        let text = |name, default| given.get(name).and_then(|column| column.text(0)).unwrap_or(default).into();
+        let key =
+            BatchKey { date, entity: text(ENTITY_ID, "FIRM"), source: text(SOURCE, ruleoff_schema::DEFAULT_SOURCE) };
+        let (store, is_whole) = (self.snapshot.store(), self.options.mode == Some(Mode::Batch));
+        let pending = &mut self.dated(table).pending;
+        pending.look_at(DateRange::day(date))?;
+        let stored = pending.stored_ranges(&key).to_vec();
+        let stored_points = stored.iter().map(|range| range.len as usize * POINTS_PER_VECTOR).sum::<usize>();
+        let parts = points.max(stored_points).div_ceil(PART_POINTS).next_power_of_two().clamp(stored.len(), PILES);
+        let job = Job { store, table, key: &key, assembler, stored: &stored, parts, is_whole };
+
+        let (mut ranges, mut files, mut counts) = (Vec::new(), Vec::new(), Counts::default());
+        let (mut rejects, mut unlisted): (Vec<Reject>, _) = (Vec::new(), 0);
+        let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(parts).min(8);
+        let finish = |made: Result<(Assembled, Counts, Content)>| -> Result<()> {
+            let (mut assembled, of_part, content) = made?;
+            note(&assembled);
+            counts += of_part;
+            let room = assembled.rejects.len().min(MOST_BAD_ROWS - rejects.len());
+            unlisted += assembled.rejects.drain(room..).map(|reject| reject.rows).sum::<usize>();
+            rejects.append(&mut assembled.rejects);
+            ranges.push(match content {
+                Content::AsStored(range) => Some(range),
+                Content::Empty => None,
+                Content::Written(written, len) => {
+                    files.push(written);
+                    files.last().map(|written| written.rows(0..len))
+                }
+            });
+            Ok(())
+        };
+        in_order(0..parts, jobs, jobs, |part| job.make(part), finish)?;
+        if let Some(last) = rejects.last().filter(|_| unlisted > 0) {
+            let message = format!("{} of {date} are bad too", counted(unlisted, "more vector"));
+            let more = Reject { file: last.file.clone(), rows: unlisted, ..Reject::new(message, &last.hint) };
+            rejects.push(Reject { rejected: "those vectors".into(), ..more });
+        }
+        let tally = self.tally(table);
+        tally.reject(rejects);
+        tally.report.rows += counts;
+        tally.report.dates.extend((counts != Counts::default()).then_some(date));
+        if counts.changed() > 0 {
+            // A part's place says which trades it has, so one without rows keeps its place.
+            let empty = ranges.iter().flatten().next().map(|range| RowRange { len: 0, ..range.clone() });
+            let rows = ranges.into_iter().filter_map(|range| range.or(empty.clone())).collect();
+            let marks =
+                Marks { arrival: if is_whole { Arrival::Whole } else { Arrival::RowByRow }, ..Marks::default() };
+            self.dated(table).pending.set(key, Some(Batch { commit: CommitId::PENDING, rows, marks }));
+            self.changes.files.append(&mut files);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! The bucket of an underlying that was sent without one.
+
+use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_frtb::RiskClass;
+use ruleoff_schema::{EFFECTIVE_DATE, Type};
+use ruleoff_store::{Timeline, key_column};
+
+use super::RISK_CLASS;
+
+pub(crate) const BUCKET: &str = "bucket";
+
+/// The bucket files' tables, each with the columns of an underlying that make its key.
+pub(crate) const TABLES: [(&str, &[&str]); 2] = [
+    ("frtb.equity_buckets", &["equity_market_cap", "equity_economy", "equity_sector"]),
+    ("frtb.csr_buckets", &["csr_quality", "csr_sector"]),
+];
+
+const ANY: &str = "ANY";
+
+/// The row that names most of the key counts and, of two that name as much, the one that names the sector.
+fn looked_up(underlyings: &Rows, by: &[&str], timeline: &Timeline) -> Column {
+    let (len, dates) = (underlyings.len(), underlyings.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
+    let in_capitals =
+        |name: &&str| Column::from_texts((0..len).map(|row| underlyings.get(name)?.text(row).map(str::to_uppercase)));
+    let (parts, mut spans): (Vec<Column>, _) = (by.iter().map(in_capitals).collect(), vec![NO_ROW; len]);
+    let mut wildcards: Vec<u32> = (0..1 << by.len()).collect();
+    wildcards.sort_by_key(|wildcards| wildcards.count_ones());
+    for wildcards in wildcards {
+        let part =
+            |index: usize| if wildcards >> index & 1 == 1 { Column::of_text(ANY, len) } else { parts[index].clone() };
+        let keys = key_column(&(0..by.len()).map(part).collect::<Vec<_>>());
+        for (row, span) in spans.iter_mut().enumerate().filter(|(_, span)| **span == NO_ROW) {
+            let key = keys.text(row).and_then(|key| timeline.key(key));
+            *span = key.zip(dates.date(row)).map_or(NO_ROW, |(key, date)| timeline.find(key, date));
+        }
+    }
+    timeline.rows().column(&Heading::new(BUCKET, Type::Text)).take(&spans)
+}
+
+/// `timelines` are those of [`TABLES`]. The bucket of an interest rate or an exchange rate is its currency.
+pub(crate) fn of(underlyings: &Rows, timelines: &[Timeline]) -> Column {
+    let [equity, credit] = [0, 1].map(|index| looked_up(underlyings, TABLES[index].1, &timelines[index]));
+    let text = |name: &str, row: usize| underlyings.get(name)?.text(row);
+    Column::from_texts((0..underlyings.len()).map(|row| {
+        text("sent_bucket", row).or_else(|| match RiskClass::named(text(RISK_CLASS, row)?)? {
+            RiskClass::Girr => text("girr_currency", row),
+            RiskClass::Fx => text("underlying", row),
+            RiskClass::Equity => equity.text(row),
+            class => credit.text(row).filter(|_| class.is_csr()),
+        })
+    }))
+}

@@ -1,0 +1,43 @@
+//! The `[frtb]` section of `ruleoff.toml`: how sensitivities are put on their vertices when they are read.
+
+use crate::document::{Node, Result};
+
+/// The feed that takes all of FRTB's files, and the schema of their tables.
+pub const FRTB: &str = "frtb";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DayCount {
+    #[default]
+    Actual365,
+    Actual360,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Interpolation {
+    #[default]
+    Linear,
+    /// Halfway goes to the earlier vertex.
+    Nearest,
+}
+
+impl Interpolation {
+    pub const NAMES: [(&str, Interpolation); 2] =
+        [("linear", Interpolation::Linear), ("nearest", Interpolation::Nearest)];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Frtb {
+    pub day_count: DayCount,
+    pub interpolation: Interpolation,
+}
+
+impl Frtb {
+    pub(crate) fn read(section: Node) -> Result<Frtb> {
+        let keys = section.keys(&["day_count", "interpolation"])?;
+        let day_counts = [("actual/365", DayCount::Actual365), ("actual/360", DayCount::Actual360)];
+        Ok(Frtb {
+            day_count: keys.or_default("day_count", |node| node.choice(&day_counts))?,
+            interpolation: keys.or_default("interpolation", |node| node.choice(&Interpolation::NAMES))?,
+        })
+    }
+}
