@@ -42,7 +42,7 @@ def generate(folder: Path, rows: int) -> None:
                 if(leg < 2, currency, null) as GIRRCcy, name as Underlying,
                 if(leg = 2, ['IG', 'HY'][n % 2 + 1], null) as CSRQuality,
                 if(leg = 3, 'Rotterdam', null) as CommodityLocation,
-                case when leg < 2 then currency when leg = 2 then (n % 18 + 1)::text else (n % 11 + 1)::text end as Bucket
+                if(leg < 2, currency, (n % if(leg = 2, 18, 11) + 1)::text) as Bucket
             from drawn
         ) to '{folder}/delta.csv'""")
 

@@ -69,7 +69,10 @@ pub fn load(
     load.compile_feeds()?;
     load.check_constants()?;
     load.check_frtb()?;
-    Ok(LoadReport { skipped_files, ..until_unopposed(|| load.attempt(note, watcher))? })
+    let report = until_unopposed(|| load.attempt(note, watcher))?;
+    // The load has landed. Files that cannot be merged now stay as good as they are.
+    report.commit_id.and_then(|_| store.compact().ok());
+    Ok(LoadReport { skipped_files, ..report })
 }
 
 struct Load<'a> {

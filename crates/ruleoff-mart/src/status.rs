@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::Snapshot;
+use ruleoff_store::{Snapshot, Tally};
 use serde::Serialize;
 
 use crate::{Assessed, Mart, Result, Selection, State, Survey};
@@ -74,7 +74,8 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         .map(|&index| (index, ModelStatus { model: mart.models[index].name.clone(), ..ModelStatus::default() }))
         .collect();
     let (mut attention, mut unlisted, mut checks) = (BTreeMap::new(), 0, BTreeMap::new());
-    survey.each_day(selection, |day| {
+    let surveyed = mart.with_parents(chosen.iter().copied());
+    let settled = survey.each_unsettled_day(&surveyed, selection, crate::all_cores(), |day| {
         for (&index, model) in &mut models {
             for cell in &day.cells[index] {
                 model.count(cell, day.date);
@@ -126,6 +127,13 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         }
         Ok(())
     })?;
+    for (&date, tallies) in &settled {
+        for (&index, model) in models.iter_mut().filter(|&(&index, _)| tallies[index].cells > 0) {
+            let Tally { cells, closed, rows } = tallies[index];
+            (model.fresh, model.closed, model.rows) = (model.fresh + cells, model.closed + closed, model.rows + rows);
+            model.note_date(date);
+        }
+    }
     survey.refuse_unknown(unseen)?;
     Ok(Status {
         commit_id: survey.today().commit(),
@@ -149,6 +157,10 @@ impl ModelStatus {
         } += 1;
         self.closed += usize::from(cell.closed);
         self.rows += cell.built().map_or(0, |built| built.row_count());
-        self.dates = Some(DateRange { first: self.dates.map_or(date, |dates| dates.first), last: date });
+        self.note_date(date);
+    }
+
+    fn note_date(&mut self, date: Date) {
+        self.dates = Some(DateRange::day(date).hull(self.dates.unwrap_or(DateRange::day(date))));
     }
 }

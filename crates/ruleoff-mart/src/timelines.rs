@@ -168,6 +168,10 @@ impl<'a> Timelines<'a> {
         }
     }
 
+    pub fn uses_column(&self, table: &str, column: &str) -> bool {
+        self.columns.get(table).is_some_and(|columns| columns.contains(column))
+    }
+
     /// Says that a build will look up just these keys of a table.
     pub fn expect(&self, table: &str, keys: Interner) {
         self.expected.lock().entry(table.into()).or_insert(keys.into());

@@ -6,7 +6,7 @@ use ruleoff_schema::{CommitId, Date, DateRange};
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Executor, Row};
 
-use crate::{Commit, Result, StoreError, Written};
+use crate::{Commit, DataFile, Result, StoreError, Written};
 
 /// The version of the catalog's tables, the packed lists in them, and the data files.
 const FORMAT: i64 = 1;
@@ -18,6 +18,9 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS projects (digest TEXT PRIMARY KEY, packed BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, commit_id BIGINT NOT NULL, bytes BIGINT NOT NULL,
         checksum BIGINT NOT NULL);
+    CREATE INDEX IF NOT EXISTS files_by_size ON files (bytes);
+    CREATE TABLE IF NOT EXISTS merges (owner TEXT NOT NULL, number BIGINT NOT NULL, packed BLOB NOT NULL,
+        PRIMARY KEY (owner, number));
     CREATE TABLE IF NOT EXISTS entries (shelf TEXT NOT NULL, name TEXT NOT NULL, first_date BIGINT NOT NULL,
         last_date BIGINT NOT NULL, commit_id BIGINT NOT NULL, packed BLOB NOT NULL);
     CREATE INDEX IF NOT EXISTS entries_by_date ON entries (shelf, name, last_date, first_date, commit_id);
@@ -43,6 +46,11 @@ pub(crate) enum Shelf {
 }
 
 impl Shelf {
+    fn named(name: &str) -> Shelf {
+        let all = [Shelf::Batches, Shelf::Segments, Shelf::Cells, Shelf::Shapes, Shelf::Closings];
+        all.into_iter().find(|shelf| shelf.name() == name).unwrap_or(Shelf::Rejects)
+    }
+
     fn name(self) -> &'static str {
         match self {
             Shelf::Batches => "batches",
@@ -148,18 +156,51 @@ impl Catalog {
         rows.into_iter().map(|row| Ok(Date::from_days(row.try_get(0)?))).collect()
     }
 
-    /// The tables or models on a shelf that one commit wrote to, each with the dates that it touched.
-    pub async fn written_by(&self, shelf: Shelf, commit: CommitId) -> Result<Vec<(String, DateRange)>> {
-        let sql = "SELECT name, MIN(first_date), MAX(last_date) FROM entries WHERE commit_id = $1 AND shelf = $2
-                   GROUP BY name ORDER BY name";
-        let rows = sqlx::query(sql).bind(commit.0).bind(shelf.name()).fetch_all(&self.0).await?;
-        let written = |row: AnyRow| {
-            Ok((
-                row.try_get(0)?,
-                DateRange { first: Date::from_days(row.try_get(1)?), last: Date::from_days(row.try_get(2)?) },
-            ))
+    /// By shelf and name, the dates that were written to after one commit and through another.
+    pub async fn written_between(&self, after: CommitId, through: CommitId) -> Result<Vec<Area>> {
+        let sql = "SELECT shelf, name, MIN(first_date), MAX(last_date) FROM entries
+                   WHERE commit_id > $1 AND commit_id <= $2 GROUP BY shelf, name";
+        let rows = sqlx::query(sql).bind(after.0).bind(through.0).fetch_all(&self.0).await?;
+        let area = |row: AnyRow| {
+            let shelf = Shelf::named(&row.try_get::<String, _>(0)?);
+            let dates = DateRange { first: Date::from_days(row.try_get(2)?), last: Date::from_days(row.try_get(3)?) };
+            Ok(Area { shelf, name: row.try_get(1)?, dates })
         };
-        rows.into_iter().map(written).collect()
+        rows.into_iter().map(area).collect()
+    }
+
+    /// Oldest first, each with its checksum.
+    pub async fn files_under(&self, bytes: u64) -> Result<Vec<(DataFile, u64)>> {
+        let sql = "SELECT path, bytes, checksum FROM files WHERE bytes < $1 ORDER BY commit_id";
+        let rows: Vec<(String, i64, i64)> = sqlx::query_as(sql).bind(bytes as i64).fetch_all(&self.0).await?;
+        Ok(rows.into_iter().map(|(path, bytes, sum)| (DataFile { path, bytes: bytes as u64 }, sum as u64)).collect())
+    }
+
+    /// Oldest first.
+    pub async fn merges(&self, owner: &str) -> Result<Vec<Vec<u8>>> {
+        let sql = "SELECT packed FROM merges WHERE owner = $1 ORDER BY number";
+        Ok(sqlx::query_scalar(sql).bind(owner).fetch_all(&self.0).await?)
+    }
+
+    /// Gives `false`, and changes nothing, if one of the `old` files has been merged already.
+    pub async fn replace_files(&self, old: &[&str], new: &Written, merge: Vec<u8>) -> Result<bool> {
+        let mut transaction = self.0.begin().await?;
+        transaction.execute("UPDATE head SET commit_id = commit_id").await?;
+        let places: Vec<String> = (1..=old.len()).map(|place| format!("${place}")).collect();
+        let sql = format!("DELETE FROM files WHERE path IN ({}) RETURNING commit_id", places.join(","));
+        let delete =
+            old.iter().fold(sqlx::query_scalar(AssertSqlSafe(sql)), |delete, path| delete.bind(path.to_string()));
+        let commits: Vec<i64> = delete.fetch_all(&mut *transaction).await?;
+        if commits.len() < old.len() {
+            transaction.rollback().await?;
+            return Ok(false);
+        }
+        let file = insert("files", 1, 4, "").bind(new.file.path.clone()).bind(commits.into_iter().min());
+        file.bind(new.file.bytes as i64).bind(new.checksum as i64).execute(&mut *transaction).await?;
+        let sql = "INSERT INTO merges SELECT $1, COALESCE(MAX(number), 0) + 1, $2 FROM merges WHERE owner = $1";
+        sqlx::query(sql).bind(new.file.owner()).bind(merge).execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(true)
     }
 
     pub async fn reviews(&self, model: &str, dates: DateRange) -> Result<Vec<(Date, Vec<u8>)>> {

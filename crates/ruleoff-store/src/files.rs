@@ -23,6 +23,13 @@ pub struct DataFile {
     pub bytes: u64,
 }
 
+impl DataFile {
+    /// Its table or model.
+    pub(crate) fn owner(&self) -> &str {
+        self.path.split('/').next().unwrap_or_default()
+    }
+}
+
 /// Adjacent rows of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RowRange {
@@ -108,6 +115,11 @@ impl Files {
 
     pub fn get(&self, file: &DataFile, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         wait(&self.runtime, self.objects.get_ranges(&file.path.as_str().into(), ranges))
+            .map_err(StoreError::file(self.place(file).display()))
+    }
+
+    pub fn remove(&self, file: &DataFile) -> Result<()> {
+        wait(&self.runtime, self.objects.delete(&file.path.as_str().into()))
             .map_err(StoreError::file(self.place(file).display()))
     }
 

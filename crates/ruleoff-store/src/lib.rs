@@ -17,6 +17,7 @@ mod catalog;
 mod cell;
 mod closing;
 mod commit;
+mod compact;
 mod error;
 mod files;
 mod history;
@@ -39,7 +40,7 @@ pub use history::{
     COMMIT, FILE, Origin, REMOVED, STATED, Segment, Stated, Timeline, TimelineSpec, Versions, key_column,
 };
 pub use rejects::KeptError;
-pub use review::Review;
+pub use review::{Ledger, Review, Tally, Writing};
 pub use snapshot::{BatchDay, CellDay, Snapshot};
 pub use store::Store;
 pub use workers::in_order;

@@ -2,12 +2,13 @@
 //!
 //! They are no part of history. Deleting them all would cost time and change no answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::Shelf;
 use crate::{Result, Snapshot, Store};
 
 /// As of `through`, and under `definition`, all cells of one model and date were fresh but for `except`.
@@ -19,7 +20,54 @@ pub struct Review {
     pub except: Vec<Arc<str>>,
 }
 
+/// As of `through`, and under `definition`: all dates that have cells, or should have.
+#[derive(Serialize, Deserialize)]
+pub struct Ledger {
+    pub through: CommitId,
+    pub definition: Fingerprint,
+    /// Those on which nothing needs attention, with each model's counts.
+    pub settled: BTreeMap<Date, Vec<Tally>>,
+    pub others: BTreeSet<Date>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub cells: usize,
+    pub closed: usize,
+    pub rows: usize,
+}
+
+/// It is kept among the reviews, under a name that no model has.
+const LEDGER: &str = "";
+
+/// What a commit can do that bears on cells.
+pub enum Writing {
+    Batches(String),
+    Segments(String),
+    Cells,
+    Closing,
+}
+
 impl Snapshot {
+    pub fn ledger(&self) -> Result<Option<Ledger>> {
+        let saved = self.store().wait(self.store().0.catalog.reviews(LEDGER, DateRange::ALL))?.pop();
+        let ledger: Option<Ledger> = saved.map(|(_, packed)| postcard::from_bytes(&packed)).transpose()?;
+        Ok(ledger.filter(|ledger| ledger.through <= self.commit()))
+    }
+
+    /// Each with a range that takes in all its dates or, for reference rows, their starts.
+    pub fn written_since(&self, commit: CommitId) -> Result<Vec<(Writing, DateRange)>> {
+        let areas = self.store().wait(self.store().0.catalog.written_between(commit, self.commit()))?;
+        let writings = areas.into_iter().filter_map(|area| match area.shelf {
+            Shelf::Batches => Some((Writing::Batches(area.name), area.dates)),
+            Shelf::Segments => Some((Writing::Segments(area.name), area.dates)),
+            Shelf::Cells => Some((Writing::Cells, area.dates)),
+            Shelf::Closings => Some((Writing::Closing, area.dates)),
+            Shelf::Shapes | Shelf::Rejects => None,
+        });
+        Ok(writings.collect())
+    }
+
     pub fn reviews(&self, model: &str, dates: DateRange) -> Result<BTreeMap<Date, Review>> {
         let mut reviews = BTreeMap::new();
         for (date, packed) in self.store().wait(self.store().0.catalog.reviews(model, dates))? {
@@ -31,10 +79,11 @@ impl Snapshot {
 }
 
 impl Store {
-    pub fn save_reviews(&self, reviews: &[(String, Date, Review)]) -> Result<()> {
+    pub fn save_reviews(&self, reviews: &[(String, Date, Review)], ledger: Option<&Ledger>) -> Result<()> {
         let packed =
             reviews.iter().map(|(model, date, review)| Ok((model.as_str(), *date, postcard::to_stdvec(review)?)));
-        match packed.collect::<Result<Vec<_>>>()? {
+        let ledger = ledger.map(|ledger| Ok((LEDGER, Date::ALWAYS, postcard::to_stdvec(ledger)?)));
+        match packed.chain(ledger).collect::<Result<Vec<_>>>()? {
             none if none.is_empty() => Ok(()),
             packed => self.wait(self.0.catalog.save_reviews(&packed)),
         }

@@ -90,8 +90,11 @@ impl Snapshot {
 
     /// The tables that this very commit changed, each with the dates of its batches or the starts of its rows.
     pub fn tables_written(&self) -> Result<Vec<(String, DateRange)>> {
-        let written = |shelf| self.store.wait(self.store.0.catalog.written_by(shelf, self.commit));
-        Ok([written(Shelf::Segments)?, written(Shelf::Batches)?].concat())
+        let mut written =
+            self.store.wait(self.store.0.catalog.written_between(CommitId(self.commit.0 - 1), self.commit))?;
+        written.retain(|area| [Shelf::Segments, Shelf::Batches].contains(&area.shelf));
+        written.sort_by_key(|area| (area.shelf == Shelf::Batches, area.name.clone()));
+        Ok(written.into_iter().map(|area| (area.name, area.dates)).collect())
     }
 
     /// The commits from `first` on, oldest first.

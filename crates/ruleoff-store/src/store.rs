@@ -8,6 +8,7 @@ use ruleoff_schema::CommitId;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::catalog::Catalog;
+use crate::compact::Directories;
 use crate::files::{Files, Lifetime, sync_folder};
 use crate::{DataFile, Result, RowRange, Snapshot, StoreError, Written, parquet};
 
@@ -19,6 +20,7 @@ pub(crate) struct Parts {
     pub catalog: Catalog,
     pub files: Files,
     pub handle: Handle,
+    pub directories: Directories,
     runtime: Option<Runtime>,
     /// For a trial: the store whose files it reads beside its own, and the folder that goes with it.
     trial_of: Option<(Store, tempfile::TempDir)>,
@@ -46,9 +48,13 @@ impl Store {
         Ok(Store(parts.into()))
     }
 
-    fn holder_of(&self, file: &DataFile) -> &Files {
+    pub fn is_trial(&self) -> bool {
+        self.0.trial_of.is_some()
+    }
+
+    fn holder_of(&self, file: &DataFile) -> &Store {
         let original = self.0.trial_of.as_ref().filter(|_| !self.0.files.place(file).exists());
-        original.map_or(&self.0.files, |(store, _)| store.holder_of(file))
+        original.map_or(self, |(store, _)| store.holder_of(file))
     }
 
     fn open_parts(project_folder: &Path) -> Result<Parts> {
@@ -68,7 +74,14 @@ impl Store {
             folder.ancestors().take(2).try_for_each(sync_folder)?;
         }
         let files = Files::open(files, handle.clone())?;
-        Ok(Parts { catalog, files, handle, runtime: Some(runtime), trial_of: None })
+        Ok(Parts {
+            catalog,
+            files,
+            handle,
+            directories: Directories::default(),
+            runtime: Some(runtime),
+            trial_of: None,
+        })
     }
 
     pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
@@ -118,6 +131,23 @@ impl Store {
 
     /// The rows of `ranges`, end to end. Each file is opened once.
     pub fn read(&self, ranges: &[&RowRange], headings: &[Heading]) -> Result<Rows> {
+        let locate =
+            || ranges.iter().map(|range| self.holder_of(&range.file).located(range)).collect::<Result<Vec<_>>>();
+        let mut located = locate()?;
+        loop {
+            let error = match self.read_located(&located, headings) {
+                Ok(rows) => return Ok(rows),
+                Err(error) => error,
+            };
+            // Another process may have merged a file, and deleted it.
+            ranges.iter().for_each(|range| self.holder_of(&range.file).0.directories.forget());
+            if std::mem::replace(&mut located, locate()?) == located {
+                return Err(error);
+            }
+        }
+    }
+
+    fn read_located(&self, ranges: &[RowRange], headings: &[Heading]) -> Result<Rows> {
         let mut by_file: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
         for (index, range) in ranges.iter().enumerate().filter(|(_, range)| range.len > 0) {
             by_file.entry(&range.file.path).or_default().push(index);
@@ -137,7 +167,7 @@ impl Store {
                 places[index] = (read.len(), count - len..count);
             }
             let file = &ranges[indexes[0]].file;
-            read.push(parquet::read(self.holder_of(file), file, &wanted, headings)?);
+            read.push(parquet::read(&self.holder_of(file).0.files, file, &wanted, headings)?);
         }
         places.retain(|(_, rows)| !rows.is_empty());
         let stretches = places.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);

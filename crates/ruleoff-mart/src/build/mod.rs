@@ -9,6 +9,8 @@ mod schedule;
 mod settle;
 mod unit;
 
+use std::collections::BTreeSet;
+
 use ruleoff_schema::{Date, DateRange, Progress, Watcher, counted, listed};
 use ruleoff_store::{Changes, Note, Store, in_order, until_unopposed};
 
@@ -19,7 +21,7 @@ pub use schedule::{Estimate, Order};
 pub(crate) use schedule::{Schedule, Unit};
 pub(crate) use settle::Pairing;
 
-use crate::{Mart, Result, Selection, Survey};
+use crate::{Day, Mart, Result, Selection, Survey};
 
 #[derive(Clone, Debug, Default)]
 pub struct BuildOptions {
@@ -40,7 +42,7 @@ pub struct BuildOptions {
 }
 
 pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, watcher: Watcher) -> Result<BuildReport> {
-    let mut report = BuildReport::new(mart);
+    let (mut report, mut unsettled) = (BuildReport::new(mart), BTreeSet::new());
     let (purpose, start) = (Purpose::of(options), store.head()?.commit());
     let with_details = !options.no_details && matches!(purpose, Purpose::Build { .. });
     let last_stage = mart.models.iter().map(|model| model.stage).max().unwrap_or(0);
@@ -55,27 +57,43 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
             ));
         }
         for (purpose, selection) in passes {
-            let mut pass =
-                Pass { options: BuildOptions { selection, ..options.clone() }, purpose, stage, is_planned: false };
+            let mut pass = Pass {
+                options: BuildOptions { selection, ..options.clone() },
+                purpose,
+                stage,
+                is_planned: false,
+                unsettled: &mut unsettled,
+            };
             until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
         }
+    }
+    if !options.dry_run && !store.is_trial() {
+        if options.selection.entities.is_empty() {
+            let jobs = options.jobs.unwrap_or_else(crate::all_cores);
+            Survey::new(mart, store.head()?)?
+                .settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
+        }
+        // The cells are in. Files that cannot be merged now stay as good as they are.
+        report.commits.first().and_then(|_| store.compact().ok());
     }
     Ok(report)
 }
 
 /// One look at the cells of a stage, and the work that follows from it.
-struct Pass {
+struct Pass<'p> {
     options: BuildOptions,
     purpose: Purpose,
     stage: usize,
     is_planned: bool,
+    /// Dates that need attention, and that it can do nothing for.
+    unsettled: &'p mut BTreeSet<Date>,
 }
 
 /// Narrows the pass past each date that it finishes.
 fn attempt(
     mart: &Mart,
     store: &Store,
-    Pass { options, purpose, stage, is_planned }: &mut Pass,
+    Pass { options, purpose, stage, is_planned, unsettled }: &mut Pass,
     note: &Note,
     watcher: Watcher,
     report: &mut BuildReport,
@@ -84,12 +102,25 @@ fn attempt(
     let jobs = options.jobs.unwrap_or_else(crate::all_cores);
     let mut planner = Planner::new(&survey, purpose.clone(), &options.selection, *stage)?;
     let (mut days, mut reviews) = (Vec::new(), Vec::new());
-    survey.each_day_of(&planner.surveyed.clone(), &options.selection, jobs, |mut day| {
-        reviews
-            .extend(day.reviews.drain(..).map(|(model, review)| (mart.models[model].name.clone(), day.date, review)));
-        days.push((day.date, planner.plan(&day)?));
+    let surveyed = planner.surveyed.clone();
+    let plan = |mut day: Day| {
+        reviews.extend(day.take_reviews(mart));
+        let planned = planner.plan(&day)?;
+        if planned.iter().all(Vec::is_empty) && day.tallies(mart).is_none() {
+            unsettled.insert(day.date);
+        }
+        days.push((day.date, planned));
         Ok(())
-    })?;
+    };
+    match purpose {
+        Purpose::Build { force: true } | Purpose::Fields(_) => {
+            survey.each_day_of(&surveyed, &options.selection, jobs, plan)?
+        }
+        _ => {
+            let settled = survey.each_unsettled_day(&surveyed, &options.selection, jobs, plan)?;
+            settled.values().for_each(|tallies| planner.pass_over(tallies));
+        }
+    }
     let schedule = Schedule::new(mart, days, options, jobs);
     if !std::mem::replace(is_planned, true) && !matches!(purpose, Purpose::Restate(Some(_))) {
         planner.finish(report)?;
@@ -115,7 +146,7 @@ fn attempt(
             Ok(())
         })?;
     }
-    Ok(store.save_reviews(&reviews)?)
+    Ok(store.save_reviews(&reviews, None)?)
 }
 
 /// The finished units of a date, which commit together.

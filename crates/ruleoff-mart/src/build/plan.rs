@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, DateRange, ProjectError, listed, suggestion};
-use ruleoff_store::{Built, Cell};
+use ruleoff_store::{Built, Cell, Tally};
 
 use super::reported::Reported;
 use super::{BuildOptions, BuildReport};
@@ -237,6 +237,13 @@ impl<'a> Planner<'a> {
         Ok(Some(Action::Fill(fields, today.into_iter().chain(then).collect())))
     }
 
+    /// Counts the cells of a date that needs nothing.
+    pub fn pass_over(&mut self, tallies: &[Tally]) {
+        for &model in self.chosen.iter().chain(&self.followers) {
+            self.left.models[model].fresh += tallies[model].cells;
+        }
+    }
+
     /// Adds the cells that were left alone to `report`. Refuses an entity that the store has never heard of.
     pub fn finish(mut self, report: &mut BuildReport) -> Result<()> {
         report.add(std::mem::take(&mut self.left));
@@ -248,9 +255,12 @@ impl Survey<'_> {
     /// A slip in an entity's name must not pass for "nothing to do".
     pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> Result<()> {
         let tables: BTreeSet<&String> = self.timelines.mart.models.iter().map(|model| &model.base).collect();
+        if entities.is_empty() {
+            return Ok(());
+        }
         let mut known = self.timelines.composite_names()?;
         known.insert(crate::model::WHOLE_TABLE.into());
-        for table in tables.into_iter().filter(|_| !entities.is_empty()) {
+        for table in tables {
             for day in self.today().batch_days(table, DateRange::ALL)?.values() {
                 known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
             }

@@ -80,6 +80,17 @@ impl Survey<'_> {
         Ok(day)
     }
 
+    /// The stored cells of a date that is known to be settled.
+    pub(super) fn list(&self, records: Records, selection: &Selection) -> Result<Day> {
+        let models = &self.timelines.mart.models;
+        let mut day = Day { date: records.date, cells: vec![Vec::new(); models.len()], reviews: Vec::new() };
+        for (index, stored) in records.cells {
+            let is_selected = |entity: &str| selection.has_cell(&models[index], entity);
+            day.cells[index] = self.pair_up(Vec::new(), stored.cells()?, day.date, &is_selected);
+        }
+        Ok(day)
+    }
+
     /// For a model that is newer than a date's closing: the entities whose rows were reported then, and have gone since.
     fn owed(
         &self,

@@ -21,6 +21,7 @@
 //! come out the same stops there, because `changed` in its stamps stays put.
 //!
 //! A build saves what it found as a review, and later looks start from that commit instead of from the stamps.
+//! Most dates need no look at all (`settled.rs`).
 
 mod base;
 mod comparison;
@@ -28,12 +29,13 @@ mod definitions;
 mod examine;
 mod inputs;
 mod probe;
+mod settled;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, in_order};
+use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, Tally, in_order};
 use serde::Serialize;
 
 pub(crate) use definitions::parent_changes;
@@ -166,6 +168,10 @@ pub struct Day {
 }
 
 impl Day {
+    pub(crate) fn take_reviews(&mut self, mart: &Mart) -> Vec<(String, Date, Review)> {
+        self.reviews.drain(..).map(|(model, review)| (mart.models[model].name.clone(), self.date, review)).collect()
+    }
+
     /// As [`Day::cell`], given a likely place. Most models have the same cells as their parent.
     pub(crate) fn cell_near(&self, model: usize, place: usize, entity: &Entity) -> Option<&Assessed> {
         let likely = self.cells[model].get(place).filter(|cell| Arc::ptr_eq(&cell.entity, entity));
@@ -211,11 +217,15 @@ impl<'a> Survey<'a> {
 
     /// The dates on which `models` have cells, or should have.
     pub fn dates(&self, models: &BTreeSet<usize>) -> Result<BTreeSet<Date>> {
+        self.dates_in(models, DateRange::ALL)
+    }
+
+    fn dates_in(&self, models: &BTreeSet<usize>, range: DateRange) -> Result<BTreeSet<Date>> {
         let (mart, mut dates) = (self.timelines.mart, BTreeSet::new());
         for model in mart.with_parents(models.iter().copied()).into_iter().map(|model| &mart.models[model]) {
-            dates.extend(self.today().cell_dates(&model.name, DateRange::ALL)?);
+            dates.extend(self.today().cell_dates(&model.name, range)?);
             if model.parent.is_none() {
-                dates.extend(self.timelines.dates(model)?);
+                dates.extend(self.timelines.dates(model)?.into_iter().filter(|&date| range.contains(date)));
             }
         }
         Ok(dates)
@@ -236,9 +246,64 @@ impl<'a> Survey<'a> {
         models: &BTreeSet<usize>,
         selection: &Selection,
         jobs: usize,
+        visit: impl FnMut(Day) -> Result<()>,
+    ) -> Result<()> {
+        self.each_of(self.dates_in(models, selection.dates)?.into_iter().collect(), models, selection, jobs, visit)
+    }
+
+    /// As [`Survey::each_day_of`], but gives the counts of the settled dates in place of a visit. Counts are not kept by
+    /// entity, so with a choice of those every date is visited.
+    pub(crate) fn each_unsettled_day(
+        &self,
+        models: &BTreeSet<usize>,
+        selection: &Selection,
+        jobs: usize,
+        visit: impl FnMut(Day) -> Result<()>,
+    ) -> Result<BTreeMap<Date, Vec<Tally>>> {
+        if !selection.entities.is_empty() {
+            return self.each_day_of(models, selection, jobs, visit).map(|()| BTreeMap::new());
+        }
+        let mut outlook = self.outlook()?;
+        outlook.settled.retain(|&date, _| selection.dates.contains(date));
+        let dates = outlook.others.into_iter().filter(|&date| selection.dates.contains(date)).collect();
+        self.each_of(dates, models, selection, jobs, visit).map(|()| outlook.settled)
+    }
+
+    /// As [`Survey::each_day`], for one who only reads cells. On a settled date they are just listed, without supplies.
+    pub fn each_day_to_read(&self, selection: &Selection, mut visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
+        let (mart, outlook) = (self.timelines.mart, self.outlook()?);
+        let chosen = selection.model_indexes(mart)?;
+        let all =
+            outlook.settled.keys().map(|&date| (date, true)).chain(outlook.others.iter().map(|&date| (date, false)));
+        let mut all: Vec<(Date, bool)> = all.filter(|&(date, _)| selection.dates.contains(date)).collect();
+        all.sort_unstable();
+        for stretch in all.chunk_by(|a, b| a.1 == b.1) {
+            let dates: Vec<Date> = stretch.iter().map(|&(date, _)| date).collect();
+            if !stretch[0].1 {
+                self.each_of(
+                    dates,
+                    &mart.with_parents(chosen.iter().copied()),
+                    selection,
+                    crate::all_cores(),
+                    &mut visit,
+                )?;
+                continue;
+            }
+            for records in self.records(&dates, &chosen)? {
+                visit(self.list(records, selection)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn each_of(
+        &self,
+        dates: Vec<Date>,
+        models: &BTreeSet<usize>,
+        selection: &Selection,
+        jobs: usize,
         mut visit: impl FnMut(Day) -> Result<()>,
     ) -> Result<()> {
-        let dates: Vec<Date> = self.dates(models)?.into_iter().filter(|&date| selection.dates.contains(date)).collect();
         let records = windows(&dates).into_iter().flat_map(|dates| match self.records(dates, models) {
             Ok(records) => records.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],

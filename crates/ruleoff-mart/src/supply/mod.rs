@@ -27,6 +27,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule};
 
 pub(crate) use composites::MEMBERS;
 pub(crate) use pieces::{Piece, Stored};
+pub(crate) use roster::ROSTER_TABLES;
 
 use crate::Result;
 use crate::frame::{Entity, Frame};

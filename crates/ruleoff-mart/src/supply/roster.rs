@@ -15,6 +15,7 @@ use crate::timelines::Timelines;
 pub(crate) const ENTITIES: &str = "entities";
 pub(crate) const HOLIDAYS: &str = "holidays";
 pub(crate) const COMPOSITE_MEMBERS: &str = "composite_members";
+pub(crate) const ROSTER_TABLES: [&str; 3] = [ENTITIES, HOLIDAYS, COMPOSITE_MEMBERS];
 const CALENDAR: &str = "calendar";
 
 pub(super) struct Roster {
@@ -31,12 +32,15 @@ impl Timelines<'_> {
 
     pub(super) fn roster(&self) -> Result<Arc<Roster>> {
         self.memos.roster.get((), || {
-            let [entities, holidays, members] =
-                [ENTITIES, HOLIDAYS, COMPOSITE_MEMBERS].map(|table| self.whole_timeline(table, DateRange::ALL));
+            let [entities, holidays, members] = ROSTER_TABLES.map(|table| self.whole_timeline(table, DateRange::ALL));
             let entities = entities?;
             let has_calendars = entities.rows().get(CALENDAR).is_some_and(|names| names.null_count() < names.len());
             Ok(Roster { entities, holidays: holidays?, members: members?, has_calendars })
         })
+    }
+
+    pub fn has_calendars(&self) -> Result<bool> {
+        Ok(self.roster()?.has_calendars)
     }
 
     /// Every entity that has had a member.

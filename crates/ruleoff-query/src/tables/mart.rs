@@ -25,7 +25,7 @@ impl Reader {
         let names = models.iter().map(|&model| self.mart.models[model].name.clone()).collect();
         let selection = Selection { models: names, entities: filters.confined(ENTITY_ID)?, dates, with_details: false };
         let mut filtered = Ok(());
-        let surveyed = survey.each_day(&selection, |mut day| {
+        let surveyed = survey.each_day_to_read(&selection, |mut day| {
             for &model in models {
                 let mut cells = std::mem::take(&mut day.cells[model]);
                 filtered = std::mem::replace(&mut filtered, Ok(()))
@@ -90,16 +90,14 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
             let mut rows = store
                 .read_cells(&cells.iter().map(|(_, _, (_, built))| &**built).collect::<Vec<_>>(), &stored)
                 .map_err(external)?;
-            if wanted.contains(&entity_heading()) {
-                let ranges = cells.iter().scan(0, |end, (_, size, _)| Some(std::mem::replace(end, *end + size)..*end));
-                rows.set(
-                    entity_heading(),
-                    Column::from_texts(cells.iter().map(|(_, _, (entity, _))| Some(entity)))
-                        .take(&Groups::of_ranges(ranges).ids),
-                );
-            }
-            if wanted.contains(&date_heading()) {
-                rows.set(date_heading(), Column::of_date(cells[0].0, rows.len()));
+            let ranges = cells.iter().scan(0, |end, (_, size, _)| Some(std::mem::replace(end, *end + size)..*end));
+            let of_cells = [
+                (entity_heading(), Column::from_texts(cells.iter().map(|(_, _, (entity, _))| Some(entity)))),
+                (date_heading(), Column::whole(cells.iter().map(|(date, ..)| date.days()).collect())),
+            ];
+            let cell_of_row = std::cell::LazyCell::new(|| Groups::of_ranges(ranges).ids);
+            for (heading, column) in of_cells.into_iter().filter(|(heading, _)| wanted.contains(heading)) {
+                rows.set(heading, column.take(&cell_of_row));
             }
             Ok(rows)
         }))

@@ -46,9 +46,9 @@ impl Piece {
         let (items, read, mut pieces, mut start, mut rows) = (Arc::new(items), Arc::new(read), Vec::new(), 0, 0);
         for (index, (date, size, _)) in items.iter().enumerate() {
             rows += size;
-            // Each date, and each large batch, has files and dictionaries of its own, which are not worth merging.
-            if rows >= PIECE_ROWS || *size >= PIECE_ROWS / 64 || items.get(index + 1).is_none_or(|next| next.0 != *date)
-            {
+            // Each large date or batch has files and dictionaries of its own, which are not worth merging.
+            let ends_date = items.get(index + 1).is_none_or(|next| next.0 != *date && rows >= PIECE_ROWS / 128);
+            if rows >= PIECE_ROWS || *size >= PIECE_ROWS / 64 || ends_date {
                 let (items, read, range) = (items.clone(), read.clone(), start..index + 1);
                 pieces.push(Piece {
                     rows: std::mem::take(&mut rows),

@@ -26,6 +26,21 @@ pub fn read(files: &Files, file: &DataFile, ranges: &[Range<usize>], headings: &
     })
 }
 
+/// All of a file, under the types that it has itself. `None` unless it is just as it was written.
+pub fn read_whole(files: &Files, file: &DataFile, checksum: u64) -> Option<Rows> {
+    let content = files.get(file, std::slice::from_ref(&(0..file.bytes))).ok()?.pop()?;
+    if xxhash_rust::xxh3::xxh3_64(&content) != checksum {
+        return None;
+    }
+    let fetch =
+        |ranges: &[Range<u64>]| Ok(ranges.iter().map(|at| content.slice(at.start as usize..at.end as usize)).collect());
+    let metadata = footer(file.bytes, &fetch).ok()?;
+    let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None).ok()?;
+    let heading = |field: &Arc<Field>| Some(Heading::new(field.name(), type_of(field.data_type())?));
+    let headings: Vec<Heading> = schema.fields().iter().map(heading).collect::<Option<_>>()?;
+    decode(file.bytes, &fetch, std::slice::from_ref(&(0..metadata.file_metadata().num_rows() as usize)), &headings).ok()
+}
+
 type Fetch<'a> = &'a dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>>;
 
 fn decode(size: u64, fetch: Fetch, ranges: &[Range<usize>], headings: &[Heading]) -> Result<Rows> {
@@ -105,7 +120,14 @@ fn column(array: &dyn Array, heading: &Heading) -> Result<Column> {
         return Ok(Column::new(Values::List(Lists::of_arrow(lists, items)), lists.nulls().cloned()));
     }
     let Some(text) = array.as_dictionary_opt::<UInt32Type>() else {
-        return Ok(Column::from_arrow(array)?);
+        let column = Column::from_arrow(array)?;
+        // Other rows of a merged file may have more decimals than these can.
+        return Ok(match column.as_exact().zip(heading.ty.digits()) {
+            Some((exact, (_, scale))) if exact.scale > scale.into() => {
+                Column::exact(exact.trimmed(), column.nulls().cloned())
+            }
+            _ => column,
+        });
     };
     let dictionary = Dictionary::of_distinct(text.values().as_string::<i64>().clone());
     Ok(Column::new(Values::Text(text.keys().values().clone(), dictionary), text.nulls().cloned()))

@@ -1,6 +1,7 @@
 //! One test binary, since each must link DataFusion.
 
 mod commands;
+mod compaction;
 mod formats;
 mod frtb;
 mod project;

@@ -1,0 +1,139 @@
+//! Which dates need no look at all, so that the cost of a build or a status follows the change and not the history.
+//!
+//! A date is settled when all its cells are fresh and pass their checks. A build ends by saving the settled dates, with
+//! their counts. They stay settled until the project is edited, or a later commit writes something that can reach them:
+//!
+//! ```text
+//! written                                  reaches
+//! a snapshot's batch, or cells             that date; with periods or calendars, all later ones too
+//! events                                   that date on; all dates where sources are ranked, or there are composites
+//! reference rows                           their first start on; all dates where a lookup chooses its own date
+//! a closing                                all dates that were open
+//! ```
+//!
+//! A reach may be too wide, which costs a look. It must never be too narrow.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ruleoff_schema::{Date, DateRange, END_DATE, Fingerprint, Kind};
+use ruleoff_store::{Ledger, Tally, Writing};
+
+use super::{Day, State, Survey};
+use crate::model::Origin;
+use crate::supply::ROSTER_TABLES;
+use crate::{Mart, Result, Selection};
+
+/// The dates of all models.
+#[derive(Default)]
+pub(crate) struct Outlook {
+    /// With the counts of each model.
+    pub settled: BTreeMap<Date, Vec<Tally>>,
+    pub others: BTreeSet<Date>,
+    /// Whether it is just what was saved.
+    is_saved: bool,
+}
+
+impl Day {
+    /// `None` unless it is settled.
+    pub(crate) fn tallies(&self, mart: &Mart) -> Option<Vec<Tally>> {
+        let mut tallies = Vec::new();
+        for (model, cells) in mart.models.iter().zip(&self.cells) {
+            let mut tally = Tally::default();
+            for cell in cells {
+                let passes = cell.failed_checks(model).all(|(_, failed)| failed.waived);
+                tally.rows += cell.built().filter(|_| passes && cell.state == State::Fresh)?.row_count();
+                (tally.cells, tally.closed) = (tally.cells + 1, tally.closed + usize::from(cell.closed));
+            }
+            tallies.push(tally);
+        }
+        Some(tallies)
+    }
+}
+
+impl Survey<'_> {
+    fn definition(&self) -> Fingerprint {
+        let mart = self.timelines.mart;
+        let files = mart.project.files.iter().flat_map(|(name, text)| [name, text]);
+        let models = mart.models.iter().map(|model| format!("{} {}", model.name, model.definition.0));
+        Fingerprint::of(env!("CARGO_PKG_VERSION")).and_all(files).and_all(models).and(format!("{:?}", mart.report_date))
+    }
+
+    fn every_model(&self) -> BTreeSet<usize> {
+        (0..self.timelines.mart.models.len()).collect()
+    }
+
+    pub(crate) fn outlook(&self) -> Result<Outlook> {
+        let Some(ledger) = self.today().ledger()?.filter(|ledger| ledger.definition == self.definition()) else {
+            return Ok(Outlook { others: self.dates(&self.every_model())?, ..Outlook::default() });
+        };
+        let mut reaches = Vec::new();
+        for (writing, dates) in self.today().written_since(ledger.through)? {
+            reaches.push(self.reach(&writing, dates, &ledger)?);
+        }
+        let mut outlook = Outlook { settled: ledger.settled, others: ledger.others, is_saved: reaches.is_empty() };
+        let is_reached = |date: &Date| reaches.iter().any(|reach| reach.contains(*date));
+        if let Some(hull) = reaches.iter().copied().reduce(DateRange::hull) {
+            outlook.settled.retain(|date, _| !is_reached(date));
+            outlook.others.extend(self.dates_in(&self.every_model(), hull)?.into_iter().filter(is_reached));
+        }
+        Ok(outlook)
+    }
+
+    fn reach(&self, writing: &Writing, dates: DateRange, ledger: &Ledger) -> Result<DateRange> {
+        let (timelines, models) = (&self.timelines, &self.timelines.mart.models);
+        let (from, then) = (|first| DateRange { first, ..DateRange::ALL }, self.today().earlier(ledger.through));
+        Ok(match writing {
+            Writing::Closing => from(then.closings()?.through(None).map_or(Date::ALWAYS, |closed| closed.plus(1))),
+            Writing::Cells if timelines.mart.looks_across_dates => from(dates.first),
+            Writing::Cells => dates,
+            Writing::Segments(table) => {
+                let mut lookups =
+                    models.iter().flat_map(|model| &model.lookups).filter(|lookup| lookup.table == *table);
+                let is_read_whole = models.iter().any(|model| {
+                    matches!(&model.origin, Origin::Query(plan) if plan.inputs.iter().any(|input| input.stock.is_none()))
+                });
+                // A new row gives the one before it an end.
+                let reaches_back = lookups.any(|lookup| lookup.any_date) || timelines.uses_column(table, END_DATE);
+                if reaches_back || is_read_whole || ROSTER_TABLES.contains(&table.as_str()) {
+                    DateRange::ALL
+                } else {
+                    from(dates.first)
+                }
+            }
+            Writing::Batches(table) => {
+                let project = &timelines.mart.project;
+                let has_events = project.tables.get(table).is_some_and(|table| table.kind == Kind::Event);
+                let is_ranked = project.sources.contains_key(table)
+                    || project.models.values().any(|model| model.sources.contains_key(table));
+                // An input may name a source of its own.
+                let has_queries = models.iter().any(|model| matches!(model.origin, Origin::Query(_)));
+                if has_events && (is_ranked || has_queries || !timelines.composite_names()?.is_empty()) {
+                    DateRange::ALL
+                } else if has_events || timelines.mart.looks_across_dates || timelines.has_calendars()? {
+                    // A date that is later than any before makes those in between due.
+                    let latest = then.batch_dates(table, DateRange::ALL)?.pop();
+                    from(latest.map_or(Date::ALWAYS, |latest| dates.first.min(latest.plus(1))))
+                } else {
+                    dates
+                }
+            }
+        })
+    }
+
+    /// Looks at the dates that are not settled and `may_be`, and saves which are.
+    pub(crate) fn settle(&self, may_be: impl Fn(&Date) -> bool, jobs: usize) -> Result<()> {
+        let (Outlook { mut settled, mut others, mut is_saved }, mut reviews) = (self.outlook()?, Vec::new());
+        let unsettled = others.iter().copied().filter(may_be).collect();
+        self.each_of(unsettled, &self.every_model(), &Selection::default(), jobs, |mut day| {
+            reviews.extend(day.take_reviews(self.timelines.mart));
+            if let Some(tallies) = day.tallies(self.timelines.mart) {
+                others.remove(&day.date);
+                settled.insert(day.date, tallies);
+                is_saved = false;
+            }
+            Ok(())
+        })?;
+        let ledger = Ledger { through: self.today().commit(), definition: self.definition(), settled, others };
+        Ok(self.today().store().save_reviews(&reviews, Some(&ledger).filter(|_| !is_saved))?)
+    }
+}

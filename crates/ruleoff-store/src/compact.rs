@@ -1,0 +1,131 @@
+//! Merges small files, which would otherwise pile up with every correction, and each cost a query an opening.
+//!
+//! The catalog's entries still name the old files, so history stays as it was written. A directory says where their
+//! rows went, and every read of a small file looks there first:
+//!
+//! ```text
+//! entries     F1 -> a[0..2]    F2 -> b[0..1]
+//! merges      a is m[0..], b is m[2..]                  so F2 is read from m[2..3]
+//! ```
+//!
+//! The old files are deleted once the merged one is on the disk, has been read back, and is in the catalog. A reader
+//! that finds its file gone reads the directory again.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::Type;
+
+use crate::{DataFile, Result, RowRange, Store, in_order, parquet};
+
+/// Below this, opening a file costs more than decoding it.
+const SMALL_BYTES: u64 = 32 << 10;
+/// A table or model with this many small files has them merged.
+const PILE: usize = 16;
+const MOST_FILES: usize = 128;
+
+/// A merged file, and the files that went into it, each with its first row there.
+type Merge = (Arc<DataFile>, Vec<(String, u32)>);
+type Directory = HashMap<String, (Arc<DataFile>, u32)>;
+
+/// By table or model, as last read.
+#[derive(Default)]
+pub(crate) struct Directories(Mutex<HashMap<String, Arc<Directory>>>);
+
+impl Directories {
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+}
+
+/// Whether one column can hold the values of both.
+fn is_alike(ours: Type, theirs: Type) -> bool {
+    let is_narrow = |ty| matches!(ty, Type::Decimal { precision: ..=18, .. });
+    ours == theirs || is_narrow(ours) && is_narrow(theirs)
+}
+
+fn agrees(headings: &[Heading], rows: &Rows) -> bool {
+    headings.iter().all(|ours| rows.entry(&ours.name).is_none_or(|(theirs, _)| is_alike(ours.ty, theirs.ty)))
+}
+
+impl Store {
+    fn directory(&self, owner: &str) -> Result<Arc<Directory>> {
+        if let Some(known) = self.0.directories.0.lock().get(owner) {
+            return Ok(known.clone());
+        }
+        let mut directory = Directory::new();
+        // A merged file may itself have been merged since, so the latest come first.
+        for packed in self.wait(self.0.catalog.merges(owner))?.iter().rev() {
+            let (file, members): Merge = postcard::from_bytes(packed)?;
+            let (file, offset) = directory.get(&file.path).cloned().unwrap_or((file, 0));
+            directory.extend(members.into_iter().map(|(path, start)| (path, (file.clone(), offset + start))));
+        }
+        Ok(self.0.directories.0.lock().entry(owner.into()).insert_entry(directory.into()).get().clone())
+    }
+
+    /// Where some rows are today.
+    pub(crate) fn located(&self, range: &RowRange) -> Result<RowRange> {
+        let directory = (range.file.bytes < SMALL_BYTES).then(|| self.directory(range.file.owner())).transpose()?;
+        Ok(match directory.as_ref().and_then(|directory| directory.get(&range.file.path)) {
+            Some((file, offset)) => RowRange { file: file.clone(), start: offset + range.start, len: range.len },
+            None => range.clone(),
+        })
+    }
+
+    /// Merges the small files of each table or model that has many. It changes no data, and makes no commit.
+    pub fn compact(&self) -> Result<()> {
+        if self.is_trial() {
+            return Ok(());
+        }
+        let mut piles: BTreeMap<String, Vec<(DataFile, u64)>> = BTreeMap::new();
+        for (file, checksum) in self.wait(self.0.catalog.files_under(SMALL_BYTES))? {
+            piles.entry(file.owner().into()).or_default().push((file, checksum));
+        }
+        let piles = piles.values().filter(|files| files.len() >= PILE);
+        let chunks: Vec<_> = piles.flat_map(|files| files.chunks(MOST_FILES)).collect();
+        let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(chunks.len());
+        if jobs == 0 { Ok(()) } else { in_order(chunks, jobs, jobs, |files| self.merge_alike(files), |merged| merged) }
+    }
+
+    /// A file that is damaged is left as it is, for a reader to report. So is one that a rival has just merged.
+    fn merge_alike(&self, files: &[(DataFile, u64)]) -> Result<()> {
+        let mut groups: Vec<(Vec<Heading>, Vec<_>)> = Vec::new();
+        for (file, checksum) in files {
+            let Some(rows) = parquet::read_whole(&self.0.files, file, *checksum) else { continue };
+            let place = groups.iter().position(|(headings, _)| agrees(headings, &rows)).unwrap_or(groups.len());
+            groups.resize_with(groups.len().max(place + 1), Default::default);
+            let (headings, members) = &mut groups[place];
+            let new: Vec<Heading> = rows.headings().into_iter().filter(|heading| !headings.contains(heading)).collect();
+            headings.extend(new);
+            members.push((file, rows));
+        }
+        groups.iter().filter(|(_, members)| members.len() > 1).try_for_each(|(_, members)| self.merge(members))
+    }
+
+    fn merge(&self, members: &[(&DataFile, Rows)]) -> Result<()> {
+        let rows = Rows::joined(members.iter().map(|(_, rows)| rows.clone()).collect());
+        let mut written = self.write(members[0].0.owner(), std::slice::from_ref(&rows))?;
+        let is_true = parquet::read_whole(&self.0.files, &written.file, written.checksum)
+            .is_some_and(|read| rows.iter().all(|(heading, column)| column.equals(heading.ty, &read.column(heading))));
+        if !is_true {
+            return Ok(());
+        }
+        self.0.files.make_durable(std::slice::from_mut(&mut written))?;
+        let starts = members.iter().scan(0, |end, (_, rows)| Some(std::mem::replace(end, *end + rows.len() as u32)));
+        let merge: Merge =
+            (written.file.clone(), members.iter().map(|(file, _)| file.path.clone()).zip(starts).collect());
+        let paths: Vec<&str> = members.iter().map(|(file, _)| file.path.as_str()).collect();
+        let recorded = self.wait(self.0.catalog.replace_files(&paths, &written, postcard::to_stdvec(&merge)?));
+        // After an error the merge may yet have landed.
+        if !matches!(recorded, Ok(false)) {
+            written.keep();
+        }
+        if recorded? {
+            self.0.directories.forget();
+            members.iter().try_for_each(|(file, _)| self.0.files.remove(file))?;
+        }
+        Ok(())
+    }
+}
