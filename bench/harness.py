@@ -31,7 +31,7 @@ class Cost:
         return Cost(self.seconds + other.seconds, max(self.megabytes, other.megabytes))
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:,} MB"
+        return f"{self.seconds:.{2 if self.seconds >= 0.1 else 3}f} s, {self.megabytes:,} MB"
 
 
 def median(costs: Sequence[Cost]) -> Cost:
@@ -63,7 +63,7 @@ class Ruleoff:
         return Cost(time.perf_counter() - start, usage.ru_maxrss // MEGABYTE)
 
 
-def connect(path: Path) -> duckdb.DuckDBPyConnection:
+def connect(path: Path | str) -> duckdb.DuckDBPyConnection:
     return duckdb.connect(path).execute("set enable_progress_bar = false")
 
 

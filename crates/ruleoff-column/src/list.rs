@@ -42,6 +42,10 @@ impl Lists {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
 
+    pub fn row_of(&self, item: usize) -> usize {
+        self.offsets.partition_point(|&start| start as usize <= item) - 1
+    }
+
     /// The same lists with other items in their places.
     pub fn with_items(&self, items: Column) -> Lists {
         Lists { offsets: self.offsets.clone(), items: items.into() }

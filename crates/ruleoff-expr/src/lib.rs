@@ -23,7 +23,7 @@ mod using;
 
 pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
 pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
-pub use functions::{ColumnFunction, Fx, MixedNulls, Operator};
+pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Total};
 pub use query::Query;
 pub use session::{plain_message, session};
 pub use using::spell_out_using;

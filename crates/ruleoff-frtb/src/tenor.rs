@@ -23,7 +23,8 @@ impl Tenor {
         let (mut years, mut days) = (0.0, 0.0);
         match (text.parse(), number(&label), label.as_str()) {
             (Ok(date), ..) => return Some(Tenor::On(date)),
-            (_, Some(number), _) => years = number,
+            // On its own, `1,2` may be two tenors.
+            (_, Some(number), _) if !label.contains(',') => years = number,
             (.., "ON" | "O/N") => days = 1.0,
             (.., "") => return None,
             _ => {

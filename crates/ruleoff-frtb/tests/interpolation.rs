@@ -50,7 +50,7 @@ fn tenors_are_years_labels_or_dates() {
         |text| Tenor::parse(text).map(|tenor| tenor.years(Date::from_ymd(2023, 1, 1).unwrap(), DayCount::Actual365));
     for (text, expected) in [
         ("0.5", 0.5),
-        ("0,5", 0.5),
+        ("0,5Y", 0.5),
         ("6M", 0.5),
         ("6m", 0.5),
         ("0.25Y", 0.25),

@@ -3,6 +3,7 @@
 mod error;
 mod output;
 mod query;
+mod subtotals;
 mod tables;
 
 pub use error::{QueryError, Result};

@@ -59,6 +59,7 @@ async fn run(reader: &Arc<Reader>, sql: &str, output: Output<'_>) -> Result<Answ
     // `select ... into` is a query to the parser.
     let only_reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     only_reading.verify_plan(&plan).map_err(|_| QueryError::NotAQuery)?;
+    let plan = crate::subtotals::pushed_down(plan).map_err(failed)?;
     let plan = state.create_physical_plan(&plan).await.map_err(|error| match error.find_root() {
         DataFusionError::Plan(_) | DataFusionError::NotImplemented(_) => invalid(error),
         _ => failed(error),

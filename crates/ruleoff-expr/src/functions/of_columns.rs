@@ -67,7 +67,10 @@ impl ScalarUDFImpl for ColumnFunction {
         if !(least..=self.parameters.len()).contains(&types.len()) || !types.iter().zip(self.parameters).all(fits) {
             return plan_err!("write {}", self.usage);
         }
-        Ok(self.parameters[..types.len()].iter().copied().map(arrow_type).collect())
+        // Arrow's cast of a decimal to a double is not always the nearest, and ours is.
+        let taken =
+            |(given, &wanted): (&DataType, &Type)| if given.is_decimal() { given.clone() } else { arrow_type(wanted) };
+        Ok(types.iter().zip(self.parameters).map(taken).collect())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {

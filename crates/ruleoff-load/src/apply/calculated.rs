@@ -1,12 +1,12 @@
 //! Keeps the calculated columns of FRTB's reference tables true, whichever load or undo changes what they follow from.
 
 use ruleoff_column::{Column, Heading, Rows};
-use ruleoff_frtb::BCBS;
-use ruleoff_schema::{DEFAULT_SOURCE, DateRange, Duplicates, Mode, SOURCE, Table, Type};
+use ruleoff_frtb::{BCBS, Measure};
+use ruleoff_schema::{DEFAULT_SOURCE, DateRange, Duplicates, EFFECTIVE_DATE, Mode, SOURCE, Table, Type};
 use ruleoff_store::{STATED, Timeline, TimelineSpec};
 
 use super::reference::ReferenceLoad;
-use super::{Applier, Tally, Unmatched, merge};
+use super::{Applier, Fate, Tally, Unmatched, merge};
 use crate::frtb::buckets::{self, BUCKET};
 use crate::frtb::{RISK_FACTORS, UNDERLYINGS, trees, vertices};
 use crate::report::{Counts, LoadReport, Reject};
@@ -16,6 +16,7 @@ impl<'a> Applier<'a> {
     pub(super) fn calculate(&mut self, report: &mut LoadReport) -> Result<()> {
         trees::TABLES.iter().try_for_each(|&name| self.complete_tree(&self.project.tables[name]))?;
         self.keep_built_in_vertices()?;
+        self.keep_descriptions_in_use()?;
         let [factors, underlyings] = self.described.take().unwrap_or_default();
         self.upsert(&self.project.tables[RISK_FACTORS], factors)?;
         report.without_bucket = self.fill_buckets(underlyings)?;
@@ -75,9 +76,45 @@ impl<'a> Applier<'a> {
         let lacks_them = |rows: &Rows| !(0..rows.len()).any(|row| rows.shown(row, vertices::PARAMETER_SET) == BCBS);
         if let Some(rows) = self.restored.get_mut(vertices::TABLE).filter(|rows| lacks_them(rows)) {
             *rows = Rows::concat(&[rows.clone(), vertices::built_in()]);
+            self.tally(table).report.rows.removed -= vertices::built_in().len();
         } else if (self.described.is_some() || self.is_touched(vertices::TABLE)) && lacks_them(&self.all_stored(table)?)
         {
             self.upsert(table, vertices::built_in())?;
+        }
+        Ok(())
+    }
+
+    /// An undo must not take away a description that a later load sent too, and so did not store.
+    fn keep_descriptions_in_use(&mut self) -> Result<()> {
+        for name in [RISK_FACTORS, UNDERLYINGS] {
+            let (table, Some(restored)) = (&self.project.tables[name], self.restored.get(name).cloned()) else {
+                continue;
+            };
+            let stored = self.all_stored(table)?;
+            let outcomes = merge(table, &stored, &restored, Unmatched::Stay).outcomes;
+            let gone = outcomes.iter().filter(|outcome| outcome.fate == Fate::Left);
+            let gone = stored.take(&gone.map(|outcome| outcome.old).collect::<Vec<_>>());
+            let mut by = Heading::of_table(table);
+            by.retain(|heading| table.is_key(&heading.name) || heading.name == EFFECTIVE_DATE);
+            let dates = gone.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+            let Some(dates) = DateRange::spanning((0..gone.len()).filter_map(|row| dates.date(row))) else { continue };
+            let mut users = vec![gone.only(&by)];
+            if name == UNDERLYINGS {
+                let factors = self.restored.get(RISK_FACTORS).cloned();
+                users.push(factors.map_or_else(|| self.all_stored(&self.project.tables[RISK_FACTORS]), Ok)?.only(&by));
+            }
+            for measure in Measure::ALL.into_iter().filter(|_| name == RISK_FACTORS) {
+                self.changes.tables_read.push(measure.table().into());
+                let pending = &mut self.dated(&self.project.tables[measure.table()]).pending;
+                pending.look_at(dates)?;
+                users.push(pending.read(pending.keys().filter(|key| dates.contains(key.date)), &by)?);
+            }
+            let keys = Rows::joined(users).sort_keys(by.iter().map(|heading| &heading.name));
+            let (ours, theirs) = keys.keys().split_at(gone.len());
+            let theirs: hashbrown::HashSet<&u64> = theirs.iter().collect();
+            let kept: Vec<u32> = (0..).zip(ours).filter(|(_, key)| theirs.contains(key)).map(|(row, _)| row).collect();
+            self.tally(table).report.rows.removed -= kept.len();
+            self.restore(table, Rows::concat(&[restored, gone.take(&kept)]));
         }
         Ok(())
     }
@@ -118,7 +155,7 @@ impl<'a> Applier<'a> {
             let mut is_moved = vec![false; stored.len()];
             stored.column(&heading).differences(Type::Text, &now.column(&heading)).for_each(|row| is_moved[row] = true);
             let others = merge(table, &stored, &rows, Unmatched::Stay).outcomes;
-            let others = others.iter().filter(|other| other.fate == super::Fate::Left && is_moved[other.old as usize]);
+            let others = others.iter().filter(|other| other.fate == Fate::Left && is_moved[other.old as usize]);
             rows = Rows::concat(&[rows, now.take(&others.map(|other| other.old).collect::<Vec<_>>())]);
         }
         self.upsert(table, rows).map(|()| lacking)

@@ -177,7 +177,7 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
         let hint = if duplicates == Duplicates::SumAlike {
             "lines of one key add up only if they agree in all else; correct one, or give it a key of its own"
         } else if table.kind == Kind::Snapshot {
-            ADVICE
+            advice(table)
         } else {
             "remove one of them, or load the later one on its own afterwards"
         };
@@ -185,7 +185,7 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
     }
     let twice = || twice(first as usize, second as usize);
     match duplicates {
-        Duplicates::Error => (table.kind == Kind::Snapshot).then(|| Reject::new(twice(), ADVICE)),
+        Duplicates::Error => (table.kind == Kind::Snapshot).then(|| Reject::new(twice(), advice(table))),
         Duplicates::Sum | Duplicates::SumAlike => {
             columns.iter().filter(|values| values.is_additive).find_map(|values| {
                 let why = values.unsummable(run)?;
@@ -196,5 +196,9 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
     }
 }
 
-const ADVICE: &str =
-    "remove one of them or, if both are real holdings, add them up with `duplicates = \"sum\"` in a feed";
+fn advice(table: &Table) -> &'static str {
+    match table.name.as_str() {
+        "frtb.drc" => "remove one of them or, if the files are parts of one delivery, give --parts",
+        _ => "remove one of them or, if both are real holdings, add them up with `duplicates = \"sum\"` in a feed",
+    }
+}

@@ -96,19 +96,16 @@ impl<'a> Applier<'a> {
             let table = &self.project.tables[name];
             self.snapshot.reference_rows(table, &stored_headings(table), dates, None::<fn(&Rows) -> _>)
         });
-        let (factors, underlyings) = (factors?, underlyings?);
-        let descriptions = Descriptions::new(files, &factors, &underlyings);
-        let (mut used, mut contradictions) = (Vec::new(), descriptions.contradictions.clone());
+        let stored = [factors?, underlyings?];
+        let descriptions = Descriptions::new(files, &stored, |_, _| true);
+        let (mut used, mut contradictions) = (hashbrown::HashSet::new(), descriptions.contradictions.clone());
         for ((measure, date), points) in batches {
             let table = &self.project.tables[measure.table()];
             let mut assembler = Assembler::new((files, &descriptions, piles), table, measure, date);
             assembler.joins_files = self.options.parts;
             let mut contradicted = 0;
             self.store_batch(table, date, points, assembler, |assembled| {
-                for &factor in &assembled.factors {
-                    used.resize(used.len().max(factor as usize + 1), false);
-                    used[factor as usize] = true;
-                }
+                used.extend(assembled.profiles.iter().copied());
                 assembled.contradicted.iter().for_each(|&index| contradictions[index].rows += 1);
                 contradicted += assembled.contradicted.len();
             })?;
@@ -116,8 +113,8 @@ impl<'a> Applier<'a> {
         }
         self.file_rejects.extend(contradictions);
         // What only rejected vectors say is not stored.
-        let used: Vec<u32> = (0..).zip(used).filter(|&(_, is_used)| is_used).map(|(factor, _)| factor).collect();
-        self.described = Some(descriptions.rows_of(&used));
+        let is_used = |file: usize, profile: usize| used.contains(&(file as u32, profile as u32));
+        self.described = Some(Descriptions::new(files, &stored, is_used).into_rows());
         Ok(())
     }
 

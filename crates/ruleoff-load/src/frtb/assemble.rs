@@ -33,8 +33,8 @@ pub(crate) struct Assembler<'f> {
 pub(crate) struct Assembled {
     /// In key order, and without the columns of the batch.
     pub rows: Rows,
-    /// The risk factors of those.
-    pub factors: Vec<u32>,
+    /// The files and profiles that those are made of.
+    pub profiles: Vec<(u32, u32)>,
     pub rejects: Vec<Reject>,
     /// For each vector that a contradiction among the descriptions rejects, which one does.
     pub contradicted: Vec<usize>,
@@ -143,6 +143,11 @@ impl<'f> Assembler<'f> {
                     points.extend_from_slice(&vector);
                     offsets.push(points.len() as i32);
                     firsts.push(run[0]);
+                    for profile in rows.iter().map(|row| (row.file, row.profile)) {
+                        assembled
+                            .profiles
+                            .extend(Some(profile).filter(|profile| assembled.profiles.last() != Some(profile)));
+                    }
                     attributes.push(made);
                     continue;
                 }
@@ -152,9 +157,9 @@ impl<'f> Assembler<'f> {
             assembled.rejected.insert([trade, described.key.class, described.key.name].map(String::from).into());
         }
 
-        assembled.factors = firsts.iter().map(|&entry| factors[entry as usize]).collect();
+        let factors: Vec<u32> = firsts.iter().map(|&entry| factors[entry as usize]).collect();
         let of_factors = [RISK_CLASS, RISK_FACTOR, MEASURE].map(|name| Heading::new(name, Type::Text));
-        assembled.rows = self.descriptions.factor_rows.only(&of_factors).take(&assembled.factors);
+        assembled.rows = self.descriptions.factor_rows.only(&of_factors).take(&factors);
         let files = Column::from_texts(self.files.iter().map(|file| Some(&file.file)));
         let files = files.take(&firsts.iter().map(|&entry| entries[entry as usize].file).collect::<Vec<_>>());
         let mut columns = vec![(TRADE_ID, trades.take(&firsts))];

@@ -109,7 +109,6 @@ pub(super) struct Factor<'f> {
     pub vertex_count: usize,
     /// Its own, or its underlying's.
     pub contradiction: Option<usize>,
-    underlying: u32,
 }
 
 pub(crate) struct Descriptions<'f> {
@@ -129,11 +128,17 @@ fn key_of<'f>(file: &'f Gathered, profile: &Profile) -> Option<Key<'f>> {
 }
 
 impl<'f> Descriptions<'f> {
-    pub fn new(files: &'f [Gathered], stored_factors: &'f Rows, stored_underlyings: &'f Rows) -> Descriptions<'f> {
+    /// Of the profiles that count, by file and number.
+    pub fn new(
+        files: &'f [Gathered],
+        [stored_factors, stored_underlyings]: &'f [Rows; 2],
+        counts: impl Fn(usize, usize) -> bool,
+    ) -> Descriptions<'f> {
         let mut profiles = Vec::new();
-        for file in files {
-            let start = profiles.len();
-            profiles.extend(file.profiles.iter().filter_map(|profile| Some((file, profile, key_of(file, profile)?))));
+        for (index, file) in files.iter().enumerate() {
+            let (start, counted) =
+                (profiles.len(), file.profiles.iter().enumerate().filter(|&(number, _)| counts(index, number)));
+            profiles.extend(counted.filter_map(|(_, profile)| Some((file, profile, key_of(file, profile)?))));
             profiles[start..].sort_by_key(|(_, profile, _)| profile.line);
         }
         let (mut factors, mut contradictions) = (Register { fields: OF_FACTOR, all: BTreeMap::new() }, Vec::new());
@@ -161,11 +166,12 @@ impl<'f> Descriptions<'f> {
                 key: *key,
                 vertex_count: kind.map_or(0, |(class, measure)| class.vertex_count(measure, ty)),
                 contradiction: described.contradiction.or(underlying.and_then(|underlying| underlying.contradiction)),
-                underlying: underlying.map_or(NO_ROW, |underlying| underlying.number),
             }
         };
         let numbers = |file: &'f Gathered| {
-            let number = |profile| key_of(file, profile).map_or(NO_ROW, |key| factors.all[&key].number);
+            let number = |profile| {
+                key_of(file, profile).and_then(|key| factors.all.get(&key)).map_or(NO_ROW, |known| known.number)
+            };
             file.profiles.iter().map(number).collect()
         };
         Descriptions {
@@ -177,12 +183,8 @@ impl<'f> Descriptions<'f> {
         }
     }
 
-    /// The rows of some risk factors, by their numbers in order, and those of their underlyings.
-    pub fn rows_of(&self, factors: &[u32]) -> [Rows; 2] {
-        let mut underlyings: Vec<u32> =
-            factors.iter().map(|&factor| self.factors[factor as usize].underlying).collect();
-        underlyings.sort_unstable();
-        underlyings.dedup();
-        [self.factor_rows.take(factors), self.underlying_rows.take(&underlyings)]
+    /// The rows of `risk_factors`, and of `underlyings`.
+    pub fn into_rows(self) -> [Rows; 2] {
+        [self.factor_rows, self.underlying_rows]
     }
 }

@@ -11,7 +11,7 @@ use super::kinds::{AS_OF_DATE, CURRENCY, Field, OF_FACTOR, OF_UNDERLYING, OF_VEC
 use super::piles::{PILES, Piles, Run, Slip, pile_of, write_point};
 use crate::intake::Sheet;
 use crate::map::{MOST_BAD_ROWS, Mapping, mangled_keys, too_many};
-use crate::read::Header;
+use crate::read::{Header, squashed};
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spelling::{Cells, Evidence};
 
@@ -60,9 +60,10 @@ pub(super) struct Gatherer<'g> {
     profiles: HashMap<(Date, Vec<u32>), u32>,
     places: HashMap<[u32; 2], u32>,
     labels: Interner,
-    /// By label: the first line of its sheet.
+    /// Where each first stands.
     label_lines: Vec<u32>,
     evidence: Evidence,
+    presumes_point: bool,
     held_bytes: usize,
 }
 
@@ -93,9 +94,14 @@ impl<'g> Gatherer<'g> {
             let ty = if stored == PV_APPLIED { Type::Boolean } else { Type::Text };
             inputs.extend(names.iter().map(|&name| (name, ty, is_required)));
         }
-        for (columns, is_required) in axes_and_values(measure).into_iter().zip([false, true]) {
+        // Tenors under another name must not be passed over, and their values taken to lie on the vertices.
+        let [axes, values] = axes_and_values(measure);
+        let hints_at_tenors =
+            |name: &String| ["tenor", "sensitivitydate", "vertex"].iter().any(|part| squashed(name).contains(part));
+        let has_tenors = measure != Measure::Curvature && header.names.iter().any(hints_at_tenors);
+        for (index, &(stored, name)) in axes.iter().chain(values).enumerate() {
             inputs.extend(
-                columns.iter().filter_map(|&(stored, name)| Some((name, table.column(stored)?.ty, is_required))),
+                table.column(stored).map(|column| (name, column.ty, index >= axes.len() || index == 0 && has_tenors)),
             );
         }
         inputs.retain(|&(name, _, is_required)| is_required || header.has(name));
@@ -123,6 +129,7 @@ impl<'g> Gatherer<'g> {
             labels: Interner::default(),
             label_lines: Vec::new(),
             evidence: Evidence::default(),
+            presumes_point: true,
             held_bytes: 0,
         }
     }
@@ -180,7 +187,7 @@ impl<'g> Gatherer<'g> {
             start += of_date.len();
             self.gathered.days.insert(date, day);
         }
-        self.evidence = sheet.evidence;
+        (self.evidence, self.presumes_point) = (sheet.evidence, sheet.presumes_point);
         if self.held_bytes >= MOST_HELD_BYTES { self.set_aside() } else { Ok(()) }
     }
 
@@ -272,9 +279,13 @@ impl<'g> Gatherer<'g> {
     fn axis<'c>(&mut self, column: &'c Column, sheet: &Sheet) -> Option<Axis<'c>> {
         let lists = column.as_lists()?;
         let distinct = SortKeys::of(lists.items.len(), [&*lists.items]).groups();
-        let label = |&item: &u32| self.labels.intern(&lists.items.shown(item as usize, Type::Text));
+        let label = |&item: &u32| {
+            let code = self.labels.intern(&lists.items.shown(item as usize, Type::Text));
+            self.label_lines.resize_with(self.labels.size(), || sheet.lines[lists.row_of(item as usize)]);
+            code
+        };
         let codes: Vec<u32> = distinct.first_rows.iter().map(label).collect();
-        self.label_lines.resize(self.labels.size(), sheet.lines.first().copied().unwrap_or(1));
+
         Some(Axis { lists, labels: distinct.ids.iter().map(|&group| codes[group as usize]).collect() })
     }
 
@@ -301,9 +312,11 @@ impl<'g> Gatherer<'g> {
         if !fits || count == 0 || vectors.iter().any(|vector| vector.len() != count) {
             return Err(miscount(measure, [first.len(), second.len()], has_two_axes, vectors));
         }
-        if profile.of_vector[0] == NO_ROW {
-            let fault = Reject::new("it is empty", "fill it in, or give --set currency=...");
-            return Err(fault.in_cell(OF_VECTOR[0].1[measure as usize], None).into());
+        let currency = self.gathered.text(profile.of_vector[0]);
+        if currency.is_none_or(|code| code.len() < 3) {
+            let message = if currency.is_some() { "is no currency" } else { "it is empty" };
+            let fault = Reject::new(message, "write a code such as EUR, or give --set currency=...");
+            return Err(fault.in_cell(OF_VECTOR[0].1[measure as usize], currency).into());
         }
         for point in 0..count {
             let at = if is_grid { [point / second.len(), point % second.len()] } else { [point; 2] };
@@ -317,19 +330,25 @@ impl<'g> Gatherer<'g> {
         Ok(count)
     }
 
-    /// Tenors that are dates are read as the file's other dates are, and kept as `2024-01-31`.
+    /// Tenors that are dates or numbers are read as the file's others are, and kept as `2024-01-31` and `0.5`.
     pub fn finish(mut self) -> Result<Gathered, Refusal> {
         self.set_aside()?;
         self.gathered.days.values_mut().for_each(|day| day.held = Vec::new());
-        let labels: Vec<&str> = (0..self.labels.size() as u32).map(|code| self.labels.get(code)).collect();
-        let unknown: Vec<&str> =
-            labels.iter().map(|&label| if Tenor::parse(label).is_none() { label } else { "" }).collect();
-        let mut cells = Cells::new(axes_and_values(self.gathered.measure)[0][0].1, Type::Date, &[]);
-        cells.extend(&unknown);
-        cells.testify(&mut self.evidence, &|label| self.label_lines[label]);
-        let dates = cells.read(&self.evidence.settle_dates(&self.mapping.layout)?).column;
-        let label = |(code, label): (usize, &&str)| dates.date(code).map_or(label.to_string(), |date| date.to_string());
-        Ok(Gathered { labels: labels.iter().enumerate().map(label).collect(), ..self.gathered })
+        let mut labels: Vec<String> = (0..self.labels.size() as u32).map(|code| self.labels.get(code).into()).collect();
+        for ty in [Type::Date, Type::Double].into_iter().filter(|_| self.gathered.measure != Measure::Curvature) {
+            let is_open = |label: &str| {
+                let is_figures = label.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c));
+                Tenor::parse(label).is_none() && (ty == Type::Date || is_figures)
+            };
+            let mut cells = Cells::new(axes_and_values(self.gathered.measure)[0][0].1, ty, &[]);
+            cells.extend(&Vec::from_iter(labels.iter().map(|label| if is_open(label) { label.as_str() } else { "" })));
+            cells.testify(&mut self.evidence, &|label| self.label_lines[label]);
+            let read = cells.read(&self.evidence.settle(&self.mapping.layout, self.presumes_point)?).column;
+            for (code, label) in labels.iter_mut().enumerate() {
+                read.spelled(code, ty).into_iter().for_each(|spelled| *label = spelled);
+            }
+        }
+        Ok(Gathered { labels, ..self.gathered })
     }
 }
 

@@ -74,6 +74,10 @@ impl Cells {
         self.texts = Interner::with_capacity(other.texts.size());
     }
 
+    pub fn is_of_numbers(&self) -> bool {
+        self.ty.is_number()
+    }
+
     pub fn len(&self) -> usize {
         self.units.len() + self.codes.len()
     }

@@ -10,11 +10,13 @@ pub(super) struct ListCells {
     items: Cells,
     /// Where each row's items start, and then where the last one's end. A row without items is empty.
     offsets: Vec<i32>,
+    /// Among risk weights, `30%` must not pass for 30.
+    rows_in_percent: Vec<usize>,
 }
 
 impl ListCells {
     pub fn new(name: &str, item: Type, null_values: &[String]) -> ListCells {
-        ListCells { items: Cells::new(name, item, null_values), offsets: vec![0] }
+        ListCells { items: Cells::new(name, item, null_values), offsets: vec![0], rows_in_percent: Vec::new() }
     }
 
     pub fn extend(&mut self, texts: &[&str], null_values: &[String]) {
@@ -22,7 +24,10 @@ impl ListCells {
         for &text in texts {
             match text.as_bytes() {
                 _ if null_values.iter().any(|null| null == text.trim()) => {}
-                [b'!'..b'[', ..] if !text.bytes().any(|byte| byte == b';') => items.push(text),
+                [b'!'..b'[', ..] if !text.bytes().any(|byte| byte == b';' || byte == b'%') => items.push(text),
+                _ if self.items.is_of_numbers() && text.contains('%') => {
+                    self.rows_in_percent.push(self.offsets.len() - 1)
+                }
                 _ => match text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
                     Some(inner) => items.extend(
                         inner.trim().split_terminator([',', ';']).map(|item| item.trim().trim_matches(['"', '\''])),
@@ -59,6 +64,12 @@ impl ListCells {
             let fault = Reject::new("an entry is NaN or empty", "give every entry a value");
             typed.faults.push(fault.in_cell(&typed.name, None));
         }
+        for &row in &self.rows_in_percent {
+            let fault = Reject::new("it is in percent", "write 30% as 0.3");
+            typed.flawed_rows.push((row as u32, typed.faults.len() as u32));
+            typed.faults.push(fault.in_cell(&typed.name, None));
+        }
+        typed.flawed_rows.sort_unstable();
         let lists = Lists::new(self.offsets, Column::new(typed.column.values().clone(), None));
         Typed { column: Column::new(Values::List(lists), Some(is_valid.into())), ..typed }
     }

@@ -95,11 +95,7 @@ impl Evidence {
             None => [DecimalMark::Point, DecimalMark::Comma]
                 [self.mark.settle(presumed, "a whole number or have three decimals", hint)?],
         };
-        Ok(Spelling { mark, ..self.settle_dates(layout)? })
-    }
 
-    /// For cells that hold no numbers.
-    pub fn settle_dates(&self, layout: &Layout) -> Result<Spelling, Refusal> {
         let hint =
             "say which with `--date-format %m/%d/%Y` or `--date-format %d/%m/%Y`, or with `date_format` in the feed";
         let order = match layout.date_format {
@@ -107,7 +103,7 @@ impl Evidence {
             None => self.order.settle(None, "month first or day first", hint)?,
         };
         Ok(Spelling {
-            mark: DecimalMark::Point,
+            mark,
             order: [DayOrder::MonthFirst, DayOrder::DayFirst][order],
             date_format: layout.date_format.clone(),
         })

@@ -58,7 +58,19 @@ impl<'a> Computer<'a> {
         let named = if task.parts.rows { BTreeSet::new() } else { evaluate::named_by(model, &task.parts.fields) };
         let named: Vec<Heading> = named.into_iter().map(|field| model.fields[field].heading.clone()).collect();
 
-        let (mut failures, own, mut checked) = (Vec::new(), [&model.key[..], &named].concat(), None);
+        // Where the survey has found a batch's rows to be those that are stored, their keys need not be compared again.
+        let is_vouched_for = |job: &Job| match &job.action {
+            Action::Fill(_, attempts) => attempts.len() == 1,
+            action => matches!(action, Action::Refresh(_)),
+        };
+        let has_same_rows = model.is_one_batch()
+            && !model.is_grouped()
+            && task.vintage.rows.is_none()
+            && task.cells.iter().all(|(job, _)| {
+                is_vouched_for(job) && job.supplied.as_ref().is_some_and(|supplied| supplied.is_own_batch())
+            });
+        let key = if has_same_rows { &[][..] } else { &model.key };
+        let (mut failures, own, mut checked) = (Vec::new(), [key, &named].concat(), None);
         let mut of_own = |built: Option<&Built>| {
             let makeup = built.map(|built| Arc::as_ptr(&built.makeup));
             let lack = (makeup.is_none() || makeup != checked).then(|| lacks(built, &own, "the cell")).flatten();

@@ -26,7 +26,8 @@ pub(crate) const ROWS_DIFFER: &str = "its rows are no longer those that were sto
 
 /// Hands `then` the level at which fields have a value per stored row: the rows themselves, or their groups.
 ///
-/// With `stored`, those are just the rows that it has, and its fields stand in for the model's own.
+/// With `stored`, those are just the rows that it has, and its fields stand in for the model's own. If it comes without
+/// its key, the rows are known to be the same.
 pub(crate) fn with_rows<T>(
     lookups: &Lookups,
     mut input: Frame,
@@ -43,7 +44,13 @@ pub(crate) fn with_rows<T>(
     if let Some(reclass) = &model.reclass {
         input = reclass::with_entries(lookups, reclass, input)?;
     }
-    if let Some(stored) = stored.filter(|_| !model.is_grouped()) {
+    if let Some(stored) =
+        stored.filter(|stored| model.key.iter().all(|key| stored.rows.get(&key.name).is_none()) && !model.is_grouped())
+    {
+        if !stored.cells().map(|(_, rows)| rows).eq(input.cells().map(|(_, rows)| rows)) {
+            return Err(Failure(ROWS_DIFFER.into()));
+        }
+    } else if let Some(stored) = stored.filter(|_| !model.is_grouped()) {
         let rows = stored.matches(&input, &model.key);
         if rows.contains(&NO_ROW) {
             return Err(Failure(ROWS_DIFFER.into()));

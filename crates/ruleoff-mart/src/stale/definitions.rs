@@ -34,7 +34,12 @@ pub(super) fn parts_of(model: &CompiledModel, parts: impl IntoIterator<Item = Op
 pub(super) fn edits(model: &CompiledModel, makeup: &Makeup) -> Vec<Arc<Cause>> {
     let same_key = makeup.key.iter().map(|(name, ty)| (name, *ty)).eq(model.key.iter().map(|key| (&key.name, key.ty)));
     if makeup.rows.definition != model.rows_definition || !same_key {
-        return vec![Cause::new(Parts::rows(), "the model's `from`, `where` or `group_by` has changed", [])];
+        let settings = if model.base.starts_with("frtb.") { ", or [frtb] in ruleoff.toml," } else { "" };
+        return vec![Cause::new(
+            Parts::rows(),
+            format!("the model's `from`, `where` or `group_by`{settings} has changed"),
+            [],
+        )];
     }
     let mut causes = Vec::new();
     // A lookup that no field uses must still find its keys.

@@ -86,6 +86,11 @@ impl Supply {
 }
 
 impl Supplied {
+    /// Whether it is just one stored batch, whose rows are in key order.
+    pub fn is_own_batch(&self) -> bool {
+        matches!(&self.pieces[..], [Piece { member: None, stored: Stored::Batch { counted_elsewhere, .. }, .. }] if counted_elsewhere.is_empty())
+    }
+
     pub fn row_count(&self) -> usize {
         self.pieces.iter().map(Piece::row_count).sum()
     }

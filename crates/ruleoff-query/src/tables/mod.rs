@@ -15,7 +15,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider};
-use datafusion::datasource::ViewTable;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
@@ -24,7 +23,8 @@ use ruleoff_schema::{Date, FRTB};
 use ruleoff_store::Snapshot;
 
 use crate::Doubt;
-use scan::Scanned;
+pub(crate) use scan::Scanned;
+use warehouse::Sources;
 
 pub const CATALOG: &str = "ruleoff";
 
@@ -129,14 +129,12 @@ impl SchemaProvider for Schema {
         }
         let table: Scanned = match self.group {
             Group::Mart => mart::table(&self.reader, name)?,
-            Group::Warehouse => warehouse::table(&self.reader, name),
+            Group::Warehouse => warehouse::table(&self.reader, name, Sources::All),
             Group::System => system::table(&self.reader, name),
             Group::Frtb if details::NAMES.contains(&name) => {
-                let plan =
-                    crate::query::context(&self.reader)?.state().create_logical_plan(&details::query(name)).await?;
-                return Ok(Some(Arc::new(ViewTable::new(plan, None))));
+                return Ok(Some(Arc::new(details::view(&self.reader, name).await?)));
             }
-            Group::Frtb => warehouse::table(&self.reader, &format!("{FRTB}.{name}")),
+            Group::Frtb => warehouse::table(&self.reader, &format!("{FRTB}.{name}"), Sources::All),
         };
         Ok(Some(Arc::new(table)))
     }

@@ -17,11 +17,12 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning, Statistics};
+use futures::{StreamExt, TryStreamExt, stream};
 use ruleoff_column::{Heading, Rows, arrow_type};
 
 use super::filters::Filters;
 
-/// Below this many rows one thread reads all, and they come out in their stored order.
+/// Below this many rows there is one stream, so they come out in their stored order.
 const PARALLEL_ROWS: usize = 1 << 17;
 /// A piece is held in memory whole.
 const PIECE_ROWS: usize = 1 << 20;
@@ -47,7 +48,8 @@ impl Piece {
         for (index, (date, size, _)) in items.iter().enumerate() {
             rows += size;
             // Each large date or batch has files and dictionaries of its own, which are not worth merging.
-            let ends_date = items.get(index + 1).is_none_or(|next| next.0 != *date && rows >= PIECE_ROWS / 128);
+            let is_worthwhile = rows >= PIECE_ROWS / 128 || (index - start) * 8 >= items.len();
+            let ends_date = items.get(index + 1).is_none_or(|next| next.0 != *date && is_worthwhile);
             if rows >= PIECE_ROWS || *size >= PIECE_ROWS / 64 || ends_date {
                 let (items, read, range) = (items.clone(), read.clone(), start..index + 1);
                 pieces.push(Piece {
@@ -65,7 +67,7 @@ type Pieces = dyn Fn(&[Heading], &Filters) -> Result<Vec<Piece>> + Send + Sync;
 
 pub struct Scanned {
     headings: Vec<Heading>,
-    pieces: Box<Pieces>,
+    pieces: Arc<Pieces>,
 }
 
 impl Scanned {
@@ -74,7 +76,28 @@ impl Scanned {
         headings: Vec<Heading>,
         pieces: impl Fn(&[Heading], &Filters) -> Result<Vec<Piece>> + Send + Sync + 'static,
     ) -> Scanned {
-        Scanned { headings, pieces: Box::new(pieces) }
+        Scanned { headings, pieces: Arc::new(pieces) }
+    }
+
+    pub fn heading(&self, name: &str) -> Option<&Heading> {
+        self.headings.iter().find(|heading| heading.name == name)
+    }
+
+    /// A table of `headings`, which has what `reduce` makes of the columns `read` of each piece.
+    pub fn reduced(
+        &self,
+        read: Vec<Heading>,
+        headings: Vec<Heading>,
+        reduce: impl Fn(Rows) -> Rows + Send + Sync + 'static,
+    ) -> Scanned {
+        let (pieces, reduce) = (self.pieces.clone(), Arc::new(reduce));
+        Scanned::new(headings, move |_, filters| {
+            let piece = |Piece { rows, read }| {
+                let reduce = reduce.clone();
+                Piece { rows, read: Arc::new(move || Ok(reduce(read()?))) }
+            };
+            Ok(pieces(&read, filters)?.into_iter().map(piece).collect())
+        })
     }
 }
 
@@ -159,16 +182,22 @@ impl Scan {
 impl DataSource for Scan {
     fn open(&self, thread: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (headings, size) = (Arc::new(self.headings.clone()), context.session_config().batch_size());
-        let batches = self.share(thread).cloned().collect::<Vec<_>>().into_iter().flat_map(move |piece| {
-            let (rows, error) =
-                (piece.read)().map_or_else(|error| (Rows::default(), Some(Err(error))), |rows| (rows, None));
+        // A lone thread has the others read ahead.
+        let ahead = if self.threads == 1 { context.session_config().target_partitions() } else { 1 };
+        let read = move |piece: Piece| async move {
+            if ahead == 1 {
+                (piece.read)()
+            } else {
+                tokio::task::spawn_blocking(move || (piece.read)()).await.map_err(super::external)?
+            }
+        };
+        let pieces = stream::iter(self.share(thread).cloned().collect::<Vec<_>>()).map(read).buffered(ahead);
+        let batches = pieces.map_ok(move |rows| {
             let headings = headings.clone();
-            (0..rows.len())
-                .step_by(size)
-                .map(move |start| batch_of(&rows.slice(start..rows.len().min(start + size)), &headings))
-                .chain(error)
+            let starts = (0..rows.len()).step_by(size);
+            stream::iter(starts.map(move |start| batch_of(&rows.slice(start..rows.len().min(start + size)), &headings)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches.try_flatten())))
     }
 
     /// So that a join holds its smaller side in memory.

@@ -2,17 +2,42 @@
 
 use std::sync::Arc;
 
+use datafusion::error::Result;
 use ruleoff_column::Heading;
 use ruleoff_frtb::with_derived;
-use ruleoff_schema::{DateRange, Kind};
-use ruleoff_store::Versions;
+use ruleoff_schema::{DateRange, Kind, SourceRule};
+use ruleoff_store::{Batch, BatchKey, Versions};
 
 use super::scan::{Piece, Scanned};
 use super::{Reader, external};
 
-pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sources {
+    All,
+    /// Of a snapshot table: for each entity and date, the one that a model would read.
+    Best,
+}
+
+fn best_batches(table: &str, rule: &SourceRule, batches: &[(BatchKey, Batch)]) -> Result<Vec<(BatchKey, Batch)>> {
+    let best = |rivals: &[(BatchKey, Batch)]| {
+        let mut rivals: Vec<_> = rivals.iter().collect();
+        rivals.sort_by_key(|(key, _)| rule.rank(&key.source));
+        match rivals[..] {
+            [(first, _), (second, _), ..] if rule.rank(&first.source) == rule.rank(&second.source) => {
+                Err(external(std::io::Error::other(format!(
+                    "{table} has batches of {first} and from {}, and no source rule ranks them under [sources] in ruleoff.toml",
+                    second.source
+                ))))
+            }
+            _ => Ok(rivals[0].clone()),
+        }
+    };
+    batches.chunk_by(|(a, _), (b, _)| (a.date, &a.entity) == (b.date, &b.entity)).map(best).collect()
+}
+
+pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scanned {
     let (snapshot, table) = (reader.snapshot.clone(), reader.mart.project.tables[name].clone());
-    let settings = reader.mart.project.frtb;
+    let (settings, rule) = (reader.mart.project.frtb, reader.mart.project.source_rule(name, None));
     Scanned::new(Heading::of_table(&table), move |wanted, filters| {
         if table.kind == Kind::Reference {
             return Ok(vec![Piece::ready(
@@ -25,6 +50,9 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
         };
         let mut batches: Vec<_> = snapshot.batches(&table.name, dates).map_err(external)?.into_iter().collect();
         filters.retain(&mut batches, |(key, _)| (&key.entity, key.date))?;
+        if sources == Sources::Best {
+            batches = best_batches(&table.name, &rule, &batches)?;
+        }
         let ranges = batches
             .into_iter()
             .flat_map(|(key, batch)| batch.rows.into_iter().map(move |rows| (key.date, rows.len as usize, rows)));

@@ -12,6 +12,7 @@ use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 use ruleoff_column::{Column, Dictionary, Heading, Lists, Rows, Values, type_of};
+use ruleoff_schema::Type;
 
 use crate::files::Files;
 use crate::{DataFile, StoreError};
@@ -36,7 +37,12 @@ pub fn read_whole(files: &Files, file: &DataFile, checksum: u64) -> Option<Rows>
         |ranges: &[Range<u64>]| Ok(ranges.iter().map(|at| content.slice(at.start as usize..at.end as usize)).collect());
     let metadata = footer(file.bytes, &fetch).ok()?;
     let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None).ok()?;
-    let heading = |field: &Arc<Field>| Some(Heading::new(field.name(), type_of(field.data_type())?));
+    let heading = |field: &Arc<Field>| match *field.data_type() {
+        DataType::Decimal128(precision, scale) => {
+            Some(Heading::new(field.name(), Type::Decimal { precision, scale: scale as u8 }))
+        }
+        ref other => Some(Heading::new(field.name(), type_of(other)?)),
+    };
     let headings: Vec<Heading> = schema.fields().iter().map(heading).collect::<Option<_>>()?;
     decode(file.bytes, &fetch, std::slice::from_ref(&(0..metadata.file_metadata().num_rows() as usize)), &headings).ok()
 }
@@ -120,14 +126,7 @@ fn column(array: &dyn Array, heading: &Heading) -> Result<Column> {
         return Ok(Column::new(Values::List(Lists::of_arrow(lists, items)), lists.nulls().cloned()));
     }
     let Some(text) = array.as_dictionary_opt::<UInt32Type>() else {
-        let column = Column::from_arrow(array)?;
-        // Other rows of a merged file may have more decimals than these can.
-        return Ok(match column.as_exact().zip(heading.ty.digits()) {
-            Some((exact, (_, scale))) if exact.scale > scale.into() => {
-                Column::exact(exact.trimmed(), column.nulls().cloned())
-            }
-            _ => column,
-        });
+        return Ok(Column::from_arrow(array)?);
     };
     let dictionary = Dictionary::of_distinct(text.values().as_string::<i64>().clone());
     Ok(Column::new(Values::Text(text.keys().values().clone(), dictionary), text.nulls().cloned()))

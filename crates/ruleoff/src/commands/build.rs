@@ -96,7 +96,22 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     )
 }
 
+/// The allocator keeps freed memory for a second, which is quicker, and can double the peak. It reads its settings only
+/// as a process starts, so the process starts again. If that fails, it goes on as it is.
+fn free_memory_promptly() {
+    #[cfg(unix)]
+    if let (None, Ok(program)) = (std::env::var_os("MIMALLOC_PURGE_DELAY"), std::env::current_exe()) {
+        let mut again = std::process::Command::new(program);
+        drop(std::os::unix::process::CommandExt::exec(
+            again.args(std::env::args_os().skip(1)).env("MIMALLOC_PURGE_DELAY", "10"),
+        ));
+    }
+}
+
 pub fn execute(context: &Context, command: &str, options: &BuildOptions) -> Result<Outcome> {
+    if options.memory_bytes.is_some() {
+        free_memory_promptly();
+    }
     let (mart, store) = context.open()?;
     let report = with_progress("Building", |watcher| {
         ruleoff_mart::build(&mart, &store, options, &context.note(command), watcher)
