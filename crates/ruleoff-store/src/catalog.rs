@@ -107,8 +107,10 @@ impl Catalog {
         sqlx::any::install_default_drivers();
         let path = file.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
         let settings = "PRAGMA busy_timeout = 600000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
+        // Opening a second connection takes as long as a hundred queries on the first.
         let pool = AnyPoolOptions::new()
-            .max_connections(4)
+            .max_connections(1)
+            .acquire_timeout(std::time::Duration::from_secs(3600))
             .test_before_acquire(false)
             .after_connect(move |connection, _| Box::pin(async move { connection.execute(settings).await.map(drop) }))
             .connect(&format!("sqlite:{path}?mode=rwc"))

@@ -62,7 +62,13 @@ impl Context {
 
     /// The project is read first, so that no store is made in a folder that is not one.
     pub fn open(&self) -> Result<(Mart, Store)> {
-        Ok((Mart::compile(self.project()?)?, self.store()?))
+        let project = self.project()?;
+        let mut store = None;
+        let mart = std::thread::scope(|scope| {
+            scope.spawn(|| store = Some(Store::open(&self.folder)));
+            Mart::compile(project)
+        });
+        Ok((mart?, store.unwrap_or_else(|| Store::open(&self.folder))?))
     }
 
     /// The store today, or as it was known earlier and under the project files of that day.

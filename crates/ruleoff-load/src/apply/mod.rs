@@ -329,13 +329,27 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
+    fn stored_securities(&self) -> Result<Rows> {
+        let segments = self.snapshot.segments(SECURITIES, DateRange::ALL)?;
+        Ok(self.snapshot.store().read_segments(&segments, &[Heading::new(SECURITY_ID, Type::Text)])?)
+    }
+
+    /// How many of the securities that the load names are not in the master.
+    fn unknown_securities(&self) -> Result<usize> {
+        let named = 0..self.named.size() as u32;
+        let mut is_unknown: Vec<bool> = named.map(|code| self.mastered.find(self.named.get(code)).is_none()).collect();
+        if is_unknown.contains(&true) {
+            let stored = self.stored_securities()?.column(&Heading::new(SECURITY_ID, Type::Text));
+            let codes = (0..stored.len()).filter_map(|row| self.named.find(stored.text(row)?));
+            codes.for_each(|code| is_unknown[code as usize] = false);
+        }
+        Ok(is_unknown.into_iter().filter(|&is_unknown| is_unknown).count())
+    }
+
     /// Every key that `securities` has or is about to have.
     fn known_securities(&self) -> Result<Interner> {
-        let (segments, mut known) = (self.snapshot.segments(SECURITIES, DateRange::ALL)?, Interner::default());
-        note_securities(
-            &self.snapshot.store().read_segments(&segments, &[Heading::new(SECURITY_ID, Type::Text)])?,
-            &mut known,
-        );
+        let mut known = Interner::default();
+        note_securities(&self.stored_securities()?, &mut known);
         for code in 0..self.mastered.size() as u32 {
             known.intern(self.mastered.get(code));
         }
@@ -410,11 +424,7 @@ impl<'a> Applier<'a> {
                 .iter()
                 .try_for_each(|totals| self.roll_up(details, &self.project.tables[&totals.value]))?;
         }
-        if self.named.size() > 0 {
-            let known = self.known_securities()?;
-            report.unknown_securities =
-                (0..self.named.size() as u32).filter(|&code| known.find(self.named.get(code)).is_none()).count();
-        }
+        report.unknown_securities = self.unknown_securities()?;
         for (name, load) in self.dated {
             load.finish(self.tallies.entry(name).or_default(), &mut self.changes)?;
         }
