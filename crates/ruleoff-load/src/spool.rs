@@ -16,6 +16,7 @@ const BUCKETS: u64 = 256;
 
 pub(crate) struct Spool<'a> {
     table: &'a Table,
+    is_by_date: bool,
     held: Vec<Rows>,
     /// They are deleted with the spool.
     files: Vec<Written>,
@@ -26,7 +27,14 @@ pub(crate) struct Spool<'a> {
 
 impl<'a> Spool<'a> {
     pub fn new(table: &'a Table) -> Spool<'a> {
-        Spool { table, held: Vec::new(), files: Vec::new(), headings: Vec::new(), buckets: BTreeMap::new(), len: 0 }
+        let (held, files, headings, buckets) = Default::default();
+        // A snapshot's dates stay together and in order, as builds read them.
+        Spool { table, is_by_date: table.kind == Kind::Snapshot, held, files, headings, buckets, len: 0 }
+    }
+
+    /// For reference rows that are compared only with those of their own date.
+    pub fn by_date(table: &'a Table) -> Spool<'a> {
+        Spool { is_by_date: true, ..Spool::new(table) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,8 +65,7 @@ impl<'a> Spool<'a> {
             .iter()
             .map(|text| (foldhash::quality::FixedState::default().hash_one(text) % BUCKETS) as i64)
             .collect();
-        // A snapshot's dates stay together and in order, as builds read them.
-        let dates = rows.get(EFFECTIVE_DATE).filter(|_| self.table.kind == Kind::Snapshot);
+        let dates = rows.get(EFFECTIVE_DATE).filter(|_| self.is_by_date);
         let bucket = |row: usize| {
             dates.and_then(|dates| dates.integer(row)).unwrap_or(0) * BUCKETS as i64
                 + if texts.is_null(row) { 0 } else { hashes[codes[row] as usize] }

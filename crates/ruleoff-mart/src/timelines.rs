@@ -75,7 +75,7 @@ impl<K: Eq + Hash, V> Memo<K, V> {
 }
 
 /// Dates are worked on in blocks of this many days, so that a long range never holds all its prices at once.
-const WINDOW_DAYS: i32 = 32;
+const WINDOW_DAYS: i32 = 14;
 
 /// Splits rising dates into stretches that share their reference rows.
 pub(crate) fn windows(dates: &[Date]) -> Vec<&[Date]> {
@@ -92,6 +92,9 @@ pub(crate) fn windows(dates: &[Date]) -> Vec<&[Date]> {
 /// A table, the last commit that wrote to it, what is read of it, and whether just the expected keys are.
 type Version = (String, CommitId, TimelineSpec, bool);
 
+/// The keys and columns of a table that a build will look up.
+type Expected = (Arc<Interner>, Vec<String>);
+
 /// A mart's inputs as of one commit.
 pub(crate) struct Timelines<'a> {
     pub mart: &'a Mart,
@@ -105,7 +108,7 @@ pub(crate) struct Timelines<'a> {
     segments: Cache<String, Vec<Segment>>,
     timelines: Cache<Version, Timeline>,
     /// By table.
-    expected: Mutex<BTreeMap<String, Arc<Interner>>>,
+    expected: Mutex<BTreeMap<String, Expected>>,
 }
 
 impl<'a> Timelines<'a> {
@@ -168,34 +171,42 @@ impl<'a> Timelines<'a> {
         }
     }
 
+    /// Lets go of the reference rows that no date from this one on needs.
+    pub fn forget_before(&self, date: Date) {
+        self.timelines.0.lock().retain(|((_, _, spec, _), _)| spec.dates.last >= date);
+    }
+
     pub fn uses_column(&self, table: &str, column: &str) -> bool {
         self.columns.get(table).is_some_and(|columns| columns.contains(column))
     }
 
-    /// Says that a build will look up just these keys of a table.
-    pub fn expect(&self, table: &str, keys: Interner) {
-        self.expected.lock().entry(table.into()).or_insert(keys.into());
+    pub fn expect(&self, table: &str, keys: Interner, columns: Vec<String>) {
+        self.expected.lock().entry(table.into()).or_insert((keys.into(), columns));
     }
 
-    /// With `keys`, it need be right only for those.
+    /// With `keys`, it need be right only for those, and for the columns beside them.
     pub fn view<'k>(
         &self,
         lookup: &CompiledLookup,
         at: CommitId,
         sources: &SourceRule,
         window: DateRange,
-        keys: Option<impl Iterator<Item = Option<&'k Column>>>,
+        keys: Option<(impl Iterator<Item = Option<&'k Column>>, &[String])>,
     ) -> Result<View<'a>> {
-        let (table, spec, at) =
+        let (table, mut spec, at) =
             (&lookup.table, self.spec(lookup, sources, window), self.last_change(&lookup.table, at)?);
         let expected = self.expected.lock().get(table).cloned();
-        let keys = expected.zip(keys).and_then(|(expected, columns)| {
+        let keys = expected.zip(keys).and_then(|((expected, known), (columns, names))| {
             let mut wanted = Recoder::default();
             for column in columns {
                 wanted.note(column?);
             }
             let wanted = wanted.interner;
-            (0..wanted.size() as u32).all(|code| expected.find(wanted.get(code)).is_some()).then_some(expected)
+            let has_keys = (0..wanted.size() as u32).all(|code| expected.find(wanted.get(code)).is_some());
+            (has_keys && names.iter().all(|name| known.contains(name))).then(|| {
+                spec.columns = known;
+                expected
+            })
         });
         let alike = |(other, _, its, _): &Version| {
             other == table
@@ -213,7 +224,7 @@ impl<'a> Timelines<'a> {
         sources: &SourceRule,
         window: DateRange,
     ) -> Result<Arc<Timeline>> {
-        self.view(lookup, at, sources, window, None::<std::iter::Empty<_>>)?.timeline()
+        self.view(lookup, at, sources, window, None::<(std::iter::Empty<_>, _)>)?.timeline()
     }
 }
 

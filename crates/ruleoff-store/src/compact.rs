@@ -23,7 +23,7 @@ use crate::{DataFile, Result, RowRange, Store, in_order, parquet};
 /// Below this, opening a file costs more than decoding it.
 const SMALL_BYTES: u64 = 32 << 10;
 /// A table or model with this many small files has them merged.
-const PILE: usize = 16;
+const PILE: usize = 32;
 const MOST_FILES: usize = 128;
 
 /// A merged file, and the files that went into it, each with its first row there.

@@ -27,14 +27,17 @@ pub(crate) struct ReferenceLoad<'a> {
     snapshot: &'a Snapshot,
     table: &'a Table,
     stages: Vec<Stage>,
+    /// Rows that expire, such as prices, are parted by date, so that a build can read just the segments in its reach.
     rows: Spool<'a>,
+    has_ends: bool,
     /// Let a complete list end more than half of the keys.
     force: bool,
 }
 
 impl<'a> ReferenceLoad<'a> {
     pub fn new(snapshot: &'a Snapshot, table: &'a Table, force: bool) -> ReferenceLoad<'a> {
-        ReferenceLoad { snapshot, table, stages: Vec::new(), rows: Spool::new(table), force }
+        let rows = if table.max_age_days.is_some() { Spool::by_date(table) } else { Spool::new(table) };
+        ReferenceLoad { snapshot, table, stages: Vec::new(), rows, has_ends: false, force }
     }
 
     /// Comes before each file's rows. With `stands_apart`, they are applied after those before them, even as upserts.
@@ -49,6 +52,7 @@ impl<'a> ReferenceLoad<'a> {
     }
 
     pub(super) fn add(&mut self, rows: Rows) -> Result<()> {
+        self.has_ends |= rows.get(END_DATE).is_some_and(|ends| ends.null_count() < ends.len());
         let stage = Column::whole(vec![self.stages.len() as i64 - 1; rows.len()]);
         Ok(self.rows.add(self.snapshot.store(), rows.with(Heading::new(STAGE, Type::Integer), stage))?)
     }
@@ -95,13 +99,17 @@ impl<'a> ReferenceLoad<'a> {
                 changes,
             );
         }
-        let only_upserts = self.stages.iter().all(|stage| stage.mode == Mode::Upsert) && !table.exclusive;
-        std::mem::replace(&mut self.rows, Spool::new(table)).each_part(snapshot.store(), |sent| {
+        // An upsert without ends concerns only the stored rows that start when its own do.
+        let is_local = self.stages.iter().all(|stage| stage.mode == Mode::Upsert) && !table.exclusive && !self.has_ends;
+        let mut rows = std::mem::replace(&mut self.rows, Spool::new(table));
+        if !is_local && table.max_age_days.is_some() {
+            let mut by_date = std::mem::replace(&mut rows, Spool::new(table));
+            by_date.each_part(snapshot.store(), |part| rows.add(snapshot.store(), part))?;
+        }
+        rows.each_part(snapshot.store(), |sent| {
             if sent.is_empty() {
                 return Ok(());
             }
-            // An upsert without ends concerns only the stored rows that start when its own do.
-            let is_local = only_upserts && sent.get(END_DATE).is_none_or(|ends| ends.null_count() == ends.len());
             let starts = sent.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
             let starts = DateRange::spanning((0..sent.len()).filter_map(|row| starts.date(row))).filter(|_| is_local);
             let stored = stored_rows(snapshot, table, &sent, starts.unwrap_or(DateRange::ALL))?;

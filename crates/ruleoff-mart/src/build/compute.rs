@@ -10,6 +10,7 @@ use ruleoff_expr::Failure;
 use ruleoff_schema::SourceRule;
 use ruleoff_store::Built;
 
+use super::plan::parts_in;
 use super::{Action, Job, Unit};
 use crate::Result;
 use crate::evaluate::{self, Lookups, Reach};
@@ -149,17 +150,8 @@ impl<'a> Computer<'a> {
             for (other, jobs) in
                 models.filter(|(other, _)| other.is_one_batch() && (other.base.as_str(), &other.base_sources) == key)
             {
-                let mut parts = Parts::default();
-                for job in jobs {
-                    match &job.action {
-                        Action::Refresh(stale) if !stale.rows => parts.add(stale),
-                        Action::Fill(fields, _) => parts.fields.extend(fields),
-                        _ if parts.rows => {}
-                        _ => parts = other.all_parts(),
-                    }
-                    cells.extend(job.supplied.as_deref().map(|supplied| (&job.entity, supplied)));
-                }
-                let needed = other.input_headings(&other.needs_of(&parts));
+                cells.extend(jobs.iter().filter_map(|job| Some((&job.entity, job.supplied.as_deref()?))));
+                let needed = other.input_headings(&other.needs_of(&parts_in(other, jobs)));
                 headings.extend(needed.into_iter().filter(|heading| !headings.contains(heading)).collect::<Vec<_>>());
             }
             cells.sort_by_key(|&(entity, _)| entity);

@@ -1,11 +1,12 @@
 //! Finds the keys that a build will look up in reference tables far larger than itself, so that only those are read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::{Heading, Recoder};
 use ruleoff_schema::Type;
 
 use super::Unit;
+use super::plan::parts_in;
 use crate::Result;
 use crate::model::Origin;
 use crate::timelines::Timelines;
@@ -48,6 +49,14 @@ pub(super) fn announce(timelines: &Timelines, units: &[&Unit]) -> Result<()> {
             tables.iter().for_each(|table| keys.entry(table).or_default().note(&found));
         }
     }
-    keys.into_iter().for_each(|(table, keys)| timelines.expect(table, keys.interner));
+    let mut columns: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for (index, model) in models.iter().enumerate().filter(|_| !keys.is_empty()) {
+        for (lookup, used) in model.needs_of(&parts_in(model, units.iter().flat_map(|unit| &unit.jobs[index]))).looked {
+            columns.entry(&model.lookups[lookup].table).or_default().extend(used);
+        }
+    }
+    for (table, keys) in keys {
+        timelines.expect(table, keys.interner, columns.remove(table).into_iter().flatten().collect());
+    }
     Ok(())
 }

@@ -141,6 +141,7 @@ fn attempt(
             if ends_date {
                 std::mem::replace(&mut date, DateInProgress::new(mart)).commit(&survey, day, options, note, report)?;
                 options.selection.dates.first = day.plus(1);
+                survey.timelines.forget_before(day.plus(1));
             }
             watcher(Progress::Advanced { by: rows as u64 });
             Ok(())

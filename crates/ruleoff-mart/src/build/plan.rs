@@ -9,7 +9,7 @@ use ruleoff_store::{Built, Cell, Tally};
 use super::reported::Reported;
 use super::{BuildOptions, BuildReport};
 use crate::frame::Entity;
-use crate::model::Parts;
+use crate::model::{CompiledModel, Parts};
 use crate::supply::{Supplied, Supply};
 use crate::vintage::Vintage;
 use crate::{Assessed, Day, MartError, Result, Selection, State, Survey};
@@ -65,6 +65,19 @@ impl Job {
     pub fn old_built(&self) -> Option<&Built> {
         self.old.as_ref()?.built.as_deref()
     }
+}
+
+/// All that the jobs will compute, but for what follows from changes to the model's parent.
+pub(super) fn parts_in<'j>(model: &CompiledModel, jobs: impl IntoIterator<Item = &'j Job>) -> Parts {
+    let mut parts = Parts::default();
+    for job in jobs {
+        match &job.action {
+            Action::Refresh(stale) if !stale.rows => parts.add(stale),
+            Action::Fill(fields, _) => parts.fields.extend(fields),
+            _ => return model.all_parts(),
+        }
+    }
+    parts
 }
 
 pub(crate) struct Planner<'a> {

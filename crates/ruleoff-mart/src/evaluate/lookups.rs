@@ -36,6 +36,11 @@ struct Answers {
 impl Memo {
     /// `answer` of each row's text, and [`NO_ROW`] for a null.
     pub fn map(&self, texts: &Column, answer: impl Fn(&str) -> u32) -> Vec<u32> {
+        self.map_then(texts, answer, |number| number)
+    }
+
+    /// Two short loops are quicker than one, since the processor can then wait for many reads at once.
+    fn map_then(&self, texts: &Column, answer: impl Fn(&str) -> u32, then: impl Fn(u32) -> u32) -> Vec<u32> {
         const UNKNOWN: u32 = NO_ROW - 1;
         let Some((codes, dictionary)) = texts.as_text() else { return vec![NO_ROW; texts.len()] };
         let mut memo = self.0.borrow_mut();
@@ -46,13 +51,14 @@ impl Memo {
         match asked.map(|rows| rows + codes.len()) {
             // Going through the dictionary in order is far quicker than a code here and there.
             Some(rows) if rows * 8 >= by_code.len() => {
-                (*by_code, *asked) = (dictionary.iter().map(&answer).collect(), None)
+                (*by_code, *asked) = (dictionary.iter().map(&answer).collect(), None);
+                by_code.iter_mut().for_each(|number| *number = then(*number));
             }
             Some(rows) => {
                 *asked = Some(rows);
                 for &code in codes {
                     if by_code[code as usize] == UNKNOWN {
-                        by_code[code as usize] = answer(dictionary.get(code));
+                        by_code[code as usize] = then(answer(dictionary.get(code)));
                     }
                 }
             }
@@ -136,7 +142,8 @@ impl<'a> Lookups<'a> {
         let readings: Vec<_> = readings.collect();
         let views = readings.iter().map(|(index, reading)| {
             let lookup = &model.lookups[*index];
-            let keys = rows.zip(model.key_column_of(lookup)).map(|(rows, name)| rows.columns(name));
+            let keys =
+                rows.zip(model.key_column_of(lookup)).map(|(rows, name)| (rows.columns(name), &reading.columns[..]));
             timelines.view(lookup, reading.at, &reading.sources, window, keys)
         });
         let views = views.collect::<crate::Result<Vec<_>>>()?;
@@ -168,8 +175,11 @@ impl<'a> Lookups<'a> {
         let dates = lookup.at.as_ref().map(|at| at.evaluate(level).map_err(within)).transpose()?;
         let (key, place) = (key_column(&key_parts), Cell::new(0));
         let spans = |Finder { timeline, memo, .. }: &Finder| match &dates {
-            None => memo
-                .map(&key, |key| timeline.key_after(key, &place).map_or(NO_ROW, |key| timeline.find(key, self.date))),
+            None => memo.map_then(
+                &key,
+                |key| timeline.key_after(key, &place).unwrap_or(NO_ROW),
+                |key| if key == NO_ROW { NO_ROW } else { timeline.find(key, self.date) },
+            ),
             Some(dates) => {
                 let span = |(row, key)| {
                     dates.date(row).filter(|_| key != NO_ROW).map_or(NO_ROW, |date| timeline.find(key, date))

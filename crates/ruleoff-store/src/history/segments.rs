@@ -130,18 +130,20 @@ impl Snapshot {
         for segments in segments.chunk_by(has_room) {
             let mut rows = self.store().read_segments(segments, &headings)?;
             rows.drop_empty_columns();
+            // Outside `starts`, a segment that was not read may hold a later word on a row.
+            if segments.iter().any(|segment| starts.hull(segment.starts) != starts) {
+                let start = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+                let is_inside = |&row: &u32| start.date(row as usize).is_some_and(|start| starts.contains(start));
+                rows = rows.take(&(0..rows.len() as u32).filter(is_inside).collect::<Vec<_>>());
+            }
             parts.push(keep.as_ref().map_or_else(|| rows.clone(), |keep| rows.take(&keep(&rows))));
         }
         let mut rows = Rows::joined(parts);
         let keys = rows.sort_keys(identity);
-        let (removed, start) = (rows.get(REMOVED), rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
-        // Outside `starts`, a segment that was not read may hold a later word on a row.
-        let current = |&row: &u32| {
-            !removed.is_some_and(|removed| removed.is_true(row as usize))
-                && start.date(row as usize).is_some_and(|start| starts.contains(start))
-        };
+        let removed = rows.get(REMOVED);
+        let current = |&row: &u32| !removed.is_some_and(|removed| removed.is_true(row as usize));
         let latest: Vec<u32> = keys.runs(&keys.order()).map(|run| run[run.len() - 1]).filter(current).collect();
-        drop((keys, start));
+        drop(keys);
         rows.retain(|heading| heading.name != REMOVED);
         let mut rows = rows.into_taken(&latest);
         // Those that no row has come last, so that they are never copied.

@@ -22,10 +22,10 @@ fn load(project: &Project, n: usize) -> String {
 #[test]
 fn merged_files_keep_every_version() {
     let project = Project::new();
-    let sent: Vec<String> = (1..=40).map(|n| load(&project, n)).collect();
-    assert!(files(&project, "positions").len() < 16);
+    let sent: Vec<String> = (1..=70).map(|n| load(&project, n)).collect();
+    assert!(files(&project, "positions").len() < 32);
     let query = "select entity_id, effective_date, security_id, quantity, currency from warehouse.positions";
-    for commit in (5..=40).step_by(5) {
+    for commit in (5..=70).step_by(5) {
         let mut expected = sent[commit - 5..commit].to_vec();
         expected.sort();
         let rows = project.ok(&["sql", query, "--format", "csv", "--as-known", &commit.to_string()]);
@@ -42,8 +42,8 @@ fn a_damaged_file_is_not_merged() {
     let place = bytes.windows(2).position(|pair| pair == b"S1").unwrap();
     bytes[place] = b'X';
     fs::write(&first, bytes).unwrap();
-    (2..=20).filter(|n| n % 5 != 1).for_each(|n| drop(load(&project, n)));
-    assert!(files(&project, "positions").len() < 16);
+    (2..=45).filter(|n| n % 5 != 1).for_each(|n| drop(load(&project, n)));
+    assert!(files(&project, "positions").len() < 32);
     assert!(first.exists());
 }
 
@@ -57,7 +57,7 @@ fn a_reader_follows_a_file_that_another_process_has_merged() {
     let read = || store.read(&[&batches.values().next().unwrap().rows[0]], &heading).unwrap().shown(0, "security_id");
     let first = files(&project, "positions").remove(0);
     assert_eq!(read(), "S1");
-    (2..=32).for_each(|n| drop(load(&project, n)));
+    (2..=64).for_each(|n| drop(load(&project, n)));
     assert!(!first.exists());
     assert_eq!(read(), "S1");
 }
