@@ -38,12 +38,13 @@ class Peer(ABC):
             for day in self.dates:
                 self.back_fill(day)
         elif step == "late batch":
-            self.amend(self.files / f"late/{table}.csv", self.file(table, later[0]), [LATE_FUND])
+            self.load(self.files / f"late/{table}.csv", self.file(table, later[0]), [LATE_FUND])
             self.build(later[0], [LATE_FUND])
         elif step == "late reference":
-            self.amend(self.files / "late/securities.csv", self.file("securities"), [])
+            self.load(self.files / "late/securities.csv", self.file("securities"), [])
             for day in later:
-                self.build(day, self.holders(day))
+                if holders := self.holders(day):
+                    self.build(day, holders)
         else:
             self.read()
 
@@ -52,11 +53,8 @@ class Peer(ABC):
         return held.select("entity_id").collect().to_series().to_list()
 
     @abstractmethod
-    def load(self, source: Path, target: Path) -> None: ...
-
-    @abstractmethod
-    def amend(self, source: Path, target: Path, funds: list[str]) -> None:
-        """Adds the rows of `source`, in place of those of `funds`."""
+    def load(self, source: Path, target: Path, replacing: list[str] | None = None) -> None:
+        """With `replacing`, the stored rows stay, but for those funds'."""
 
     @abstractmethod
     def build(self, day: date, funds: list[str] | None) -> None:
@@ -89,15 +87,10 @@ class DuckDB(Peer):
         return f"""(select distinct on (security_id) * exclude (effective_date) from '{self.file("securities")}'
             where effective_date <= '{day}' order by security_id, effective_date desc)"""
 
-    def load(self, source: Path, target: Path) -> None:
-        self.write(self.typed(source), target)
-
-    def amend(self, source: Path, target: Path, funds: list[str]) -> None:
-        self.write(self.typed(source), target, funds)
+    def load(self, source: Path, target: Path, replacing: list[str] | None = None) -> None:
+        self.write(self.typed(source), target, replacing)
 
     def build(self, day: date, funds: list[str] | None) -> None:
-        if funds == []:
-            return
         score, chosen = (", score", f"where list_contains({funds}, entity_id)") if funds else ("", "")
         self.db.execute(f"""
             create or replace temp table details as
@@ -138,15 +131,10 @@ class Polars(Peer):
     def typed(self, source: Path) -> pl.DataFrame:
         return pl.read_csv(source, schema_overrides={"effective_date": pl.Date})
 
-    def load(self, source: Path, target: Path) -> None:
-        self.write(self.typed(source), target)
-
-    def amend(self, source: Path, target: Path, funds: list[str]) -> None:
-        self.write(self.typed(source), target, funds)
+    def load(self, source: Path, target: Path, replacing: list[str] | None = None) -> None:
+        self.write(self.typed(source), target, replacing)
 
     def build(self, day: date, funds: list[str] | None) -> None:
-        if funds == []:
-            return
         prices, rates = (pl.scan_parquet(self.file(name)).filter(effective_date=day) for name in REFERENCES[1:])
         quoted = self.securities(day).join(prices.select("security_id", "price"), "security_id")
         quoted = quoted.join(rates.select("rate", currency="from_currency"), "currency", "left")

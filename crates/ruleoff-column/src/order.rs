@@ -49,6 +49,18 @@ impl Groups {
         Groups { ids, first_rows, ..Groups::default() }
     }
 
+    /// Of equal rows. Few of the possible keys may occur, as where one column follows from another, so the keys are
+    /// numbered afresh before they would be too many to have a slot each.
+    pub fn by<'a>(len: usize, columns: impl IntoIterator<Item = &'a Column>) -> Groups {
+        let then = |keys: SortKeys, column: &Column| {
+            let values = column.as_text().map_or(1, |(_, texts)| texts.size() as u64 + 1);
+            let is_last_chance =
+                keys.span > 1 && keys.span <= most_slots(len) && keys.span.saturating_mul(values) > most_slots(len);
+            if is_last_chance { SortKeys::of_groups(&keys.groups()) } else { keys }.then(column)
+        };
+        columns.into_iter().fold(SortKeys::new(len), then).groups()
+    }
+
     /// Each one's total of a column of numbers. It is worked out once for the very same column.
     pub fn totals(&self, column: &Column) -> Column {
         let place = |column: &Column| {
@@ -167,7 +179,7 @@ impl SortKeys {
         if self.span == 1 {
             return Groups::of_ranges(Some(0..len).filter(|_| len > 0));
         }
-        if self.span > (4 * len as u64).max(1024) {
+        if self.span > most_slots(len) {
             let mut groups = Groups::new(vec![0; len], Vec::new());
             for (group, rows) in (0..).zip(self.runs(&self.order())) {
                 groups.first_rows.push(rows[0]);
@@ -187,6 +199,10 @@ impl SortKeys {
         }
         Groups::new(self.keys.iter().map(|&key| slots[key as usize]).collect(), first_rows)
     }
+}
+
+fn most_slots(rows: usize) -> u64 {
+    (4 * rows as u64).max(1024)
 }
 
 /// Sorts numbers that are in order of their lower bits already, a digit at a time from the lowest.

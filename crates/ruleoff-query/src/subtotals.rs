@@ -11,13 +11,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
-use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys, type_of};
+use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_expr::Total;
 use ruleoff_schema::Type;
 
@@ -146,14 +145,16 @@ fn of_subtotals(aggregate: &Aggregate) -> Option<Result<LogicalPlan>> {
     let keys = keys(table, aggregate.group_expr.iter().chain(conditions))?;
     let results = &aggregate.schema.fields()[aggregate.group_expr.len()..];
     let (mut subtotals, mut totals) = (Vec::new(), Vec::new());
-    for (index, (call, result)) in aggregate.aggr_expr.iter().zip(results).enumerate() {
+    for (index, call) in aggregate.aggr_expr.iter().enumerate() {
         let name = format!("subtotal {index}");
         let (subtotal, total) = Subtotal::of(call, table, &name)?;
-        let ty = match *result.data_type() {
-            DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
-                Type::Decimal { precision, scale: scale as u8 }
+        let ty = match (&subtotal, subtotal.column().and_then(|column| column.ty.digits())) {
+            // Only the total need fit its type, and `where` may yet drop a subtotal.
+            (Subtotal::Sum(_), Some((digits, scale))) => {
+                Type::Decimal { precision: (digits + scale + 10).min(76), scale }
             }
-            ref other => type_of(other)?,
+            (Subtotal::Count(_), _) => Type::Integer,
+            _ => subtotal.column()?.ty,
         };
         subtotals.push((Heading::new(name, ty), subtotal));
         totals.push(total);
@@ -183,7 +184,7 @@ fn reduced(table: &Scanned, keys: Vec<Heading>, subtotals: Vec<(Heading, Subtota
     }
     let headings = keys.iter().chain(subtotals.iter().map(|(heading, _)| heading)).cloned().collect();
     table.reduced(read, headings, move |rows| {
-        let groups = rows.sort_keys(keys.iter().map(|key| &key.name)).groups();
+        let groups = Groups::by(rows.len(), keys.iter().filter_map(|key| rows.get(&key.name)));
         let firsts = rows.only(&keys).take(&groups.first_rows);
         subtotals.iter().fold(firsts, |all, (heading, subtotal)| all.with(heading.clone(), subtotal.by(&groups, &rows)))
     })

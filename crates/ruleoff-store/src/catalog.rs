@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ruleoff_schema::{CommitId, Date, DateRange};
 use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Executor, Row};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row};
 
 use crate::{Commit, DataFile, Result, StoreError, Written};
 
@@ -212,17 +212,30 @@ impl Catalog {
         rows.into_iter().map(|row| Ok((Date::from_days(row.try_get(0)?), row.try_get(1)?))).collect()
     }
 
+    /// A power cut may lose them, which costs only time, so they are not synced.
     pub async fn save_reviews(&self, reviews: &[(&str, Date, Vec<u8>)]) -> Result<()> {
-        let mut transaction = self.0.begin().await?;
-        for reviews in reviews.chunks(ROWS_PER_INSERT) {
-            let upsert = "ON CONFLICT (model, effective_date) DO UPDATE SET packed = excluded.packed";
-            let insert =
-                reviews.iter().fold(insert("reviews", reviews.len(), 3, upsert), |insert, (model, date, packed)| {
-                    insert.bind(model.to_string()).bind(date.days()).bind(packed.clone())
-                });
-            insert.execute(&mut *transaction).await?;
+        let mut connection = self.0.acquire().await?;
+        let saved = async {
+            connection.execute("PRAGMA synchronous = NORMAL").await?;
+            let mut transaction = connection.begin().await?;
+            for reviews in reviews.chunks(ROWS_PER_INSERT) {
+                let upsert = "ON CONFLICT (model, effective_date) DO UPDATE SET packed = excluded.packed";
+                let insert = reviews.iter().fold(
+                    insert("reviews", reviews.len(), 3, upsert),
+                    |insert, (model, date, packed)| {
+                        insert.bind(model.to_string()).bind(date.days()).bind(packed.clone())
+                    },
+                );
+                insert.execute(&mut *transaction).await?;
+            }
+            transaction.commit().await
+        };
+        let saved = saved.await;
+        let restored = connection.execute("PRAGMA synchronous = FULL").await;
+        if restored.is_err() {
+            connection.close_on_drop();
         }
-        Ok(transaction.commit().await?)
+        Ok(saved.and(restored).map(drop)?)
     }
 
     /// The latest entry of each name on a shelf.

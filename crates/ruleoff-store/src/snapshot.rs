@@ -154,17 +154,22 @@ impl BatchDay {
 pub struct CellDay(Vec<Entry>);
 
 impl CellDay {
-    /// The name and type of every column that a cell has, perhaps several times.
-    pub fn columns(&self) -> Result<Vec<(String, Type)>> {
-        let mut makeups = match &self.0[..] {
-            [only] => cell::unpack_makeups(&only.packed)?,
-            _ => self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.makeup.clone())).collect(),
+    /// The name and type of every column that a cell has and that is not known, perhaps several times.
+    pub fn columns(&self, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
+        let unknown = |mut makeups: Vec<std::sync::Arc<crate::Makeup>>| {
+            makeups.dedup_by(|a, b| std::sync::Arc::ptr_eq(a, b));
+            let columns = makeups.iter().flat_map(|makeup| {
+                makeup.key.iter().cloned().chain(makeup.fields.iter().map(|field| (field.name.clone(), field.ty)))
+            });
+            columns.filter(|(name, ty)| !is_known(name, *ty)).collect::<Vec<_>>()
         };
-        makeups.dedup_by(|a, b| std::sync::Arc::ptr_eq(a, b));
-        let columns = makeups.iter().flat_map(|makeup| {
-            makeup.key.iter().cloned().chain(makeup.fields.iter().map(|field| (field.name.clone(), field.ty)))
-        });
-        Ok(columns.collect())
+        let makeups = self.0.iter().map(|entry| cell::unpack_makeups(&entry.packed)).collect::<Result<Vec<_>>>()?;
+        let ever = unknown(makeups.concat());
+        if ever.is_empty() || self.0.len() == 1 {
+            return Ok(ever);
+        }
+        // Only the cells themselves tell which of those are still in use.
+        Ok(unknown(self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.makeup.clone())).collect()))
     }
 
     /// For each entity that has had a cell, the last commit that stored or removed it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
-use ruleoff_column::{Column, Interner, NO_ROW, Rows, SortKeys};
+use ruleoff_column::{Column, Groups, Interner, NO_ROW, Rows};
 use ruleoff_frtb::{Measure, RiskClass, Tenor};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, Table, Type, counted, listed};
 
@@ -221,7 +221,7 @@ impl<'g> Gatherer<'g> {
             (_, column) => column.filter(|column| column.null_count() < len),
         };
         let columns: Vec<Option<Column>> = fields().map(column).collect();
-        let groups = SortKeys::of(len, columns.iter().flatten().chain([dates])).groups();
+        let groups = Groups::by(len, columns.iter().flatten().chain([dates]));
         let mut recoded = |((stored, _), column): (Field, &Option<Column>)| {
             let texts = column.iter().filter_map(Column::as_text).flat_map(|(_, texts)| texts.iter());
             let intern = |text: &str| match stored.ends_with(CURRENCY) {
@@ -278,7 +278,7 @@ impl<'g> Gatherer<'g> {
 
     fn axis<'c>(&mut self, column: &'c Column, sheet: &Sheet) -> Option<Axis<'c>> {
         let lists = column.as_lists()?;
-        let distinct = SortKeys::of(lists.items.len(), [&*lists.items]).groups();
+        let distinct = Groups::by(lists.items.len(), [&*lists.items]);
         let label = |&item: &u32| {
             let code = self.labels.intern(&lists.items.shown(item as usize, Type::Text));
             self.label_lines.resize_with(self.labels.size(), || sheet.lines[lists.row_of(item as usize)]);

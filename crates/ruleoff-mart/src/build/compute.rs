@@ -11,7 +11,7 @@ use ruleoff_schema::SourceRule;
 use ruleoff_store::Built;
 
 use super::plan::parts_in;
-use super::{Action, Job, Unit};
+use super::{Job, Unit};
 use crate::Result;
 use crate::evaluate::{self, Lookups, Reach};
 use crate::frame::{Entity, Frame, Pool};
@@ -60,15 +60,11 @@ impl<'a> Computer<'a> {
         let named: Vec<Heading> = named.into_iter().map(|field| model.fields[field].heading.clone()).collect();
 
         // Where the survey has found a batch's rows to be those that are stored, their keys need not be compared again.
-        let is_vouched_for = |job: &Job| match &job.action {
-            Action::Fill(_, attempts) => attempts.len() == 1,
-            action => matches!(action, Action::Refresh(_)),
-        };
         let has_same_rows = model.is_one_batch()
             && !model.is_grouped()
             && task.vintage.rows.is_none()
             && task.cells.iter().all(|(job, _)| {
-                is_vouched_for(job) && job.supplied.as_ref().is_some_and(|supplied| supplied.is_own_batch())
+                job.has_fresh_rows && job.supplied.as_ref().is_some_and(|supplied| supplied.is_own_batch())
             });
         let key = if has_same_rows { &[][..] } else { &model.key };
         let (mut failures, own, mut checked) = (Vec::new(), [key, &named].concat(), None);

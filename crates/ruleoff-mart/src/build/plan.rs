@@ -54,6 +54,8 @@ pub(crate) struct Job {
     pub action: Action,
     pub old: Option<Cell>,
     pub was_fresh: bool,
+    /// It is built, and today's data and definition would give it just the rows that it has.
+    pub has_fresh_rows: bool,
     /// A failure is reported, and not recorded: the cell is closed.
     pub is_protected: bool,
     pub supplied: Option<Arc<Supplied>>,
@@ -211,6 +213,7 @@ impl<'a> Planner<'a> {
                     action,
                     old: cell.cell.clone(),
                     was_fresh: cell.state == State::Fresh,
+                    has_fresh_rows: cell.built().is_some() && cell.causes.iter().all(|cause| !cause.parts.rows),
                     is_protected: cell.closed && cell.built().is_some() && !matches!(self.purpose, Purpose::Restate(_)),
                     supplied: cell.supply.as_ref().and_then(Supply::shared).cloned(),
                     parent: parent

@@ -289,9 +289,8 @@ impl<'a> Survey<'a> {
                 )?;
                 continue;
             }
-            for records in self.records(&dates, &chosen)? {
-                visit(self.list(records, selection)?)?;
-            }
+            let (jobs, list) = (crate::all_cores().min(dates.len()), |records| self.list(records, selection));
+            in_order(self.records(&dates, &chosen)?, jobs, 4 * jobs, list, |day| visit(day?))?;
         }
         Ok(())
     }

@@ -44,7 +44,9 @@ fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>
     let model = &reader.mart.models[model];
     let mut headings = [vec![entity_heading(), date_heading()], model.columns()].concat();
     for day in reader.snapshot.cell_days(&model.name, DateRange::ALL)?.values() {
-        for (name, ty) in day.columns()? {
+        for (name, ty) in
+            day.columns(|name, ty| headings.iter().any(|known| known.name == name && known.ty.union(ty) == known.ty))?
+        {
             match headings.iter_mut().find(|heading| heading.name == name) {
                 Some(heading) => heading.ty = heading.ty.union(ty),
                 None => headings.push(Heading::new(name, ty)),
