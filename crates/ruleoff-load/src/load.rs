@@ -13,7 +13,7 @@ use ruleoff_store::{KeptError, Note, Store, in_order, until_unopposed};
 use crate::Result;
 use crate::apply::Applier;
 use crate::eagle::{self, Read, Router, Twin};
-use crate::frtb::{self, FrtbFile, Gathered, Piles};
+use crate::frtb;
 use crate::intake::{Setting, take};
 use crate::map::Mapping;
 use crate::read::{self, Body, Opened};
@@ -75,18 +75,18 @@ pub fn load(
     Ok(LoadReport { skipped_files, ..report })
 }
 
-struct Load<'a> {
-    project: &'a Project,
-    store: &'a Store,
-    options: &'a LoadOptions,
-    files: Vec<Routed<'a>>,
+pub(crate) struct Load<'a> {
+    pub project: &'a Project,
+    pub store: &'a Store,
+    pub options: &'a LoadOptions,
+    pub files: Vec<Routed<'a>>,
     feeds: BTreeMap<&'a str, Arc<Mapping<'a>>>,
     /// Files that go to a table by name need none.
     compiler: OnceLock<Compiler>,
 }
 
 impl<'a> Load<'a> {
-    fn compiler(&self) -> &Compiler {
+    pub fn compiler(&self) -> &Compiler {
         self.compiler.get_or_init(Compiler::default)
     }
 
@@ -130,18 +130,6 @@ impl<'a> Load<'a> {
                     .into())
             }
             None => Ok(()),
-        }
-    }
-
-    fn check_frtb(&self) -> std::result::Result<(), ProjectError> {
-        match (self.files.iter().any(Routed::is_frtb), self.options.mode) {
-            (true, Some(mode @ (Mode::Full | Mode::Grouped))) => {
-                Err(ProjectError::new(format!("the feed `{FRTB}` has no mode `{mode}`"))
-                    .hint("a load replaces the vectors that it names, and with --mode batch all of their date's"))
-            }
-            (false, _) if self.options.parts => Err(ProjectError::new(format!("--parts is for the feed `{FRTB}`"))
-                .hint("other files add to each other with --mode upsert")),
-            _ => Ok(()),
         }
     }
 
@@ -191,52 +179,6 @@ impl<'a> Load<'a> {
             report.commit_id = Some(snapshot.commit_changes(changes, self.project, note, self.message(&report))?);
         }
         Ok(report)
-    }
-
-    fn load_frtb<'s>(
-        &'s self,
-        files: Vec<&Routed<'a>>,
-        jobs: usize,
-        applier: &mut Applier<'s>,
-        report: &mut LoadReport,
-        watcher: Watcher,
-    ) -> Result<()> {
-        let (project, store, options) = (self.project, self.store, self.options);
-        let piles = Piles(store.temporary_file()?.into());
-        let read = |file: &Routed| {
-            let setting = Setting { store, options, file: &file.name() };
-            frtb::Reader { project, compiler: &|| self.compiler(), setting, piles: &piles, path: &file.path }.read()
-        };
-        let (mut vectors, mut deliveries, mut refused): (Vec<Gathered>, _, _) = Default::default();
-        let note = |(file, read): (&Routed, std::result::Result<FrtbFile<'a>, Refusal>)| -> Result<()> {
-            match read {
-                Ok(FrtbFile::Rows(read)) => {
-                    report.files.push(read.report);
-                    Vec::extend(&mut deliveries, read.deliveries);
-                }
-                Ok(FrtbFile::Vectors(read, gathered)) => {
-                    report.files.push(read);
-                    vectors.push(*gathered);
-                }
-                Err(refusal) => {
-                    report.rejects.push(refusal.of_file(&file.name()));
-                    refused = Some(file.name());
-                }
-            }
-            watcher(Progress::Advanced { by: file.bytes });
-            Ok(())
-        };
-        in_order(files, jobs, jobs + 1, |file| (file, read(file)), note)?;
-        // Without one of its files, a delivery would leave vectors short, or remove good ones.
-        if let Some(refused) = refused.filter(|_| options.parts || options.mode == Some(Mode::Batch)) {
-            let reject =
-                Reject::new(format!("it is one delivery with {refused}, which is rejected"), "correct that file");
-            let files = report.files.iter().map(|read| reject.clone().of_file(&read.file));
-            report.rejects.extend(files.collect::<Vec<_>>());
-            return Ok(());
-        }
-        applier.add_together(deliveries)?;
-        applier.add_vectors(&vectors, &piles)
     }
 
     fn prepare(&self, file: &Routed<'a>) -> std::result::Result<Read<'a>, Refusal> {

@@ -18,20 +18,21 @@ mod periods;
 mod reference;
 mod resolve;
 mod screen;
+mod together;
 mod vectors;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::{Heading, Interner, Rows};
-use ruleoff_schema::{Date, DateRange, Duplicates, EFFECTIVE_DATE, Kind, Mode, Project, SECURITY_ID, Table, Type};
+use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, Kind, Mode, Project, SECURITY_ID, Table, Type};
 use ruleoff_store::{BatchKey, Changes, FILE, Snapshot};
 
 pub(crate) use merge::{Fate, Merged, Outcome, Unmatched, merge};
 pub(crate) use pending::{Pending, batches_of};
 pub(crate) use reference::{overlaps, stored_rows};
 
-use crate::map::{Delivery, LINE, Terms, identifier_column};
+use crate::map::{Delivery, LINE, identifier_column};
 use crate::report::{LoadReport, Reject, TableReport};
 use crate::{LoadOptions, Result};
 use dated::{Batches, DatedLoad};
@@ -172,44 +173,6 @@ impl<'a> Applier<'a> {
         }
         file.iter_mut().try_for_each(|delivery| delivery.rows.set_aside(self.snapshot.store()))?;
         self.waiting.push(file);
-        Ok(())
-    }
-
-    /// Takes deliveries of several files, where those for one snapshot table add to each other. Only as `--parts` may
-    /// one key stand in two of them.
-    pub fn add_together(&mut self, deliveries: Vec<Delivery<'a>>) -> Result<()> {
-        let (store, mut joint) = (self.snapshot.store(), BTreeMap::new());
-        for mut delivery in deliveries {
-            let (table, is_whole) = (delivery.table, self.options.parts || delivery.terms.mode == Mode::Batch);
-            if table.kind == Kind::Reference {
-                self.add(vec![delivery])?;
-                continue;
-            }
-            let duplicates = if self.options.parts { delivery.terms.duplicates } else { Duplicates::Error };
-            let terms = Terms { duplicates, ..delivery.terms.clone() };
-            let (all, is_short) =
-                joint.entry(&table.name).or_insert((Delivery::new(table, &delivery.file, terms), false));
-            if !self.admits(std::slice::from_mut(&mut delivery))? {
-                *is_short |= is_whole;
-                continue;
-            }
-            delivery.rows.each_part(store, |rows| {
-                all.rows.add(store, screen::collapsed(table, &delivery.terms, rows, &mut delivery.bad))
-            })?;
-            all.bad.append(&mut delivery.bad);
-            all.rounded += delivery.rounded;
-        }
-        for (all, is_short) in joint.into_values() {
-            if !is_short {
-                self.add(vec![all])?;
-            } else if !all.rows.is_empty() {
-                let reject = Reject::new("one of the files of its delivery is rejected", "correct that file");
-                self.file_rejects.push(Reject {
-                    rejected: format!("all files for {}", all.table.name),
-                    ..reject.of_file(&all.file)
-                });
-            }
-        }
         Ok(())
     }
 

@@ -9,10 +9,11 @@ use ruleoff_schema::{Date, Table, Type, listed};
 use ruleoff_store::FILE;
 
 use super::describe::Descriptions;
-use super::gather::{Gathered, Profile};
+use super::gather::Gathered;
 use super::kinds::{OF_VECTOR, PV_APPLIED, axes_and_values};
 use super::piles::{Piles, Slip};
 use super::points::{Places, Point};
+use super::profiles::Profile;
 use super::{MEASURE, RISK_CLASS, RISK_FACTOR, TRADE_ID};
 use crate::report::Reject;
 

@@ -9,8 +9,9 @@ use ruleoff_frtb::{Measure, RiskClass};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, Type};
 use ruleoff_store::FILE;
 
-use super::gather::{Gathered, Profile};
+use super::gather::Gathered;
 use super::kinds::{Field, OF_FACTOR, OF_UNDERLYING};
+use super::profiles::Profile;
 use super::{MEASURE, RISK_CLASS, RISK_FACTOR};
 use crate::report::Reject;
 

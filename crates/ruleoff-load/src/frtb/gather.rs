@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use ruleoff_column::{Column, Groups, Interner, NO_ROW, Rows};
-use ruleoff_frtb::{Measure, RiskClass, Tenor};
+use ruleoff_frtb::{Measure, Tenor};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, Table, Type, counted, listed};
 
-use super::kinds::{AS_OF_DATE, CURRENCY, Field, OF_FACTOR, OF_UNDERLYING, OF_VECTOR, PV_APPLIED, axes_and_values};
+use super::kinds::{AS_OF_DATE, CURRENCY, OF_VECTOR, PV_APPLIED, axes_and_values};
 use super::piles::{PILES, Piles, Run, Slip, pile_of, write_point};
+use super::profiles::{Profile, fields};
 use crate::intake::Sheet;
 use crate::map::{MOST_BAD_ROWS, Mapping, mangled_keys, too_many};
 use crate::read::{Header, squashed};
@@ -17,19 +18,6 @@ use crate::spelling::{Cells, Evidence};
 
 const MOST_HELD_BYTES: usize = 8 << 20;
 const TRADE_ID: &str = "TradeId";
-const OF_KEY: [Field; 2] = [(super::RISK_CLASS, &["RiskClass"]), (super::RISK_FACTOR, &["RiskFactor"])];
-
-/// All that some rows say but their trade and their values. Texts are codes, and [`NO_ROW`] is blank.
-pub(super) struct Profile {
-    pub date: Date,
-    /// Where it first stands.
-    pub line: u32,
-    /// The class and the risk factor, or why they are not known.
-    pub factor: Result<(RiskClass, u32), Box<Reject>>,
-    pub of_factor: [u32; OF_FACTOR.len()],
-    pub of_underlying: [u32; OF_UNDERLYING.len()],
-    pub of_vector: [u32; OF_VECTOR.len()],
-}
 
 pub(crate) struct Gathered {
     pub measure: Measure,
@@ -53,11 +41,11 @@ pub(super) struct Day {
 }
 
 pub(super) struct Gatherer<'g> {
-    gathered: Gathered,
+    pub gathered: Gathered,
     mapping: &'g Mapping<'g>,
     constants: &'g Rows,
     piles: &'g Piles,
-    profiles: HashMap<(Date, Vec<u32>), u32>,
+    pub profiles: HashMap<(Date, Vec<u32>), u32>,
     places: HashMap<[u32; 2], u32>,
     labels: Interner,
     /// Where each first stands.
@@ -65,10 +53,6 @@ pub(super) struct Gatherer<'g> {
     evidence: Evidence,
     presumes_point: bool,
     held_bytes: usize,
-}
-
-fn fields() -> impl Iterator<Item = Field> {
-    OF_KEY.into_iter().chain(OF_FACTOR).chain(OF_UNDERLYING).chain(OF_VECTOR)
 }
 
 /// With the trade unknown, any vector of the file may lack this row.
@@ -135,7 +119,7 @@ impl<'g> Gatherer<'g> {
     }
 
     /// What `--set` gives, or else the first of `names` that has a value.
-    fn column(&self, sheet: &Sheet, (stored, names): (&str, &[&str]), ty: Type) -> Option<Column> {
+    pub fn column(&self, sheet: &Sheet, (stored, names): (&str, &[&str]), ty: Type) -> Option<Column> {
         let constant = self.constants.get(stored).map(|constant| constant.repeated(0, sheet.lines.len()));
         let given = names.iter().filter_map(|name| sheet.named(self.mapping, name).cloned());
         constant.or_else(|| given.reduce(|first, second| first.or(ty, &second)))
@@ -208,72 +192,6 @@ impl<'g> Gatherer<'g> {
         }
         self.held_bytes = 0;
         Ok(())
-    }
-
-    /// Each row's profile.
-    fn profiles_of(&mut self, sheet: &Sheet, dates: &Column) -> Vec<u32> {
-        let (len, is_curvature) = (sheet.lines.len(), self.gathered.measure == Measure::Curvature);
-        let column = |field: Field| match (field.0, self.column(sheet, field, Type::Text)) {
-            (PV_APPLIED, applied) if is_curvature => {
-                let is_applied = |row| applied.as_ref().is_some_and(|applied| applied.is_true(row));
-                Some(Column::from_texts((0..len).map(|row| Some(if is_applied(row) { "Y" } else { "N" }))))
-            }
-            (_, column) => column.filter(|column| column.null_count() < len),
-        };
-        let columns: Vec<Option<Column>> = fields().map(column).collect();
-        let groups = Groups::by(len, columns.iter().flatten().chain([dates]));
-        let mut recoded = |((stored, _), column): (Field, &Option<Column>)| {
-            let texts = column.iter().filter_map(Column::as_text).flat_map(|(_, texts)| texts.iter());
-            let intern = |text: &str| match stored.ends_with(CURRENCY) {
-                true => self.gathered.texts.intern(&text.to_uppercase()),
-                false => self.gathered.texts.intern(text),
-            };
-            texts.map(intern).collect::<Vec<u32>>()
-        };
-        let recoded: Vec<Vec<u32>> = fields().zip(&columns).map(&mut recoded).collect();
-        let (mut numbers, mut key) = (Vec::with_capacity(groups.count()), (Date::ALWAYS, Vec::new()));
-        for row in groups.first_rows.iter().map(|&row| row as usize) {
-            let code = |(column, recoded): (&Option<Column>, &Vec<u32>)| {
-                let texts = column.as_ref().filter(|column| !column.is_null(row)).and_then(Column::as_text);
-                texts.map_or(NO_ROW, |(codes, _)| recoded[codes[row] as usize])
-            };
-            key.0 = dates.date(row).unwrap_or(Date::ALWAYS);
-            key.1.splice(.., columns.iter().zip(&recoded).map(code));
-            numbers.push(self.profiles.get(&key).copied().unwrap_or_else(|| {
-                let profile = self.profile(key.0, sheet.lines[row], &key.1);
-                self.gathered.profiles.push(profile);
-                *self.profiles.entry(key.clone()).or_insert(self.gathered.profiles.len() as u32 - 1)
-            }));
-        }
-        groups.ids.iter().map(|&group| numbers[group as usize]).collect()
-    }
-
-    fn profile(&mut self, date: Date, line: u32, codes: &[u32]) -> Profile {
-        let mut rest = codes[OF_KEY.len()..].iter().copied();
-        let mut next = |_| rest.next().unwrap_or(NO_ROW);
-        let of_factor = std::array::from_fn(&mut next);
-        let (of_underlying, of_vector) = (std::array::from_fn(&mut next), std::array::from_fn(&mut next));
-        Profile { date, line, factor: self.factor(codes[0], codes[1], of_factor), of_factor, of_underlying, of_vector }
-    }
-
-    fn factor(&mut self, class: u32, name: u32, of_factor: [u32; 4]) -> Result<(RiskClass, u32), Box<Reject>> {
-        let (gathered, [underlying, ty, location, counter]) = (&mut self.gathered, of_factor);
-        let class =
-            risk_class(gathered.text(class)).map_err(|fault| fault.in_cell("RiskClass", gathered.text(class)))?;
-        let qualifier = match class {
-            RiskClass::Commodity => location,
-            RiskClass::Fx => counter,
-            RiskClass::Equity if gathered.measure != Measure::Delta => NO_ROW,
-            _ => ty,
-        };
-        let parts = if name == NO_ROW { [underlying, qualifier] } else { [name, NO_ROW] };
-        let name = parts.iter().map_while(|&part| gathered.text(part)).collect::<Vec<_>>().join(" ");
-        let empty = Reject::new("it is empty, and there is no Underlying to make it of", "fill one of them in");
-        let fault = name.is_empty().then(|| empty.in_cell("RiskFactor", None));
-        match fault.or_else(|| Some(mangled_keys("RiskFactor", &Column::of_text(&name, 1)).pop()?.1)) {
-            Some(fault) => Err(fault.into()),
-            None => Ok((class, gathered.texts.intern(&name))),
-        }
     }
 
     fn axis<'c>(&mut self, column: &'c Column, sheet: &Sheet) -> Option<Axis<'c>> {
@@ -363,13 +281,6 @@ impl Axis<'_> {
     fn of(&self, row: usize) -> &[u32] {
         &self.labels[self.lists.range(row)]
     }
-}
-
-pub(super) fn risk_class(name: Option<&str>) -> Result<RiskClass, Box<Reject>> {
-    name.and_then(RiskClass::named).ok_or_else(|| {
-        let message = if name.is_some() { "is no risk class" } else { "it is empty" };
-        Reject::new(message, format!("write one of {}", RiskClass::ALL.map(RiskClass::name).join(", "))).into()
-    })
 }
 
 #[cold]

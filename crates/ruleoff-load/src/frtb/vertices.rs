@@ -7,7 +7,7 @@ use ruleoff_frtb::{BCBS, Measure, RiskClass, Tenor};
 use ruleoff_schema::{DEFAULT_SOURCE, Date, DayCount, EFFECTIVE_DATE, Project, SOURCE, Type};
 use ruleoff_store::{FILE, STATED};
 
-use super::gather::risk_class;
+use super::profiles::risk_class;
 use super::{MEASURE, RISK_CLASS};
 use crate::intake::{Setting, Sheet};
 use crate::map::{Delivery, LINE, Mapping, Terms};

@@ -35,7 +35,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, Tally, in_order};
+use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, in_order};
 use serde::Serialize;
 
 pub(crate) use definitions::parent_changes;
@@ -249,50 +249,6 @@ impl<'a> Survey<'a> {
         visit: impl FnMut(Day) -> Result<()>,
     ) -> Result<()> {
         self.each_of(self.dates_in(models, selection.dates)?.into_iter().collect(), models, selection, jobs, visit)
-    }
-
-    /// As [`Survey::each_day_of`], but gives the counts of the settled dates in place of a visit. Counts are not kept by
-    /// entity, so with a choice of those every date is visited.
-    pub(crate) fn each_unsettled_day(
-        &self,
-        models: &BTreeSet<usize>,
-        selection: &Selection,
-        jobs: usize,
-        visit: impl FnMut(Day) -> Result<()>,
-    ) -> Result<BTreeMap<Date, Vec<Tally>>> {
-        if !selection.entities.is_empty() {
-            return self.each_day_of(models, selection, jobs, visit).map(|()| BTreeMap::new());
-        }
-        let mut outlook = self.outlook()?;
-        outlook.settled.retain(|&date, _| selection.dates.contains(date));
-        let dates = outlook.others.into_iter().filter(|&date| selection.dates.contains(date)).collect();
-        self.each_of(dates, models, selection, jobs, visit).map(|()| outlook.settled)
-    }
-
-    /// As [`Survey::each_day`], for one who only reads cells. On a settled date they are just listed, without supplies.
-    pub fn each_day_to_read(&self, selection: &Selection, mut visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
-        let (mart, outlook) = (self.timelines.mart, self.outlook()?);
-        let chosen = selection.model_indexes(mart)?;
-        let all =
-            outlook.settled.keys().map(|&date| (date, true)).chain(outlook.others.iter().map(|&date| (date, false)));
-        let mut all: Vec<(Date, bool)> = all.filter(|&(date, _)| selection.dates.contains(date)).collect();
-        all.sort_unstable();
-        for stretch in all.chunk_by(|a, b| a.1 == b.1) {
-            let dates: Vec<Date> = stretch.iter().map(|&(date, _)| date).collect();
-            if !stretch[0].1 {
-                self.each_of(
-                    dates,
-                    &mart.with_parents(chosen.iter().copied()),
-                    selection,
-                    crate::all_cores(),
-                    &mut visit,
-                )?;
-                continue;
-            }
-            let (jobs, list) = (crate::all_cores().min(dates.len()), |records| self.list(records, selection));
-            in_order(self.records(&dates, &chosen)?, jobs, 4 * jobs, list, |day| visit(day?))?;
-        }
-        Ok(())
     }
 
     fn each_of(

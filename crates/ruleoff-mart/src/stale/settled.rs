@@ -16,7 +16,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_schema::{Date, DateRange, END_DATE, Fingerprint, Kind};
-use ruleoff_store::{Ledger, Tally, Writing};
+use ruleoff_store::{Ledger, Tally, Writing, in_order};
 
 use super::{Day, State, Survey};
 use crate::model::Origin;
@@ -25,10 +25,10 @@ use crate::{Mart, Result, Selection};
 
 /// The dates of all models.
 #[derive(Default)]
-pub(crate) struct Outlook {
+struct Outlook {
     /// With the counts of each model.
-    pub settled: BTreeMap<Date, Vec<Tally>>,
-    pub others: BTreeSet<Date>,
+    settled: BTreeMap<Date, Vec<Tally>>,
+    others: BTreeSet<Date>,
     /// Whether it is just what was saved.
     is_saved: bool,
 }
@@ -62,7 +62,7 @@ impl Survey<'_> {
         (0..self.timelines.mart.models.len()).collect()
     }
 
-    pub(crate) fn outlook(&self) -> Result<Outlook> {
+    fn outlook(&self) -> Result<Outlook> {
         let Some(ledger) = self.today().ledger()?.filter(|ledger| ledger.definition == self.definition()) else {
             return Ok(Outlook { others: self.dates(&self.every_model())?, ..Outlook::default() });
         };
@@ -118,6 +118,50 @@ impl Survey<'_> {
                 }
             }
         })
+    }
+
+    /// As [`Survey::each_day_of`], but gives the counts of the settled dates in place of a visit. Counts are not kept by
+    /// entity, so with a choice of those every date is visited.
+    pub(crate) fn each_unsettled_day(
+        &self,
+        models: &BTreeSet<usize>,
+        selection: &Selection,
+        jobs: usize,
+        visit: impl FnMut(Day) -> Result<()>,
+    ) -> Result<BTreeMap<Date, Vec<Tally>>> {
+        if !selection.entities.is_empty() {
+            return self.each_day_of(models, selection, jobs, visit).map(|()| BTreeMap::new());
+        }
+        let mut outlook = self.outlook()?;
+        outlook.settled.retain(|&date, _| selection.dates.contains(date));
+        let dates = outlook.others.into_iter().filter(|&date| selection.dates.contains(date)).collect();
+        self.each_of(dates, models, selection, jobs, visit).map(|()| outlook.settled)
+    }
+
+    /// As [`Survey::each_day`], for one who only reads cells. On a settled date they are just listed, without supplies.
+    pub fn each_day_to_read(&self, selection: &Selection, mut visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
+        let (mart, outlook) = (self.timelines.mart, self.outlook()?);
+        let chosen = selection.model_indexes(mart)?;
+        let all =
+            outlook.settled.keys().map(|&date| (date, true)).chain(outlook.others.iter().map(|&date| (date, false)));
+        let mut all: Vec<(Date, bool)> = all.filter(|&(date, _)| selection.dates.contains(date)).collect();
+        all.sort_unstable();
+        for stretch in all.chunk_by(|a, b| a.1 == b.1) {
+            let dates: Vec<Date> = stretch.iter().map(|&(date, _)| date).collect();
+            if !stretch[0].1 {
+                self.each_of(
+                    dates,
+                    &mart.with_parents(chosen.iter().copied()),
+                    selection,
+                    crate::all_cores(),
+                    &mut visit,
+                )?;
+                continue;
+            }
+            let (jobs, list) = (crate::all_cores().min(dates.len()), |records| self.list(records, selection));
+            in_order(self.records(&dates, &chosen)?, jobs, 4 * jobs, list, |day| visit(day?))?;
+        }
+        Ok(())
     }
 
     /// Looks at the dates that are not settled and `may_be`, and saves which are.

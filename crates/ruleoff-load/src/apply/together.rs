@@ -1,0 +1,50 @@
+//! Files that make one delivery between them, so that a later one does not replace an earlier one's batch.
+
+use std::collections::BTreeMap;
+
+use ruleoff_schema::{Duplicates, Kind, Mode};
+
+use super::{Applier, screen};
+use crate::Result;
+use crate::map::{Delivery, Terms};
+use crate::report::Reject;
+
+impl<'a> Applier<'a> {
+    /// Takes deliveries of several files, where those for one snapshot table add to each other. Only as `--parts` may
+    /// one key stand in two of them.
+    pub fn add_together(&mut self, deliveries: Vec<Delivery<'a>>) -> Result<()> {
+        let (store, mut joint) = (self.snapshot.store(), BTreeMap::new());
+        for mut delivery in deliveries {
+            let (table, is_whole) = (delivery.table, self.options.parts || delivery.terms.mode == Mode::Batch);
+            if table.kind == Kind::Reference {
+                self.add(vec![delivery])?;
+                continue;
+            }
+            let duplicates = if self.options.parts { delivery.terms.duplicates } else { Duplicates::Error };
+            let terms = Terms { duplicates, ..delivery.terms.clone() };
+            let (all, is_short) =
+                joint.entry(&table.name).or_insert((Delivery::new(table, &delivery.file, terms), false));
+            if !self.admits(std::slice::from_mut(&mut delivery))? {
+                *is_short |= is_whole;
+                continue;
+            }
+            delivery.rows.each_part(store, |rows| {
+                all.rows.add(store, screen::collapsed(table, &delivery.terms, rows, &mut delivery.bad))
+            })?;
+            all.bad.append(&mut delivery.bad);
+            all.rounded += delivery.rounded;
+        }
+        for (all, is_short) in joint.into_values() {
+            if !is_short {
+                self.add(vec![all])?;
+            } else if !all.rows.is_empty() {
+                let reject = Reject::new("one of the files of its delivery is rejected", "correct that file");
+                self.file_rejects.push(Reject {
+                    rejected: format!("all files for {}", all.table.name),
+                    ..reject.of_file(&all.file)
+                });
+            }
+        }
+        Ok(())
+    }
+}
