@@ -357,8 +357,12 @@ impl History {
             if is_in_step {
                 // A cell that reads one which has never been built is not listed itself.
                 let may_be_absent = ["change", "so_far"].contains(&place.0) && clean == Some(None) && state.is_none();
+                // A closed cell that fails its restatement keeps what was reported, and those that read it stay stale.
+                let reads_failed =
+                    after.and_then(|seen| seen.reason.as_ref()).is_some_and(|why| why.contains("which is failed"));
                 assert!(
                     may_be_absent
+                        || reads_failed && clean == Some(None) && state == Some(State::Stale)
                         || state == clean.map(|numbers| if numbers.is_some() { State::Fresh } else { State::Failed }),
                     "not settled: {context}"
                 );
