@@ -12,16 +12,19 @@ from harness import connect
 SECURITIES = 50_000
 LATE_FUND = "F0007"
 LATE_SECURITY = "S00042"
+LOOKUPS = """[lookups]
+security = { table = "securities", on = "security_id" }
+quote = { table = "prices", on = "security_id" }
+"""
 
 
 @dataclass(frozen=True)
 class Workload:
     table: str
-    key: str
     # The base table's other columns, of a fund's row `n`, which holds the security `s`.
     columns: str
     # In each engine, the security's columns, its price and its rate to the dollar are at hand.
-    model: str
+    fields: str
     sql: str
     frame: Callable[[pl.LazyFrame], pl.LazyFrame]
     group_by: tuple[str, ...]
@@ -31,7 +34,7 @@ class Workload:
         return {
             "ruleoff.toml": "",
             "tables/securities.toml": '[columns]\nscore = "integer"\n',
-            "models/details.toml": f'from = "{self.table}"\n{self.model}',
+            "models/details.toml": f'from = "{self.table}"\n{LOOKUPS}[fields]{self.fields}',
             "models/groups.toml": f'from = "details"\ngroup_by = {list(self.group_by)}\n{total}',
             "models/summary.toml": f'from = "details"\ngroup_by = []\n{total}',
         }
@@ -47,13 +50,8 @@ def _holdings(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 HOLDINGS = Workload(
     table="positions",
-    key="security_id",
     columns="100 + hash(fund, n, day) % 90000 as quantity",
-    model="""
-        [lookups]
-        security = { table = "securities", on = "security_id" }
-        quote = { table = "prices", on = "security_id" }
-        [fields]
+    fields="""
         name = "security.name"
         sector = "security.sector"
         country = "security.country"
@@ -92,16 +90,11 @@ def _dealing(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 DEALING = Workload(
     table="trades",
-    key="trade_id",
     columns="""
         ['XNYS', 'XLON', 'XETR'][n % 3 + 1] || '-' || (day * 1000 + n) as trade_id,
         ['BUY', 'SELL', 'SHORT', 'COVER'][(hash(n, fund, day) % 4)::int + 1] as trade_type,
         100 + hash(fund, n, day) % 90000 as quantity""",
-    model="""
-        [lookups]
-        security = { table = "securities", on = "security_id" }
-        quote = { table = "prices", on = "security_id" }
-        [fields]
+    fields="""
         security_id = "security_id"
         sector = "security.sector"
         country = "security.country"

@@ -139,7 +139,7 @@ impl<'a> Load<'a> {
         watcher(Progress::Begun { total: self.files.iter().map(|file| file.bytes).sum() });
         let (mut applier, mut report) = (Applier::new(self.project, &snapshot, self.options), LoadReport::default());
         let (of_frtb, others): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| file.is_frtb());
-        let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(self.files.len());
+        let jobs = ruleoff_store::all_cores().min(self.files.len());
         if !of_frtb.is_empty() {
             self.load_frtb(of_frtb, jobs, &mut applier, &mut report, watcher)?;
         }

@@ -6,7 +6,9 @@ use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, DateRange, Kind, Project, Table, Type, counted, listed};
 use ruleoff_store::{Arrival, Batch, BatchKey, Note, Snapshot, Store, until_unopposed};
 
-use crate::apply::{Applier, Fate, Merged, Pending, Unmatched, merge, overlaps, stored_headings, stored_rows};
+use crate::apply::{
+    Applier, Fate, Merged, Pending, Unmatched, all_stored, among, merge, overlaps, stored_headings, stored_rows,
+};
 use crate::report::{Counts, LoadReport};
 use crate::{LoadError, Result};
 
@@ -76,10 +78,7 @@ impl Undo<'_> {
 
     /// For each of `rows`, whether `others` has its key.
     fn among(&self, rows: &Rows, others: &Rows) -> Vec<bool> {
-        let keys = Rows::concat(&[rows.clone(), others.clone()]).sort_keys(self.table.identity());
-        let (ours, theirs) = keys.keys().split_at(rows.len());
-        let theirs: hashbrown::HashSet<&u64> = theirs.iter().collect();
-        ours.iter().map(|key| theirs.contains(key)).collect()
+        among(rows, others, &self.table.identity())
     }
 
     fn only(&self, rows: &Rows, others: &Rows) -> Rows {
@@ -144,12 +143,7 @@ impl Undo<'_> {
             let message = format!("commit {} cannot be undone: {}", self.after.commit(), overlap.message);
             return Err(LoadError::Refused { message, hint: "undo the load of that row first".into() });
         }
-        let all = self.today.reference_rows(
-            self.table,
-            &stored_headings(self.table),
-            DateRange::ALL,
-            None::<fn(&Rows) -> _>,
-        )?;
+        let all = all_stored(self.today, self.table, DateRange::ALL)?;
         let others: Vec<u32> =
             (0..).zip(self.among(&all, &today)).filter(|&(_, is_among)| !is_among).map(|(row, _)| row).collect();
         Ok((Rows::concat(&[all.take(&others), merged.rows.clone()]), counts(&merged)))

@@ -94,7 +94,7 @@ fn plan(
     mut note: impl FnMut(usize, Date, &Assessed),
 ) -> Result<Days> {
     let (mut planner, mut days) = (Planner::new(survey, Purpose::Diff, selection, stage)?, Vec::new());
-    survey.each_day_of(&planner.surveyed.clone(), selection, crate::all_cores(), |day| {
+    survey.each_day_of(&planner.surveyed.clone(), selection, ruleoff_store::all_cores(), |day| {
         let planned = planner.plan(&day)?;
         for (model, jobs) in planned.iter().enumerate() {
             jobs.iter().filter_map(|job| day.cell(model, &job.entity)).for_each(|cell| note(model, day.date, cell));
@@ -130,7 +130,7 @@ fn compare(
     blanks: &mut Blanks,
     show: &mut impl FnMut(CellDiff),
 ) -> Result<()> {
-    let jobs = crate::all_cores();
+    let jobs = ruleoff_store::all_cores();
     let units = Schedule::new(survey.timelines.mart, days, &BuildOptions::default(), jobs).waves.into_iter().flatten();
     let compute = |unit: Unit| compare_unit(&survey.timelines, &unit, shown).map(|cells| (unit.date, cells));
     in_order(units, jobs, jobs, compute, |compared| {

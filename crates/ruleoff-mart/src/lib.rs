@@ -30,7 +30,3 @@ pub use ruling::{CloseReport, WaiveReport, close, waive};
 pub use selection::Selection;
 pub use stale::{Assessed, Cause, Day, State, Survey};
 pub use status::{Attention, CheckStatus, ModelStatus, Status, status};
-
-fn all_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}

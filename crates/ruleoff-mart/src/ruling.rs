@@ -165,43 +165,48 @@ pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, no
         let chosen = mart.with_ancestors(selection.model_indexes(mart)?);
         let models = mart.with_descendants(&chosen);
         let (mut changes, mut unseen) = (Changes::default(), selection.entities.clone());
-        survey.each_day_of(&mart.with_parents(models.iter().copied()), selection, crate::all_cores(), |day| {
-            for &index in &models {
-                let model = &mart.models[index];
-                for cell in &day.cells[index] {
-                    unseen.remove(&*cell.entity);
-                    // A model that was not named is waived only for what it takes over from one that was.
-                    let is_meant = chosen.contains(&index) || cell.causes.iter().all(|cause| cause.is_upstream);
-                    let differs = cell.closed && cell.state != State::Fresh && !cell.waived && is_meant;
-                    let fails = chosen.contains(&index)
-                        && (cell.closed || cell.state == State::Fresh)
-                        && cell.failed_checks(model).any(|(_, failed)| !failed.waived);
-                    if differs || fails {
-                        let mut record: Cell = cell.cell.clone().unwrap_or_default();
-                        let difference = cell.reason().unwrap_or_default();
-                        let waiver = differs.then(|| {
-                            Arc::new(Waiver {
-                                through: survey.today().commit(),
-                                definition: model.definition,
-                                difference,
-                            })
-                        });
-                        record.waiver = waiver.or(record.waiver);
-                        record
-                            .built
-                            .iter_mut()
-                            .flat_map(|built| &mut Arc::make_mut(built).failed_checks)
-                            .for_each(|failed| failed.waived |= fails);
-                        changes
-                            .cells
-                            .entry((model.name.clone(), day.date))
-                            .or_default()
-                            .push((cell.entity.clone(), record));
+        survey.each_day_of(
+            &mart.with_parents(models.iter().copied()),
+            selection,
+            ruleoff_store::all_cores(),
+            |day| {
+                for &index in &models {
+                    let model = &mart.models[index];
+                    for cell in &day.cells[index] {
+                        unseen.remove(&*cell.entity);
+                        // A model that was not named is waived only for what it takes over from one that was.
+                        let is_meant = chosen.contains(&index) || cell.causes.iter().all(|cause| cause.is_upstream);
+                        let differs = cell.closed && cell.state != State::Fresh && !cell.waived && is_meant;
+                        let fails = chosen.contains(&index)
+                            && (cell.closed || cell.state == State::Fresh)
+                            && cell.failed_checks(model).any(|(_, failed)| !failed.waived);
+                        if differs || fails {
+                            let mut record: Cell = cell.cell.clone().unwrap_or_default();
+                            let difference = cell.reason().unwrap_or_default();
+                            let waiver = differs.then(|| {
+                                Arc::new(Waiver {
+                                    through: survey.today().commit(),
+                                    definition: model.definition,
+                                    difference,
+                                })
+                            });
+                            record.waiver = waiver.or(record.waiver);
+                            record
+                                .built
+                                .iter_mut()
+                                .flat_map(|built| &mut Arc::make_mut(built).failed_checks)
+                                .for_each(|failed| failed.waived |= fails);
+                            changes
+                                .cells
+                                .entry((model.name.clone(), day.date))
+                                .or_default()
+                                .push((cell.entity.clone(), record));
+                        }
                     }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         survey.refuse_unknown(unseen)?;
         let cells = changes.cells.values().map(Vec::len).sum();
         let dates = DateRange::spanning(changes.cells.keys().map(|&(_, date)| date));

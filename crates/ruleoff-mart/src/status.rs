@@ -75,7 +75,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         .collect();
     let (mut attention, mut unlisted, mut checks) = (BTreeMap::new(), 0, BTreeMap::new());
     let surveyed = mart.with_parents(chosen.iter().copied());
-    let settled = survey.each_unsettled_day(&surveyed, selection, crate::all_cores(), |day| {
+    let settled = survey.each_unsettled_day(&surveyed, selection, ruleoff_store::all_cores(), |day| {
         for (&index, model) in &mut models {
             for cell in &day.cells[index] {
                 model.count(cell, day.date);

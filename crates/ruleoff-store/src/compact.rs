@@ -85,7 +85,7 @@ impl Store {
         }
         let piles = piles.values().filter(|files| files.len() >= PILE);
         let chunks: Vec<_> = piles.flat_map(|files| files.chunks(MOST_FILES)).collect();
-        let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(chunks.len());
+        let jobs = crate::all_cores().min(chunks.len());
         if jobs == 0 { Ok(()) } else { in_order(chunks, jobs, jobs, |files| self.merge_alike(files), |merged| merged) }
     }
 

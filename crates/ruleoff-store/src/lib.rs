@@ -43,4 +43,4 @@ pub use rejects::KeptError;
 pub use review::{Ledger, Review, Tally, Writing};
 pub use snapshot::{BatchDay, CellDay, Snapshot};
 pub use store::Store;
-pub use workers::in_order;
+pub use workers::{all_cores, in_order};

@@ -6,6 +6,10 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+pub fn all_cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Runs `work` on each item on `jobs` threads, and hands the results to `finish` on this thread, in the items' order.
 /// At most `in_flight` items are begun and not yet finished, which bounds memory. The first error stops the rest.
 pub fn in_order<T: Send, R: Send, E>(

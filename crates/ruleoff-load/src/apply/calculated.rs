@@ -5,8 +5,7 @@ use ruleoff_frtb::{BCBS, Measure};
 use ruleoff_schema::{DEFAULT_SOURCE, DateRange, Duplicates, EFFECTIVE_DATE, Mode, SOURCE, Table, Type};
 use ruleoff_store::{STATED, Timeline, TimelineSpec};
 
-use super::reference::ReferenceLoad;
-use super::{Applier, Fate, Tally, Unmatched, merge};
+use super::{Applier, Fate, Tally, Unmatched, all_stated, all_stored, among, merge};
 use crate::frtb::buckets::{self, BUCKET};
 use crate::frtb::{RISK_FACTORS, UNDERLYINGS, trees, vertices};
 use crate::report::{Counts, LoadReport, Reject};
@@ -24,7 +23,7 @@ impl<'a> Applier<'a> {
     }
 
     fn all_stored(&self, table: &'a Table) -> Result<Rows> {
-        ReferenceLoad::new(self.snapshot, table, false).all_stored()
+        all_stored(self.snapshot, table, DateRange::ALL)
     }
 
     fn is_touched(&self, table: &str) -> bool {
@@ -36,8 +35,7 @@ impl<'a> Applier<'a> {
         if rows.is_empty() {
             return Ok(());
         }
-        let stated: Vec<&str> = table.column_names().filter(|name| table.is_attribute(name)).collect();
-        rows.set(Heading::new(STATED, Type::Text), Column::of_text(&stated.join(","), rows.len()));
+        rows.set(Heading::new(STATED, Type::Text), all_stated(table, rows.len()));
         rows.set(Heading::new(SOURCE, Type::Text), Column::of_text(DEFAULT_SOURCE, rows.len()));
         self.tally(table);
         self.reference(table).begin(Mode::Upsert, Duplicates::Error, true);
@@ -48,7 +46,9 @@ impl<'a> Applier<'a> {
         let (name, mut tally) = (table.name.as_str(), Tally::default());
         let (sent, is_undo) = match (self.restored.remove(name), self.references.remove(name)) {
             (Some(rows), _) => (trees::without_implied(&rows), true),
-            (_, Some(mut load)) => (load.applied_to(&trees::without_implied(&load.all_stored()?), &mut tally)?, false),
+            (_, Some(mut load)) => {
+                (load.applied_to(&trees::without_implied(&self.all_stored(table)?), &mut tally)?, false)
+            }
             _ => return Ok(()),
         };
         match trees::completed(table, &sent) {
@@ -98,7 +98,7 @@ impl<'a> Applier<'a> {
             by.retain(|heading| table.is_key(&heading.name) || heading.name == EFFECTIVE_DATE);
             let dates = gone.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
             let Some(dates) = DateRange::spanning((0..gone.len()).filter_map(|row| dates.date(row))) else { continue };
-            let mut users = vec![gone.only(&by)];
+            let mut users = Vec::new();
             if name == UNDERLYINGS {
                 let factors = self.restored.get(RISK_FACTORS).cloned();
                 users.push(factors.map_or_else(|| self.all_stored(&self.project.tables[RISK_FACTORS]), Ok)?.only(&by));
@@ -109,10 +109,9 @@ impl<'a> Applier<'a> {
                 pending.look_at(dates)?;
                 users.push(pending.read(pending.keys().filter(|key| dates.contains(key.date)), &by)?);
             }
-            let keys = Rows::joined(users).sort_keys(by.iter().map(|heading| &heading.name));
-            let (ours, theirs) = keys.keys().split_at(gone.len());
-            let theirs: hashbrown::HashSet<&u64> = theirs.iter().collect();
-            let kept: Vec<u32> = (0..).zip(ours).filter(|(_, key)| theirs.contains(key)).map(|(row, _)| row).collect();
+            let names: Vec<&str> = by.iter().map(|heading| heading.name.as_str()).collect();
+            let is_used = among(&gone, &Rows::joined(users), &names);
+            let kept: Vec<u32> = (0..gone.len() as u32).filter(|&row| is_used[row as usize]).collect();
             self.tally(table).report.rows.removed -= kept.len();
             self.restore(table, Rows::concat(&[restored, gone.take(&kept)]));
         }

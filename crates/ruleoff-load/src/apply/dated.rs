@@ -8,7 +8,7 @@ use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Mod
 use ruleoff_store::{Arrival, BatchKey, Changes, Gap, Marks, Snapshot, Store};
 
 use super::collapse::{NUMBERED, collapse};
-use super::{Fate, Pending, Tally, Unmatched, at_row, batches_of, lines_of, merge, stored_headings};
+use super::{Fate, Pending, Tally, Unmatched, among, at_row, batches_of, lines_of, merge, stored_headings};
 use crate::Result;
 use crate::map::{BadRow, Delivery, Terms};
 use crate::report::{Counts, Reject};
@@ -310,15 +310,11 @@ impl<'a> DatedLoad<'a> {
             let mut identity = Heading::of_table(table);
             identity.retain(|heading| !table.is_attribute(&heading.name));
             let elsewhere = self.pending.read(others, &identity)?;
-            let mut sent = new.clone();
-            sent.retain(|heading| identity.contains(heading));
-            let keys = Rows::concat(&[sent, elsewhere.clone()]).sort_keys(table.identity());
-            let (sent, stored) = keys.keys().split_at(new.len());
-            let sent: hashbrown::HashSet<u64> = sent.iter().copied().collect();
+            let is_sent = among(&elsewhere, new, &table.identity());
             batches.extend(
                 batches_of(&elsewhere)
                     .into_iter()
-                    .filter(|(_, rows)| stored[rows.clone()].iter().any(|key| sent.contains(key)))
+                    .filter(|(_, rows)| is_sent[rows.clone()].contains(&true))
                     .map(|(key, _)| key),
             );
         }

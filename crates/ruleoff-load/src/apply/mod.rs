@@ -24,13 +24,13 @@ mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ruleoff_column::{Heading, Interner, Rows};
+use ruleoff_column::{Column, Heading, Interner, Rows};
 use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, Kind, Mode, Project, SECURITY_ID, Table, Type};
 use ruleoff_store::{BatchKey, Changes, FILE, Snapshot};
 
 pub(crate) use merge::{Fate, Merged, Outcome, Unmatched, merge};
 pub(crate) use pending::{Pending, batches_of};
-pub(crate) use reference::{overlaps, stored_rows};
+pub(crate) use reference::{all_stored, overlaps, stored_rows};
 
 use crate::map::{Delivery, LINE, identifier_column};
 use crate::report::{LoadReport, Reject, TableReport};
@@ -44,6 +44,25 @@ use screen::Spoiled;
 pub(crate) fn stored_headings(table: &Table) -> Vec<Heading> {
     let kept = table.security_columns().into_iter().map(|(name, _)| identifier_column(name)).chain([FILE.into()]);
     Heading::of_table(table).into_iter().chain(kept.map(|name| Heading::new(name, Type::Text))).collect()
+}
+
+/// For each of `rows`, whether one of `others` has the same values in the named columns.
+pub(crate) fn among(rows: &Rows, others: &Rows, names: &[&str]) -> Vec<bool> {
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let mut parts = [rows.clone(), others.clone()];
+    parts.iter_mut().for_each(|part| part.retain(|heading| names.contains(&heading.name.as_str())));
+    let groups = Rows::concat(&parts).sort_keys(names).groups();
+    let (ours, theirs) = groups.ids.split_at(rows.len());
+    let mut is_theirs = vec![false; groups.count()];
+    theirs.iter().for_each(|&group| is_theirs[group as usize] = true);
+    ours.iter().map(|&group| is_theirs[group as usize]).collect()
+}
+
+/// The [`STATED`](ruleoff_store::STATED) of rows that state every column.
+pub(crate) fn all_stated(table: &Table, len: usize) -> Column {
+    Column::of_text(&table.column_names().filter(|name| table.is_attribute(name)).collect::<Vec<_>>().join(","), len)
 }
 
 /// Places a fault at the file and line that a row came from.
@@ -404,7 +423,7 @@ impl<'a> Applier<'a> {
 
     /// Stores the difference between a reference table and `rows`.
     fn replace_table(&mut self, table: &'a Table, rows: &Rows) -> Result<()> {
-        let stored = ReferenceLoad::new(self.snapshot, table, false).all_stored()?;
+        let stored = all_stored(self.snapshot, table, DateRange::ALL)?;
         reference::write_changes(
             self.snapshot,
             table,

@@ -175,11 +175,11 @@ impl Loader<'_> {
                 .collect();
             rows.set(heading.clone(), self.all.column(&heading).take(&picks));
         }
-        let attributes = table.column_names().filter(|name| table.is_attribute(name)).collect::<Vec<_>>().join(",");
+
         rows.with(
             Heading::new(END_DATE, Type::Date),
             Column::from_wholes(periods.iter().map(|period| period.end.map(Date::days))),
         )
-        .with(Heading::new(STATED, Type::Text), Column::of_text(&attributes, periods.len()))
+        .with(Heading::new(STATED, Type::Text), super::all_stated(table, periods.len()))
     }
 }

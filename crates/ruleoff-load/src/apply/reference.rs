@@ -6,7 +6,7 @@ use ruleoff_store::{Changes, FILE, REMOVED, STATED, Snapshot};
 
 use super::collapse::collapse;
 use super::resolve::Resolver;
-use super::{Fate, Merged, Tally, Unmatched, at_row, lists, merge, periods, stored_headings};
+use super::{Fate, Merged, Tally, Unmatched, among, at_row, lists, merge, periods, stored_headings};
 use crate::Result;
 use crate::map::{GROUP, LINE};
 use crate::report::Reject;
@@ -57,18 +57,9 @@ impl<'a> ReferenceLoad<'a> {
         Ok(self.rows.add(self.snapshot.store(), rows.with(Heading::new(STAGE, Type::Integer), stage))?)
     }
 
-    pub fn all_stored(&self) -> Result<Rows> {
-        Ok(self.snapshot.reference_rows(
-            self.table,
-            &stored_headings(self.table),
-            DateRange::ALL,
-            None::<fn(&Rows) -> _>,
-        )?)
-    }
-
     /// The whole table as the rows so far would leave it.
     pub(super) fn preview(&mut self) -> Result<Rows> {
-        self.applied_to(&self.all_stored()?, &mut Tally::default())
+        self.applied_to(&all_stored(self.snapshot, self.table, DateRange::ALL)?, &mut Tally::default())
     }
 
     pub(super) fn applied_to(&mut self, stored: &Rows, tally: &mut Tally) -> Result<Rows> {
@@ -89,7 +80,7 @@ impl<'a> ReferenceLoad<'a> {
             .transpose()?
             .flatten();
         if resolver.is_some() || self.stages.iter().any(|stage| stage.mode == Mode::Full) {
-            let (stored, sent) = (self.all_stored()?, self.rows.whole(snapshot.store())?);
+            let (stored, sent) = (all_stored(snapshot, table, DateRange::ALL)?, self.rows.whole(snapshot.store())?);
             let moved = resolver.map(|resolver| resolver.repointed(table, &stored, tally)).transpose()?.flatten();
             return write_changes(
                 snapshot,
@@ -153,6 +144,11 @@ impl<'a> ReferenceLoad<'a> {
     }
 }
 
+/// The stored rows of every key that start in `starts`.
+pub(crate) fn all_stored(snapshot: &Snapshot, table: &Table, starts: DateRange) -> Result<Rows> {
+    Ok(snapshot.reference_rows(table, &stored_headings(table), starts, None::<fn(&Rows) -> _>)?)
+}
+
 /// The stored rows that have the key and source of one of `sent`, and start in `starts`.
 pub(crate) fn stored_rows(snapshot: &Snapshot, table: &Table, sent: &Rows, starts: DateRange) -> Result<Rows> {
     let keep = |stored: &Rows| -> Vec<u32> {
@@ -169,17 +165,7 @@ fn story_columns(table: &Table) -> Vec<&str> {
 
 /// For each of `rows`, whether one of `others` has its key and source.
 fn same_batch(table: &Table, rows: &Rows, others: &Rows) -> Vec<bool> {
-    if rows.is_empty() {
-        return Vec::new();
-    }
-    let columns = story_columns(table);
-    let mut parts = [rows.clone(), others.clone()];
-    parts.iter_mut().for_each(|part| part.retain(|heading| columns.contains(&heading.name.as_str())));
-    let groups = Rows::concat(&parts).sort_keys(&columns).groups();
-    let (ours, theirs) = groups.ids.split_at(rows.len());
-    let mut is_theirs = vec![false; groups.count()];
-    theirs.iter().for_each(|&group| is_theirs[group as usize] = true);
-    ours.iter().map(|&group| is_theirs[group as usize]).collect()
+    among(rows, others, &story_columns(table))
 }
 
 /// Merges `new` into `old`, leaving out the rows, or in batch mode the keys, whose ends would overlap.

@@ -11,7 +11,7 @@ use ruleoff_frtb::Measure;
 use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Mode, SOURCE, Table, Type, counted};
 use ruleoff_store::{Arrival, Batch, BatchKey, Marks, RowRange, Store, StoreError, Written, in_order};
 
-use super::{Applier, Unmatched, merge, stored_headings};
+use super::{Applier, Unmatched, all_stored, merge, stored_headings};
 use crate::Result;
 use crate::frtb::{
     Assembled, Assembler, Descriptions, Gathered, PILES, Piles, RISK_FACTORS, TRADE_ID, UNDERLYINGS, pile_of,
@@ -92,11 +92,8 @@ impl<'a> Applier<'a> {
             file.dates().for_each(|(date, points)| *batches.entry((file.measure, date)).or_default() += points);
         }
         let Some(dates) = DateRange::spanning(batches.keys().map(|&(_, date)| date)) else { return Ok(()) };
-        let [factors, underlyings] = [RISK_FACTORS, UNDERLYINGS].map(|name| {
-            let table = &self.project.tables[name];
-            self.snapshot.reference_rows(table, &stored_headings(table), dates, None::<fn(&Rows) -> _>)
-        });
-        let stored = [factors?, underlyings?];
+        let stored = |name: &str| all_stored(self.snapshot, &self.project.tables[name], dates);
+        let stored = [stored(RISK_FACTORS)?, stored(UNDERLYINGS)?];
         let descriptions = Descriptions::new(files, &stored, |_, _| true);
         let (mut used, mut contradictions) = (hashbrown::HashSet::new(), descriptions.contradictions.clone());
         for ((measure, date), points) in batches {
@@ -140,7 +137,7 @@ impl<'a> Applier<'a> {
 
         let (mut ranges, mut files, mut counts) = (Vec::new(), Vec::new(), Counts::default());
         let (mut rejects, mut unlisted): (Vec<Reject>, _) = (Vec::new(), 0);
-        let jobs = std::thread::available_parallelism().map_or(1, usize::from).min(parts).min(8);
+        let jobs = ruleoff_store::all_cores().min(parts).min(8);
         let finish = |made: Result<(Assembled, Counts, Content)>| -> Result<()> {
             let (mut assembled, of_part, content) = made?;
             note(&assembled);

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use hashbrown::HashSet;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::{DateRange, Duplicates, ENTITY_ID, Kind, Mode, Unresolved, listed};
 
 use super::resolve::{IDENTIFIERS, Resolver, SECURITIES};
-use super::{Applier, at_row, derived, note_securities};
+use super::{Applier, among, at_row, derived, note_securities};
 use crate::Result;
 use crate::map::{BadRow, Delivery};
 use crate::report::Reject;
@@ -137,16 +136,14 @@ impl<'a> Applier<'a> {
         let known = pending.read(pending.keys(), &headings)?;
         self.changes.tables_read.push(required.name.clone());
         self.rework(delivery, |rows| {
-            let keys = Rows::concat(&[rows.clone(), known.clone()]).sort_keys(&names);
-            let (sent, known) = keys.keys().split_at(rows.len());
-            let known: HashSet<&u64> = known.iter().collect();
+            let is_known = among(rows, &known, &names);
             let lacks = |row: usize| {
                 Reject::new(
                     format!("{} has no row for {}", required.name, rows.describe(row, &names)),
                     "load that first, or with this file",
                 )
             };
-            (0..rows.len()).filter(|&row| !known.contains(&sent[row])).map(|row| (row, lacks(row))).collect()
+            (0..rows.len()).filter(|&row| !is_known[row]).map(|row| (row, lacks(row))).collect()
         })
     }
 }

@@ -14,7 +14,7 @@ use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, END_DATE, SOURCE, Table, Type};
 use ruleoff_store::{FILE, STATED};
 
-use crate::apply::at_row;
+use crate::apply::{all_stated, at_row};
 use crate::report::{Refusal, Reject};
 
 pub(crate) const TABLES: [&str; 2] = ["frtb.books", "frtb.legal_entities"];
@@ -75,13 +75,13 @@ pub(crate) fn completed(table: &Table, sent: &Rows) -> Result<Rows, Refusal> {
     }
     let mut rows = sent.take(&made.iter().map(|&(row, ..)| row).collect::<Vec<_>>());
     let is_implied = made.iter().map(|&(row, date, _)| (start(row as usize) != date).into());
-    let stated: Vec<&str> = table.column_names().filter(|name| table.is_attribute(name)).collect();
+
     for (name, ty, column) in [
         (EFFECTIVE_DATE, Type::Date, Column::whole(made.iter().map(|(_, date, _)| date.days()).collect())),
         (IS_IMPLIED, Type::Boolean, Column::whole(is_implied.collect())),
         ("path", Type::Text, Column::from_texts(made.iter().map(|(.., (path, _))| Some(path)))),
         ("desk", Type::Text, Column::from_texts(made.iter().map(|(.., (_, desk))| *desk))),
-        (STATED, Type::Text, Column::of_text(&stated.join(","), made.len())),
+        (STATED, Type::Text, all_stated(table, made.len())),
     ] {
         rows.set(Heading::new(name, ty), column);
     }

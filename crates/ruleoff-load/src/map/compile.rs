@@ -18,30 +18,9 @@ use crate::spelling::{Cells, Evidence};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
-fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Rows> {
-    let mut constants = Rows::new(1);
-    for (name, ty) in table.loadable() {
-        let Some((_, text)) = options.set.iter().rfind(|(column, _)| column == name) else { continue };
-        let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), Evidence::default());
-        cells.extend(&[text]);
-        cells.testify(&mut evidence, &|_| 0);
-        let wrong = |reject: &crate::Reject| {
-            ProjectError::new(format!("--set {name}: `{text}` {}", reject.message)).hint(&reject.hint)
-        };
-        // The command line is not spelled as a provider's file is.
-        let layout = Layout { date_format: layout.date_format.clone(), ..Layout::default() };
-        let typed = cells.read(&evidence.settle(&layout, true).map_err(|refusal| wrong(&refusal))?);
-        if let Some(fault) = typed.faults.first() {
-            return Err(wrong(fault));
-        }
-        constants.set(Heading::new(name, ty), typed.column);
-    }
-    Ok(constants)
-}
-
 impl<'a> Output<'a> {
     fn new(table: &'a Table, options: &LoadOptions, layout: &Layout) -> Result<Output<'a>> {
-        let (given, filters) = (constants(table, options, layout)?, Vec::new());
+        let (given, filters) = (Mapping::constants(table, options, layout)?, Vec::new());
         let columns =
             given.iter().map(|(heading, value)| (heading.name.clone(), Value::Constant(value.clone()))).collect();
         Ok(Output {
@@ -79,7 +58,24 @@ impl<'a> Mapping<'a> {
 
     /// What `--set` gives to a table's columns, as one row.
     pub fn constants(table: &Table, options: &LoadOptions, layout: &Layout) -> Result<Rows> {
-        constants(table, options, layout)
+        let mut constants = Rows::new(1);
+        for (name, ty) in table.loadable() {
+            let Some((_, text)) = options.set.iter().rfind(|(column, _)| column == name) else { continue };
+            let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), Evidence::default());
+            cells.extend(&[text]);
+            cells.testify(&mut evidence, &|_| 0);
+            let wrong = |reject: &crate::Reject| {
+                ProjectError::new(format!("--set {name}: `{text}` {}", reject.message)).hint(&reject.hint)
+            };
+            // The command line is not spelled as a provider's file is.
+            let layout = Layout { date_format: layout.date_format.clone(), ..Layout::default() };
+            let typed = cells.read(&evidence.settle(&layout, true).map_err(|refusal| wrong(&refusal))?);
+            if let Some(fault) = typed.faults.first() {
+                return Err(wrong(fault));
+            }
+            constants.set(Heading::new(name, ty), typed.column);
+        }
+        Ok(constants)
     }
 
     /// Just reads columns, for a reader that makes its own rows of them.

@@ -69,7 +69,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
     }
     if !options.dry_run && !store.is_trial() {
         if options.selection.entities.is_empty() {
-            let jobs = options.jobs.unwrap_or_else(crate::all_cores);
+            let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
             Survey::new(mart, store.head()?)?
                 .settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
         }
@@ -99,7 +99,7 @@ fn attempt(
     report: &mut BuildReport,
 ) -> Result<()> {
     let survey = Survey::new(mart, store.head()?)?;
-    let jobs = options.jobs.unwrap_or_else(crate::all_cores);
+    let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
     let mut planner = Planner::new(&survey, purpose.clone(), &options.selection, *stage)?;
     let (mut days, mut reviews) = (Vec::new(), Vec::new());
     let surveyed = planner.surveyed.clone();

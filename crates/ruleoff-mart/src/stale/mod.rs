@@ -238,7 +238,7 @@ impl<'a> Survey<'a> {
     /// Visits each date in order, with the selected models and those that they are built from.
     pub fn each_day(&self, selection: &Selection, visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
         let models = self.timelines.mart.with_parents(selection.model_indexes(self.timelines.mart)?);
-        self.each_day_of(&models, selection, crate::all_cores(), visit)
+        self.each_day_of(&models, selection, ruleoff_store::all_cores(), visit)
     }
 
     pub(crate) fn each_day_of(

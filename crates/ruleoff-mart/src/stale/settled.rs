@@ -153,12 +153,12 @@ impl Survey<'_> {
                     dates,
                     &mart.with_parents(chosen.iter().copied()),
                     selection,
-                    crate::all_cores(),
+                    ruleoff_store::all_cores(),
                     &mut visit,
                 )?;
                 continue;
             }
-            let (jobs, list) = (crate::all_cores().min(dates.len()), |records| self.list(records, selection));
+            let (jobs, list) = (ruleoff_store::all_cores().min(dates.len()), |records| self.list(records, selection));
             in_order(self.records(&dates, &chosen)?, jobs, 4 * jobs, list, |day| visit(day?))?;
         }
         Ok(())
