@@ -23,6 +23,8 @@ use crate::route::{Routed, route};
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
     pub paths: Vec<PathBuf>,
+    /// Where the files lie for the moment. It is left out of their names.
+    pub staged_in: Option<PathBuf>,
     pub table: Option<String>,
     pub feed: Option<String>,
     pub mode: Option<Mode>,
@@ -37,6 +39,14 @@ pub struct LoadOptions {
     /// The files are parts of one FRTB delivery, so a vector may stand in several.
     pub parts: bool,
     pub dry_run: bool,
+}
+
+impl LoadOptions {
+    /// One of `set`.
+    pub fn parse_constant(text: &str) -> std::result::Result<(String, String), String> {
+        let (column, value) = text.split_once('=').ok_or("write COLUMN=VALUE")?;
+        Ok((column.trim().to_lowercase(), value.into()))
+    }
 }
 
 /// Compiles every feed and the EagleML map, to find their faults without a file.

@@ -6,8 +6,9 @@ use std::ops::AddAssign;
 
 use ruleoff_schema::{CommitId, Date};
 use serde::Serialize;
+use utoipa::ToSchema;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct LoadReport {
     /// `None` if there was neither a change nor an error to keep.
     pub commit_id: Option<CommitId>,
@@ -23,7 +24,7 @@ pub struct LoadReport {
     pub rejects: Vec<Reject>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct TableReport {
     pub table: String,
     /// The effective dates of the rows that were accepted.
@@ -44,7 +45,7 @@ pub struct TableReport {
     pub rolled_up: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Counts {
     pub inserted: usize,
     pub updated: usize,
@@ -69,7 +70,7 @@ impl AddAssign for Counts {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct FileReport {
     pub file: String,
     pub feed: Option<String>,
@@ -82,7 +83,7 @@ pub struct FileReport {
 }
 
 /// Something that was not loaded, and why.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Reject {
     pub file: String,
     pub line: Option<u32>,

@@ -13,6 +13,7 @@ const DATA_EXTENSIONS: [&str; 14] =
 
 pub(crate) struct Routed<'a> {
     pub path: PathBuf,
+    name: String,
     pub bytes: u64,
     /// With both, the feed is taken if the file has its columns.
     pub table: Option<&'a Table>,
@@ -21,7 +22,7 @@ pub(crate) struct Routed<'a> {
 
 impl Routed<'_> {
     pub fn name(&self) -> String {
-        self.path.display().to_string()
+        self.name.clone()
     }
 
     pub fn is_frtb(&self) -> bool {
@@ -75,7 +76,8 @@ pub(crate) fn route<'a>(
             (None, None) => (named_after(project, &name), claiming),
             _ => (table, Vec::from_iter(feed)),
         };
-        routed.push(Routed { path, bytes: metadata.len(), table, feeds });
+        let shown = options.staged_in.as_ref().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(&path);
+        routed.push(Routed { name: shown.display().to_string(), path, bytes: metadata.len(), table, feeds });
     }
     Ok((routed, skipped))
 }

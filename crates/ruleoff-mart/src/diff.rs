@@ -6,6 +6,7 @@ use ruleoff_column::{Heading, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, Date, Type};
 use ruleoff_store::{Snapshot, in_order};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::build::{Action, Computer, Job, Pairing, Planner, Purpose, Schedule, Task, Unit};
 use crate::frame::{Entity, Frame, Pool};
@@ -14,7 +15,7 @@ use crate::report::{reach_of, try_stage};
 use crate::timelines::Timelines;
 use crate::{Assessed, BuildOptions, BuildReport, CompiledModel, Mart, Result, Selection, Survey};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct CellDiff {
     pub model: String,
     pub entity_id: String,
@@ -30,7 +31,20 @@ pub struct CellDiff {
     pub rows: Vec<RowDiff>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+impl CellDiff {
+    pub fn changes_nothing(&self) -> bool {
+        self.rows.is_empty() && self.failure.is_none()
+    }
+
+    /// Where a total moves, so does every weight. The rows that set it off have more fields changed, and go first.
+    /// Gives how many it leaves out.
+    pub fn keep_telling_rows(&mut self, most: usize) -> usize {
+        self.rows.sort_by_key(|row| std::cmp::Reverse((row.change != Change::Changed, row.fields.len())));
+        self.rows.drain(most.min(self.rows.len())..).count()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     Added,
@@ -38,7 +52,7 @@ pub enum Change {
     Changed,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct RowDiff {
     pub change: Change,
     /// As `explain --key` takes it.
@@ -46,7 +60,7 @@ pub struct RowDiff {
     pub fields: Vec<FieldDiff>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct FieldDiff {
     pub field: String,
     pub old: Option<String>,

@@ -13,6 +13,8 @@ pub enum MartError {
     /// The request was understood and cannot be granted. Nothing was changed.
     #[error("{message}")]
     Refused { message: String, hint: String },
+    #[error("your role may not see {0}")]
+    OutOfSight(String),
 }
 
 impl MartError {

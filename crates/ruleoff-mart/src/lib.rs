@@ -12,6 +12,7 @@ mod model;
 mod report;
 mod ruling;
 mod selection;
+mod sight;
 mod stale;
 mod status;
 mod supply;
@@ -28,5 +29,6 @@ pub use model::{CHECK, CompiledCheck, CompiledModel, MEMBER_ID, MEMBER_PATH, Mar
 pub use report::report;
 pub use ruling::{CloseReport, WaiveReport, close, waive};
 pub use selection::Selection;
+pub use sight::Sight;
 pub use stale::{Assessed, Cause, Day, State, Survey};
 pub use status::{Attention, CheckStatus, ModelStatus, Status, status};

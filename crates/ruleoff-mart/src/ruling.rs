@@ -6,12 +6,13 @@ use std::sync::Arc;
 use ruleoff_schema::{CommitId, Date, DateRange, counted, listed};
 use ruleoff_store::{Cell, Changes, Closing, Note, Store, Waiver, until_unopposed};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::{Mart, MartError, Result, Selection, State, Survey};
 
 const FAILING: &str = "check-failing";
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct CloseReport {
     /// `None` if it was closed already.
     pub commit_id: Option<CommitId>,
@@ -22,7 +23,7 @@ pub struct CloseReport {
     pub not_fresh: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct WaiveReport {
     pub commit_id: Option<CommitId>,
     pub cells: usize,
@@ -164,7 +165,7 @@ pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, no
         let survey = Survey::new(mart, store.head()?)?;
         let chosen = mart.with_ancestors(selection.model_indexes(mart)?);
         let models = mart.with_descendants(&chosen);
-        let (mut changes, mut unseen) = (Changes::default(), selection.entities.clone());
+        let (mut changes, mut unseen) = (Changes::default(), selection.expected_entities());
         survey.each_day_of(
             &mart.with_parents(models.iter().copied()),
             selection,

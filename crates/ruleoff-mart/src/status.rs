@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use ruleoff_schema::{CommitId, Date, DateRange};
 use ruleoff_store::{Snapshot, Tally};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::{Assessed, Mart, Result, Selection, State, Survey};
 
 /// Reasons beyond this many are only counted.
 const MOST_REASONS: usize = 1000;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Status {
     pub commit_id: CommitId,
     pub models: Vec<ModelStatus>,
@@ -26,7 +27,7 @@ pub struct Status {
     pub checks: Vec<CheckStatus>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct CheckStatus {
     pub model: String,
     pub check_name: String,
@@ -37,7 +38,7 @@ pub struct CheckStatus {
 }
 
 /// Each cell is counted in one of `fresh`, `stale`, `missing`, `failed` and `waived`.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct ModelStatus {
     pub model: String,
     pub fresh: usize,
@@ -50,7 +51,7 @@ pub struct ModelStatus {
     pub dates: Option<DateRange>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Attention {
     pub model: String,
     pub state: State,
@@ -68,7 +69,7 @@ pub struct Attention {
 
 pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<Status> {
     let survey = Survey::new(mart, snapshot)?;
-    let (chosen, mut unseen) = (selection.model_indexes(mart)?, selection.entities.clone());
+    let (chosen, mut unseen) = (selection.model_indexes(mart)?, selection.expected_entities());
     let mut models: BTreeMap<usize, ModelStatus> = chosen
         .iter()
         .map(|&index| (index, ModelStatus { model: mart.models[index].name.clone(), ..ModelStatus::default() }))

@@ -5,7 +5,8 @@ use chrono::{Datelike, NaiveDate};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A calendar day, counted from 1970-01-01 as Arrow and Parquet count it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
+#[schema(value_type = String, format = Date, description = "A calendar day")]
 pub struct Date(pub i32);
 
 const DAYS_BEFORE_1970: i32 = 719_163;
@@ -86,7 +87,7 @@ impl<'de> Deserialize<'de> for Date {
 }
 
 /// The days from `first` through `last`, both inclusive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct DateRange {
     pub first: Date,
     pub last: Date,

@@ -97,9 +97,13 @@ impl<'a> Node<'a> {
     }
 
     pub fn days(self) -> Result<u32> {
-        let number = self.value.get_ref().as_integer().ok_or_else(|| self.expected("a number of days"))?;
+        self.number_of("days")
+    }
+
+    pub fn number_of(self, unit: &str) -> Result<u32> {
+        let number = self.value.get_ref().as_integer().ok_or_else(|| self.expected(&format!("a number of {unit}")))?;
         u32::from_str_radix(number.as_str(), number.radix())
-            .map_err(|_| self.place().error("a number of days cannot be negative or that large"))
+            .map_err(|_| self.place().error(format!("a number of {unit} cannot be negative or that large")))
     }
 
     pub fn parsed<T: FromStr<Err = String>>(self) -> Result<T> {

@@ -15,6 +15,7 @@ mod progress;
 mod project;
 mod sources;
 mod table;
+mod team;
 mod types;
 mod wording;
 
@@ -35,5 +36,6 @@ pub use table::{
     Case, DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,
     TableColumn,
 };
+pub use team::{Address, Job, Limits, Right, Role, Schedule, Target, Team, Trigger, parse_size};
 pub use types::Type;
 pub use wording::{counted, listed, nearest, suggestion, thousands};

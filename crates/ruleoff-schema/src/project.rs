@@ -7,7 +7,9 @@ use std::{fs, io};
 
 use crate::document::{self, Node, Result, check_name};
 use crate::sources::read_rules;
-use crate::{EagleMap, Feed, Frtb, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table};
+use crate::{
+    EagleMap, Feed, Frtb, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table, Team,
+};
 
 /// A project's files by relative path. Each commit records them.
 pub type ProjectFiles = BTreeMap<String, String>;
@@ -83,10 +85,15 @@ pub struct Project {
     /// The pivot currency of cross rates.
     pub fx_via: Option<String>,
     pub frtb: Frtb,
+    pub team: Team,
 }
 
 impl Project {
     pub fn open(folder: &Path) -> Result<Project> {
+        Project::from_files(Project::read_files(folder)?)
+    }
+
+    pub fn read_files(folder: &Path) -> Result<ProjectFiles> {
         if !folder.join(SETTINGS).is_file() {
             let error = ProjectError::new(format!("there is no {SETTINGS} in {}", folder.display()));
             return Err(error.hint("run `ruleoff init` to start a project, or name its folder with -C DIR"));
@@ -109,7 +116,7 @@ impl Project {
                 files.insert(path, text.into_owned());
             }
         }
-        Project::from_files(files)
+        Ok(files)
     }
 
     pub fn from_files(files: ProjectFiles) -> Result<Project> {
@@ -124,8 +131,6 @@ impl Project {
             let table = document::read(&file, |node| Table::read(&name, node, built_in))?;
             project.tables.insert(name.value, table);
         }
-        let settings = ProjectFile { path: SETTINGS.into(), text: files.get(SETTINGS).cloned().unwrap_or_default() };
-        document::read(&Arc::new(settings), |node| project.read_settings(node))?;
         project.tables.values().try_for_each(|table| project.check_roll_up(table))?;
         let own_map = files.get(EAGLEML).map(|text| (EAGLEML, text.as_str()));
         for (path, text) in [("built-in eagleml.toml", include_str!("../eagleml.toml"))].into_iter().chain(own_map) {
@@ -146,11 +151,14 @@ impl Project {
             let model = document::read(&file, |node| Model::read(&name, node, &project.tables))?;
             project.models.insert(name.value, model);
         }
+        let settings = ProjectFile { path: SETTINGS.into(), text: files.get(SETTINGS).cloned().unwrap_or_default() };
+        document::read(&Arc::new(settings), |node| project.read_settings(node))?;
         Ok(Project { files, ..project })
     }
 
     fn read_settings(&mut self, document: Node) -> Result<()> {
-        let keys = document.keys(&["sources", "fx", "frtb"])?;
+        let keys = document.keys(&[&["sources", "fx", "frtb"], &Team::KEYS[..]].concat())?;
+        self.team = Team::read(&keys, &self.models)?;
         self.frtb = keys.or_default("frtb", Frtb::read)?;
         self.sources = keys.or_default("sources", |node| read_rules(node, &self.tables))?;
         self.fx_via = keys.or_default("fx", |fx| fx.keys(&["via"])?.get("via", Node::text))?.map(|via| via.value);

@@ -26,7 +26,11 @@ const TABLES: &str = "
     CREATE INDEX IF NOT EXISTS entries_by_date ON entries (shelf, name, last_date, first_date, commit_id);
     CREATE INDEX IF NOT EXISTS entries_by_commit ON entries (commit_id);
     CREATE TABLE IF NOT EXISTS reviews (model TEXT NOT NULL, effective_date BIGINT NOT NULL, packed BLOB NOT NULL,
-        PRIMARY KEY (model, effective_date));";
+        PRIMARY KEY (model, effective_date));
+    CREATE TABLE IF NOT EXISTS users (name TEXT PRIMARY KEY, role TEXT NOT NULL, verifier TEXT NOT NULL, token_digest TEXT);
+    CREATE TABLE IF NOT EXISTS runs (run_id BIGINT PRIMARY KEY, job TEXT NOT NULL, cause TEXT NOT NULL,
+        started_at BIGINT NOT NULL, finished_at BIGINT, state TEXT NOT NULL, message TEXT);
+    CREATE TABLE IF NOT EXISTS bookmarks (job TEXT PRIMARY KEY, marked_at BIGINT NOT NULL, commit_id BIGINT NOT NULL);";
 
 /// The kinds of catalog entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +92,7 @@ pub(crate) struct Record<'a> {
     pub read_at: CommitId,
 }
 
-pub(crate) struct Catalog(AnyPool);
+pub(crate) struct Catalog(pub AnyPool);
 
 const IN_AREA: &str = "shelf = $1 AND name = $2 AND last_date >= $3 AND first_date <= $4";
 
@@ -252,7 +256,7 @@ impl Catalog {
         let commit = |row: AnyRow| {
             Ok(Commit {
                 id: CommitId(row.try_get(0)?),
-                committed_at: chrono::DateTime::from_timestamp_micros(row.try_get(1)?).unwrap_or_default(),
+                committed_at: crate::runs::time(row.try_get(1)?),
                 author: row.try_get(2)?,
                 command: row.try_get(3)?,
                 message: row.try_get(4)?,

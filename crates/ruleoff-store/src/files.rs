@@ -134,7 +134,8 @@ impl Files {
     }
 }
 
-pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+/// Makes the names in a folder survive a power cut.
+pub fn sync_folder(folder: &Path) -> Result<()> {
     // Windows cannot open a folder as a file, and journals its entries by itself.
     if cfg!(unix) {
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(StoreError::file(folder.display()))?;

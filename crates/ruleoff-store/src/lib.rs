@@ -21,13 +21,17 @@ mod compact;
 mod error;
 mod files;
 mod history;
+mod known;
+mod lock;
 mod packing;
 mod parquet;
 mod rejects;
 mod review;
+mod runs;
 mod shape;
 mod snapshot;
 mod store;
+mod users;
 mod workers;
 
 pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
@@ -35,12 +39,16 @@ pub use cell::{Built, Cell, EntityCells, FailedCheck, Makeup, Reading, Stamp, St
 pub use closing::{Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note, until_unopposed};
 pub use error::{Result, StoreError};
-pub use files::{DataFile, RowRange, Written};
+pub use files::{DataFile, RowRange, Written, sync_folder};
 pub use history::{
     COMMIT, FILE, Origin, REMOVED, STATED, Segment, Stated, Timeline, TimelineSpec, Versions, key_column,
 };
+pub use known::Known;
+pub use lock::Lock;
 pub use rejects::KeptError;
 pub use review::{Ledger, Review, Tally, Writing};
+pub use runs::{Bookmark, Run};
 pub use snapshot::{BatchDay, CellDay, Snapshot};
 pub use store::Store;
+pub use users::User;
 pub use workers::{all_cores, in_order};

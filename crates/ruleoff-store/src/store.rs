@@ -88,6 +88,10 @@ impl Store {
         wait(&self.0.handle, future)
     }
 
+    pub(crate) fn pool(&self) -> &sqlx::AnyPool {
+        &self.0.catalog.0
+    }
+
     /// The store as of its latest commit.
     pub fn head(&self) -> Result<Snapshot> {
         Ok(Snapshot::new(self.clone(), self.wait(self.0.catalog.head())?))
@@ -100,13 +104,6 @@ impl Store {
             return Err(StoreError::NoSuchCommit(commit));
         }
         Ok(head.earlier(commit))
-    }
-
-    /// The store as it was at a moment.
-    pub fn at_time(&self, time: chrono::DateTime<chrono::Utc>) -> Result<Snapshot> {
-        let head = self.head()?;
-        let before = head.commits(CommitId::NONE)?.into_iter().take_while(|commit| commit.committed_at <= time).last();
-        Ok(head.earlier(before.map_or(CommitId::NONE, |commit| commit.id)))
     }
 
     /// Writes `chunks` end to end as a new file of the table or model `owner`.
@@ -122,6 +119,14 @@ impl Store {
     /// A file without a name, on the store's disk. The system's own place for those may be memory.
     pub fn temporary_file(&self) -> Result<std::fs::File> {
         tempfile::tempfile_in(&self.0.files.folder).map_err(StoreError::file(self.0.files.folder.display()))
+    }
+
+    /// On the store's disk too. It is deleted when it is dropped.
+    pub fn temporary_folder(&self) -> Result<tempfile::TempDir> {
+        let parent = self.0.files.folder.join("_scratch");
+        std::fs::create_dir_all(&parent)
+            .and_then(|()| tempfile::tempdir_in(&parent))
+            .map_err(StoreError::file(parent.display()))
     }
 
     fn put(&self, owner: &str, chunks: &[Rows], lifetime: Lifetime) -> Result<Written> {

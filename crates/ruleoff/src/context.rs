@@ -3,10 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use ruleoff_mart::Mart;
-use ruleoff_schema::{CommitId, Project};
-use ruleoff_store::{Note, Snapshot, Store};
+use ruleoff_schema::Project;
+use ruleoff_store::{Known, Note, Snapshot, Store};
 use serde::Serialize;
 
 use crate::failure::Result;
@@ -16,34 +15,6 @@ pub struct Context {
     pub json: bool,
     /// Print no result: the command is a step of another.
     pub quiet: bool,
-}
-
-/// A point in the store's history.
-#[derive(Clone, Copy, Debug)]
-pub enum Known {
-    Commit(CommitId),
-    Time(DateTime<Utc>),
-}
-
-impl std::str::FromStr for Known {
-    type Err = String;
-
-    /// A time without a zone is in UTC, as `log` shows it, and a date means the end of that day.
-    fn from_str(text: &str) -> std::result::Result<Known, String> {
-        let plain = text.trim_end_matches(" UTC").replace(' ', "T");
-        let naive = ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"]
-            .iter()
-            .find_map(|form| NaiveDateTime::parse_from_str(&plain, form).ok());
-        let end_of_day = || NaiveDate::parse_from_str(text, "%Y-%m-%d").ok()?.and_hms_micro_opt(23, 59, 59, 999_999);
-        let time = DateTime::parse_from_rfc3339(text)
-            .map(|time| time.to_utc())
-            .ok()
-            .or(naive.or_else(end_of_day).map(|time| time.and_utc()));
-        let commit = text.parse().ok().map(|id| Known::Commit(CommitId(id)));
-        commit
-            .or(time.map(Known::Time))
-            .ok_or_else(|| "give a commit's number, or a time such as 2024-02-01T17:00:00Z".into())
-    }
 }
 
 impl Context {
@@ -74,19 +45,11 @@ impl Context {
     /// The store today, or as it was known earlier and under the project files of that day.
     pub fn open_as_known(&self, known: Option<Known>) -> Result<(Mart, Snapshot)> {
         let (project, store) = (self.project()?, self.store()?);
-        let (project, snapshot) = match known {
-            None => (project, store.head()?),
-            Some(known) => {
-                let snapshot = match known {
-                    Known::Commit(commit) => store.at(commit)?,
-                    Known::Time(time) => store.at_time(time)?,
-                };
-                let is_empty = snapshot.commit() == CommitId::NONE;
-                (if is_empty { project } else { Project::from_files(snapshot.project_files()?)? }, snapshot)
-            }
-        };
-        snapshot.check(&project)?;
-        Ok((Mart::compile(project)?, snapshot))
+        let snapshot = known.map_or_else(|| store.head(), |known| store.as_known(known))?;
+        let recorded = if known.is_some() { Mart::recorded_in(&snapshot)? } else { None };
+        let mart = recorded.map_or_else(|| Mart::compile(project), Ok)?;
+        snapshot.check(&mart.project)?;
+        Ok((mart, snapshot))
     }
 
     pub fn note(&self, command: &str) -> Note {
@@ -104,6 +67,10 @@ impl Context {
             (false, true) => vec![serde_json::to_string_pretty(result).map_err(std::io::Error::from)?],
             (false, false) => text().iter().map(|line| ruleoff_query::printable(line)).collect(),
         };
+        self.print(&lines)
+    }
+
+    pub fn print(&self, lines: &[String]) -> Result<()> {
         let mut out = std::io::stdout().lock();
         match lines.iter().try_for_each(|line| writeln!(out, "{line}")) {
             // Whoever reads has seen enough, and the exit code must still tell how the command went.

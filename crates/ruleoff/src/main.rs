@@ -41,6 +41,6 @@ fn main() -> ExitCode {
     match command.run(&context) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Incomplete) => ExitCode::FAILURE,
-        Err(failure) => failure.report(context.json),
+        Err(failure) => failure::report(failure, context.json),
     }
 }

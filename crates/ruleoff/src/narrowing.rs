@@ -39,7 +39,7 @@ impl Narrowing {
             models: self.models,
             entities: self.entities.into_iter().collect(),
             dates: DateRange { first, last },
-            with_details: false,
+            ..Selection::default()
         })
     }
 }

@@ -154,7 +154,7 @@ impl<'a> Planner<'a> {
             .for_each(|models| models.retain(|&model| mart.models[model].stage == stage));
         let surveyed = mart.with_parents(&chosen | &followers);
         let (unseen_entities, left) =
-            (selection.entities.iter().filter(|_| stage == 0).cloned().collect(), BuildReport::new(mart));
+            (selection.expected_entities().into_iter().filter(|_| stage == 0).collect(), BuildReport::new(mart));
         Ok(Planner {
             survey,
             purpose,

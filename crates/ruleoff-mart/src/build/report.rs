@@ -1,10 +1,11 @@
 use ruleoff_schema::{CommitId, Date};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Estimate;
 use crate::Mart;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct BuildReport {
     pub models: Vec<ModelReport>,
     pub failures: Vec<CellFailure>,
@@ -14,7 +15,7 @@ pub struct BuildReport {
 }
 
 /// Counts of cells, but for `rows`.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct ModelReport {
     pub model: String,
     /// Whose rows or values are new or changed.
@@ -37,13 +38,13 @@ pub struct ModelReport {
 }
 
 /// The rows for which an optional lookup found nothing.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Miss {
     pub lookup: String,
     pub rows: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct CellFailure {
     pub model: String,
     pub entity_id: String,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ruleoff_schema::{Date, DateRange, Type};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{Action, BuildOptions, Job};
 use crate::Mart;
@@ -17,7 +18,7 @@ const MOST_UNIT_ROWS: usize = 1 << 20;
 /// Smaller units cost more in files and syncs than another core gains.
 const LEAST_UNIT_ROWS: usize = 1 << 14;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     /// One date at a time, its entities shared among the cores.
@@ -26,7 +27,7 @@ pub enum Order {
     Concurrent,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Estimate {
     pub cells: usize,
     /// Base rows to be read.

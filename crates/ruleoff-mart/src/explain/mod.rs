@@ -8,6 +8,7 @@ use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::{CommitId, Date, DateRange, ProjectError, listed, suggestion};
 use ruleoff_store::{Built, Snapshot};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::model::is_idle_member;
 use crate::{Mart, MartError, Result, Selection, State, Survey};
@@ -21,7 +22,7 @@ pub struct Question {
     pub key: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Explanation {
     pub model: String,
     pub entity_id: String,
@@ -35,7 +36,7 @@ pub struct Explanation {
 }
 
 /// A value, and where it came from.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Step {
     pub name: String,
     pub value: Option<String>,
@@ -55,6 +56,7 @@ pub struct Step {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit_id: Option<CommitId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(no_recursion)]
     pub inputs: Vec<Step>,
 }
 
@@ -65,7 +67,7 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
         models: vec![model.clone()],
         entities: [entity.clone()].into(),
         dates: DateRange::day(*date),
-        with_details: false,
+        ..Selection::default()
     };
     let mut assessed = None;
     Survey::new(mart, snapshot.clone())?.each_day(&selection, |day| {

@@ -11,8 +11,9 @@ use std::collections::BTreeSet;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_expr::{Compiler, Expression};
 use ruleoff_schema::{
-    Date, Dates, Fingerprint, Located, Period, Project, ProjectError, SourceRule, Table, listed, suggestion,
+    CommitId, Date, Dates, Fingerprint, Located, Period, Project, ProjectError, SourceRule, Table, listed, suggestion,
 };
+use ruleoff_store::Snapshot;
 
 pub(crate) use names::Slot;
 pub(crate) use needs::Needs;
@@ -218,6 +219,12 @@ impl Mart {
         let looks_across_dates =
             models.iter().any(|model| !model.is_plain() || model.stage > 0 || matches!(model.origin, Origin::Query(_)));
         Ok(Mart { project, models, looks_across_dates, report_date: None })
+    }
+
+    /// Under the project files of a commit. `None` before the first.
+    pub fn recorded_in(snapshot: &Snapshot) -> crate::Result<Option<Mart>> {
+        let compile = || Ok(Mart::compile(Project::from_files(snapshot.project_files()?)?)?);
+        (snapshot.commit() != CommitId::NONE).then(compile).transpose()
     }
 
     pub fn model_index(&self, name: &str) -> Result<usize, ProjectError> {

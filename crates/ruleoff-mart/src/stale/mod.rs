@@ -37,6 +37,7 @@ use std::sync::Arc;
 use ruleoff_schema::{CommitId, Date, DateRange};
 use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, in_order};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 pub(crate) use definitions::parent_changes;
 
@@ -46,7 +47,7 @@ use crate::supply::{MEMBERS, Supply};
 use crate::timelines::{Cache, Memo, Timelines, windows};
 use crate::{CompiledCheck, CompiledModel, Mart, Result, Selection};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Fresh,

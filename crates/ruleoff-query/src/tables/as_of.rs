@@ -36,15 +36,19 @@ impl TableFunctionImpl for AsOf {
             );
         };
         let rule = project.source_rule(name, None);
+        let reader = self.0.clone();
         Ok(Arc::new(Scanned::new(Heading::of_table(&table), move |wanted, _| {
-            let columns = wanted.iter().map(|heading| heading.name.clone()).collect();
+            let columns = reader.with_entity(&table, wanted).into_iter().map(|heading| heading.name).collect();
             let spec = TimelineSpec::new(&table, rule.clone(), columns, DateRange::day(date));
             let timeline = Timeline::read(&snapshot, &table, &spec).map_err(external)?;
-            let spans: Vec<u32> = timeline.spans_on(date).collect();
+            let spans: Vec<u32> = timeline
+                .spans_on(date)
+                .filter(|&span| reader.is_visible(&table, timeline.rows(), span as usize))
+                .collect();
             match wanted.iter().find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span)))
             {
                 Some(dispute) => exec_err!("{dispute}"),
-                None => Ok(vec![Piece::ready(timeline.rows().take(&spans))]),
+                None => Ok(vec![Piece::ready(reader.visible(&table, timeline.rows(), spans.into_iter()))]),
             }
         })))
     }

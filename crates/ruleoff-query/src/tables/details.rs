@@ -14,7 +14,7 @@ pub(super) const NAMES: [&str; 3] = ["delta_details", "vega_details", "curvature
 
 pub(super) async fn view(reader: &Arc<Reader>, name: &str) -> Result<ViewTable> {
     let (context, best, measure) =
-        (crate::query::context(reader)?, MemorySchemaProvider::new(), name.trim_end_matches("_details"));
+        (crate::session::context(reader)?, MemorySchemaProvider::new(), name.trim_end_matches("_details"));
     for table in [measure, "trades"] {
         best.register_table(table.into(), Arc::new(warehouse::table(reader, &format!("frtb.{table}"), Sources::Best)))?;
     }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use ruleoff_column::{Column, Groups, Heading};
-use ruleoff_mart::{Assessed, CHECK, MEMBER_ID, MEMBER_PATH, Selection, State, Survey};
+use ruleoff_column::{Column, Groups, Heading, Rows};
+use ruleoff_mart::{Assessed, CHECK, MEMBER_ID, MEMBER_PATH, Mart, Selection, State, Survey};
 use ruleoff_schema::{Date, DateRange, ENTITY_ID};
+use ruleoff_store::{Built, Snapshot, Store};
 
 use super::filters::{Filters, date_heading, entity_heading};
 use super::scan::{Piece, Scanned};
@@ -23,11 +24,14 @@ impl Reader {
         let dates = survey.dates(&models.iter().copied().collect()).map_err(external)?;
         let Some(dates) = filters.date_range(dates.into_iter().collect())? else { return Ok(()) };
         let names = models.iter().map(|&model| self.mart.models[model].name.clone()).collect();
-        let selection = Selection { models: names, entities: filters.confined(ENTITY_ID)?, dates, with_details: false };
+        let entities = Some(filters.confined(ENTITY_ID)?).filter(|named| !named.is_empty());
+        let entities = entities.unwrap_or_else(|| self.sight.entities_to_survey());
+        let selection = Selection { models: names, entities, dates, ..Selection::default() };
         let mut filtered = Ok(());
         let surveyed = survey.each_day_to_read(&selection, |mut day| {
             for &model in models {
                 let mut cells = std::mem::take(&mut day.cells[model]);
+                cells.retain(|cell| self.sight.shows_cell(&self.mart.models[model], &cell.entity));
                 filtered = std::mem::replace(&mut filtered, Ok(()))
                     .and(filters.retain(&mut cells, |cell| (&cell.entity, day.date)));
                 visit(model, day.date, cells);
@@ -40,10 +44,10 @@ impl Reader {
 
 /// The model's columns, then those that are retired. A column whose type was changed gets one that shows every stored
 /// value as it is, since an edit alone must never move a number.
-fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>> {
-    let model = &reader.mart.models[model];
+pub fn headings(mart: &Mart, snapshot: &Snapshot, model: usize) -> ruleoff_store::Result<Vec<Heading>> {
+    let model = &mart.models[model];
     let mut headings = [vec![entity_heading(), date_heading()], model.columns()].concat();
-    for day in reader.snapshot.cell_days(&model.name, DateRange::ALL)?.values() {
+    for day in snapshot.cell_days(&model.name, DateRange::ALL)?.values() {
         for (name, ty) in
             day.columns(|name, ty| headings.iter().any(|known| known.name == name && known.ty.union(ty) == known.ty))?
         {
@@ -54,9 +58,9 @@ fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>
         }
     }
     // Only a composite's rows have members, and checks are shown in `system.checks`.
-    let has_composites = !reader.snapshot.segments("composite_members", DateRange::ALL)?.is_empty();
+    let has_composites = !snapshot.segments("composite_members", DateRange::ALL)?.is_empty();
     let is_own = |name: &str| {
-        reader.mart.project.tables[&model.base].column(name).is_some() || !model.key.iter().any(|key| key.name == name)
+        mart.project.tables[&model.base].column(name).is_some() || !model.key.iter().any(|key| key.name == name)
     };
     let is_idle = |name: &str| !has_composites && [MEMBER_ID, MEMBER_PATH].contains(&name) && !is_own(name);
     headings.retain(|heading| !heading.name.starts_with(CHECK) && !is_idle(&heading.name));
@@ -65,7 +69,7 @@ fn headings(reader: &Reader, model: usize) -> ruleoff_store::Result<Vec<Heading>
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
     let (reader, name, model) = (reader.clone(), name.to_string(), reader.mart.model_index(name).map_err(external)?);
-    Ok(Scanned::new(headings(&reader, model).map_err(external)?, move |wanted, filters| {
+    Ok(Scanned::new(headings(&reader.mart, &reader.snapshot, model).map_err(external)?, move |wanted, filters| {
         let mut built = Vec::new();
         reader.survey(&[model], filters, |_, date, cells| {
             for cell in cells {
@@ -84,24 +88,25 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
         })?;
         let (store, wanted) = (reader.snapshot.store().clone(), wanted.to_vec());
         Ok(Piece::of(built, move |cells| {
-            let stored: Vec<Heading> = wanted
-                .iter()
-                .filter(|heading| ![entity_heading(), date_heading()].contains(heading))
-                .cloned()
-                .collect();
-            let mut rows = store
-                .read_cells(&cells.iter().map(|(_, _, (_, built))| &**built).collect::<Vec<_>>(), &stored)
-                .map_err(external)?;
-            let ranges = cells.iter().scan(0, |end, (_, size, _)| Some(std::mem::replace(end, *end + size)..*end));
-            let of_cells = [
-                (entity_heading(), Column::from_texts(cells.iter().map(|(_, _, (entity, _))| Some(entity)))),
-                (date_heading(), Column::whole(cells.iter().map(|(date, ..)| date.days()).collect())),
-            ];
-            let cell_of_row = std::cell::LazyCell::new(|| Groups::of_ranges(ranges).ids);
-            for (heading, column) in of_cells.into_iter().filter(|(heading, _)| wanted.contains(heading)) {
-                rows.set(heading, column.take(&cell_of_row));
-            }
-            Ok(rows)
+            let cells: Vec<_> = cells.iter().map(|(date, _, (entity, built))| (&**entity, *date, &**built)).collect();
+            read_cells(&store, &cells, &wanted).map_err(external)
         }))
     }))
+}
+
+/// The rows of some cells, which do not store their own entity and date.
+pub fn read_cells(store: &Store, cells: &[(&str, Date, &Built)], wanted: &[Heading]) -> ruleoff_store::Result<Rows> {
+    let of_cells = [
+        (entity_heading(), Column::from_texts(cells.iter().map(|(entity, ..)| Some(entity)))),
+        (date_heading(), Column::whole(cells.iter().map(|(_, date, _)| date.days()).collect())),
+    ];
+    let is_stored = |heading: &&Heading| of_cells.iter().all(|(own, _)| own != *heading);
+    let stored: Vec<Heading> = wanted.iter().filter(is_stored).cloned().collect();
+    let mut rows = store.read_cells(&cells.iter().map(|&(.., built)| built).collect::<Vec<_>>(), &stored)?;
+    let ranges = cells.iter().scan(0, |end, (.., built)| Some(std::mem::replace(end, *end + built.row_count())..*end));
+    let cell_of_row = std::cell::LazyCell::new(|| Groups::of_ranges(ranges).ids);
+    for (heading, column) in of_cells.into_iter().filter(|(heading, _)| wanted.contains(heading)) {
+        rows.set(heading, column.take(&cell_of_row));
+    }
+    Ok(rows)
 }

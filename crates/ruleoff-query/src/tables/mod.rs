@@ -18,12 +18,14 @@ use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
-use ruleoff_mart::{Mart, State};
-use ruleoff_schema::{Date, FRTB};
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_mart::{Mart, Sight, State};
+use ruleoff_schema::{Date, ENTITY_ID, FRTB, Table, Type};
 use ruleoff_store::Snapshot;
 
 use crate::Doubt;
-pub(crate) use scan::Scanned;
+pub(crate) use mart::{headings as model_headings, read_cells};
+pub(crate) use scan::{Scanned, batch_of, schema_of};
 use warehouse::Sources;
 
 pub const CATALOG: &str = "ruleoff";
@@ -35,6 +37,7 @@ type Place = (Date, Arc<str>);
 pub struct Reader {
     mart: Arc<Mart>,
     snapshot: Snapshot,
+    sight: Sight,
     /// By model and state, the cells that were in a scan's reach and are not fresh.
     doubtful: Mutex<BTreeMap<(String, State), BTreeSet<Place>>>,
 }
@@ -61,13 +64,15 @@ const GROUPS: [(&str, Group); 4] =
     [("mart", Group::Mart), ("warehouse", Group::Warehouse), ("system", Group::System), (FRTB, Group::Frtb)];
 
 impl Reader {
-    pub fn new(mart: Arc<Mart>, snapshot: Snapshot) -> Reader {
-        Reader { mart, snapshot, doubtful: Mutex::default() }
+    pub fn new(mart: Arc<Mart>, snapshot: Snapshot, sight: Sight) -> Reader {
+        Reader { mart, snapshot, sight, doubtful: Mutex::default() }
     }
 
     fn names_in(&self, group: Group) -> Vec<String> {
         match group {
-            Group::Mart => self.mart.project.models.keys().cloned().collect(),
+            Group::Mart => {
+                self.mart.project.models.keys().filter(|name| self.sight.shows_model(name)).cloned().collect()
+            }
             Group::Warehouse => self.mart.project.tables.keys().filter(|name| !name.contains('.')).cloned().collect(),
             Group::Frtb => {
                 let tables = self.mart.project.tables.keys().filter_map(|name| name.strip_prefix("frtb."));
@@ -82,6 +87,35 @@ impl Reader {
             .iter()
             .flat_map(|&(schema, group)| self.names_in(group).into_iter().map(move |name| format!("{schema}.{name}")))
             .collect()
+    }
+
+    /// `wanted`, and what [`Reader::visible`] goes by.
+    fn with_entity(&self, table: &Table, wanted: &[Heading]) -> Vec<Heading> {
+        let entity = table.column(ENTITY_ID).map(|column| Heading::new(ENTITY_ID, column.ty));
+        wanted
+            .iter()
+            .cloned()
+            .chain(entity.filter(|entity| self.sight.is_limited() && !wanted.contains(entity)))
+            .collect()
+    }
+
+    /// Whether a row of a reference table is shared by all entities, or is of one in sight.
+    fn is_visible(&self, table: &Table, rows: &Rows, row: usize) -> bool {
+        !self.sight.is_limited()
+            || table.column(ENTITY_ID).is_none()
+            || self.sight.shows_entity(&rows.shown(row, ENTITY_ID))
+    }
+
+    /// Those of `places` in a reference table's rows that are in sight.
+    fn visible(&self, table: &Table, rows: &Rows, places: impl Iterator<Item = u32>) -> Rows {
+        let mut rows = rows.take(&places.filter(|&row| self.is_visible(table, rows, row as usize)).collect::<Vec<_>>());
+        let benchmark = Heading::new("benchmark_id", Type::Text);
+        if let Some(ids) = rows.get(&benchmark.name).filter(|_| table.name == "entities") {
+            let shown =
+                Column::from_texts((0..ids.len()).map(|row| ids.text(row).filter(|id| self.sight.shows_entity(id))));
+            rows.set(benchmark, shown);
+        }
+        rows
     }
 
     pub fn doubts(&self) -> Vec<Doubt> {

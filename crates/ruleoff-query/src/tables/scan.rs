@@ -107,7 +107,7 @@ impl fmt::Debug for Scanned {
     }
 }
 
-fn schema_of(headings: &[Heading]) -> SchemaRef {
+pub fn schema_of(headings: &[Heading]) -> SchemaRef {
     Arc::new(Schema::new(
         headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect::<Vec<_>>(),
     ))

@@ -1,31 +1,42 @@
-//! `system.cells`, `system.checks`, `system.commits` and `system.rejects`.
+//! `system.cells`, `system.checks`, `system.commits`, `system.rejects` and `system.runs`.
 
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::{Column, Heading, Rows};
-use ruleoff_mart::{Assessed, CompiledModel};
+use ruleoff_mart::{Assessed, CompiledModel, Sight};
 use ruleoff_schema::{CommitId, Date, Type};
-use ruleoff_store::{FailedCheck, KeptError};
+use ruleoff_store::{Commit, FailedCheck, KeptError, Run};
 
 use super::scan::{Piece, Scanned};
 use super::{Reader, external};
 
-pub(super) const NAMES: [&str; 4] = ["cells", "checks", "commits", "rejects"];
+pub(super) const NAMES: [&str; 5] = ["cells", "checks", "commits", "rejects", "runs"];
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
-    let reader = reader.clone();
-    if name == "commits" {
-        return Scanned::new(commit_rows(&[]).headings(), move |_, _| {
-            Ok(vec![Piece::ready(commit_rows(&reader.snapshot.commits(CommitId::NONE).map_err(external)?))])
-        });
+    // These three do not say which entities a row is about, so a limited role gets no row, or none of its free text.
+    let (reader, sight) = (reader.clone(), reader.sight.clone());
+    let whole = |blank: Rows, read: Box<dyn Fn() -> ruleoff_store::Result<Rows> + Send + Sync>| {
+        Scanned::new(blank.headings(), move |_, _| Ok(vec![Piece::ready(read().map_err(external)?)]))
+    };
+    match name {
+        "commits" => whole(
+            commit_rows(&[], &sight),
+            Box::new(move || Ok(commit_rows(&reader.snapshot.commits(CommitId::NONE)?, &sight))),
+        ),
+        "rejects" if sight.is_limited() => whole(reject_rows(&[]), Box::new(|| Ok(reject_rows(&[])))),
+        "rejects" => whole(reject_rows(&[]), Box::new(move || Ok(reject_rows(&reader.snapshot.rejects()?)))),
+        "runs" if sight.is_limited() => whole(run_rows(&[]), Box::new(|| Ok(run_rows(&[])))),
+        "runs" => whole(run_rows(&[]), Box::new(move || Ok(run_rows(&reader.snapshot.store().runs()?)))),
+        "checks" => of_cells(reader, check_rows),
+        _ => of_cells(reader, move |model, date, cells| cell_rows(model, date, cells, &sight)),
     }
-    if name == "rejects" {
-        return Scanned::new(reject_rows(&[]).headings(), move |_, _| {
-            Ok(vec![Piece::ready(reject_rows(&reader.snapshot.rejects().map_err(external)?))])
-        });
-    }
-    let rows_of = if name == "checks" { check_rows } else { cell_rows };
+}
+
+fn of_cells(
+    reader: Arc<Reader>,
+    rows_of: impl Fn(Option<&CompiledModel>, Date, &[Assessed]) -> Rows + Send + Sync + 'static,
+) -> Scanned {
     Scanned::new(rows_of(None, Date(0), &[]).headings(), move |_, filters| -> Result<_> {
         let (named, models) = (filters.confined("model")?, &reader.mart.models);
         let chosen: Vec<usize> =
@@ -42,9 +53,31 @@ fn rows<const N: usize>(len: usize, columns: [(&str, Type, Column); N]) -> Rows 
     columns.into_iter().fold(Rows::new(len), |rows, (name, ty, column)| rows.with(Heading::new(name, ty), column))
 }
 
-fn commit_rows(commits: &[ruleoff_store::Commit]) -> Rows {
-    let text = |field: fn(&ruleoff_store::Commit) -> &str| {
-        Column::from_texts(commits.iter().map(|commit| Some(field(commit))))
+fn run_rows(runs: &[Run]) -> Rows {
+    let text = |field: fn(&Run) -> Option<&String>| Column::from_texts(runs.iter().map(field));
+    let columns = [
+        ("run_id", Type::Integer, Column::whole(runs.iter().map(|run| run.id).collect())),
+        ("job", Type::Text, text(|run| Some(&run.job))),
+        ("cause", Type::Text, text(|run| Some(&run.cause))),
+        (
+            "started_at",
+            Type::Timestamp,
+            Column::whole(runs.iter().map(|run| run.started_at.timestamp_micros()).collect()),
+        ),
+        (
+            "finished_at",
+            Type::Timestamp,
+            Column::from_wholes(runs.iter().map(|run| Some(run.finished_at?.timestamp_micros()))),
+        ),
+        ("state", Type::Text, text(|run| Some(&run.state))),
+        ("message", Type::Text, text(|run| run.message.as_ref())),
+    ];
+    rows(runs.len(), columns)
+}
+
+fn commit_rows(commits: &[Commit], sight: &Sight) -> Rows {
+    let text = |field: fn(&Commit) -> &str| {
+        Column::from_texts(commits.iter().map(|commit| Some(field(commit)).filter(|_| !sight.is_limited())))
     };
     let columns = [
         ("commit_id", Type::Integer, Column::whole(commits.iter().map(|commit| commit.id.0).collect())),
@@ -54,7 +87,7 @@ fn commit_rows(commits: &[ruleoff_store::Commit]) -> Rows {
             Column::whole(commits.iter().map(|commit| commit.committed_at.timestamp_micros()).collect()),
         ),
         ("author", Type::Text, text(|commit| &commit.author)),
-        ("command", Type::Text, text(|commit| &commit.command)),
+        ("command", Type::Text, Column::from_texts(commits.iter().map(|commit| Some(&commit.command)))),
         ("message", Type::Text, text(|commit| &commit.message)),
     ];
     rows(commits.len(), columns)
@@ -97,10 +130,11 @@ fn check_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed]) -> 
     rows(results.len(), columns)
 }
 
-fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed]) -> Rows {
+fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed], sight: &Sight) -> Rows {
+    let name = model.map_or("", |model| &model.name);
     let truth = |test: fn(&Assessed) -> bool| Column::whole(cells.iter().map(|cell| test(cell).into()).collect());
     let columns = [
-        ("model", Type::Text, Column::of_text(model.map_or("", |model| &model.name), cells.len())),
+        ("model", Type::Text, Column::of_text(name, cells.len())),
         ("entity_id", Type::Text, Column::from_texts(cells.iter().map(|cell| Some(&cell.entity)))),
         ("effective_date", Type::Date, Column::of_date(date, cells.len())),
         ("state", Type::Text, Column::from_texts(cells.iter().map(|cell| Some(cell.state.to_string())))),
@@ -111,7 +145,7 @@ fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed]) -> R
             Type::Integer,
             Column::from_wholes(cells.iter().map(|cell| Some(cell.built()?.makeup.changed().0))),
         ),
-        ("reason", Type::Text, Column::from_texts(cells.iter().map(Assessed::reason))),
+        ("reason", Type::Text, Column::from_texts(cells.iter().map(|cell| sight.reason(name, cell.reason())))),
         ("waived", Type::Boolean, truth(|cell| cell.waived)),
     ];
     rows(cells.len(), columns)

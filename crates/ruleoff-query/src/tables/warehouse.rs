@@ -38,17 +38,25 @@ fn best_batches(table: &str, rule: &SourceRule, batches: &[(BatchKey, Batch)]) -
 pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scanned {
     let (snapshot, table) = (reader.snapshot.clone(), reader.mart.project.tables[name].clone());
     let (settings, rule) = (reader.mart.project.frtb, reader.mart.project.source_rule(name, None));
+    let reader = reader.clone();
     Scanned::new(Heading::of_table(&table), move |wanted, filters| {
         if table.kind == Kind::Reference {
-            return Ok(vec![Piece::ready(
-                Versions::read(&snapshot, &table, wanted).map_err(external)?.into_rows(&table),
-            )]);
+            let rows = Versions::read(&snapshot, &table, &reader.with_entity(&table, wanted))
+                .map_err(external)?
+                .into_rows(&table);
+            let is_limited = reader.sight.is_limited();
+            return Ok(vec![Piece::ready(if is_limited {
+                reader.visible(&table, &rows, 0..rows.len() as u32)
+            } else {
+                rows
+            })]);
         }
         let Some(dates) = filters.date_range(snapshot.batch_dates(&table.name, DateRange::ALL).map_err(external)?)?
         else {
             return Ok(Vec::new());
         };
         let mut batches: Vec<_> = snapshot.batches(&table.name, dates).map_err(external)?.into_iter().collect();
+        batches.retain(|(key, _)| reader.sight.shows_entity(&key.entity));
         filters.retain(&mut batches, |(key, _)| (&key.entity, key.date))?;
         if sources == Sources::Best {
             batches = best_batches(&table.name, &rule, &batches)?;

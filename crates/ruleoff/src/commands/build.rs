@@ -52,22 +52,8 @@ pub struct Running {
     jobs: Option<NonZeroUsize>,
 
     /// The memory for rows in flight, such as 512MB or 4GB
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = ruleoff_schema::parse_size)]
     memory: Option<u64>,
-}
-
-fn size(text: &str) -> std::result::Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_uppercase();
-    let power = ["K", "M", "G", "T"]
-        .iter()
-        .position(|prefix| ["", "B", "IB"].iter().any(|rest| unit == format!("{prefix}{rest}")));
-    let bytes =
-        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32 + 1));
-    bytes
-        .filter(|&bytes| bytes >= 1.0)
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| "write a size such as 512MB or 4GB".into())
 }
 
 impl Running {

@@ -7,6 +7,7 @@ use crate::failure::Result;
 pub fn run(context: &Context) -> Result<()> {
     let project = context.project()?;
     ruleoff_load::check_mappings(&project)?;
+    super::run::check_steps(&project)?;
     let Mart { project, models, .. } = Mart::compile(project)?;
     let described = models.iter().map(|model| {
         let columns: serde_json::Map<_, _> =

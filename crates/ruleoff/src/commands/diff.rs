@@ -1,4 +1,4 @@
-use ruleoff_mart::{CellDiff, Change, FieldDiff, RowDiff};
+use ruleoff_mart::{CellDiff, Change, FieldDiff};
 use ruleoff_schema::counted;
 
 use crate::context::Context;
@@ -23,14 +23,14 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     let (mart, store) = context.open()?;
     let (mut cells, mut changing, mut same, mut printed) = (Vec::new(), 0, 0, Ok(()));
     ruleoff_mart::diff(&mart, store.head()?, &args.narrowing.selection()?, |cell| {
-        if cell.rows.is_empty() && cell.failure.is_none() {
+        if cell.changes_nothing() {
             same += 1;
         } else {
             changing += 1;
             if context.json {
                 cells.push(cell);
             } else if printed.is_ok() {
-                printed = context.show(&cell, || describe(&cell, if args.all { usize::MAX } else { ROWS_SHOWN }));
+                printed = context.show(&(), || describe(cell, if args.all { usize::MAX } else { ROWS_SHOWN }));
             }
         }
     })?;
@@ -46,7 +46,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     })
 }
 
-fn describe(cell: &CellDiff, most_rows: usize) -> Vec<String> {
+fn describe(mut cell: CellDiff, most_rows: usize) -> Vec<String> {
+    let unlisted = cell.keep_telling_rows(most_rows);
     let marks = [(cell.closed, ", closed"), (cell.waived, ", waived")]
         .into_iter()
         .filter(|&(is, _)| is)
@@ -58,10 +59,7 @@ fn describe(cell: &CellDiff, most_rows: usize) -> Vec<String> {
         .unwrap_or_else(|| format!("its batch came in commit {}", ruleoff_schema::listed(&cell.commits)));
     let mut lines = vec![format!("{} for {} on {}{marks}: {why}", cell.model, cell.entity_id, cell.effective_date)];
     lines.extend(cell.failure.iter().map(|failure| format!("  A rebuild would fail: {failure}")));
-    // Where a total moves, so does every weight. The rows that set it off have more fields changed, and go first.
-    let mut rows: Vec<&RowDiff> = cell.rows.iter().collect();
-    rows.sort_by_key(|row| std::cmp::Reverse((row.change != Change::Changed, row.fields.len())));
-    let table = rows.iter().take(most_rows).flat_map(|row| {
+    let table = cell.rows.iter().flat_map(|row| {
         let (mark, absent) = match row.change {
             Change::Added => ("added", [true, false]),
             Change::Removed => ("removed", [false, true]),
@@ -85,12 +83,9 @@ fn describe(cell: &CellDiff, most_rows: usize) -> Vec<String> {
             .then(|| vec![row.key.clone(), String::new(), String::new(), String::new(), mark.into()]);
         row.fields.iter().map(line).chain(bare)
     });
-    if !rows.is_empty() {
+    if !cell.rows.is_empty() {
         lines.extend(columns(&["key", "field", "old", "new", ""], 2..4, table).lines().map(|line| format!("  {line}")));
     }
-    lines.extend(
-        (rows.len() > most_rows)
-            .then(|| format!("  and {}, which --all lists", counted(rows.len() - most_rows, "more row"))),
-    );
+    lines.extend((unlisted > 0).then(|| format!("  and {}, which --all lists", counted(unlisted, "more row"))));
     lines
 }

@@ -1,7 +1,9 @@
 use ruleoff_mart::{Question, Step};
 use ruleoff_schema::Date;
 
-use crate::context::{Context, Known};
+use ruleoff_store::Known;
+
+use crate::context::Context;
 use crate::failure::Result;
 
 #[derive(clap::Args)]

@@ -34,7 +34,7 @@ pub struct Args {
     mode: Option<Mode>,
 
     /// Give a column one value in every row, over what the file or feed says
-    #[arg(long, value_name = "COLUMN=VALUE", value_parser = assignment)]
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = LoadOptions::parse_constant)]
     set: Vec<(String, String)>,
 
     /// With --feed frtb: the files are parts of one delivery, so a vector may stand in several
@@ -61,16 +61,28 @@ pub struct Args {
     layout: LayoutArgs,
 }
 
-fn assignment(text: &str) -> std::result::Result<(String, String), String> {
-    let (column, value) = text.split_once('=').ok_or("write COLUMN=VALUE")?;
-    Ok((column.trim().to_lowercase(), value.into()))
+impl Args {
+    pub fn suits_a_drop_folder(&self) -> bool {
+        self.paths.len() == 1 && self.tsr.is_none() && !self.dry_run
+    }
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let Args { paths, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, layout } = args;
     let paths = paths.into_iter().map(|path| context.find(path)).collect();
-    let options =
-        LoadOptions { paths, table, feed, mode, set, layout: layout.into(), all_errors, force, parts, dry_run };
+    let options = LoadOptions {
+        paths,
+        staged_in: None,
+        table,
+        feed,
+        mode,
+        set,
+        layout: layout.into(),
+        all_errors,
+        force,
+        parts,
+        dry_run,
+    };
     let (project, store) = (context.project()?, context.store()?);
     // It is opened first, so that a wrong path stops the load before it commits.
     let unwritable =

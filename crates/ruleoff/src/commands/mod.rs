@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod close;
+mod completions;
 mod demo;
 mod diff;
 mod drop_field;
@@ -12,12 +13,17 @@ pub mod init;
 mod load;
 mod log;
 mod model;
+mod publish;
 mod report;
 mod restate;
+mod run;
+mod serve;
 mod sql;
 mod status;
 mod undo;
+mod user;
 mod waive;
+mod watch;
 
 use clap::Subcommand;
 
@@ -70,6 +76,19 @@ pub enum Command {
     DropField(drop_field::Args),
     /// List the commits, newest first
     Log(log::Args),
+    /// Run a job now
+    Run(run::Args),
+    /// Run the jobs as they fall due
+    Watch,
+    /// Serve the console, the HTTP API and PostgreSQL clients, and run the jobs
+    Serve(serve::Args),
+    /// Add, list and change those who may log in to `serve`
+    #[command(subcommand)]
+    User(user::Args),
+    /// Bring a database or a folder of Parquet files level with the mart
+    Publish(publish::Args),
+    /// Print a script that completes commands in a shell
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -94,6 +113,12 @@ impl Command {
             Command::Waive(args) => waive::run(context, args).map(done),
             Command::DropField(args) => drop_field::run(context, args).map(done),
             Command::Log(args) => log::run(context, args).map(done),
+            Command::Run(args) => run::run(context, args),
+            Command::Watch => watch::run(context).map(done),
+            Command::Serve(args) => serve::run(context, args).map(done),
+            Command::User(args) => user::run(context, args).map(done),
+            Command::Publish(args) => publish::run(context, args).map(done),
+            Command::Completions(args) => completions::run(context, args).map(done),
         }
     }
 }

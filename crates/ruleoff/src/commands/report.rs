@@ -51,7 +51,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
         models: vec![args.model.clone()],
         entities: args.entities.iter().cloned().collect(),
         dates: DateRange::day(args.date),
-        with_details: false,
+        ..Selection::default()
     };
     let failures = ruleoff_mart::report(&mart, &trial, &selection)?;
     // A failed cell keeps its old rows, which are not what was asked for.

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use ruleoff_mart::Mart;
 use ruleoff_query::{Answer, Format, Output, QueryError};
-use ruleoff_schema::{counted, listed, thousands};
+use ruleoff_schema::thousands;
 use ruleoff_store::Snapshot;
 
-use crate::context::{Context, Known};
+use ruleoff_store::Known;
+
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::terminal::tell;
 
@@ -47,6 +49,7 @@ enum FormatName {
     Csv,
     Json,
     Parquet,
+    Xlsx,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
@@ -63,10 +66,13 @@ pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args
             FormatName::Table => Format::Table,
             FormatName::Csv => Format::Csv { verbatim: args.verbatim },
             FormatName::Json => Format::Json,
-            FormatName::Parquet if args.output.is_none() && io::stdout().is_terminal() => {
-                return Err(Failure::wrong("Parquet cannot be shown on a terminal").hint("name a file with --output"));
+            FormatName::Parquet | FormatName::Xlsx if args.output.is_none() && io::stdout().is_terminal() => {
+                return Err(
+                    Failure::wrong("this format cannot be shown on a terminal").hint("name a file with --output")
+                );
             }
             FormatName::Parquet => Format::Parquet,
+            FormatName::Xlsx => Format::Xlsx,
         };
     let write = |to: &mut (dyn Write + Send)| {
         let mut to = BufWriter::with_capacity(1 << 16, to);
@@ -88,10 +94,7 @@ pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args
             thousands(answer.rows)
         ));
     }
-    for doubt in answer.doubts {
-        let cells = listed(doubt.cells.iter().map(|(state, &cells)| counted(cells, &format!("{state} cell"))));
-        tell(format!("warning: this reads mart.{}, which has {cells} here; `ruleoff status` says why", doubt.model));
-    }
+    answer.doubts.iter().for_each(|doubt| tell(format!("warning: {doubt}")));
     Ok(())
 }
 

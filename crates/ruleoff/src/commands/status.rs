@@ -1,7 +1,9 @@
 use ruleoff_mart::{Attention, ModelStatus, Status};
 use ruleoff_schema::{counted, listed, thousands};
 
-use crate::context::{Context, Known};
+use ruleoff_store::Known;
+
+use crate::context::Context;
 use crate::failure::Result;
 use crate::narrowing::Narrowing;
 use crate::terminal::columns;

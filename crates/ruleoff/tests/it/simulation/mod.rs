@@ -261,7 +261,7 @@ impl History {
             models: model.iter().map(|model| model.to_string()).collect(),
             entities: entity.iter().map(|entity| entity.to_string()).collect(),
             dates,
-            with_details: false,
+            ..Selection::default()
         };
         (selection, move |place: &Place| {
             model.is_none_or(|model| model == place.0)

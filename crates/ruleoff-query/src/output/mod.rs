@@ -1,18 +1,26 @@
-//! Writes a query's result as a table, CSV, JSON or Parquet. Numbers keep every digit, and text stays text.
+//! Writes a query's result as a table, CSV, JSON, Parquet or a workbook. Numbers keep every digit, and text stays text.
+
+mod spelling;
+mod workbook;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use comfy_table::{CellAlignment, presets};
+use futures::StreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use ruleoff_schema::Type;
+use ruleoff_mart::{Mart, Sight};
+use ruleoff_store::Snapshot;
 
-use crate::{QueryError, Result};
+pub use spelling::{postgres_text, printable, spelled};
+use workbook::Workbook;
+
+use crate::{Doubt, Result, Session};
 
 /// A table is laid out in memory, and is for people to read.
 const MOST_TABLE_ROWS: usize = 10_000;
@@ -26,6 +34,7 @@ pub enum Format {
     },
     Json,
     Parquet,
+    Xlsx,
 }
 
 pub struct Output<'a> {
@@ -35,16 +44,46 @@ pub struct Output<'a> {
 
 type Sink<'a> = &'a mut (dyn Write + Send);
 
-pub(crate) enum Writer<'a> {
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub rows: usize,
+    /// Whether there were more rows than the format shows.
+    pub is_cut_short: bool,
+    pub doubts: Vec<Doubt>,
+}
+
+/// Runs one query, with no limits on what it sees or takes.
+pub fn query(mart: Arc<Mart>, snapshot: Snapshot, sql: &str, output: Output) -> Result<Answer> {
+    let (runtime, session) = (crate::runtime()?, Session::new(mart, snapshot, Sight::default())?);
+    // The runtime's own threads have the deep stacks.
+    let (planner, sql) = (session.clone(), sql.to_string());
+    let started = runtime.spawn(async move { planner.run(planner.plan(&sql).await?).await });
+    let mut batches =
+        runtime.block_on(started).unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+    let (mut writer, mut answer) = (output.begin(batches.schema())?, Answer::default());
+    while let Some(batch) = runtime.block_on(batches.next()) {
+        let (batch, room) = (batch?, writer.most_rows() - answer.rows);
+        answer.rows += writer.write(&batch.slice(0, batch.num_rows().min(room)))?;
+        answer.is_cut_short = batch.num_rows() > room;
+        if answer.is_cut_short {
+            break;
+        }
+    }
+    writer.finish()?;
+    Ok(Answer { doubts: session.doubts(), ..answer })
+}
+
+pub enum Writer<'a> {
     Table(Sink<'a>, Box<comfy_table::Table>),
     Csv(Box<csv::Writer<Sink<'a>>>, bool),
     /// With the number of rows so far.
     Json(Sink<'a>, usize),
     Parquet(Box<ArrowWriter<Sink<'a>>>),
+    Xlsx(Sink<'a>, Box<Workbook>),
 }
 
 impl<'a> Output<'a> {
-    pub(crate) fn begin(self, schema: SchemaRef) -> Result<Writer<'a>> {
+    pub fn begin(self, schema: SchemaRef) -> Result<Writer<'a>> {
         let names = schema.fields().iter().map(|field| field.name().as_str());
         let repeated =
             names.clone().enumerate().find(|&(nth, name)| names.clone().take(nth).any(|earlier| earlier == name));
@@ -69,6 +108,7 @@ impl<'a> Output<'a> {
                 Writer::Csv(writer.into(), verbatim)
             }
             Format::Json => Writer::Json(self.to, 0),
+            Format::Xlsx => Writer::Xlsx(self.to, Workbook::new(&schema)?.into()),
             Format::Parquet => {
                 // Arrow's own schema would tell readers of string views, which many do not know.
                 let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
@@ -82,13 +122,14 @@ impl<'a> Output<'a> {
 }
 
 impl Writer<'_> {
-    pub fn most_rows(&self) -> usize {
+    fn most_rows(&self) -> usize {
         if matches!(self, Writer::Table(..)) { MOST_TABLE_ROWS } else { usize::MAX }
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// Gives the number of rows.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<usize> {
         if let Writer::Parquet(writer) = self {
-            return Ok(writer.write(batch).map_err(io::Error::other)?);
+            return Ok(writer.write(batch).map(|()| batch.num_rows()).map_err(io::Error::other)?);
         }
         let (schema, columns) =
             (batch.schema(), batch.columns().iter().map(|array| spelled(array)).collect::<Result<Vec<_>>>()?);
@@ -113,16 +154,18 @@ impl Writer<'_> {
                     write!(to, "{}\n  {{{}}}", if *rows == 0 { "[" } else { "," }, members.join(", "))?;
                     *rows += 1;
                 }
+                Writer::Xlsx(_, workbook) => workbook.add_row(cells.map(|(field, cell)| (&**field, cell)))?,
                 Writer::Parquet(_) => {}
             }
         }
-        Ok(())
+        Ok(batch.num_rows())
     }
 
     pub fn finish(self) -> Result<()> {
         Ok(match self {
             Writer::Table(to, table) => writeln!(to, "{table}"),
             Writer::Csv(mut writer, _) => writer.flush(),
+            Writer::Xlsx(to, workbook) => to.write_all(&workbook.into_bytes()?),
             Writer::Json(to, 0) => writeln!(to, "[]"),
             Writer::Json(to, _) => writeln!(to, "\n]"),
             Writer::Parquet(writer) => writer.close().map(drop).map_err(io::Error::other),
@@ -136,35 +179,6 @@ fn csv_error(error: csv::Error) -> io::Error {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
     }
-}
-
-fn spelled(array: &dyn Array) -> Result<Vec<Option<String>>> {
-    let failed = |error: arrow::error::ArrowError| QueryError::Failed(error.to_string());
-    let drops_zeros = match *array.data_type() {
-        DataType::Decimal128(precision, scale @ 0..) | DataType::Decimal256(precision, scale @ 0..) => {
-            Type::Decimal { precision, scale: scale as u8 }.drops_trailing_zeros()
-        }
-        _ => false,
-    };
-    let (formatter, nulls) =
-        (ArrayFormatter::try_new(array, &FormatOptions::new()).map_err(failed)?, array.logical_nulls());
-    let cell = |row: usize| {
-        let mut text = formatter.value(row).try_to_string().map_err(failed)?;
-        if drops_zeros {
-            text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
-        }
-        Ok(Some(text))
-    };
-    (0..array.len())
-        .map(|row| if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { Ok(None) } else { cell(row) })
-        .collect()
-}
-
-/// Text with its control characters spelled out, so that it cannot drive a terminal.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| if c.is_control() && c != '\n' { c.escape_default().collect() } else { vec![c] })
-        .collect()
 }
 
 fn defused(text: String, verbatim: bool) -> String {

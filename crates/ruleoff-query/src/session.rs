@@ -1,0 +1,143 @@
+//! Plans and runs queries. Every entry point comes through here, so this is the one place that keeps SQL to reading.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use ruleoff_expr::plain_message;
+use ruleoff_mart::{Mart, Sight, State};
+use ruleoff_schema::{counted, listed, suggestion};
+use ruleoff_store::Snapshot;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::tables::{self, Reader};
+use crate::{QueryError, Result, Tokens, bounded};
+
+pub type Batches = SendableRecordBatchStream;
+
+/// Cells that a query read, or would have, and that are not fresh.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    pub model: String,
+    pub cells: BTreeMap<State, usize>,
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let cells = listed(self.cells.iter().map(|(state, &cells)| counted(cells, &format!("{state} cell"))));
+        write!(f, "this reads mart.{}, which has {cells} here; `ruleoff status` says why", self.model)
+    }
+}
+
+/// For sessions to run on. Plans are trees, and are walked by recursion.
+pub fn runtime() -> std::io::Result<Runtime> {
+    Builder::new_multi_thread().thread_stack_size(64 << 20).enable_all().build()
+}
+
+/// The store at one commit, as one role sees it.
+#[derive(Clone)]
+pub struct Session {
+    reader: Arc<Reader>,
+    context: SessionContext,
+    is_bounded: bool,
+}
+
+impl Session {
+    pub fn new(mart: Arc<Mart>, snapshot: Snapshot, sight: Sight) -> Result<Session> {
+        let reader = Arc::new(Reader::new(mart, snapshot, sight));
+        Ok(Session { context: context(&reader)?, reader, is_bounded: false })
+    }
+
+    /// For a server: a query may take so much memory, and soon stops once its stream is dropped.
+    pub fn bounded(self, bytes: u64) -> Result<Session> {
+        Ok(Session { context: bounded::within(self.context, bytes)?, is_bounded: true, ..self })
+    }
+
+    pub fn add_function(&self, function: ScalarUDF) {
+        self.context.register_udf(function);
+    }
+
+    /// Each with its schema's name in front.
+    pub fn table_names(&self) -> Vec<String> {
+        self.reader.table_names()
+    }
+
+    pub async fn columns_of(&self, table: &str) -> Result<arrow::datatypes::SchemaRef> {
+        Ok(self.context.table_provider(table).await?.schema())
+    }
+
+    pub async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
+        Tokens::of_one(sql)?;
+        let state = self.context.state();
+        let dialect = &state.config_options().sql_parser.dialect;
+        let mut statement = state.sql_to_statement(sql, dialect).map_err(QueryError::of_planning)?;
+        if !is_query(&statement) {
+            return Err(QueryError::NotAQuery);
+        }
+        ruleoff_expr::spell_out_using(&mut statement).map_err(QueryError::of_planning)?;
+        let plan = state.statement_to_plan(statement).await;
+        let plan =
+            plan.map_err(|error| self.unknown_table(&error).unwrap_or_else(|| QueryError::of_planning(error)))?;
+        // `select ... into` is a query to the parser.
+        let only_reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        only_reading.verify_plan(&plan).map_err(|_| QueryError::NotAQuery)?;
+        Ok(plan)
+    }
+
+    pub async fn run(&self, plan: LogicalPlan) -> Result<Batches> {
+        let plan = crate::subtotals::pushed_down(plan)?;
+        let plan = self.context.state().create_physical_plan(&plan).await.map_err(|error| match error.find_root() {
+            DataFusionError::Plan(_) | DataFusionError::NotImplemented(_) => QueryError::of_planning(error),
+            _ => error.into(),
+        })?;
+        let plan = if self.is_bounded { bounded::interruptible(plan)? } else { plan };
+        Ok(datafusion::physical_plan::execute_stream(plan, self.context.task_ctx())?)
+    }
+
+    /// They are known once a query has started to run.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        self.reader.doubts()
+    }
+
+    fn unknown_table(&self, error: &DataFusionError) -> Option<QueryError> {
+        let message = plain_message(error);
+        let name = message.strip_prefix("table '")?.strip_suffix("' not found")?;
+        let name = name.strip_prefix(tables::CATALOG).and_then(|name| name.strip_prefix('.')).unwrap_or(name);
+        let known = self.table_names();
+        let same_table = known.iter().find(|known| known.rsplit('.').next() == name.rsplit('.').next());
+        let hint = same_table.map_or_else(
+            || suggestion(name, known.iter().map(String::as_str)),
+            |known| format!("did you mean `{known}`?"),
+        );
+        Some(QueryError::Invalid { message: format!("there is no table `{name}`"), hint: Some(hint) })
+    }
+}
+
+pub(crate) fn context(reader: &Arc<Reader>) -> datafusion::error::Result<SessionContext> {
+    let mut config =
+        SessionConfig::new().with_default_catalog_and_schema(tables::CATALOG, "mart").with_information_schema(true);
+    config = config.with_create_default_catalog_and_schema(false);
+    // Dealing a small table's batches out to threads would only shuffle its rows.
+    config.options_mut().optimizer.enable_round_robin_repartition = false;
+    let context = SessionContext::new_with_state(ruleoff_expr::session(config, ruleoff_expr::MixedNulls::Skipped));
+    tables::register(&context, reader)?;
+    Ok(context)
+}
+
+fn is_query(statement: &Statement) -> bool {
+    use ast::Statement::{ExplainTable, Query, ShowColumns, ShowTables};
+    match statement {
+        Statement::Statement(statement) => {
+            matches!(**statement, Query(_) | ExplainTable { .. } | ShowTables { .. } | ShowColumns { .. })
+        }
+        Statement::Explain(explain) => is_query(&explain.statement),
+        _ => false,
+    }
+}

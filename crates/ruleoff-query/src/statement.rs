@@ -1,0 +1,140 @@
+//! SQL as tokens: cut into statements, and with parameters put in.
+//!
+//! A parameter becomes a literal before the query is parsed. So it is typed, and takes part in exact arithmetic, just
+//! as if it had been written there.
+
+use std::fmt;
+
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::{QueryError, Result};
+
+/// Each may nest the query's tree one deeper, and trees are walked by recursion.
+const MOST_OPERATORS: usize = 5_000;
+
+/// One statement, with its strings and names spelled as they were.
+#[derive(Clone, Debug, Default)]
+pub struct Tokens(pub Vec<Token>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Parameter {
+    Null,
+    Text(String),
+    /// Text that is cast to this SQL type.
+    Typed(String, &'static str),
+    /// A decimal, which keeps all its digits.
+    Number(String),
+    List(Vec<Parameter>),
+}
+
+impl Parameter {
+    fn literal(&self) -> Result<String> {
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+        Ok(match self {
+            Parameter::Null => "null".into(),
+            Parameter::Text(text) => quoted(text),
+            Parameter::Typed(text, ty) => format!("cast({} as {ty})", quoted(text)),
+            Parameter::Number(text) => {
+                let (digits, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
+                let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+                let whole = whole.strip_prefix(['-', '+']).unwrap_or(whole);
+                let is_plain = whole.chars().chain(fraction.chars()).all(|c| c.is_ascii_digit());
+                let (Ok(exponent), true) = (exponent.parse::<i8>(), is_plain && whole.len() + fraction.len() > 0)
+                else {
+                    return Err(QueryError::invalid(format!("the parameter {} is not a number", quoted(text))));
+                };
+                let scale = (fraction.len() as i64 - i64::from(exponent)).max(0);
+                let precision = ((whole.len() as i64 + i64::from(exponent)).max(0) + scale).max(1);
+                format!("cast({} as decimal({precision},{scale}))", text.trim())
+            }
+            Parameter::List(items) => {
+                format!("make_array({})", items.iter().map(Parameter::literal).collect::<Result<Vec<_>>>()?.join(","))
+            }
+        })
+    }
+}
+
+fn place_of(token: &Token) -> Option<usize> {
+    let Token::Placeholder(name) = token else { return None };
+    usize::from(name.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)
+}
+
+impl Tokens {
+    /// The statements of a text, without the empty ones.
+    pub fn split(sql: &str) -> Result<Vec<Tokens>> {
+        let tokens =
+            Tokenizer::new(&GenericDialect, sql).with_unescape(false).tokenize().map_err(QueryError::invalid)?;
+        let statements = tokens.split(|token| *token == Token::SemiColon).map(|tokens| Tokens(tokens.into()));
+        statements.filter(|tokens| tokens.significant().next().is_some()).map(Tokens::within_limits).collect()
+    }
+
+    pub fn of_one(sql: &str) -> Result<Tokens> {
+        let count = |statements: Vec<Tokens>| QueryError::invalid(format!("give one query, not {}", statements.len()));
+        <[Tokens; 1]>::try_from(Tokens::split(sql)?).map(|[only]| only).map_err(count)
+    }
+
+    fn within_limits(self) -> Result<Tokens> {
+        let is_operator = |token: &&Token| match token {
+            Token::Word(word) => word.keyword != Keyword::NoKeyword,
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
+            other => ![Token::Comma, Token::Period, Token::LParen, Token::RParen].contains(other),
+        };
+        if self.significant().filter(is_operator).count() > MOST_OPERATORS {
+            let message = "the query has more than 5,000 operators and keywords".into();
+            return Err(QueryError::Invalid { message, hint: Some("write many alternatives as `in (...)`".into()) });
+        }
+        Ok(self)
+    }
+
+    /// Without spaces and comments.
+    pub fn significant(&self) -> impl Iterator<Item = &Token> {
+        self.0.iter().filter(|token| !matches!(token, Token::Whitespace(_)))
+    }
+
+    pub fn parameter_count(&self) -> usize {
+        self.0.iter().filter_map(place_of).max().map_or(0, |last| last + 1)
+    }
+
+    /// The text, with `$1` and so on replaced.
+    pub fn with(&self, parameters: &[Parameter]) -> Result<String> {
+        if parameters.len() < self.parameter_count() {
+            let (wanted, given) = (ruleoff_schema::counted(self.parameter_count(), "parameter"), parameters.len());
+            return Err(QueryError::invalid(format!("the query has {wanted}, and was given {given}")));
+        }
+        let spell = |token: &Token| match place_of(token) {
+            Some(place) => Ok(format!(" {} ", parameters[place].literal()?)),
+            None => Ok(token.to_string()),
+        };
+        self.0.iter().map(spell).collect()
+    }
+}
+
+impl fmt::Display for Tokens {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|token| token.fmt(f))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statements_keep_their_spelling() {
+        let statements = Tokens::split("select 'a;''b' as \"x\"\"y\" -- c;\n;; /* d; */ ; select E'\\'', $1").unwrap();
+        let texts: Vec<String> = statements.iter().map(Tokens::to_string).collect();
+        assert_eq!(texts, ["select 'a;''b' as \"x\"\"y\" -- c;\n", " select E'\\'', $1"]);
+    }
+
+    #[test]
+    fn a_parameter_stays_one_value() {
+        let tokens = Tokens::of_one("select '$1', $2, $1").unwrap();
+        let parameters = [Parameter::Text("'; drop".into()), Parameter::Number("-1.50e1".into())];
+        assert_eq!(tokens.with(&parameters).unwrap(), "select '$1',  cast(-1.50e1 as decimal(3,1)) ,  '''; drop' ");
+        for text in ["1 or 1=1", "", "-", "1e", "--1", "NaN"] {
+            assert!(Parameter::Number(text.into()).literal().is_err(), "{text}");
+        }
+    }
+}

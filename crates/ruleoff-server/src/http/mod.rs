@@ -1,0 +1,121 @@
+//! The HTTP API, and the console that is built on it.
+
+mod console;
+mod grid;
+mod guard;
+mod login;
+mod operations;
+mod query;
+mod reading;
+mod upload;
+mod writing;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use ruleoff_store::Known;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::server::Server;
+use crate::{Failure, Kind, Result};
+
+type Shared = axum::extract::State<Arc<Server>>;
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Ruleoff", description = "Query, load, build and rule off."), security(("token" = []), ("password" = [])))]
+struct Api;
+
+pub(crate) fn routes(server: Arc<Server>) -> Router {
+    let (router, mut api) = OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(login::login))
+        .routes(routes!(login::logout))
+        .routes(routes!(login::session))
+        .routes(routes!(query::query))
+        .routes(routes!(reading::status))
+        .routes(routes!(grid::grid))
+        .routes(routes!(reading::diff))
+        .routes(routes!(reading::explain))
+        .merge(OpenApiRouter::new().routes(routes!(upload::load)).layer(DefaultBodyLimit::disable()))
+        .routes(routes!(writing::build))
+        .routes(routes!(writing::close))
+        .routes(routes!(writing::restate))
+        .routes(routes!(writing::waive))
+        .routes(routes!(operations::jobs))
+        .routes(routes!(operations::run))
+        .routes(routes!(operations::health))
+        .routes(routes!(operations::metrics))
+        .split_for_parts();
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.add_security_scheme("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
+    router
+        .route("/openapi.json", get(Json(api)))
+        .fallback(console::file)
+        .layer(axum::middleware::from_fn_with_state(server.clone(), guard::guard))
+        .with_state(server)
+}
+
+/// Why a request was refused or failed.
+#[derive(Serialize, ToSchema)]
+struct Refusal {
+    error: String,
+    hint: Option<String>,
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self.kind {
+            Kind::Wrong | Kind::ReadOnly => StatusCode::BAD_REQUEST,
+            Kind::NotLoggedIn => StatusCode::UNAUTHORIZED,
+            Kind::Forbidden => StatusCode::FORBIDDEN,
+            Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            // Not 408, after which browsers send the request again.
+            Kind::Refused | Kind::Stopped => StatusCode::UNPROCESSABLE_ENTITY,
+            Kind::Broken => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, Json(Refusal { error: self.message, hint: self.hint })).into_response()
+    }
+}
+
+/// A JSON body, whose faults are told as all others are.
+struct Body<T>(T);
+
+/// The same for the parameters in a URL.
+struct Parameters<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Body<T>> {
+        match Json::from_request(request, state).await {
+            Ok(Json(body)) => Ok(Body(body)),
+            Err(fault) if fault.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(Failure::new(Kind::TooLarge, "the request is larger than 2 MB"))
+            }
+            Err(fault) => Err(Failure::wrong(fault.body_text()).hint("/openapi.json describes the requests")),
+        }
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Parameters<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Parameters<T>> {
+        let read = axum::extract::Query::try_from_uri(&parts.uri);
+        read.map(|read| Parameters(read.0)).map_err(|fault| Failure::wrong(fault.body_text()))
+    }
+}
+
+fn known(text: Option<&str>) -> Result<Option<Known>> {
+    text.map(str::parse).transpose().map_err(|hint: String| Failure::wrong("`as_known` cannot be read").hint(hint))
+}

@@ -1,0 +1,85 @@
+//! Jobs, health and metrics.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use chrono::Utc;
+use ruleoff_schema::{Right, Trigger};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Refusal, Shared};
+use crate::jobs::Turn;
+use crate::server::{Caller, blocking};
+use crate::{Failure, Kind, Result};
+
+#[derive(Serialize, ToSchema)]
+pub struct JobOutline {
+    name: String,
+    /// In words.
+    trigger: String,
+    steps: Vec<String>,
+    /// For a schedule, in RFC 3339.
+    next_due: Option<String>,
+}
+
+/// These tell of all entities at once.
+fn oversees(caller: &Caller) -> Result<()> {
+    caller.may(Right::Status)?;
+    if caller.sight.is_limited() {
+        return Err(Failure::new(Kind::Forbidden, "a role that is limited to some entities may not see this"));
+    }
+    Ok(())
+}
+
+/// The project's jobs. Their runs are in `system.runs`.
+#[utoipa::path(get, path = "/api/jobs", responses((status = OK, body = Vec<JobOutline>), (status = "default", body = Refusal)))]
+pub async fn jobs(caller: Caller) -> Result<Json<Vec<JobOutline>>> {
+    oversees(&caller)?;
+    let outlines = caller.team().jobs.iter().map(|(name, job)| JobOutline {
+        name: name.clone(),
+        trigger: job.trigger.to_string(),
+        steps: job.steps.iter().map(|words| words.join(" ")).collect(),
+        next_due: match &job.trigger {
+            Trigger::Cron(schedule) => schedule.next_after(Utc::now()).map(|due| due.to_rfc3339()),
+            _ => None,
+        },
+    });
+    Ok(Json(outlines.collect()))
+}
+
+/// Starts a job, and does not wait for it.
+#[utoipa::path(post, path = "/api/jobs/{name}/run", params(("name" = String, Path)), responses((status = ACCEPTED), (status = "default", body = Refusal)))]
+pub async fn run(State(server): Shared, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
+    caller.may(Right::Run)?;
+    let (answer, answered) = tokio::sync::oneshot::channel();
+    tokio::task::spawn_blocking(move || {
+        let is_busy = || Failure::refused(format!("{name} is running already"));
+        match Turn::try_take(&server.site, &name).and_then(|turn| turn.ok_or_else(is_busy)) {
+            Err(refusal) => drop(answer.send(Err(refusal))),
+            Ok(turn) => {
+                answer.send(Ok(StatusCode::ACCEPTED)).ok();
+                if let Err(fault) = turn.run_by_hand(&caller.user.name) {
+                    (server.site.tell)(format!("error: job {name}: {}", fault.message));
+                }
+            }
+        }
+    });
+    answered.await.map_err(Failure::cannot("start the job"))?
+}
+
+/// Whether the project's files and its store can be read. It needs no login, and says no more than that.
+#[utoipa::path(get, path = "/health", security(()), responses((status = OK, body = String), (status = SERVICE_UNAVAILABLE, body = String)))]
+pub async fn health(State(server): Shared) -> (StatusCode, &'static str) {
+    match blocking(move || server.site.mart().and_then(|_| Ok(server.site.store.head()?))).await {
+        Ok(_) => (StatusCode::OK, "ok\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable\n"),
+    }
+}
+
+/// For Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String), (status = "default", body = Refusal)))]
+pub async fn metrics(State(server): Shared, caller: Caller) -> Result<String> {
+    oversees(&caller)?;
+    blocking(move || crate::metrics::text(&server, &caller.mart)).await
+}

@@ -1,0 +1,111 @@
+use axum::Json;
+use ruleoff_mart::{CellDiff, Explanation, Question, Selection, Status};
+use ruleoff_schema::{Date, DateRange, Right};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Parameters, Refusal, known};
+use crate::server::{Caller, blocking};
+use crate::{Failure, Result};
+
+const MOST_DIFF_CELLS: usize = 200;
+const MOST_DIFF_ROWS: usize = 1000;
+
+/// Some cells. What is left out means all.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Narrowing {
+    model: Option<String>,
+    entity: Option<String>,
+    date: Option<Date>,
+    from: Option<Date>,
+    to: Option<Date>,
+}
+
+pub fn dates(date: Option<Date>, from: Option<Date>, to: Option<Date>) -> Result<DateRange> {
+    let (first, last) = (date.or(from).unwrap_or(Date::ALWAYS), date.or(to).unwrap_or(Date::FOREVER));
+    match date.and(from.or(to)) {
+        Some(_) => Err(Failure::wrong("give either `date`, or `from` and `to`")),
+        None if first > last => Err(Failure::wrong(format!("`from` {first} is after `to` {last}"))),
+        None => Ok(DateRange { first, last }),
+    }
+}
+
+impl Narrowing {
+    fn selection(self) -> Result<Selection> {
+        let (models, entities) = (self.model.into_iter().collect(), self.entity.into_iter().collect());
+        Ok(Selection { models, entities, dates: dates(self.date, self.from, self.to)?, ..Selection::default() })
+    }
+}
+
+/// Which cells are fresh, stale, missing, failed and closed, and why.
+#[utoipa::path(get, path = "/api/status", params(Narrowing), responses((status = OK, body = Status), (status = "default", body = Refusal)))]
+pub async fn status(caller: Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Status>> {
+    caller.may(Right::Status)?;
+    blocking(move || {
+        let (mart, snapshot, sight) = caller.view(None)?;
+        Ok(Json(sight.status(&mart, snapshot, narrowing.selection()?)?))
+    })
+    .await
+}
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct Diff {
+    /// The first 200 that would change.
+    cells: Vec<ListedDiff>,
+    /// How many more would.
+    unlisted: usize,
+    /// How many are not fresh, and would come out the same.
+    unchanged: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ListedDiff {
+    /// With the 1,000 rows that change most.
+    #[serde(flatten)]
+    cell: CellDiff,
+    unlisted_rows: usize,
+}
+
+/// What a rebuild would change.
+#[utoipa::path(get, path = "/api/diff", params(Narrowing), responses((status = OK, body = Diff), (status = "default", body = Refusal)))]
+pub async fn diff(caller: Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Diff>> {
+    caller.may(Right::Diff)?;
+    blocking(move || {
+        let ((mart, snapshot, sight), mut diff) = (caller.view(None)?, Diff::default());
+        sight.diff(&mart, snapshot, narrowing.selection()?, |mut cell| match diff.cells.len() {
+            _ if cell.changes_nothing() => diff.unchanged += 1,
+            MOST_DIFF_CELLS => diff.unlisted += 1,
+            _ => diff.cells.push(ListedDiff { unlisted_rows: cell.keep_telling_rows(MOST_DIFF_ROWS), cell }),
+        })?;
+        Ok(Json(diff))
+    })
+    .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Value {
+    model: String,
+    field: String,
+    entity: String,
+    date: Date,
+    /// The values of the row's key, comma-separated.
+    key: Option<String>,
+    /// A commit or a time.
+    as_known: Option<String>,
+}
+
+/// How a stored value came about.
+#[utoipa::path(get, path = "/api/explain", params(Value), responses((status = OK, body = Explanation), (status = "default", body = Refusal)))]
+pub async fn explain(caller: Caller, Parameters(value): Parameters<Value>) -> Result<Json<Explanation>> {
+    caller.may(Right::Explain)?;
+    let Value { model, field, entity, date, key, as_known } = value;
+    blocking(move || {
+        let (mart, snapshot, sight) = caller.view(known(as_known.as_deref())?)?;
+        Ok(Json(sight.explain(&mart, snapshot, &Question { model, field, entity, date, key })?))
+    })
+    .await
+}

@@ -1,0 +1,133 @@
+//! Jobs. Each step is a `ruleoff` process of its own, so it does just what the command does, and cannot harm a server.
+//!
+//! A run holds its job's lock, and hands it on to each step. So a job never overlaps itself, even where a step outlives
+//! the process that started it. A job's bookmark moves only when a run has ended, so one that was cut off is due again.
+
+mod inbox;
+mod step;
+mod watch;
+
+use std::path::PathBuf;
+
+use chrono::Utc;
+use ruleoff_schema::{Job, Trigger, counted, suggestion};
+use ruleoff_store::{Bookmark, Lock};
+use serde::Serialize;
+
+use inbox::Inbox;
+pub use step::StepReport;
+use step::Steps;
+pub(crate) use watch::watch;
+
+use crate::{Failure, Result, Site};
+
+#[derive(Debug, Serialize)]
+pub struct RunReport {
+    pub run_id: i64,
+    pub job: String,
+    pub cause: String,
+    pub succeeded: bool,
+    pub message: String,
+    pub steps: Vec<StepReport>,
+}
+
+/// A job, for as long as this process alone may run it.
+pub(crate) struct Turn<'a> {
+    site: &'a Site,
+    name: &'a str,
+    job: Job,
+    lock: Lock,
+}
+
+pub(crate) fn named(site: &Site, name: &str) -> Result<Job> {
+    let jobs = &site.mart()?.project.team.jobs;
+    let unknown =
+        || Failure::wrong(format!("there is no job `{name}`")).hint(suggestion(name, jobs.keys().map(String::as_str)));
+    jobs.get(name).cloned().ok_or_else(unknown)
+}
+
+/// Runs a job now, for `user`. If it is running already, this waits for that run to end.
+pub fn run_job(site: &Site, name: &str, user: &str) -> Result<RunReport> {
+    let turn = match Turn::try_take(site, name)? {
+        Some(turn) => turn,
+        None => {
+            (site.tell)(format!("{name} is running; waiting for it to end"));
+            Turn::with(site, name, site.store.lock(&format!("job-{name}"))?)?
+        }
+    };
+    turn.run_by_hand(user)
+}
+
+impl<'a> Turn<'a> {
+    pub fn try_take(site: &'a Site, name: &'a str) -> Result<Option<Turn<'a>>> {
+        named(site, name)?;
+        site.store.try_lock(&format!("job-{name}"))?.map(|lock| Turn::with(site, name, lock)).transpose()
+    }
+
+    fn with(site: &'a Site, name: &'a str, lock: Lock) -> Result<Turn<'a>> {
+        site.store.abandon_runs(name)?;
+        Ok(Turn { site, name, job: named(site, name)?, lock })
+    }
+
+    pub fn run_by_hand(&self, user: &str) -> Result<RunReport> {
+        let files = match &self.job.trigger {
+            Trigger::Files(folder) => Inbox::open(self.site, self.name, folder)?.wait_for_files(self.job.quiet)?,
+            _ => Vec::new(),
+        };
+        self.run(&format!("started by {user}"), &format!("{} for {user}", author(self.name)), &files)
+    }
+
+    fn run(&self, cause: &str, author: &str, files: &[PathBuf]) -> Result<RunReport> {
+        let (store, steps) = (&self.site.store, Steps { site: self.site, lock: &self.lock, author });
+        let bookmark = Bookmark { time: Utc::now(), commit: store.head()?.commit() };
+        let (run_id, mut done) = (store.begin_run(self.name, cause)?, Vec::new());
+        let fault = self.take_steps(&steps, files, &mut done).err().map(|fault| fault.message);
+        let faults: Vec<String> = done.iter().filter_map(StepReport::fault).chain(fault).collect();
+        let loaded = done.iter().filter(|step| step.file.is_some()).count();
+        let message = match &faults[..] {
+            [] if matches!(self.job.trigger, Trigger::Files(_)) => format!("loaded {}", counted(loaded, "file")),
+            [] => format!("took {}", counted(done.len(), "step")),
+            [only] => only.clone(),
+            [first, rest @ ..] => format!("{first}; and {}", counted(rest.len(), "more fault")),
+        };
+        let mut report = RunReport {
+            run_id,
+            job: self.name.into(),
+            cause: cause.into(),
+            succeeded: faults.is_empty(),
+            message,
+            steps: done,
+        };
+        if let Some(Err(failure)) = (!report.succeeded).then(|| steps.tell_of_failure(&self.job.on_failure, &report)) {
+            report.message += &format!("; {}", failure.message);
+        }
+        store.end_run(run_id, report.succeeded, &report.message)?;
+        store.set_bookmark(self.name, bookmark)?;
+        Ok(report)
+    }
+
+    /// A step that fails stops the rest. A rejected file does not, since the others' rows are waiting to be built.
+    fn take_steps(&self, steps: &Steps, files: &[PathBuf], done: &mut Vec<StepReport>) -> Result<()> {
+        let (mut words, mut inbox) = (self.job.steps.iter(), None);
+        if let (Trigger::Files(folder), Some(load)) = (&self.job.trigger, self.job.steps.first()) {
+            inbox.insert(Inbox::open(self.site, self.name, folder)?).load_all(steps, load, files, done)?;
+            words.next();
+        }
+        for words in words {
+            done.push(steps.take(words, None)?);
+            if done.last().and_then(StepReport::fault).is_some() {
+                break;
+            }
+        }
+        inbox.map_or(Ok(()), Inbox::finish)
+    }
+}
+
+/// Of a job's commits. No user's name has a space.
+fn author(job: &str) -> String {
+    format!("job {job}")
+}
+
+fn is_own(job: &str, commit: &ruleoff_store::Commit) -> bool {
+    commit.author.strip_prefix(&author(job)).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+}

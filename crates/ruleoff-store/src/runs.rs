@@ -1,0 +1,82 @@
+//! The runs of jobs, and how far each job has got. They are no part of history.
+
+use chrono::{DateTime, Utc};
+use ruleoff_schema::CommitId;
+
+use crate::{Result, Store};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: i64,
+    pub job: String,
+    /// What set it off.
+    pub cause: String,
+    pub started_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+    /// `running`, `succeeded`, `failed` or `interrupted`.
+    pub state: String,
+    pub message: Option<String>,
+}
+
+/// A job has dealt with all that fell due up to this time and commit.
+#[derive(Clone, Copy, Debug)]
+pub struct Bookmark {
+    pub time: DateTime<Utc>,
+    pub commit: CommitId,
+}
+
+pub(crate) fn time(micros: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(micros).unwrap_or_default()
+}
+
+impl Store {
+    /// Oldest first.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        let sql = "SELECT run_id, job, cause, started_at, finished_at, state, message FROM runs ORDER BY run_id";
+        let run = |(id, job, cause, started_at, finished_at, state, message)| Run {
+            id,
+            job,
+            cause,
+            started_at: time(started_at),
+            finished_at: Option::map(finished_at, time),
+            state,
+            message,
+        };
+        Ok(self.wait(sqlx::query_as(sql).fetch_all(self.pool()))?.into_iter().map(run).collect())
+    }
+
+    /// For the holder of the job's lock, who knows that a run which has not ended never will.
+    pub fn abandon_runs(&self, job: &str) -> Result<()> {
+        let sql = "UPDATE runs SET state = 'interrupted' WHERE job = $1 AND state = 'running'";
+        self.wait(sqlx::query(sql).bind(job).execute(self.pool()))?;
+        Ok(())
+    }
+
+    pub fn begin_run(&self, job: &str, cause: &str) -> Result<i64> {
+        let sql = "INSERT INTO runs SELECT COALESCE(MAX(run_id), 0) + 1, $1, $2, $3, NULL, 'running', NULL FROM runs
+                   RETURNING run_id";
+        let insert = sqlx::query_scalar(sql).bind(job).bind(cause).bind(Utc::now().timestamp_micros());
+        // Only a statement that is read to its end has been committed.
+        Ok(self.wait(insert.fetch_all(self.pool()))?.pop().unwrap_or_default())
+    }
+
+    pub fn end_run(&self, id: i64, succeeded: bool, message: &str) -> Result<()> {
+        let sql = "UPDATE runs SET finished_at = $2, state = $3, message = $4 WHERE run_id = $1";
+        let update = sqlx::query(sql).bind(id).bind(Utc::now().timestamp_micros());
+        self.wait(update.bind(if succeeded { "succeeded" } else { "failed" }).bind(message).execute(self.pool()))?;
+        Ok(())
+    }
+
+    pub fn bookmark(&self, job: &str) -> Result<Option<Bookmark>> {
+        let query = sqlx::query_as("SELECT marked_at, commit_id FROM bookmarks WHERE job = $1").bind(job);
+        let found = self.wait(query.fetch_optional(self.pool()))?;
+        Ok(found.map(|(micros, commit)| Bookmark { time: time(micros), commit: CommitId(commit) }))
+    }
+
+    pub fn set_bookmark(&self, job: &str, Bookmark { time, commit }: Bookmark) -> Result<()> {
+        let sql =
+            "INSERT INTO bookmarks VALUES ($1, $2, $3) ON CONFLICT (job) DO UPDATE SET marked_at = $2, commit_id = $3";
+        self.wait(sqlx::query(sql).bind(job).bind(time.timestamp_micros()).bind(commit.0).execute(self.pool()))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+use std::sync::Arc;
+
+use clap::Parser;
+use ruleoff_schema::{Project, Trigger, suggestion};
+use ruleoff_server::Site;
+
+use super::{Command, Outcome};
+use crate::Cli;
+use crate::context::Context;
+use crate::failure::Result;
+use crate::terminal::tell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job under [jobs] in ruleoff.toml
+    job: String,
+}
+
+/// Finds a slip in a step now, and not at half past ten at night.
+pub fn check_steps(project: &Project) -> Result<()> {
+    let team = &project.team;
+    for (job, (index, step)) in
+        team.jobs.values().flat_map(|job| job.steps.iter().enumerate().map(move |step| (job, step)))
+    {
+        let is_given_a_file = index == 0 && matches!(job.trigger, Trigger::Files(_));
+        let file = ["--", "FILE"].into_iter().filter(|_| is_given_a_file);
+        let call = Cli::try_parse_from(["ruleoff"].into_iter().chain(step.iter().map(String::as_str)).chain(file));
+        let fault = |message: &str| step.place.error(message);
+        return Err(match call.map(|call| call.command) {
+            Err(error) => {
+                fault(error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+            }
+            Ok(Command::Run(_) | Command::Watch | Command::Serve(_) | Command::User(_)) => {
+                fault("this command cannot be a step of a job")
+            }
+            Ok(Command::Load(load)) if is_given_a_file && !load.suits_a_drop_folder() => {
+                fault("this `load` is given each file, and takes no path, --tsr or --dry-run")
+            }
+            Ok(Command::Publish(publish)) if !team.targets.contains_key(&publish.name) => {
+                fault(&format!("there is no target `{}`", publish.name))
+                    .hint(suggestion(&publish.name, team.targets.keys().map(String::as_str)))
+            }
+            Ok(_) => continue,
+        }
+        .into());
+    }
+    Ok(())
+}
+
+pub fn site(context: &Context) -> Result<Arc<Site>> {
+    check_steps(&context.project()?)?;
+    Site::open(&context.folder, std::env::current_exe()?, tell)
+}
+
+pub fn run(context: &Context, args: Args) -> Result<Outcome> {
+    let report = ruleoff_server::run_job(&*site(context)?, &args.job, &context.note("run").author)?;
+    report.steps.iter().filter(|step| !step.messages.is_empty()).for_each(|step| tell(&step.messages));
+    context.show(&report, || {
+        let steps = report.steps.iter().map(|step| {
+            let file = step.file.as_ref().map(|file| format!(" {file}")).unwrap_or_default();
+            format!("{}{file}: {}", step.command, if step.exit_code == Some(0) { "done" } else { "failed" })
+        });
+        let outcome = if report.succeeded { "succeeded" } else { "failed" };
+        steps.chain([format!("Run {} of {} {outcome}: {}.", report.run_id, report.job, report.message)]).collect()
+    })?;
+    Ok(if report.succeeded { Outcome::Done } else { Outcome::Incomplete })
+}

@@ -1,0 +1,13 @@
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+
+pub fn run(context: &Context) -> Result<()> {
+    let jobs = context.project()?.team.jobs;
+    if jobs.is_empty() {
+        return Err(Failure::wrong("the project has no jobs").hint("they go under [jobs.NAME] in ruleoff.toml"));
+    }
+    let triggers: serde_json::Map<_, _> =
+        jobs.iter().map(|(name, job)| (name.clone(), job.trigger.to_string().into())).collect();
+    let describe = || jobs.iter().map(|(name, job)| format!("{name} runs {}.", job.trigger)).collect();
+    ruleoff_server::watch(super::run::site(context)?, || context.show(&triggers, describe))
+}
