@@ -2,15 +2,23 @@
 
 import json
 import os
+import shutil
+import socket
 import subprocess
+import tempfile
+import time
+import uuid
 from pathlib import Path
 
+import boto3
+import psycopg
 import pytest
 import requests
 
 ROOT = Path(__file__).resolve().parent.parent
 RULEOFF = os.environ.get("RULEOFF", str(ROOT / "target/debug/ruleoff"))
 PASSWORD = "correct horse"
+HEADER = "entity_id,effective_date,security_id,quantity,market_value\n"
 
 
 class Project:
@@ -86,3 +94,88 @@ def project(tmp_path):
     project.run("init")
     yield project
     project.stop()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    """The time is only there to end a test that hangs."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return found
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """A real PostgreSQL on loopback, which takes passwords. It refuses to run as root."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+        port, options = free_port(), {"user": user, "cwd": folder, "check": True, "stdout": subprocess.DEVNULL}
+        start = ["-U", "reports", "-A", "scram-sha-256", "--pwfile", "password", "-E", "UTF8", "--no-locale", "-N"]
+        subprocess.run([programs / "initdb", "-D", "data", *start], **options)
+        settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=300"
+        subprocess.run([programs / "pg_ctl", "-D", "data", "-l", "log", "-o", settings, "-w", "start"], **options)
+        yield f"postgres://reports@127.0.0.1:{port}"
+        subprocess.run([programs / "pg_ctl", "-D", "data", "-m", "immediate", "stop"], **options)
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """The URL of an empty database, whose password is in the environment."""
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as database:
+        database.execute(f"create database {name}")
+    return f"{postgres_server}/{name}"
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """SeaweedFS on loopback. It gives the variables with which to reach it."""
+    folder, ports = tmp_path_factory.mktemp("s3"), {}
+    for part in ["master", "volume", "filer", "s3"]:
+        ports |= {f"{part}.port": free_port(), f"{part}.port.grpc": free_port()}
+    keys = {"accessKey": "tester", "secretKey": "a-secret-of-the-test"}
+    identity = {"name": "tester", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    command = [shutil.which("weed") or ROOT / "target/conda/bin/weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command += [f"-dir={folder}", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-volume.max=200"]
+    command += ["-master.volumeSizeLimitMB=64", "-master.telemetry=false"]
+    command += [f"-{name}={port}" for name, port in ports.items()]
+    with open(folder / "log", "w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    variables = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_ACCESS_KEY_ID": keys["accessKey"],
+        "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+
+    def is_up():
+        assert process.poll() is None, (folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
+
+    wait_until(is_up)
+    yield variables
+    process.kill()
+    process.wait()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """An empty bucket, with the keys to it in the environment."""
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    return boto3.Session().resource("s3").create_bucket(Bucket=f"test-{uuid.uuid4().hex}")

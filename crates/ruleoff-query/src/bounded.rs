@@ -25,7 +25,7 @@ use datafusion::prelude::SessionContext;
 const MADE_TO_ORDER: [&str; 8] =
     ["repeat", "lpad", "rpad", "replace", "range", "generate_series", "array_repeat", "array_resize"];
 
-pub fn within(context: SessionContext, bytes: u64) -> Result<SessionContext> {
+pub fn bounded(context: SessionContext, bytes: u64) -> Result<SessionContext> {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_limit(bytes as usize, 1.0)
         .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled));

@@ -10,9 +10,10 @@ mod statement;
 mod subtotals;
 mod tables;
 
+pub use bounded::bounded;
 pub use error::{QueryError, Result};
 pub use output::{Answer, Format, Output, Writer, postgres_text, printable, query, spelled};
 pub use publish::{ModelPublished, PublishReport, publish};
-pub use session::{Batches, Doubt, Session, runtime};
+pub use session::{Batches, Doubt, Session, only_reading, runtime};
 pub use statement::{Parameter, Tokens};
-pub use tables::CATALOG;
+pub use tables::{CATALOG, SCHEMAS};

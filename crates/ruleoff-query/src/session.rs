@@ -57,11 +57,13 @@ impl Session {
 
     /// For a server: a query may take so much memory, and soon stops once its stream is dropped.
     pub fn bounded(self, bytes: u64) -> Result<Session> {
-        Ok(Session { context: bounded::within(self.context, bytes)?, is_bounded: true, ..self })
+        Ok(Session { context: bounded::bounded(self.context, bytes)?, is_bounded: true, ..self })
     }
 
-    pub fn add_function(&self, function: ScalarUDF) {
-        self.context.register_udf(function);
+    /// Sets the schema of the tables that are named without one, and adds functions.
+    pub fn adapt(&self, schema: &str, functions: Vec<ScalarUDF>) {
+        self.context.state_ref().write().config_mut().options_mut().catalog.default_schema = schema.into();
+        functions.into_iter().for_each(|function| self.context.register_udf(function));
     }
 
     /// Each with its schema's name in front.
@@ -85,9 +87,7 @@ impl Session {
         let plan = state.statement_to_plan(statement).await;
         let plan =
             plan.map_err(|error| self.unknown_table(&error).unwrap_or_else(|| QueryError::of_planning(error)))?;
-        // `select ... into` is a query to the parser.
-        let only_reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        only_reading.verify_plan(&plan).map_err(|_| QueryError::NotAQuery)?;
+        only_reading(&plan)?;
         Ok(plan)
     }
 
@@ -121,14 +121,21 @@ impl Session {
 }
 
 pub(crate) fn context(reader: &Arc<Reader>) -> datafusion::error::Result<SessionContext> {
-    let mut config =
-        SessionConfig::new().with_default_catalog_and_schema(tables::CATALOG, "mart").with_information_schema(true);
+    let mut config = SessionConfig::new()
+        .with_default_catalog_and_schema(tables::CATALOG, tables::SCHEMAS[0])
+        .with_information_schema(true);
     config = config.with_create_default_catalog_and_schema(false);
     // Dealing a small table's batches out to threads would only shuffle its rows.
     config.options_mut().optimizer.enable_round_robin_repartition = false;
     let context = SessionContext::new_with_state(ruleoff_expr::session(config, ruleoff_expr::MixedNulls::Skipped));
     tables::register(&context, reader)?;
     Ok(context)
+}
+
+/// `select ... into` is a query to the parser.
+pub fn only_reading(plan: &LogicalPlan) -> Result<()> {
+    let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    options.verify_plan(plan).map_err(|_| QueryError::NotAQuery)
 }
 
 fn is_query(statement: &Statement) -> bool {

@@ -20,7 +20,8 @@ pub struct Tokens(pub Vec<Token>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Parameter {
-    Null,
+    /// Of this SQL type, or of none.
+    Null(&'static str),
     Text(String),
     /// Text that is cast to this SQL type.
     Typed(String, &'static str),
@@ -33,7 +34,8 @@ impl Parameter {
     fn literal(&self) -> Result<String> {
         let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
         Ok(match self {
-            Parameter::Null => "null".into(),
+            Parameter::Null("") => "null".into(),
+            Parameter::Null(ty) => format!("cast(null as {ty})"),
             Parameter::Text(text) => quoted(text),
             Parameter::Typed(text, ty) => format!("cast({} as {ty})", quoted(text)),
             Parameter::Number(text) => {

@@ -55,6 +55,7 @@ impl Publish {
     fn extend(&mut self, added: Publish) {
         self.columns.retain(|(name, _)| !added.columns.iter().any(|(replaced, _)| replaced == name));
         self.columns.extend(added.columns);
+        self.mode = added.mode.or(self.mode);
         self.filter = added.filter.or(self.filter.take());
         self.negated = added.negated.or(self.negated.take());
         self.each = added.each.or(self.each.take());

@@ -30,7 +30,7 @@ pub use frtb::{DayCount, FRTB, Frtb, Interpolation};
 pub use layout::{DecimalMark, Layout, Unpivot};
 pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope};
 pub use progress::{Progress, Watcher};
-pub use project::{Project, ProjectFiles};
+pub use project::{JSON_SCHEMAS, Project, ProjectFiles};
 pub use sources::{SourceRule, SourceRules};
 pub use table::{
     Case, DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,

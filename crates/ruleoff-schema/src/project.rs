@@ -17,6 +17,15 @@ pub type ProjectFiles = BTreeMap<String, String>;
 const SETTINGS: &str = "ruleoff.toml";
 const EAGLEML: &str = "eagleml.toml";
 
+/// For editors, by kind of file.
+pub const JSON_SCHEMAS: [(&str, &str); 5] = [
+    ("ruleoff", include_str!("../json/ruleoff.json")),
+    ("table", include_str!("../json/table.json")),
+    ("feed", include_str!("../json/feed.json")),
+    ("model", include_str!("../json/model.json")),
+    ("eagleml", include_str!("../json/eagleml.json")),
+];
+
 macro_rules! built_in {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../", $folder, "/", $name, ".toml")))),*] };
 }

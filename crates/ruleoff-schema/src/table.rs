@@ -104,8 +104,8 @@ const KEYS: [&str; 10] =
     ["kind", "key", "columns", "additive", "money", "merge", "max_age_days", "exclusive", "sequence", "rolls_up_into"];
 const KINDS: [(&str, Kind); 3] = [("snapshot", Kind::Snapshot), ("event", Kind::Event), ("reference", Kind::Reference)];
 /// A feed's `[publish]` section and a loaded file give these names another meaning.
-const RESERVED: [&str; 9] =
-    ["where", "mode", "duplicates", "unresolved", "once", "each", "requires", "procedure_mode", "batch_key"];
+const RESERVED: [&str; 10] =
+    ["where", "mode", "duplicates", "unresolved", "once", "each", "requires", "negated", "procedure_mode", "batch_key"];
 
 impl Table {
     pub fn column(&self, name: &str) -> Option<&TableColumn> {

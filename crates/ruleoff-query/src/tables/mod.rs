@@ -60,8 +60,10 @@ enum Group {
     Frtb,
 }
 
+/// The first is that of a table which is named without one.
+pub const SCHEMAS: [&str; 4] = ["mart", "warehouse", "system", FRTB];
 const GROUPS: [(&str, Group); 4] =
-    [("mart", Group::Mart), ("warehouse", Group::Warehouse), ("system", Group::System), (FRTB, Group::Frtb)];
+    [(SCHEMAS[0], Group::Mart), (SCHEMAS[1], Group::Warehouse), (SCHEMAS[2], Group::System), (SCHEMAS[3], Group::Frtb)];
 
 impl Reader {
     pub fn new(mart: Arc<Mart>, snapshot: Snapshot, sight: Sight) -> Reader {

@@ -9,7 +9,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Right};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Parameters, Refusal};
+use super::Parameters;
 use crate::Result;
 use crate::server::{Caller, blocking};
 
@@ -53,7 +53,7 @@ fn rank(model: &CompiledModel, cell: &Assessed) -> usize {
 }
 
 /// The state of each entity on each date.
-#[utoipa::path(get, path = "/api/grid", params(Window), responses((status = OK, body = Grid), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/api/grid", params(Window), responses((status = OK, body = Grid)))]
 pub async fn grid(caller: Caller, Parameters(window): Parameters<Window>) -> Result<Json<Grid>> {
     caller.may(Right::Status)?;
     blocking(move || survey(&caller, window).map(Json)).await

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::guard::{credentials, identify};
-use super::{Body, Refusal, Shared};
+use super::{Body, Shared};
 use crate::Result;
 use crate::server::{Caller, blocking};
 
@@ -24,7 +24,7 @@ pub struct Token {
 }
 
 /// Trades a password for a token, which is good for 12 hours or until the server stops.
-#[utoipa::path(post, path = "/api/login", security(()), request_body = Login, responses((status = OK, body = Token), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/login", security(()), request_body = Login, responses((status = OK, body = Token)))]
 pub async fn login(State(server): Shared, Body(Login { user, password }): Body<Login>) -> Result<Json<Token>> {
     let (identity, _) = identify(&server, move |server| server.accounts.by_password(&user, &password)).await?;
     Ok(Json(Token { token: server.accounts.log_in(identity)? }))
@@ -64,7 +64,7 @@ struct Outline {
 }
 
 /// Who is logged in, and what the project has for them.
-#[utoipa::path(get, path = "/api/session", responses((status = OK, body = Overview), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/api/session", responses((status = OK, body = Overview)))]
 pub async fn session(State(server): Shared, caller: Caller) -> Result<Json<Overview>> {
     let commit_id = blocking(move || Ok(server.site.store.head()?.commit())).await?;
     let (project, may_load) = (&caller.mart.project, caller.may(ruleoff_schema::Right::Load).is_ok());

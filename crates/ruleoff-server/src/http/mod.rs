@@ -22,6 +22,7 @@ use ruleoff_store::Known;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -32,7 +33,7 @@ use crate::{Failure, Kind, Result};
 type Shared = axum::extract::State<Arc<Server>>;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Ruleoff", description = "Query, load, build and rule off."), security(("token" = []), ("password" = [])))]
+#[openapi(info(title = "Ruleoff", description = "Query, load, build and rule off."), components(schemas(Refusal)), security(("token" = []), ("password" = [])))]
 struct Api;
 
 pub(crate) fn routes(server: Arc<Server>) -> Router {
@@ -55,6 +56,17 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(operations::health))
         .routes(routes!(operations::metrics))
         .split_for_parts();
+    let refusal =
+        ResponseBuilder::new().content("application/json", Content::new(Some(Ref::from_schema_name("Refusal"))));
+    let refusal = refusal.description("The request was refused or failed").build();
+    for operation in api.paths.paths.values_mut().flat_map(|path| path.get.iter_mut().chain(&mut path.post)) {
+        for (status, response) in &mut operation.responses.responses {
+            if let RefOr::T(response) = response {
+                response.description = status.parse().map_or(String::new(), |status: StatusCode| status.to_string());
+            }
+        }
+        operation.responses.responses.insert("default".into(), refusal.clone().into());
+    }
     let components = api.components.get_or_insert_default();
     components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));

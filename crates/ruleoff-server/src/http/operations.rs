@@ -8,7 +8,7 @@ use ruleoff_schema::{Right, Trigger};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Refusal, Shared};
+use super::Shared;
 use crate::jobs::Turn;
 use crate::server::{Caller, blocking};
 use crate::{Failure, Kind, Result};
@@ -33,7 +33,7 @@ fn oversees(caller: &Caller) -> Result<()> {
 }
 
 /// The project's jobs. Their runs are in `system.runs`.
-#[utoipa::path(get, path = "/api/jobs", responses((status = OK, body = Vec<JobOutline>), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/api/jobs", responses((status = OK, body = Vec<JobOutline>)))]
 pub async fn jobs(caller: Caller) -> Result<Json<Vec<JobOutline>>> {
     oversees(&caller)?;
     let outlines = caller.team().jobs.iter().map(|(name, job)| JobOutline {
@@ -49,7 +49,7 @@ pub async fn jobs(caller: Caller) -> Result<Json<Vec<JobOutline>>> {
 }
 
 /// Starts a job, and does not wait for it.
-#[utoipa::path(post, path = "/api/jobs/{name}/run", params(("name" = String, Path)), responses((status = ACCEPTED), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/jobs/{name}/run", params(("name" = String, Path)), responses((status = ACCEPTED)))]
 pub async fn run(State(server): Shared, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
     caller.may(Right::Run)?;
     let (answer, answered) = tokio::sync::oneshot::channel();
@@ -78,7 +78,7 @@ pub async fn health(State(server): Shared) -> (StatusCode, &'static str) {
 }
 
 /// For Prometheus.
-#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
 pub async fn metrics(State(server): Shared, caller: Caller) -> Result<String> {
     oversees(&caller)?;
     blocking(move || crate::metrics::text(&server, &caller.mart)).await

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio_util::io::ReaderStream;
 use utoipa::ToSchema;
 
-use super::{Body, Refusal, Shared, known};
+use super::{Body, Shared, known};
 use crate::running::Running;
 use crate::server::{Caller, blocking};
 use crate::{Failure, Kind, Result};
@@ -66,7 +66,7 @@ struct ResultColumn {
 
 fn parameter(json: &RawValue) -> Parameter {
     match json.get() {
-        "null" => Parameter::Null,
+        "null" => Parameter::Null(""),
         truth @ ("true" | "false") => Parameter::Typed(truth.into(), "boolean"),
         whole if whole.parse::<i64>().is_ok() => Parameter::Typed(whole.into(), "bigint"),
         other => serde_json::from_str(other).map_or(Parameter::Number(other.into()), Parameter::Text),
@@ -74,7 +74,7 @@ fn parameter(json: &RawValue) -> Parameter {
 }
 
 /// Runs a query.
-#[utoipa::path(post, path = "/api/query", request_body = Query, responses((status = OK, body = QueryResult), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/query", request_body = Query, responses((status = OK, body = QueryResult)))]
 pub async fn query(State(server): Shared, caller: Caller, Body(query): Body<Query>) -> Result<Response> {
     let (limits, known) = (caller.limits(), known(query.as_known.as_deref())?);
     let parameters: Vec<Parameter> = query.parameters.iter().map(|json| parameter(json)).collect();

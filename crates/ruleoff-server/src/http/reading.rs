@@ -4,7 +4,7 @@ use ruleoff_schema::{Date, DateRange, Right};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Parameters, Refusal, known};
+use super::{Parameters, known};
 use crate::server::{Caller, blocking};
 use crate::{Failure, Result};
 
@@ -40,7 +40,7 @@ impl Narrowing {
 }
 
 /// Which cells are fresh, stale, missing, failed and closed, and why.
-#[utoipa::path(get, path = "/api/status", params(Narrowing), responses((status = OK, body = Status), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/api/status", params(Narrowing), responses((status = OK, body = Status)))]
 pub async fn status(caller: Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Status>> {
     caller.may(Right::Status)?;
     blocking(move || {
@@ -69,7 +69,7 @@ struct ListedDiff {
 }
 
 /// What a rebuild would change.
-#[utoipa::path(get, path = "/api/diff", params(Narrowing), responses((status = OK, body = Diff), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/api/diff", params(Narrowing), responses((status = OK, body = Diff)))]
 pub async fn diff(caller: Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Diff>> {
     caller.may(Right::Diff)?;
     blocking(move || {
@@ -99,7 +99,7 @@ pub struct Value {
 }
 
 /// How a stored value came about.
-#[utoipa::path(get, path = "/api/explain", params(Value), responses((status = OK, body = Explanation), (status = "default", body = Refusal)))]
+#[utoipa::path(get, path = "/api/explain", params(Value), responses((status = OK, body = Explanation)))]
 pub async fn explain(caller: Caller, Parameters(value): Parameters<Value>) -> Result<Json<Explanation>> {
     caller.may(Right::Explain)?;
     let Value { model, field, entity, date, key, as_known } = value;

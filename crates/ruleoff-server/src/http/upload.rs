@@ -11,7 +11,7 @@ use tokio::io::AsyncWriteExt;
 use utoipa::{IntoParams, ToSchema};
 
 use super::writing::write;
-use super::{Parameters, Refusal, Shared};
+use super::{Parameters, Shared};
 use crate::server::Caller;
 use crate::{Failure, Kind, Result};
 
@@ -75,7 +75,7 @@ impl Load {
 
 /// Loads files, as one commit. What is rejected is in the report's `rejects`.
 #[utoipa::path(post, path = "/api/load", params(Load), request_body(content = Upload, content_type = "multipart/form-data"),
-    responses((status = OK, body = LoadReport), (status = "default", body = Refusal)))]
+    responses((status = OK, body = LoadReport)))]
 pub async fn load(
     server: Shared,
     caller: Caller,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::reading::dates;
-use super::{Body, Refusal, Shared};
+use super::{Body, Shared};
 use crate::server::{Caller, blocking};
 use crate::{Failure, Result};
 
@@ -84,19 +84,19 @@ async fn rebuild(server: Shared, caller: Caller, right: Right, cells: Cells) -> 
 }
 
 /// Builds the cells that are missing or stale. Those that fail are in the report's `failures`.
-#[utoipa::path(post, path = "/api/build", request_body = Cells, responses((status = OK, body = BuildReport), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/build", request_body = Cells, responses((status = OK, body = BuildReport)))]
 pub async fn build(server: Shared, caller: Caller, Body(cells): Body<Cells>) -> Result<Json<BuildReport>> {
     rebuild(server, caller, Right::Build, cells).await
 }
 
 /// Rebuilds closed cells, on the record.
-#[utoipa::path(post, path = "/api/restate", request_body = Cells, responses((status = OK, body = BuildReport), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/restate", request_body = Cells, responses((status = OK, body = BuildReport)))]
 pub async fn restate(server: Shared, caller: Caller, Body(cells): Body<Cells>) -> Result<Json<BuildReport>> {
     rebuild(server, caller, Right::Restate, cells).await
 }
 
 /// Accepts that closed cells differ from today's data, and failed checks, on the record.
-#[utoipa::path(post, path = "/api/waive", request_body = Cells, responses((status = OK, body = WaiveReport), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/waive", request_body = Cells, responses((status = OK, body = WaiveReport)))]
 pub async fn waive(server: Shared, caller: Caller, Body(cells): Body<Cells>) -> Result<Json<WaiveReport>> {
     let work = move |caller: &Caller, store: &Store, note: &Note| {
         let (selection, reason) = (cells.selection(caller, Right::Waive)?, reason(cells.reason.as_deref())?);
@@ -119,7 +119,7 @@ pub struct Close {
 }
 
 /// Rules off through a date.
-#[utoipa::path(post, path = "/api/close", request_body = Close, responses((status = OK, body = CloseReport), (status = "default", body = Refusal)))]
+#[utoipa::path(post, path = "/api/close", request_body = Close, responses((status = OK, body = CloseReport)))]
 pub async fn close(server: Shared, caller: Caller, Body(close): Body<Close>) -> Result<Json<CloseReport>> {
     let work = move |caller: &Caller, store: &Store, note: &Note| {
         let reason = (close.as_is || close.reason.is_some()).then(|| reason(close.reason.as_deref())).transpose()?;

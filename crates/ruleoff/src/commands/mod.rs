@@ -10,6 +10,7 @@ mod drop_field;
 mod explain;
 mod feed;
 pub mod init;
+mod json_schema;
 mod load;
 mod log;
 mod model;
@@ -89,6 +90,8 @@ pub enum Command {
     Publish(publish::Args),
     /// Print a script that completes commands in a shell
     Completions(completions::Args),
+    /// Print a JSON Schema, with which an editor completes the project's files
+    JsonSchema(json_schema::Args),
 }
 
 impl Command {
@@ -118,6 +121,7 @@ impl Command {
             Command::Serve(args) => serve::run(context, args).map(done),
             Command::User(args) => user::run(context, args).map(done),
             Command::Publish(args) => publish::run(context, args).map(done),
+            Command::JsonSchema(args) => json_schema::run(context, args).map(done),
             Command::Completions(args) => completions::run(context, args).map(done),
         }
     }

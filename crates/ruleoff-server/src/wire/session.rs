@@ -1,0 +1,173 @@
+//! What one connection reads: whose it is, its settings and its transaction.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use parking_lot::Mutex;
+use pgwire::messages::response::TransactionStatus;
+use ruleoff_mart::Mart;
+use ruleoff_query::{Doubt, Session, Tokens};
+use ruleoff_schema::{CommitId, Role};
+use ruleoff_store::Known;
+
+use super::catalog::{self, Catalog};
+use super::control::Control;
+use super::functions;
+use super::settings::{AS_KNOWN, ISOLATION, Settings};
+use crate::accounts::Identity;
+use crate::running::Running;
+use crate::server::{Caller, Server, blocking};
+use crate::{Failure, Result};
+
+pub struct WireSession {
+    server: Arc<Server>,
+    identity: Identity,
+    process_id: i32,
+    settings: Arc<Mutex<Settings>>,
+    status: TransactionStatus,
+    /// Under repeatable read, the commit that the transaction first read.
+    pinned: Option<CommitId>,
+    /// With what it was made from.
+    catalog: Option<(Arc<Mart>, Role, Catalog)>,
+}
+
+impl WireSession {
+    pub fn new(server: Arc<Server>, identity: Identity, settings: Settings, process_id: i32) -> WireSession {
+        let settings = Arc::new(Mutex::new(settings));
+        WireSession {
+            server,
+            identity,
+            process_id,
+            settings,
+            status: TransactionStatus::Idle,
+            pinned: None,
+            catalog: None,
+        }
+    }
+
+    pub fn status(&self) -> TransactionStatus {
+        self.status
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.status != TransactionStatus::Idle
+    }
+
+    pub fn note_error(&mut self) {
+        if self.is_in_transaction() {
+            self.status = TransactionStatus::Error;
+        }
+    }
+
+    pub fn reported(&self) -> Vec<(&'static str, String)> {
+        self.settings.lock().reported()
+    }
+
+    fn refuse_if_failed(&self) -> Result<()> {
+        let refusal = Failure::refused("the transaction has failed, and takes nothing but ROLLBACK");
+        if self.status == TransactionStatus::Error { Err(refusal) } else { Ok(()) }
+    }
+
+    /// Gives the command's tag.
+    pub async fn apply(&mut self, control: &Control) -> Result<&'static str> {
+        if !matches!(control, Control::Commit | Control::Rollback | Control::RollbackToSavepoint) {
+            self.refuse_if_failed()?;
+        }
+        if let Control::Set { name, value: Some(value), .. } = control
+            && let (AS_KNOWN, Ok(known)) = (name.as_str(), value.parse::<Known>())
+        {
+            let store = self.server.site.store.clone();
+            blocking(move || Ok(store.as_known(known)?)).await?;
+        }
+        let mut settings = self.settings.lock();
+        Ok(match control {
+            Control::Begin(isolation) => {
+                self.status = TransactionStatus::Transaction;
+                settings.begin();
+                isolation.iter().try_for_each(|level| settings.set(ISOLATION, Some(level), true))?;
+                "BEGIN"
+            }
+            Control::Commit | Control::Rollback => {
+                let commits = *control == Control::Commit && self.status != TransactionStatus::Error;
+                (self.status, self.pinned) = (TransactionStatus::Idle, None);
+                settings.end(commits);
+                if commits { "COMMIT" } else { "ROLLBACK" }
+            }
+            Control::RollbackToSavepoint if self.status == TransactionStatus::Idle => {
+                return Err(Failure::refused("there is no transaction"));
+            }
+            Control::RollbackToSavepoint => {
+                self.status = TransactionStatus::Transaction;
+                "ROLLBACK"
+            }
+            Control::Set { name, value, is_local } => {
+                settings.set(name, value.as_deref(), *is_local).map(|()| "SET")?
+            }
+            Control::ResetAll | Control::DiscardAll => {
+                settings.reset();
+                if *control == Control::ResetAll { "RESET" } else { "DISCARD ALL" }
+            }
+            Control::Deallocate(name) => {
+                if name.is_some() {
+                    "DEALLOCATE"
+                } else {
+                    "DEALLOCATE ALL"
+                }
+            }
+            Control::Idle(tag) => tag,
+        })
+    }
+
+    async fn open(&mut self) -> Result<(Caller, Arc<Mart>, Session)> {
+        self.refuse_if_failed()?;
+        let (server, identity, settings) = (self.server.clone(), self.identity.clone(), self.settings.clone());
+        let (pinned, process_id) = (self.pinned, self.process_id);
+        let (caller, mart, commit, session) = blocking(move || {
+            let (known, schema) = {
+                let settings = settings.lock();
+                (settings.as_known()?, settings.schema()?)
+            };
+            let caller = server.caller(&identity)?;
+            let (mart, snapshot, sight) = caller.view(known)?;
+            let snapshot = snapshot.earlier(pinned.filter(|_| known.is_none()).unwrap_or(CommitId::PENDING));
+            let commit = known.is_none().then(|| snapshot.commit());
+            let session = caller.session((mart.clone(), snapshot, sight))?;
+            session.adapt(&schema, functions::of_connection(&identity.name, process_id, &schema, &settings));
+            Ok((caller, mart, commit, session))
+        })
+        .await?;
+        if self.is_in_transaction() && self.settings.lock().repeats_reads()? {
+            self.pinned = self.pinned.or(commit);
+        }
+        Ok((caller, mart, session))
+    }
+
+    /// What a query's use of its parameters tells of their types, by name.
+    pub async fn infer(&mut self, tokens: &Tokens) -> Result<HashMap<String, Option<DataType>>> {
+        let (session, sql) = (self.open().await?.2, tokens.to_string());
+        // If the query itself is at fault, that shows when it is run.
+        let inferred =
+            self.server.engine.spawn(async move { session.plan(&sql).await.ok()?.get_parameter_types().ok() });
+        Ok(inferred.await?.unwrap_or_default())
+    }
+
+    pub async fn start(&mut self, sql: String) -> Result<(Running, Vec<Doubt>)> {
+        let (caller, mart, session) = self.open().await?;
+        let limit = self.settings.lock().time_limit(caller.limits().query_time)?;
+        if !catalog::is_asked_by(&sql, &mart) {
+            let planner = session.clone();
+            let running =
+                Running::start(&self.server, limit, async move { planner.run(planner.plan(&sql).await?).await });
+            return Ok((running.await?, session.doubts()));
+        }
+        let catalog = match self.catalog.take().filter(|(of, role, _)| Arc::ptr_eq(of, &mart) && *role == caller.role) {
+            Some((.., catalog)) => catalog,
+            None => self.server.engine.spawn(Catalog::of(session, caller.limits().query_bytes)).await??,
+        };
+        self.catalog = Some((mart, caller.role, catalog.clone()));
+        let schema = self.settings.lock().schema()?;
+        let functions = functions::of_connection(&self.identity.name, self.process_id, &schema, &self.settings);
+        Ok((Running::start(&self.server, limit, catalog.run(sql, functions)).await?, Vec::new()))
+    }
+}
