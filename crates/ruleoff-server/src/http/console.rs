@@ -10,7 +10,44 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../console/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files!["index.html"];
+const FILES: &[(&str, &str)] = files![
+    "actions/commands.js",
+    "actions/dialog.js",
+    "actions/upload.js",
+    "api.js",
+    "cell/diff.js",
+    "cell/explanation.js",
+    "cell/rows.js",
+    "charts/chart.js",
+    "charts/lanes.js",
+    "charts/series.js",
+    "controls.js",
+    "dom.js",
+    "frame.js",
+    "grid/attention.js",
+    "grid/painter.js",
+    "grid/view.js",
+    "icon.svg",
+    "index.html",
+    "main.js",
+    "marks.js",
+    "pages/cell.js",
+    "pages/checks.js",
+    "pages/home.js",
+    "pages/jobs.js",
+    "pages/loads.js",
+    "pages/login.js",
+    "pages/sql.js",
+    "pages/timeline.js",
+    "region.js",
+    "route.js",
+    "style/controls.css",
+    "style/pages.css",
+    "style/theme.css",
+    "table.js",
+    "theme.js",
+    "words.js",
+];
 
 pub async fn file(uri: Uri) -> Response {
     let wanted = Some(uri.path().trim_start_matches('/')).filter(|path| !path.is_empty()).unwrap_or("index.html");

@@ -1,0 +1,20 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
+  property,
+  message: "Names in the data must stay text. Use `element` from dom.js.",
+}));
+
+export default [
+  js.configs.recommended,
+  {
+    languageOptions: { globals: globals.browser },
+    rules: {
+      eqeqeq: "error",
+      "prefer-const": "error",
+      "no-var": "error",
+      "no-restricted-properties": ["error", ...markup],
+    },
+  },
+];
