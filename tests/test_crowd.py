@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+
 from conftest import HEADER
 
 SECONDS = int(os.environ.get("RULEOFF_CROWD_SECONDS", 60))

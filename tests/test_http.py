@@ -6,6 +6,7 @@ import openapi_spec_validator
 import psycopg
 import pytest
 import requests
+
 from conftest import HEADER, PASSWORD
 
 ROWS = HEADER + "F1,2024-01-31,A,1,10.10\nF1,2024-01-31,B,2,20.25\n"

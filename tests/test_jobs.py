@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+
 from conftest import HEADER, RULEOFF, wait_until
 
 INBOX = '[jobs.inbox]\non = "files"\nfolder = "inbox"\nquiet_seconds = 1\nsteps = ["load", "build"]\n'

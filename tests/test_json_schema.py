@@ -2,11 +2,12 @@
 
 import json
 import re
-import tomllib
 
 import pytest
-from conftest import ROOT
+import tomllib
 from jsonschema import Draft7Validator
+
+from conftest import ROOT
 
 CRATE = ROOT / "crates/ruleoff-schema"
 FILES = {

@@ -9,6 +9,7 @@ import psycopg
 import pyarrow.dataset
 import pyarrow.parquet
 import pytest
+
 from conftest import HEADER, PASSWORD, free_port
 
 MODEL = 'from = "positions"\n[fields]\nvalue = { expr = "market_value", type = "decimal(18,2)" }\n'

@@ -8,6 +8,7 @@ import re
 
 import psycopg
 import pytest
+
 from conftest import HEADER
 
 DATE = "2024-01-31"
@@ -20,7 +21,8 @@ def server(project):
         project.run("model", "add", model)
     fields = "[fields]\ncap = \"case when entity_id = 'ZETA' then 7777 else quantity end\"\n"
     project.write("models/capped.toml", f'from = "positions"\n{fields}[checks]\nsmall = "quantity < 0"\n')
-    lookups = '[lookups]\nown = { table = "entities", on = "entity_id" }\nother = { table = "entities", on = "own.benchmark_id" }\n'
+    lookups = '[lookups]\nown = { table = "entities", on = "entity_id" }\n'
+    lookups += 'other = { table = "entities", on = "own.benchmark_id" }\n'
     project.write("models/compared.toml", f'from = "positions"\n{lookups}[fields]\nagainst = "other.name"\n')
     project.append(
         "ruleoff.toml",

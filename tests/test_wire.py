@@ -11,6 +11,7 @@ import pandas
 import psycopg
 import pytest
 import sqlalchemy
+
 from conftest import HEADER, PASSWORD, ROOT
 
 JANUARY = datetime.date(2024, 1, 31)

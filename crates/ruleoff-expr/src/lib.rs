@@ -16,6 +16,7 @@
 mod compile;
 mod evaluate;
 mod functions;
+mod limits;
 mod node;
 mod query;
 mod session;
@@ -24,6 +25,7 @@ mod using;
 pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
 pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
 pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Total};
+pub use limits::check_size;
 pub use query::Query;
 pub use session::{plain_message, session};
 pub use using::spell_out_using;

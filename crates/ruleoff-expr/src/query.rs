@@ -25,6 +25,7 @@ pub struct Query {
 
 impl Query {
     pub fn compile(sql: &str, inputs: Vec<(String, Vec<Heading>)>) -> Result<Query, SqlError> {
+        crate::check_size(sql)?;
         let query = Query { sql: sql.into(), inputs, columns: Vec::new() };
         let columns = apart(async {
             let frame = query.plan(&vec![Rows::default(); query.inputs.len()]).await?;

@@ -11,7 +11,9 @@ mod map;
 mod read;
 mod report;
 mod route;
-mod spelling;
+/// Public for the fuzzer.
+#[doc(hidden)]
+pub mod spelling;
 mod spool;
 mod undo;
 

@@ -6,13 +6,11 @@
 use std::fmt;
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::{QueryError, Result};
+use ruleoff_expr::SqlError;
 
-/// Each may nest the query's tree one deeper, and trees are walked by recursion.
-const MOST_OPERATORS: usize = 5_000;
+use crate::{QueryError, Result};
 
 /// One statement, with its strings and names spelled as they were.
 #[derive(Clone, Debug, Default)]
@@ -66,28 +64,17 @@ fn place_of(token: &Token) -> Option<usize> {
 impl Tokens {
     /// The statements of a text, without the empty ones.
     pub fn split(sql: &str) -> Result<Vec<Tokens>> {
+        let too_large = |error: SqlError| QueryError::Invalid { message: error.message, hint: error.hint };
+        ruleoff_expr::check_size(sql).map_err(too_large)?;
         let tokens =
             Tokenizer::new(&GenericDialect, sql).with_unescape(false).tokenize().map_err(QueryError::invalid)?;
         let statements = tokens.split(|token| *token == Token::SemiColon).map(|tokens| Tokens(tokens.into()));
-        statements.filter(|tokens| tokens.significant().next().is_some()).map(Tokens::within_limits).collect()
+        Ok(statements.filter(|tokens| tokens.significant().next().is_some()).collect())
     }
 
     pub fn of_one(sql: &str) -> Result<Tokens> {
         let count = |statements: Vec<Tokens>| QueryError::invalid(format!("give one query, not {}", statements.len()));
         <[Tokens; 1]>::try_from(Tokens::split(sql)?).map(|[only]| only).map_err(count)
-    }
-
-    fn within_limits(self) -> Result<Tokens> {
-        let is_operator = |token: &&Token| match token {
-            Token::Word(word) => word.keyword != Keyword::NoKeyword,
-            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
-            other => ![Token::Comma, Token::Period, Token::LParen, Token::RParen].contains(other),
-        };
-        if self.significant().filter(is_operator).count() > MOST_OPERATORS {
-            let message = "the query has more than 5,000 operators and keywords".into();
-            return Err(QueryError::Invalid { message, hint: Some("write many alternatives as `in (...)`".into()) });
-        }
-        Ok(self)
     }
 
     /// Without spaces and comments.

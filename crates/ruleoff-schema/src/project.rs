@@ -1,9 +1,10 @@
 //! A project: the folder of TOML files that says what is stored and what is built.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
 use crate::document::{self, Node, Result, check_name};
 use crate::sources::read_rules;
@@ -16,6 +17,7 @@ pub type ProjectFiles = BTreeMap<String, String>;
 
 const SETTINGS: &str = "ruleoff.toml";
 const EAGLEML: &str = "eagleml.toml";
+const MOST_BYTES: u64 = 1 << 20;
 
 /// For editors, by kind of file.
 pub const JSON_SCHEMAS: [(&str, &str); 5] = [
@@ -115,7 +117,13 @@ impl Project {
         }
         let mut files = ProjectFiles::new();
         for path in paths {
-            let bytes = fs::read(folder.join(&path)).map_err(|error| unreadable(&path, error))?;
+            let mut bytes = Vec::new();
+            let read =
+                fs::File::open(folder.join(&path)).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+            if read.map_err(|error| unreadable(&path, error))? as u64 > MOST_BYTES {
+                return Err(ProjectError::new(format!("{path} is larger than 1 MB"))
+                    .hint("long lists of values belong in a table"));
+            }
             let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
             if malformed {
                 return Err(ProjectError::new(format!("{path} is not UTF-8 text")).hint("save it as UTF-8"));

@@ -36,6 +36,12 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    // Expressions are trees, and are walked by recursion. A first thread's stack may be as small as 1 MB.
+    let thread = std::thread::Builder::new().name("main".into()).stack_size(64 << 20).spawn(run);
+    thread.map_or_else(|_| run(), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}
+
+fn run() -> ExitCode {
     let Cli { folder, json, command } = Cli::parse();
     let context = Context { folder, json, quiet: false };
     match command.run(&context) {

@@ -5,6 +5,7 @@ mod names;
 mod usage;
 
 use std::fmt;
+use std::ops::ControlFlow;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::DFSchema;
@@ -26,6 +27,7 @@ use ruleoff_schema::{Located, ProjectError, Type};
 pub use names::{Mention, Resolve};
 
 use crate::functions::{Fx, MixedNulls, Widening};
+use crate::limits::Measure;
 use crate::{Expression, plain_message, session};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -76,26 +78,30 @@ impl Syntax {
         {
             return Ok(Syntax(ast::Expr::Identifier(ast::Ident::new(word))));
         }
+        crate::check_size(text)?;
         let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
         let expr = parser.parse_expr()?;
         match parser.peek_token().token {
-            Token::EOF => Ok(Syntax(expr)),
+            Token::EOF => Measure::default().add(&expr).map(|()| Syntax(expr)),
             extra => Err(SqlError::new(format!("the expression ends before `{extra}`"))),
         }
     }
 
     /// With each of the given names replaced by its definition.
-    pub fn substituted(mut self, definitions: &[(String, Syntax)]) -> Syntax {
-        let _ = ast::visit_expressions_mut(&mut self.0, |expr| {
+    pub fn substituted(mut self, definitions: &[(String, Syntax)]) -> Result<Syntax, SqlError> {
+        // Definitions that each name the last one twice would double with every line.
+        let mut added = Measure::default();
+        let substitution = ast::visit_expressions_mut(&mut self.0, |expr| {
             if let ast::Expr::Identifier(name) = expr
                 && let Some((_, definition)) =
                     definitions.iter().rfind(|(defined, _)| name.value.eq_ignore_ascii_case(defined))
             {
+                added.add(&definition.0).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
                 *expr = ast::Expr::Nested(definition.0.clone().into());
             }
-            std::ops::ControlFlow::<()>::Continue(())
+            ControlFlow::Continue(())
         });
-        self
+        substitution.break_value().map_or_else(|| Measure::default().add(&self.0), Err).map(|()| self)
     }
 
     /// The conditions that `and` joins.

@@ -232,7 +232,7 @@ impl<'a, 'c> Draft<'a, 'c> {
     }
 
     fn parse(&self, text: &Located<String>) -> Result<Syntax> {
-        Ok(Syntax::parse(text).map_err(|error| error.at(text))?.substituted(&self.definitions))
+        Syntax::parse(text).and_then(|syntax| syntax.substituted(&self.definitions)).map_err(|error| error.at(text))
     }
 
     /// Of several expressions for one column, the first counts, and `--set` before any.

@@ -6,13 +6,13 @@ use std::io::Read;
 use ruleoff_column::{marks, vectorized};
 use ruleoff_schema::Layout;
 
+use super::limits::MOST_RECORD_BYTES;
 use super::records::{Record, Records};
 use super::{Header, Take, header};
 use crate::report::{Refusal, Reject, unreadable};
 
 /// Small enough that a block and its field offsets stay in a core's cache.
 const BLOCK_BYTES: usize = 128 << 10;
-const MOST_RECORD_BYTES: usize = 16 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 pub(crate) struct Delimited {
@@ -31,6 +31,12 @@ impl Delimited {
         let mut text =
             Delimited { source, pending: Vec::new(), line: 1, at_end: false, delimiter: b',', header_line: 0 };
         text.fill(4 * BLOCK_BYTES)?;
+        while !text.at_end
+            && text.pending.len() <= MOST_RECORD_BYTES
+            && memchr::memchr2(b'\n', b'\r', &text.pending).is_none()
+        {
+            text.fill(text.pending.len())?;
+        }
         let mut candidates = Vec::new();
         for delimiter in layout.delimiter.map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]) {
             let lines = memchr::memchr2_iter(b'\n', b'\r', &text.pending).nth(2 * header::MOST_TITLE_ROWS);

@@ -120,6 +120,7 @@ pub(super) fn find<'a, T: Copy>(
             let mut names: Vec<String> =
                 records.fields_of(record).map(|name| name.trim_start_matches(TRUE_NUMBER).into()).collect();
             while names.pop_if(|name| name.is_empty()).is_some() {}
+            super::limits::check_columns(names.len())?;
             if names.is_empty() {
                 continue;
             }
@@ -135,6 +136,7 @@ pub(super) fn find<'a, T: Copy>(
         }
     }
     best.ok_or_else(|| {
-        Reject::new("it is empty, or its first line is cut off", "a file needs at least a header").into()
+        Reject::new("it is empty, or its first line is cut off or longer than 16 MB", "a file needs at least a header")
+            .into()
     })
 }

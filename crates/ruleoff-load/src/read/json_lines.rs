@@ -7,10 +7,10 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Element;
+use super::limits::MOST_RECORD_BYTES;
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spelling::TRUE_NUMBER;
 
-const MOST_LINE_BYTES: u64 = 16 << 20;
 const MOST_DEPTH: usize = 32;
 
 pub(crate) struct JsonLines {
@@ -49,7 +49,12 @@ impl JsonLines {
         loop {
             self.bytes.clear();
             self.line += 1;
-            if (&mut self.source).take(MOST_LINE_BYTES).read_until(b'\n', &mut self.bytes).map_err(unreadable)? == 0 {
+            if (&mut self.source)
+                .take(MOST_RECORD_BYTES as u64)
+                .read_until(b'\n', &mut self.bytes)
+                .map_err(unreadable)?
+                == 0
+            {
                 return Ok(false);
             }
             let text = str::from_utf8(&self.bytes).map_err(|_| super::not_utf8(self.line))?;
@@ -67,6 +72,10 @@ impl JsonLines {
 
 fn flatten(object: &str, prefix: &str, element: &mut Element) -> serde_json::Result<()> {
     for (name, value) in serde_json::from_str::<Members>(object)?.0 {
+        // Each field's name has its whole path, so a line can flatten to far more than it is.
+        if element.check_length().is_err() {
+            break;
+        }
         let (path, text) = (format!("{prefix}{name}"), value.get());
         match text.as_bytes()[0] {
             b'{' if path.matches('/').count() < MOST_DEPTH => flatten(text, &format!("{path}/"), element)?,

@@ -6,6 +6,7 @@
 mod delimited;
 mod header;
 mod json_lines;
+mod limits;
 mod parquet;
 mod records;
 mod unpivot;
@@ -18,7 +19,6 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 use ruleoff_schema::Layout;
 
 pub(crate) use header::{Header, snake_case, squashed};
@@ -57,6 +57,8 @@ pub(crate) enum Elements {
 impl Table {
     /// Only the columns at `places` need be filled in. Gives whether the last line is known to be whole.
     pub fn read(self, places: &[usize], take: Take) -> Result<bool, Refusal> {
+        let take: Take =
+            &mut |block| block.long_field().map_or_else(|| take(block), |line| Err(limits::long_field(line)));
         match self {
             Table::Delimited(text) => text.read(take),
             Table::Parquet(parquet) => parquet.read(places, take).map(|()| true),
@@ -71,7 +73,9 @@ impl Elements {
     pub fn next(&mut self, element: &mut Element) -> Result<bool, Refusal> {
         match self {
             Elements::Xml(records) => records.next(element),
-            Elements::JsonLines(lines) => lines.next(element),
+            Elements::JsonLines(lines) => {
+                lines.next(element).and_then(|is_there| element.check_size().map(|()| is_there))
+            }
         }
     }
 }
@@ -93,7 +97,7 @@ pub(crate) fn open(path: &Path, layout: &Layout, wanted: &[&str]) -> Result<Open
     let (mut start, mut source) = peek(File::open(path).map_err(unreadable)?)?;
     let is_gzipped = start.starts_with(&[0x1f, 0x8b]);
     if is_gzipped {
-        (start, source) = peek(MultiGzDecoder::new(source))?;
+        (start, source) = peek(limits::Gunzip::new(source))?;
     }
     let wanted: Vec<&str> =
         layout.unpivot.as_ref().map_or(wanted.to_vec(), |how| how.keep.iter().map(String::as_str).collect());
@@ -103,11 +107,11 @@ pub(crate) fn open(path: &Path, layout: &Layout, wanted: &[&str]) -> Result<Open
         if is_gzipped { tempfile::tempfile().and_then(fill) } else { File::open(path) }.map_err(unreadable)
     };
     let (header, table) = match &start[..] {
-        [b'P', b'A', b'R', b'1', ..] => {
-            parquet::Parquet::open(seekable(source)?).map(|(header, file)| (header, Table::Parquet(file)))?
-        }
+        [b'P', b'A', b'R', b'1', ..] => limits::guarded(|| parquet::Parquet::open(seekable(source)?))
+            .map(|(header, file)| (header, Table::Parquet(file)))?,
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            workbook::open(seekable(source)?, layout, &wanted).map(|(header, rows)| (header, Table::Sheet(rows)))?
+            limits::guarded(|| workbook::open(seekable(source)?, layout, &wanted))
+                .map(|(header, rows)| (header, Table::Sheet(rows)))?
         }
         _ => {
             let encoding = layout.encoding.or_else(|| declared_encoding(&start));

@@ -1,5 +1,8 @@
 //! A block of a file's records, as stretches of one string.
 
+use super::limits::{self, MOST_FIELD_BYTES, MOST_RECORD_BYTES};
+use crate::report::Refusal;
+
 #[derive(Debug, Default)]
 pub(crate) struct Records {
     pub text: String,
@@ -29,6 +32,15 @@ impl Records {
 
     pub fn fields_of(&self, record: Record) -> impl Iterator<Item = &str> {
         (0..record.width as usize).map(move |column| self.field(record, column).trim())
+    }
+
+    /// The line of the first field that is too long.
+    pub fn long_field(&self) -> Option<u32> {
+        let has_one = |&&record: &&Record| self.fields_of(record).any(|field| field.len() > MOST_FIELD_BYTES);
+        (self.text.len() > MOST_FIELD_BYTES)
+            .then(|| self.records.iter().find(has_one))
+            .flatten()
+            .map(|record| record.line)
     }
 
     pub fn clear(&mut self) {
@@ -72,6 +84,17 @@ impl Element {
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().map(|&[name, value, end]| (&self.text[name..value], &self.text[value..end]))
+    }
+
+    pub fn check_length(&self) -> Result<(), Refusal> {
+        let is_long = self.text.len() > MOST_RECORD_BYTES;
+        if is_long { Err(limits::past("a record is longer than 16 MB").on_line(self.line).into()) } else { Ok(()) }
+    }
+
+    pub fn check_size(&self) -> Result<(), Refusal> {
+        let has_long_field =
+            self.text.len() > MOST_FIELD_BYTES && self.fields().any(|(_, value)| value.len() > MOST_FIELD_BYTES);
+        if has_long_field { Err(limits::long_field(self.line)) } else { self.check_length() }
     }
 
     /// The first value of a field, unless it is empty.

@@ -1,11 +1,12 @@
 //! Excel workbooks. A cell gives its value, not what its format shows, and a row's number stands for its line.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read};
 
-use calamine::{Data, Reader};
+use calamine::{Data, DataRef, Reader, Sheets, Xls, Xlsx};
 use ruleoff_schema::{Layout, listed, suggestion};
 
+use super::limits::{self, MOST_CELLS, MOST_UNPACKED_BYTES};
 use super::{Header, Records, header, squashed};
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spelling::TRUE_NUMBER;
@@ -14,14 +15,24 @@ use crate::spelling::TRUE_NUMBER;
 pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(Header, Records), Refusal> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(unreadable)?;
-    let not_a_workbook =
-        |_| Reject::new("it is not a workbook that can be read", "if it is a zip archive, unpack it first");
-    let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(&bytes[..])).map_err(not_a_workbook)?;
+    let source = Cursor::new(&bytes[..]);
+    let workbook = if bytes.starts_with(b"PK") {
+        check_unpacked_size(&bytes)?;
+        Xlsx::new(source).map(Sheets::Xlsx).ok()
+    } else {
+        Xls::new(source).map(Sheets::Xls).ok()
+    };
+    let mut workbook = workbook.ok_or_else(|| {
+        Reject::new("it is not a workbook that can be read", "save it as xlsx or, if it is a zip archive, unpack it")
+    })?;
     let mut names = workbook.sheet_names();
     if let Some(named) = &layout.sheet {
         let unknown =
             Reject::new(format!("there is no sheet `{named}`"), suggestion(named, names.iter().map(String::as_str)));
         names = vec![names.into_iter().find(|name| name.eq_ignore_ascii_case(named)).ok_or(unknown)?];
+    }
+    if let Sheets::Xlsx(workbook) = &mut workbook {
+        check_extent(workbook, &names)?;
     }
     let mut sheets = Vec::new();
     for name in names {
@@ -63,6 +74,49 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
     }
     records.records.retain(|record| record.line > header.line);
     Ok((header, records))
+}
+
+/// An archive's own word on its sizes may be false, so it is unpacked to find out.
+fn check_unpacked_size(bytes: &[u8]) -> Result<(), Refusal> {
+    let (mut archive, mut unpacked) = (zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?, 0);
+    for index in 0..archive.len() {
+        let mut part = archive.by_index(index).map_err(unreadable)?;
+        while let count @ 1.. = io::copy(&mut (&mut part).take(1 << 20), &mut io::sink()).map_err(unreadable)? {
+            unpacked += count;
+            limits::check_growth(bytes.len() as u64, unpacked).map_err(unreadable)?;
+            if unpacked > MOST_UNPACKED_BYTES {
+                return Err(limits::past("it unpacks to more than 2 GB").into());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A sheet is held as the whole rectangle that its values span, and a shared text is copied into each of its cells.
+fn check_extent(workbook: &mut Xlsx<Cursor<&[u8]>>, sheets: &[String]) -> Result<(), Refusal> {
+    let (mut cells, mut text) = (0, 0);
+    for name in sheets {
+        // A chart's sheet has no cells.
+        let Ok(mut reader) = workbook.worksheet_cells_reader(name) else { continue };
+        let (mut rows, mut columns) = (0, 0);
+        while let Some(cell) = reader.next_cell_with_formula().map_err(unreadable)? {
+            if cell.value != DataRef::Empty || cell.formula.is_some() {
+                (rows, columns) = (rows.max(u64::from(cell.pos.0) + 1), columns.max(u64::from(cell.pos.1) + 1));
+            }
+            text += if let DataRef::SharedString(shared) = cell.value { shared.len() as u64 } else { 0 };
+        }
+        cells += rows.saturating_mul(columns).min(MOST_CELLS + 1);
+        if cells > MOST_CELLS || text > MOST_UNPACKED_BYTES / 2 {
+            let message =
+                format!("with the sheet `{name}`, its values span more than 50 million cells or have 1 GB of text");
+            return Err(Reject::new(
+                message,
+                "delete stray cells far from the table, choose one sheet with --sheet, or save it as CSV",
+            )
+            .into());
+        }
+    }
+    Ok(())
 }
 
 fn spelled(cell: &Data) -> String {

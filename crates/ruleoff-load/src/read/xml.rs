@@ -6,10 +6,13 @@ use quick_xml::events::{BytesRef, Event};
 use quick_xml::{Reader, XmlVersion};
 use ruleoff_schema::Layout;
 
+use super::limits::MOST_RECORD_BYTES;
 use super::{Body, Element, Elements, Header, Opened};
 use crate::report::{Refusal, Reject};
 
 const MOST_DEPTH: usize = 100;
+const MOST_PATH_BYTES: usize = 4 << 10;
+const MOST_ATTRIBUTES: usize = 1000;
 /// Of the values before the first record, this many are kept as titles.
 const MOST_TITLES: usize = 10_000;
 
@@ -17,6 +20,8 @@ const MOST_TITLES: usize = 10_000;
 struct Lines {
     source: Box<dyn BufRead>,
     line: u32,
+    /// Since the last element began or ended.
+    bytes: usize,
 }
 
 impl Read for Lines {
@@ -29,6 +34,9 @@ impl Read for Lines {
 
 impl BufRead for Lines {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.bytes > MOST_RECORD_BYTES {
+            return Err(io::Error::other("a tag or a text is longer than 16 MB"));
+        }
         self.source.fill_buf()
     }
 
@@ -37,6 +45,7 @@ impl BufRead for Lines {
             let taken = self.source.fill_buf().map_or(&[][..], |bytes| &bytes[..count]);
             self.line += taken.iter().filter(|&&byte| byte == b'\n').count() as u32;
         }
+        self.bytes += count;
         self.source.consume(count);
     }
 }
@@ -65,7 +74,7 @@ pub(crate) struct Xml {
 
 impl Xml {
     fn new(source: Box<dyn BufRead>) -> Xml {
-        let mut reader = Reader::from_reader(Lines { source, line: 1 });
+        let mut reader = Reader::from_reader(Lines { source, line: 1, bytes: 0 });
         reader.config_mut().expand_empty_elements = true;
         let (buffer, path, starts, attributes, text) = Default::default();
         Xml { reader, buffer, path, starts, attributes, text, last: Step::End }
@@ -88,6 +97,7 @@ impl Xml {
             self.path.truncate(self.starts.pop().unwrap_or(0).saturating_sub(1));
         }
         self.text.clear();
+        self.reader.get_mut().bytes = 0;
         self.last = self.step().map_err(|(message, hint)| Reject::new(message, hint).on_line(self.line()))?;
         Ok(self.last)
     }
@@ -102,12 +112,21 @@ impl Xml {
                 Event::Start(_) if self.starts.len() == MOST_DEPTH => {
                     return Err((format!("elements are nested more than {MOST_DEPTH} deep"), "check the file"));
                 }
+                Event::Start(start) if self.path.len() + start.name().0.len() > MOST_PATH_BYTES => {
+                    return Err((
+                        "an element's name, with those around it, is longer than 4 KB".into(),
+                        "check the file",
+                    ));
+                }
                 Event::Start(start) => {
                     self.path.extend((!self.starts.is_empty()).then_some('/'));
                     self.starts.push(self.path.len());
                     self.path.push_str(start.local_name().into_inner());
                     self.attributes.begin(0);
-                    for attribute in start.attributes() {
+                    for (count, attribute) in start.attributes().enumerate() {
+                        if count == MOST_ATTRIBUTES {
+                            return Err(("an element has more than 1,000 attributes".into(), "check the file"));
+                        }
                         let attribute = attribute.map_err(|error| malformed(&error))?;
                         let value =
                             attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|error| malformed(&error))?;
@@ -156,8 +175,9 @@ impl Xml {
         loop {
             self.note(depth, into);
             if self.last != Step::Opened && self.depth() <= depth {
-                return Ok(());
+                return into.check_size();
             }
+            into.check_length()?;
             self.next()?;
         }
     }
@@ -231,7 +251,11 @@ pub(super) fn open(source: Box<dyn BufRead>, layout: &Layout) -> Result<Opened, 
         records.xml.note(0, &mut titles);
         let room = MOST_TITLES.saturating_sub(header.titles.len());
         header.titles.extend(
-            titles.fields().take(room).map(|(path, value)| (records.xml.line(), vec![path.into(), value.into()])),
+            titles
+                .fields()
+                .filter(|(_, value)| value.len() <= MOST_PATH_BYTES)
+                .take(room)
+                .map(|(path, value)| (records.xml.line(), vec![path.into(), value.into()])),
         );
         records.xml.next()?;
     }

@@ -9,9 +9,9 @@
 //! The same goes for `8/4/2021` beside `8/31/2021`. So cells are first gathered as they stand, and read afterwards.
 
 mod cells;
-mod dates;
+pub mod dates;
 mod lists;
-mod numbers;
+pub mod numbers;
 
 use ruleoff_schema::{DecimalMark, Layout};
 
