@@ -114,6 +114,7 @@ export function homePage(state, session) {
       grid = last.grid;
       show();
     }
+    board.ariaBusy = "true";
     try {
       const read = await get("grid", { model: model.value, to });
       if (turn !== latest) return;
@@ -126,6 +127,7 @@ export function homePage(state, session) {
     } catch (fault) {
       fill(news, refusal(fault));
     }
+    if (turn === latest) board.ariaBusy = "false";
     // Only now, so that the two do not compete for the server.
     await reasons.refresh();
   }
@@ -172,7 +174,7 @@ export function homePage(state, session) {
       ["Enter", "open"],
     ].map(([key, does]) => [element("kbd", {}, key), does]),
   );
-  const top = element("header", {}, counts, element("div", { class: "tools" }, earlier, later));
+  const top = element("header", {}, counts);
   const board = element(
     "section",
     { class: "card board" },
@@ -185,7 +187,7 @@ export function homePage(state, session) {
     "header",
     { class: "heading" },
     element("h1", { class: "unseen" }, "Grid"),
-    element("div", { class: "tools inline" }, filters),
+    element("div", { class: "tools inline" }, filters, element("div", { class: "tools" }, earlier, later)),
     actions,
   );
   const node = element(
