@@ -38,7 +38,7 @@ class Project:
         command = [RULEOFF, *map(str, words)]
         env = {**os.environ, "RULEOFF_AUTHOR": "tester", **(env or {})}
         ran = subprocess.run(command, cwd=self.folder, input=stdin, env=env, capture_output=True, text=True)
-        assert ran.returncode == code, ran.stdout + ran.stderr
+        assert ran.returncode in (code if isinstance(code, tuple) else [code]), ran.stdout + ran.stderr
         return ran
 
     def load(self, name, text, *words, code=0):

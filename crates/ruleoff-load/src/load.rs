@@ -8,7 +8,7 @@ use ruleoff_expr::Compiler;
 use ruleoff_schema::{
     FRTB, Layout, Mode, Progress, Project, ProjectError, Table, Watcher, counted, listed, suggestion,
 };
-use ruleoff_store::{KeptError, Note, Store, in_order, until_unopposed};
+use ruleoff_store::{KeptError, Note, Store, in_order};
 
 use crate::Result;
 use crate::apply::Applier;
@@ -79,9 +79,9 @@ pub fn load(
     load.compile_feeds()?;
     load.check_constants()?;
     load.check_frtb()?;
-    let report = until_unopposed(|| load.attempt(note, watcher))?;
+    let report = store.until_unopposed(|| load.attempt(note, watcher))?;
     // The load has landed. Files that cannot be merged now stay as good as they are.
-    report.commit_id.and_then(|_| store.compact().ok());
+    report.commit_id.and_then(|_| store.merge_piles().ok());
     Ok(LoadReport { skipped_files, ..report })
 }
 

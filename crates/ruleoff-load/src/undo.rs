@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, DateRange, Kind, Project, Table, Type, counted, listed};
-use ruleoff_store::{Arrival, Batch, BatchKey, Note, Snapshot, Store, until_unopposed};
+use ruleoff_store::{Arrival, Batch, BatchKey, Note, Snapshot, Store};
 
 use crate::apply::{
     Applier, Fate, Merged, Pending, Unmatched, all_stored, among, merge, overlaps, stored_headings, stored_rows,
@@ -13,7 +13,7 @@ use crate::report::{Counts, LoadReport};
 use crate::{LoadError, Result};
 
 pub fn undo(project: &Project, store: &Store, commit: CommitId, note: &Note) -> Result<LoadReport> {
-    until_unopposed(|| {
+    store.until_unopposed(|| {
         let (today, after) = (store.head()?, store.at(commit)?);
         today.check(project)?;
         let written = after.tables_written()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ruleoff_schema::{CommitId, DateRange, ProjectError, counted, suggestion};
-use ruleoff_store::{Changes, Makeup, Note, Store, until_unopposed};
+use ruleoff_store::{Changes, Makeup, Note, Store};
 use serde::Serialize;
 
 use crate::{Mart, MartError, Result};
@@ -29,7 +29,7 @@ pub fn drop_field(
         let message = format!("`{field}` is still part of {model}, and the next build would bring it back");
         return Err(MartError::refused(message, format!("retire it first, by removing it from models/{model}.toml")));
     }
-    until_unopposed(|| {
+    store.until_unopposed(|| {
         let today = store.head()?;
         let (closings, mut changes, mut closed_cells, mut known) =
             (today.closings()?, Changes::default(), 0, BTreeSet::new());

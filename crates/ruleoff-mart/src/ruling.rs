@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, counted, listed};
-use ruleoff_store::{Cell, Changes, Closing, Note, Store, Waiver, until_unopposed};
+use ruleoff_store::{Cell, Changes, Closing, Note, Store, Waiver};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -39,7 +39,7 @@ pub fn close(
     reason: Option<&str>,
     note: &Note,
 ) -> Result<CloseReport> {
-    until_unopposed(|| {
+    store.until_unopposed(|| {
         let mut survey = Survey::new(mart, store.head()?)?;
         survey.timelines.expects_through = survey.timelines.expects_through.max(through);
         let whom: Vec<Option<&str>> = if entities.is_empty() {
@@ -161,7 +161,7 @@ fn refuse_far_future(survey: &Survey, through: Date) -> Result<()> {
 
 /// Accepts, on the record, the closed cells of `selection` that are not fresh, and its failed checks.
 pub fn waive(mart: &Mart, store: &Store, selection: &Selection, reason: &str, note: &Note) -> Result<WaiveReport> {
-    until_unopposed(|| {
+    store.until_unopposed(|| {
         let survey = Survey::new(mart, store.head()?)?;
         let chosen = mart.with_ancestors(selection.model_indexes(mart)?);
         let models = mart.with_descendants(&chosen);

@@ -61,7 +61,6 @@ pub struct Attention {
     pub entities: BTreeSet<String>,
     pub dates: DateRange,
     /// It is so only because the model that it is built from is.
-    #[serde(skip)]
     pub is_knock_on: bool,
     /// No build can help until its batch comes.
     pub is_awaited: bool,

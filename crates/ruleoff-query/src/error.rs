@@ -1,5 +1,7 @@
 use datafusion::error::DataFusionError;
 use ruleoff_expr::plain_message;
+use ruleoff_mart::MartError;
+use ruleoff_store::StoreError;
 
 pub type Result<T> = std::result::Result<T, QueryError>;
 
@@ -20,7 +22,7 @@ pub enum QueryError {
     #[error("cannot write the result: {0}")]
     Output(#[from] std::io::Error),
     #[error(transparent)]
-    Mart(#[from] ruleoff_mart::MartError),
+    Mart(#[from] MartError),
 }
 
 impl QueryError {
@@ -41,10 +43,20 @@ impl QueryError {
     }
 }
 
+/// A damaged file stays known as one, so that its cells can be named.
+fn damage(cause: &(dyn std::error::Error + 'static)) -> Option<StoreError> {
+    let of_mart = || if let MartError::Store(error) = cause.downcast_ref()? { Some(error) } else { None };
+    let StoreError::DamagedFile { path, place, fault } = cause.downcast_ref().or_else(of_mart)? else { return None };
+    Some(StoreError::DamagedFile { path: path.clone(), place: place.clone(), fault: fault.clone() })
+}
+
 impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> QueryError {
         match error.find_root() {
             DataFusionError::ResourcesExhausted(_) => QueryError::OutOfMemory,
+            DataFusionError::External(cause) => {
+                damage(&**cause).map_or_else(|| QueryError::Failed(plain_message(&error)), Into::into)
+            }
             _ => QueryError::Failed(plain_message(&error)),
         }
     }
@@ -56,8 +68,8 @@ impl From<arrow::error::ArrowError> for QueryError {
     }
 }
 
-impl From<ruleoff_store::StoreError> for QueryError {
-    fn from(error: ruleoff_store::StoreError) -> QueryError {
+impl From<StoreError> for QueryError {
+    fn from(error: StoreError) -> QueryError {
         QueryError::Mart(error.into())
     }
 }

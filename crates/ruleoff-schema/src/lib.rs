@@ -10,6 +10,7 @@ mod feed;
 mod fingerprint;
 mod frtb;
 mod layout;
+mod location;
 mod model;
 mod progress;
 mod project;
@@ -28,14 +29,15 @@ pub use feed::{Duplicates, Feed, Mode, Publish, Unresolved};
 pub use fingerprint::Fingerprint;
 pub use frtb::{DayCount, FRTB, Frtb, Interpolation};
 pub use layout::{DecimalMark, Layout, Unpivot};
+pub use location::{Address, StoreLocation};
 pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope};
 pub use progress::{Progress, Watcher};
-pub use project::{JSON_SCHEMAS, Project, ProjectFiles};
+pub use project::{JSON_SCHEMAS, Project, ProjectFiles, SETTINGS};
 pub use sources::{SourceRule, SourceRules};
 pub use table::{
     Case, DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table,
     TableColumn,
 };
-pub use team::{Address, Job, Limits, Right, Role, Schedule, Target, Team, Trigger, parse_size};
+pub use team::{Job, Limits, Right, Role, Schedule, Target, Team, Trigger, parse_size};
 pub use types::Type;
 pub use wording::{counted, listed, nearest, suggestion, thousands};

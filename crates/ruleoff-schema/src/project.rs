@@ -15,7 +15,7 @@ use crate::{
 /// A project's files by relative path. Each commit records them.
 pub type ProjectFiles = BTreeMap<String, String>;
 
-const SETTINGS: &str = "ruleoff.toml";
+pub const SETTINGS: &str = "ruleoff.toml";
 const EAGLEML: &str = "eagleml.toml";
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -117,20 +117,10 @@ impl Project {
         }
         let mut files = ProjectFiles::new();
         for path in paths {
-            let mut bytes = Vec::new();
-            let read =
-                fs::File::open(folder.join(&path)).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
-            if read.map_err(|error| unreadable(&path, error))? as u64 > MOST_BYTES {
-                return Err(ProjectError::new(format!("{path} is larger than 1 MB"))
-                    .hint("long lists of values belong in a table"));
-            }
-            let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-            if malformed {
-                return Err(ProjectError::new(format!("{path} is not UTF-8 text")).hint("save it as UTF-8"));
-            }
+            let text = read_file(folder, &path)?;
             // A shell makes the file before `feed draft > feeds/new.toml` has run.
             if !(path.starts_with("feeds/") && text.is_empty()) {
-                files.insert(path, text.into_owned());
+                files.insert(path, text);
             }
         }
         Ok(files)
@@ -174,7 +164,8 @@ impl Project {
     }
 
     fn read_settings(&mut self, document: Node) -> Result<()> {
-        let keys = document.keys(&[&["sources", "fx", "frtb"], &Team::KEYS[..]].concat())?;
+        let keys = document.keys(&[&["sources", "fx", "frtb", "store"], &Team::KEYS[..]].concat())?;
+        keys.get("store", crate::StoreLocation::read)?;
         self.team = Team::read(&keys, &self.models)?;
         self.frtb = keys.or_default("frtb", Frtb::read)?;
         self.sources = keys.or_default("sources", |node| read_rules(node, &self.tables))?;
@@ -207,6 +198,21 @@ impl Project {
     pub fn source_rule(&self, table: &str, model: Option<&Model>) -> SourceRule {
         model.and_then(|model| model.sources.get(table)).or(self.sources.get(table)).cloned().unwrap_or_default()
     }
+}
+
+pub(crate) fn read_file(folder: &Path, path: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = fs::File::open(folder.join(path)).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| unreadable(path, error))? as u64 > MOST_BYTES {
+        return Err(
+            ProjectError::new(format!("{path} is larger than 1 MB")).hint("long lists of values belong in a table")
+        );
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        return Err(ProjectError::new(format!("{path} is not UTF-8 text")).hint("save it as UTF-8"));
+    }
+    Ok(text.into_owned())
 }
 
 fn unreadable(path: &str, error: io::Error) -> ProjectError {

@@ -29,12 +29,14 @@ pub struct Failure {
     pub kind: Kind,
     pub message: String,
     pub hint: Option<String>,
-    pub place: Option<Place>,
+    pub place: Option<Box<Place>>,
+    /// Its path within the store.
+    pub damaged_file: Option<Box<str>>,
 }
 
 impl Failure {
     pub fn new(kind: Kind, message: impl ToString) -> Failure {
-        Failure { kind, message: message.to_string(), hint: None, place: None }
+        Failure { kind, message: message.to_string(), hint: None, place: None, damaged_file: None }
     }
 
     pub fn refused(message: impl ToString) -> Failure {
@@ -63,18 +65,24 @@ impl From<tokio::task::JoinError> for Failure {
 
 impl From<ProjectError> for Failure {
     fn from(error: ProjectError) -> Failure {
-        Failure { message: error.to_string(), kind: Kind::Wrong, hint: error.hint, place: error.place }
+        Failure { hint: error.hint.clone(), place: error.place.clone().map(Box::new), ..Failure::wrong(error) }
     }
 }
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Failure {
         let kind = match error {
+            StoreError::Project(error) => return error.into(),
             StoreError::Reshaped { .. } => Kind::Wrong,
-            StoreError::Conflict(_) | StoreError::NoSuchCommit(_) => Kind::Refused,
+            StoreError::Conflict(_) | StoreError::NoSuchCommit(_) | StoreError::Refused { .. } => Kind::Refused,
             _ => Kind::Broken,
         };
-        Failure { kind, hint: error.hint().map(String::from), ..Failure::refused(error) }
+        Failure {
+            kind,
+            hint: error.hint().map(String::from),
+            damaged_file: error.damaged_file().map(Box::from),
+            ..Failure::refused(error)
+        }
     }
 }
 

@@ -231,7 +231,7 @@ struct PackedBuilt {
 }
 
 /// Packs the changed cells of one model and date. An empty record removes a cell.
-pub(crate) fn pack(cells: &[(Arc<str>, Cell)]) -> Result<Vec<u8>> {
+pub fn pack(cells: &[(Arc<str>, Cell)]) -> Result<Vec<u8>> {
     let (mut files, mut sources, mut makeups) = (Numbering::new(), Numbering::new(), Numbering::new());
     let packed = cells.iter().map(|(entity, cell)| PackedCell {
         entity: entity.clone(),
@@ -247,6 +247,14 @@ pub(crate) fn pack(cells: &[(Arc<str>, Cell)]) -> Result<Vec<u8>> {
     });
     let cells = packed.collect();
     Ok(postcard::to_stdvec(&Packed { files: files.items, sources: sources.items, makeups: makeups.items, cells })?)
+}
+
+/// Cells that were packed by another process, and are yet to be committed.
+pub fn unpack_pending(packed: &[u8]) -> Result<EntityCells> {
+    Ok(unpack(packed, CommitId::PENDING)?
+        .into_iter()
+        .map(|(entity, cell)| (entity, cell.unwrap_or_default()))
+        .collect())
 }
 
 /// Just the makeups of a packed list, which stand before its cells.

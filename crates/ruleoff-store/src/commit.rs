@@ -2,6 +2,7 @@
 //! transaction that what they rely on has not moved.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{DateTime, Utc};
 use ruleoff_schema::{CommitId, Date, DateRange, Project};
@@ -9,7 +10,7 @@ use serde::Serialize;
 
 use crate::catalog::{Area, Record, Shelf};
 use crate::shape::Shape;
-use crate::{Batch, BatchKey, Closing, EntityCells, Result, Segment, Snapshot, Written, batch, cell};
+use crate::{Batch, BatchKey, Closing, EntityCells, Result, Segment, Snapshot, Store, Written, batch, cell};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Commit {
@@ -90,16 +91,31 @@ pub trait MayConflict {
     fn is_conflict(&self) -> bool;
 }
 
-/// Runs `attempt` again, from a new snapshot, each time that another writer gets in first.
-pub fn until_unopposed<T, E: MayConflict>(
-    mut attempt: impl FnMut() -> std::result::Result<T, E>,
-) -> std::result::Result<T, E> {
-    // Each conflict is another writer's success, so only a crowd of them could use these up.
-    let mut tries = 1..100;
-    loop {
-        match attempt() {
-            Err(error) if error.is_conflict() && tries.next().is_some() => {}
-            result => return result,
+/// Its holder's attempt cannot be overtaken, since all others wait for it before they commit.
+const PRIORITY: &str = "priority";
+
+impl Store {
+    /// Runs `attempt` again, from a new snapshot, each time that another writer gets in first. After the second time the
+    /// others are held back, or a long load would never land among short ones.
+    pub fn until_unopposed<T, E: MayConflict>(
+        &self,
+        mut attempt: impl FnMut() -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let (mut priority, mut tries) = (None, 0);
+        loop {
+            tries += 1;
+            match attempt() {
+                // Each conflict is another writer's success, and only those that had passed the gate can still cause one.
+                Err(error) if error.is_conflict() && tries < 1000 => {}
+                result => {
+                    self.0.has_priority.fetch_and(priority.is_none(), Relaxed);
+                    return result;
+                }
+            }
+            if tries == 2 {
+                priority = self.lock(PRIORITY).ok();
+                self.0.has_priority.fetch_or(priority.is_some(), Relaxed);
+            }
         }
     }
 }
@@ -140,18 +156,21 @@ impl Snapshot {
         }
 
         let store = self.store();
-        store.0.files.make_durable(&mut changes.files)?;
+        store.make_durable(&mut changes.files)?;
+        if !store.0.has_priority.load(Relaxed) {
+            store.wait_out(PRIORITY)?;
+        }
         let (author, command) = (note.author.clone(), note.command.clone());
-        let committed = store.wait(store.0.catalog.append(Record {
+        let committed = store.ask(store.0.catalog.append(Record {
             commit: Commit { id: CommitId::NONE, committed_at: DateTime::default(), author, command, message },
             project: postcard::to_stdvec(&project.files)?,
-            files: &changes.files,
+            files: changes.files.iter().map(Written::record).collect(),
             entries,
             relies_on,
             read_at: self.commit(),
         }));
         // After any other error the commit may yet have landed.
-        if !matches!(committed, Err(crate::StoreError::Conflict(_))) {
+        if !matches!(committed, Err(crate::StoreError::Conflict(_) | crate::StoreError::Moved)) {
             changes.files.iter_mut().for_each(Written::keep);
         }
         committed

@@ -6,8 +6,18 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub enum StoreError {
     #[error("cannot use {path}: {cause}")]
     File { path: String, cause: Box<dyn std::error::Error + Send + Sync> },
-    #[error("cannot use the catalog: {0}")]
-    Catalog(#[from] sqlx::Error),
+    /// `path` is within the store, and `place` in full.
+    #[error("{place} is damaged: {fault}")]
+    DamagedFile { path: String, place: String, fault: String },
+    #[error("cannot use the catalog {name}: {}", .cause.as_database_error().map_or(.cause.to_string(), |error| error.message().into()))]
+    Catalog { name: String, cause: sqlx::Error },
+    #[error("the store has been moved to another place")]
+    Moved,
+    #[error(transparent)]
+    Project(#[from] ruleoff_schema::ProjectError),
+    /// Nothing was changed.
+    #[error("{message}")]
+    Refused { message: String, hint: &'static str },
     #[error("a record in the catalog is damaged: {0}")]
     Damaged(String),
     #[error("the store has format {found}, and this Ruleoff reads formats up to {known}")]
@@ -29,7 +39,30 @@ impl StoreError {
                 Some("put the table's file back, and add a column or a table under a new name")
             }
             StoreError::NoSuchCommit(_) => Some("`ruleoff log` lists the commits"),
+            StoreError::DamagedFile { .. } => {
+                Some("copy the file back from a backup; `ruleoff verify` checks all the others")
+            }
+            StoreError::Damaged(_) => Some("restore the store from a backup; `ruleoff verify` checks all of it"),
+            StoreError::Moved => Some("ruleoff.toml needs the [store] section that `migrate-store` was run with"),
+            StoreError::Refused { hint, .. } => Some(hint),
             _ => None,
+        }
+    }
+
+    /// Its path within the store.
+    pub fn damaged_file(&self) -> Option<&str> {
+        if let StoreError::DamagedFile { path, .. } = self { Some(path) } else { None }
+    }
+
+    pub(crate) fn refused(message: impl Into<String>, hint: &'static str) -> StoreError {
+        StoreError::Refused { message: message.into(), hint }
+    }
+
+    /// Names the catalog that a fault arose in.
+    pub(crate) fn in_catalog(self, name: &str) -> StoreError {
+        match self {
+            StoreError::Catalog { cause, .. } => StoreError::Catalog { name: name.into(), cause },
+            other => other,
         }
     }
 
@@ -38,6 +71,12 @@ impl StoreError {
         path: impl std::fmt::Display,
     ) -> impl Fn(E) -> StoreError {
         move |cause| StoreError::File { path: path.to_string(), cause: cause.into() }
+    }
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(cause: sqlx::Error) -> StoreError {
+        StoreError::Catalog { name: String::new(), cause }
     }
 }
 

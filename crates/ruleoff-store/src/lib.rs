@@ -17,12 +17,12 @@ mod catalog;
 mod cell;
 mod closing;
 mod commit;
-mod compact;
 mod error;
 mod files;
 mod history;
 mod known;
 mod lock;
+mod open;
 mod packing;
 mod parquet;
 mod rejects;
@@ -30,25 +30,32 @@ mod review;
 mod runs;
 mod shape;
 mod snapshot;
+mod steps;
 mod store;
+mod upkeep;
 mod users;
 mod workers;
 
 pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
-pub use cell::{Built, Cell, EntityCells, FailedCheck, Makeup, Reading, Stamp, StoredField, Waiver};
+pub use cell::{
+    Built, Cell, EntityCells, FailedCheck, Makeup, Reading, Stamp, StoredField, Waiver, pack as pack_cells,
+    unpack_pending as unpack_cells,
+};
 pub use closing::{Closing, Closings};
-pub use commit::{Changes, Commit, MayConflict, Note, until_unopposed};
+pub use commit::{Changes, Commit, MayConflict, Note};
 pub use error::{Result, StoreError};
-pub use files::{DataFile, RowRange, Written, sync_folder};
+pub use files::{DataFile, FileRecord, RowRange, Written, s3_folder, sync_folder, without_secrets};
 pub use history::{
     COMMIT, FILE, Origin, REMOVED, STATED, Segment, Stated, Timeline, TimelineSpec, Versions, key_column,
 };
 pub use known::Known;
-pub use lock::Lock;
+pub use lock::{Lock, Writer};
 pub use rejects::KeptError;
 pub use review::{Ledger, Review, Tally, Writing};
 pub use runs::{Bookmark, Run};
 pub use snapshot::{BatchDay, CellDay, Snapshot};
+pub use steps::{Observer, Step};
 pub use store::Store;
+pub use upkeep::{Affected, Compacted, Copied, Damage, Verified, migrate};
 pub use users::User;
 pub use workers::{all_cores, in_order};

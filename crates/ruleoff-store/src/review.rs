@@ -50,14 +50,14 @@ pub enum Writing {
 
 impl Snapshot {
     pub fn ledger(&self) -> Result<Option<Ledger>> {
-        let saved = self.store().wait(self.store().0.catalog.reviews(LEDGER, DateRange::ALL))?.pop();
+        let saved = self.store().ask(self.store().0.catalog.reviews(LEDGER, DateRange::ALL))?.pop();
         let ledger: Option<Ledger> = saved.map(|(_, packed)| postcard::from_bytes(&packed)).transpose()?;
         Ok(ledger.filter(|ledger| ledger.through <= self.commit()))
     }
 
     /// Each with a range that takes in all its dates or, for reference rows, their starts.
     pub fn written_since(&self, commit: CommitId) -> Result<Vec<(Writing, DateRange)>> {
-        let areas = self.store().wait(self.store().0.catalog.written_between(commit, self.commit()))?;
+        let areas = self.store().ask(self.store().0.catalog.written_between(commit, self.commit()))?;
         let writings = areas.into_iter().filter_map(|area| match area.shelf {
             Shelf::Batches => Some((Writing::Batches(area.name), area.dates)),
             Shelf::Segments => Some((Writing::Segments(area.name), area.dates)),
@@ -70,7 +70,7 @@ impl Snapshot {
 
     pub fn reviews(&self, model: &str, dates: DateRange) -> Result<BTreeMap<Date, Review>> {
         let mut reviews = BTreeMap::new();
-        for (date, packed) in self.store().wait(self.store().0.catalog.reviews(model, dates))? {
+        for (date, packed) in self.store().ask(self.store().0.catalog.reviews(model, dates))? {
             let review: Review = postcard::from_bytes(&packed)?;
             reviews.extend((review.through <= self.commit()).then_some((date, review)));
         }
@@ -85,7 +85,7 @@ impl Store {
         let ledger = ledger.map(|ledger| Ok((LEDGER, Date::ALWAYS, postcard::to_stdvec(ledger)?)));
         match packed.chain(ledger).collect::<Result<Vec<_>>>()? {
             none if none.is_empty() => Ok(()),
-            packed => self.wait(self.0.catalog.save_reviews(&packed)),
+            packed => self.ask(self.0.catalog.save_reviews(&packed)),
         }
     }
 }

@@ -42,13 +42,13 @@ impl Store {
             state,
             message,
         };
-        Ok(self.wait(sqlx::query_as(sql).fetch_all(self.pool()))?.into_iter().map(run).collect())
+        Ok(self.ask(sqlx::query_as(sql).fetch_all(self.pool()))?.into_iter().map(run).collect())
     }
 
     /// For the holder of the job's lock, who knows that a run which has not ended never will.
     pub fn abandon_runs(&self, job: &str) -> Result<()> {
         let sql = "UPDATE runs SET state = 'interrupted' WHERE job = $1 AND state = 'running'";
-        self.wait(sqlx::query(sql).bind(job).execute(self.pool()))?;
+        self.ask(sqlx::query(sql).bind(job).execute(self.pool()))?;
         Ok(())
     }
 
@@ -56,27 +56,30 @@ impl Store {
         let sql = "INSERT INTO runs SELECT COALESCE(MAX(run_id), 0) + 1, $1, $2, $3, NULL, 'running', NULL FROM runs
                    RETURNING run_id";
         let insert = sqlx::query_scalar(sql).bind(job).bind(cause).bind(Utc::now().timestamp_micros());
-        // Only a statement that is read to its end has been committed.
-        Ok(self.wait(insert.fetch_all(self.pool()))?.pop().unwrap_or_default())
+        self.ask(async {
+            let mut transaction = self.0.catalog.begin_alone().await?;
+            let id = insert.fetch_one(&mut *transaction).await?;
+            transaction.commit().await.map(|()| id).map_err(crate::StoreError::from)
+        })
     }
 
     pub fn end_run(&self, id: i64, succeeded: bool, message: &str) -> Result<()> {
         let sql = "UPDATE runs SET finished_at = $2, state = $3, message = $4 WHERE run_id = $1";
         let update = sqlx::query(sql).bind(id).bind(Utc::now().timestamp_micros());
-        self.wait(update.bind(if succeeded { "succeeded" } else { "failed" }).bind(message).execute(self.pool()))?;
+        self.ask(update.bind(if succeeded { "succeeded" } else { "failed" }).bind(message).execute(self.pool()))?;
         Ok(())
     }
 
     pub fn bookmark(&self, job: &str) -> Result<Option<Bookmark>> {
         let query = sqlx::query_as("SELECT marked_at, commit_id FROM bookmarks WHERE job = $1").bind(job);
-        let found = self.wait(query.fetch_optional(self.pool()))?;
+        let found = self.ask(query.fetch_optional(self.pool()))?;
         Ok(found.map(|(micros, commit)| Bookmark { time: time(micros), commit: CommitId(commit) }))
     }
 
     pub fn set_bookmark(&self, job: &str, Bookmark { time, commit }: Bookmark) -> Result<()> {
         let sql =
             "INSERT INTO bookmarks VALUES ($1, $2, $3) ON CONFLICT (job) DO UPDATE SET marked_at = $2, commit_id = $3";
-        self.wait(sqlx::query(sql).bind(job).bind(time.timestamp_micros()).bind(commit.0).execute(self.pool()))?;
+        self.ask(sqlx::query(sql).bind(job).bind(time.timestamp_micros()).bind(commit.0).execute(self.pool()))?;
         Ok(())
     }
 }

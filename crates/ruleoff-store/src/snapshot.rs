@@ -35,7 +35,7 @@ impl Snapshot {
 
     pub(crate) fn entries(&self, shelf: Shelf, name: &str, dates: DateRange) -> Result<Vec<Entry>> {
         let area = Area { shelf, name: name.into(), dates };
-        self.store.wait(self.store.0.catalog.entries(&area, self.commit))
+        self.store.ask(self.store.0.catalog.entries(&area, self.commit))
     }
 
     fn by_day<T>(
@@ -73,13 +73,13 @@ impl Snapshot {
     /// The dates on which a table has ever had a batch.
     pub fn batch_dates(&self, table: &str, dates: DateRange) -> Result<Vec<Date>> {
         self.store
-            .wait(self.store.0.catalog.dates(&Area { shelf: Shelf::Batches, name: table.into(), dates }, self.commit))
+            .ask(self.store.0.catalog.dates(&Area { shelf: Shelf::Batches, name: table.into(), dates }, self.commit))
     }
 
     /// The dates on which a model has ever had a cell.
     pub fn cell_dates(&self, model: &str, dates: DateRange) -> Result<Vec<Date>> {
         self.store
-            .wait(self.store.0.catalog.dates(&Area { shelf: Shelf::Cells, name: model.into(), dates }, self.commit))
+            .ask(self.store.0.catalog.dates(&Area { shelf: Shelf::Cells, name: model.into(), dates }, self.commit))
     }
 
     /// The segments of a reference table that have rows starting in `starts`, oldest first.
@@ -91,7 +91,7 @@ impl Snapshot {
     /// The tables that this very commit changed, each with the dates of its batches or the starts of its rows.
     pub fn tables_written(&self) -> Result<Vec<(String, DateRange)>> {
         let mut written =
-            self.store.wait(self.store.0.catalog.written_between(CommitId(self.commit.0 - 1), self.commit))?;
+            self.store.ask(self.store.0.catalog.written_between(CommitId(self.commit.0 - 1), self.commit))?;
         written.retain(|area| [Shelf::Segments, Shelf::Batches].contains(&area.shelf));
         written.sort_by_key(|area| (area.shelf == Shelf::Batches, area.name.clone()));
         Ok(written.into_iter().map(|area| (area.name, area.dates)).collect())
@@ -99,17 +99,17 @@ impl Snapshot {
 
     /// The commits from `first` on, oldest first.
     pub fn commits(&self, first: CommitId) -> Result<Vec<Commit>> {
-        self.store.wait(self.store.0.catalog.commits(first, self.commit))
+        self.store.ask(self.store.0.catalog.commits(first, self.commit))
     }
 
     /// The project files that were in force at this commit.
     pub fn project_files(&self) -> Result<ProjectFiles> {
-        let packed = self.store.wait(self.store.0.catalog.project(self.commit))?;
+        let packed = self.store.ask(self.store.0.catalog.project(self.commit))?;
         Ok(packed.map(|packed| postcard::from_bytes(&packed)).transpose()?.unwrap_or_default())
     }
 
     pub(crate) fn shapes(&self) -> Result<BTreeMap<String, Shape>> {
-        let shapes = self.store.wait(self.store.0.catalog.latest(Shelf::Shapes, self.commit))?;
+        let shapes = self.store.ask(self.store.0.catalog.latest(Shelf::Shapes, self.commit))?;
         shapes.into_iter().map(|(table, packed)| Ok((table, postcard::from_bytes(&packed)?))).collect()
     }
 

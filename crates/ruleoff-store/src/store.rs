@@ -1,16 +1,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::CommitId;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Handle, Runtime};
 
 use crate::catalog::Catalog;
-use crate::compact::Directories;
-use crate::files::{Files, Lifetime, sync_folder};
-use crate::{DataFile, Result, RowRange, Snapshot, StoreError, Written, parquet};
+use crate::files::{Files, SCRATCH};
+use crate::upkeep::Directories;
+use crate::{DataFile, Result, RowRange, Snapshot, StoreError, Writer, parquet};
 
 /// An open store. Clones share it. Its calls block, from any thread.
 #[derive(Clone)]
@@ -18,12 +19,31 @@ pub struct Store(pub(crate) Arc<Parts>);
 
 pub(crate) struct Parts {
     pub catalog: Catalog,
-    pub files: Files,
+    pub files: Arc<Files>,
     pub handle: Handle,
     pub directories: Directories,
+    /// The lock that all its [`Writer`]s share.
+    pub writers: Mutex<Weak<std::fs::File>>,
+    /// Whether other writers are waiting for this one.
+    pub has_priority: AtomicBool,
     runtime: Option<Runtime>,
     /// For a trial: the store whose files it reads beside its own, and the folder that goes with it.
-    trial_of: Option<(Store, tempfile::TempDir)>,
+    pub trial_of: Option<(Store, tempfile::TempDir)>,
+}
+
+impl Parts {
+    /// It takes the runtime even after an error, as that cannot just be dropped within another's task.
+    pub fn new(opened: Result<(Files, Catalog)>, runtime: Runtime) -> Result<Parts> {
+        let (files, catalog) = match opened {
+            Ok((files, catalog)) => (files.into(), catalog),
+            Err(error) => {
+                runtime.shutdown_background();
+                return Err(error);
+            }
+        };
+        let (handle, (directories, writers, has_priority)) = (runtime.handle().clone(), Default::default());
+        Ok(Parts { catalog, files, handle, directories, writers, has_priority, runtime: Some(runtime), trial_of: None })
+    }
 }
 
 /// Waits for the catalog or the files, also from within another runtime's task.
@@ -32,69 +52,34 @@ pub(crate) fn wait<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
 }
 
 impl Store {
-    /// Opens the store of the project in `project_folder`, and creates it on first use.
-    pub fn open(project_folder: &Path) -> Result<Store> {
-        Store::open_parts(project_folder).map(|parts| Store(parts.into()))
-    }
-
-    /// A copy to try things in, which is deleted when it is dropped. Only the catalog is copied.
-    pub fn trial(&self) -> Result<Store> {
-        let failed = || StoreError::file("a trial copy of the store");
-        let folder = tempfile::Builder::new().prefix("ruleoff-trial-").tempdir().map_err(failed())?;
-        std::fs::create_dir(folder.path().join("store")).map_err(failed())?;
-        self.wait(self.0.catalog.copy_to(&folder.path().join("store/catalog.sqlite")))?;
-        let mut parts = Store::open_parts(folder.path())?;
-        parts.trial_of = Some((self.clone(), folder));
-        Ok(Store(parts.into()))
-    }
-
     pub fn is_trial(&self) -> bool {
         self.0.trial_of.is_some()
     }
 
     fn holder_of(&self, file: &DataFile) -> &Store {
-        let original = self.0.trial_of.as_ref().filter(|_| !self.0.files.place(file).exists());
+        let original = self.0.trial_of.as_ref().filter(|_| !self.0.files.place(&file.path).exists());
         original.map_or(self, |(store, _)| store.holder_of(file))
-    }
-
-    fn open_parts(project_folder: &Path) -> Result<Parts> {
-        let folder = std::path::absolute(project_folder.join("store")).map_err(StoreError::file("store"))?;
-        let (files, catalog) = (folder.join("files"), folder.join("catalog.sqlite"));
-        let is_new = !catalog.exists();
-        // Starting afresh beside data files would show an empty warehouse as if it were the truth.
-        if files.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !catalog.exists() {
-            return Err(StoreError::file(catalog.display())("it is missing, though the store has data files"));
-        }
-        std::fs::create_dir_all(&files).map_err(StoreError::file(files.display()))?;
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime = runtime.map_err(StoreError::file(folder.display()))?;
-        let handle = runtime.handle().clone();
-        let catalog = wait(&handle, Catalog::open(&catalog))?;
-        if is_new {
-            folder.ancestors().take(2).try_for_each(sync_folder)?;
-        }
-        let files = Files::open(files, handle.clone())?;
-        Ok(Parts {
-            catalog,
-            files,
-            handle,
-            directories: Directories::default(),
-            runtime: Some(runtime),
-            trial_of: None,
-        })
     }
 
     pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         wait(&self.0.handle, future)
     }
 
+    /// Waits for the catalog, and names it in an error.
+    pub(crate) fn ask<T, E: Into<StoreError>>(
+        &self,
+        future: impl Future<Output = std::result::Result<T, E>>,
+    ) -> Result<T> {
+        self.wait(future).map_err(|error| error.into().in_catalog(&self.0.catalog.name))
+    }
+
     pub(crate) fn pool(&self) -> &sqlx::AnyPool {
-        &self.0.catalog.0
+        &self.0.catalog.pool
     }
 
     /// The store as of its latest commit.
     pub fn head(&self) -> Result<Snapshot> {
-        Ok(Snapshot::new(self.clone(), self.wait(self.0.catalog.head())?))
+        Ok(Snapshot::new(self.clone(), self.ask(self.0.catalog.head())?))
     }
 
     /// The store as it was just after `commit`.
@@ -106,32 +91,20 @@ impl Store {
         Ok(head.earlier(commit))
     }
 
-    /// Writes `chunks` end to end as a new file of the table or model `owner`.
-    pub fn write(&self, owner: &str, chunks: &[Rows]) -> Result<Written> {
-        self.put(owner, chunks, Lifetime::Lasting)
-    }
-
-    /// Writes rows that are too many to hold in memory, to be read back before the command ends.
-    pub fn write_scratch(&self, chunks: &[Rows]) -> Result<Written> {
-        self.put("_scratch", chunks, Lifetime::Scratch)
-    }
-
-    /// A file without a name, on the store's disk. The system's own place for those may be memory.
+    /// A file without a name, on the project's disk. The system's own place for those may be memory.
     pub fn temporary_file(&self) -> Result<std::fs::File> {
-        tempfile::tempfile_in(&self.0.files.folder).map_err(StoreError::file(self.0.files.folder.display()))
+        self.in_scratch(|folder| tempfile::tempfile_in(folder))
     }
 
-    /// On the store's disk too. It is deleted when it is dropped.
-    pub fn temporary_folder(&self) -> Result<tempfile::TempDir> {
-        let parent = self.0.files.folder.join("_scratch");
-        std::fs::create_dir_all(&parent)
-            .and_then(|()| tempfile::tempdir_in(&parent))
-            .map_err(StoreError::file(parent.display()))
+    /// It is deleted when it is dropped, and no clean-up takes it while the writer is kept.
+    pub fn temporary_folder(&self) -> Result<(tempfile::TempDir, Writer)> {
+        let writer = self.writer()?;
+        Ok((self.in_scratch(|folder| tempfile::tempdir_in(folder))?, writer))
     }
 
-    fn put(&self, owner: &str, chunks: &[Rows], lifetime: Lifetime) -> Result<Written> {
-        let content = parquet::encode(chunks).map_err(StoreError::file(format!("a new file of `{owner}`")))?;
-        self.0.files.put(owner, content, lifetime)
+    fn in_scratch<T>(&self, make: impl FnOnce(&std::path::Path) -> std::io::Result<T>) -> Result<T> {
+        let folder = self.0.files.place(SCRATCH);
+        std::fs::create_dir_all(&folder).and_then(|()| make(&folder)).map_err(StoreError::file(folder.display()))
     }
 
     /// The rows of `ranges`, end to end. Each file is opened once.

@@ -26,7 +26,7 @@ pub fn report(failure: Failure, json: bool) -> ExitCode {
     terminal::tell(printable(&text));
     if json {
         let (file, line) =
-            (failure.place.as_ref().map(|place| &place.file.path), failure.place.as_ref().map(Place::line));
+            (failure.place.as_ref().map(|place| &place.file.path), failure.place.as_deref().map(Place::line));
         let error = serde_json::json!({ "error": failure.message, "hint": failure.hint, "file": file, "line": line });
         std::io::Write::write_all(&mut std::io::stdout(), format!("{error:#}\n").as_bytes()).ok();
     }

@@ -47,6 +47,6 @@ fn run() -> ExitCode {
     match command.run(&context) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Incomplete) => ExitCode::FAILURE,
-        Err(failure) => failure::report(failure, context.json),
+        Err(failure) => failure::report(commands::verify::with_affected(&context, failure), context.json),
     }
 }

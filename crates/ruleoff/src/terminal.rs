@@ -51,3 +51,7 @@ pub fn columns(
     }
     table.trim_fmt()
 }
+
+pub fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / f64::from(1 << 20))
+}

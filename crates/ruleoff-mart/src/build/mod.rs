@@ -12,7 +12,7 @@ mod unit;
 use std::collections::BTreeSet;
 
 use ruleoff_schema::{Date, DateRange, Progress, Watcher, counted, listed};
-use ruleoff_store::{Changes, Note, Store, in_order, until_unopposed};
+use ruleoff_store::{Changes, Note, Store, in_order};
 
 pub(crate) use compute::{Computer, Task};
 pub(crate) use plan::{Action, Job, Planner, Purpose};
@@ -64,7 +64,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
                 is_planned: false,
                 unsettled: &mut unsettled,
             };
-            until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
+            store.until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
         }
     }
     if !options.dry_run && !store.is_trial() {
@@ -74,7 +74,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
                 .settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
         }
         // The cells are in. Files that cannot be merged now stay as good as they are.
-        report.commits.first().and_then(|_| store.compact().ok());
+        report.commits.first().and_then(|_| store.merge_piles().ok());
     }
     Ok(report)
 }

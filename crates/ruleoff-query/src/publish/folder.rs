@@ -9,10 +9,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
 use ruleoff_column::Heading;
 use ruleoff_schema::{Date, EFFECTIVE_DATE, Fingerprint};
@@ -33,18 +31,13 @@ struct Manifest {
 
 impl From<object_store::Error> for QueryError {
     fn from(error: object_store::Error) -> QueryError {
-        io::Error::other(error).into()
+        ruleoff_store::without_secrets(error).into()
     }
 }
 
 pub fn local(folder: &std::path::Path) -> Result<LocalFileSystem> {
     std::fs::create_dir_all(folder)?;
     Ok(LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true))
-}
-
-pub fn bucket(url: &url::Url) -> Result<impl ObjectStore> {
-    let prefix = Path::from_url_path(url.path()).map_err(object_store::Error::from)?;
-    Ok(PrefixStore::new(AmazonS3Builder::from_env().with_url(url.as_str()).build()?, prefix))
 }
 
 /// A model's files that are there, with their sizes.

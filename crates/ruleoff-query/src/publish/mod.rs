@@ -133,7 +133,7 @@ pub fn publish(
     let published = crate::runtime()?.block_on(async {
         match &target.to {
             Address::Postgres(url) => postgres::publish(&source, url, target.schema.as_deref(), &mut models).await,
-            Address::S3(url) => folder::publish(&source, &folder::bucket(url)?, &mut models).await,
+            Address::S3(url) => folder::publish(&source, &ruleoff_store::s3_folder(url)?, &mut models).await,
             Address::Folder(path) => {
                 folder::publish(&source, &folder::local(&project_folder.join(path))?, &mut models).await
             }

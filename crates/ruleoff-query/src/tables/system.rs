@@ -28,20 +28,21 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
         "rejects" => whole(reject_rows(&[]), Box::new(move || Ok(reject_rows(&reader.snapshot.rejects()?)))),
         "runs" if sight.is_limited() => whole(run_rows(&[]), Box::new(|| Ok(run_rows(&[])))),
         "runs" => whole(run_rows(&[]), Box::new(move || Ok(run_rows(&reader.snapshot.store().runs()?)))),
-        "checks" => of_cells(reader, check_rows),
-        _ => of_cells(reader, move |model, date, cells| cell_rows(model, date, cells, &sight)),
+        "checks" => of_cells(reader, |model| !model.checks.is_empty(), check_rows),
+        _ => of_cells(reader, |_| true, move |model, date, cells| cell_rows(model, date, cells, &sight)),
     }
 }
 
 fn of_cells(
     reader: Arc<Reader>,
+    has_rows: fn(&CompiledModel) -> bool,
     rows_of: impl Fn(Option<&CompiledModel>, Date, &[Assessed]) -> Rows + Send + Sync + 'static,
 ) -> Scanned {
     Scanned::new(rows_of(None, Date(0), &[]).headings(), move |_, filters| -> Result<_> {
         let (named, models) = (filters.confined("model")?, &reader.mart.models);
-        let chosen: Vec<usize> =
-            (0..models.len()).filter(|&model| named.is_empty() || named.contains(&models[model].name)).collect();
-        let mut pieces = Vec::new();
+        let is_chosen = |model: &CompiledModel| has_rows(model) && (named.is_empty() || named.contains(&model.name));
+        let (chosen, mut pieces): (Vec<usize>, _) =
+            ((0..models.len()).filter(|&model| is_chosen(&models[model])).collect(), Vec::new());
         reader.survey(&chosen, filters, |model, date, cells| {
             pieces.push(Piece::ready(rows_of(Some(&models[model]), date, &cells)))
         })?;

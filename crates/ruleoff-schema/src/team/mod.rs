@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 pub use job::{Job, Schedule, Trigger};
 pub use limits::{Limits, parse_size};
 pub use role::{Right, Role};
-pub use target::{Address, Target};
+pub use target::Target;
 
 use crate::document::{Keys, Node, Result};
 use crate::{Located, Model, suggestion};

@@ -2,7 +2,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use ruleoff_mart::CHECK;
-use ruleoff_schema::{CommitId, Kind};
+use ruleoff_schema::{CommitId, Fingerprint, Kind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -47,6 +47,8 @@ pub struct Overview {
     entities: Option<Vec<String>>,
     /// The latest.
     commit_id: CommitId,
+    /// It changes when the project's files do, which can make cells stale without a commit.
+    definition: String,
     /// Each after the one that it is built from.
     models: Vec<Outline>,
     reference_tables: Vec<Outline>,
@@ -95,6 +97,9 @@ pub async fn session(State(server): Shared, caller: Caller) -> Result<Json<Overv
             .collect(),
         entities: caller.role.entities.clone().map(Vec::from_iter),
         commit_id,
+        definition: Fingerprint::of("files")
+            .and_all(project.files.iter().flat_map(|(name, text)| [name, text]))
+            .to_string(),
         models: models.collect(),
         reference_tables: references.collect(),
         tables: project

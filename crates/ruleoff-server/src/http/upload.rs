@@ -88,7 +88,7 @@ pub async fn load(
     let form =
         form.map_err(|_| Failure::wrong("send the files as multipart/form-data").hint("curl -F file=@positions.csv"))?;
     within(headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0), limit)?;
-    let folder = server.site.store.temporary_folder()?;
+    let (folder, _writer) = server.site.store.temporary_folder()?;
     let paths = receive(form, folder.path(), limit).await?;
     write(server, caller, Right::Load, move |caller, store, note| {
         let options = LoadOptions { paths, staged_in: Some(folder.path().into()), ..options };

@@ -49,7 +49,7 @@ impl Steps<'_> {
         command.arg("-C").arg(&self.site.folder).arg("--json").args(words);
         command.args(name.into_iter().flat_map(|name| ["--".as_ref(), name]));
         command.current_dir(file.and_then(Path::parent).unwrap_or(&self.site.folder));
-        command.env("RULEOFF_AUTHOR", self.author).stdin(self.lock.0.try_clone()?);
+        command.env("RULEOFF_AUTHOR", self.author).stdin(self.lock.file.try_clone()?);
         let output = command.output().map_err(Failure::cannot(format!("run {}", self.site.program.display())))?;
         Ok(StepReport {
             command: words.join(" "),

@@ -8,5 +8,5 @@ mod pages;
 mod read;
 mod write;
 
-pub(crate) use read::{read, read_whole};
+pub(crate) use read::{read, read_whole, row_count};
 pub(crate) use write::encode;

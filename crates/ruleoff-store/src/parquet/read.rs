@@ -14,28 +14,31 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 use ruleoff_column::{Column, Dictionary, Heading, Lists, Rows, Values, type_of};
 use ruleoff_schema::Type;
 
-use crate::files::Files;
-use crate::{DataFile, StoreError};
+use crate::files::{Checked, Files};
+use crate::{DataFile, FileRecord, StoreError};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// `ranges` are in order and do not overlap. A column that the file lacks is all null.
 pub fn read(files: &Files, file: &DataFile, ranges: &[Range<usize>], headings: &[Heading]) -> crate::Result<Rows> {
-    decode(file.bytes, &|bytes| Ok(files.get(file, bytes)?), ranges, headings).map_err(|cause| match cause.downcast() {
-        Ok(error) => *error,
-        Err(cause) => StoreError::File { path: files.place(file).display().to_string(), cause },
-    })
+    decode(&Checked::open(files, file, Bytes::new())?, ranges, headings).map_err(named(files, file))
+}
+
+fn named(files: &Files, file: &DataFile) -> impl Fn(Box<dyn std::error::Error + Send + Sync>) -> StoreError {
+    |cause| cause.downcast().map_or_else(|cause| files.damaged(file, cause), |error| *error)
+}
+
+/// It checks the whole file.
+pub fn row_count(files: &Files, record: &FileRecord) -> crate::Result<usize> {
+    let metadata =
+        footer(&Checked::open(files, &record.file, files.get_whole(record)?)?).map_err(named(files, &record.file))?;
+    Ok(metadata.file_metadata().num_rows() as usize)
 }
 
 /// All of a file, under the types that it has itself. `None` unless it is just as it was written.
-pub fn read_whole(files: &Files, file: &DataFile, checksum: u64) -> Option<Rows> {
-    let content = files.get(file, std::slice::from_ref(&(0..file.bytes))).ok()?.pop()?;
-    if xxhash_rust::xxh3::xxh3_64(&content) != checksum {
-        return None;
-    }
-    let fetch =
-        |ranges: &[Range<u64>]| Ok(ranges.iter().map(|at| content.slice(at.start as usize..at.end as usize)).collect());
-    let metadata = footer(file.bytes, &fetch).ok()?;
+pub fn read_whole(files: &Files, record: &FileRecord) -> Option<Rows> {
+    let file = Checked::open(files, &record.file, files.get_whole(record).ok()?).ok()?;
+    let metadata = footer(&file).ok()?;
     let schema = parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None).ok()?;
     let heading = |field: &Arc<Field>| match *field.data_type() {
         DataType::Decimal128(precision, scale) => {
@@ -44,13 +47,11 @@ pub fn read_whole(files: &Files, file: &DataFile, checksum: u64) -> Option<Rows>
         ref other => Some(Heading::new(field.name(), type_of(other)?)),
     };
     let headings: Vec<Heading> = schema.fields().iter().map(heading).collect::<Option<_>>()?;
-    decode(file.bytes, &fetch, std::slice::from_ref(&(0..metadata.file_metadata().num_rows() as usize)), &headings).ok()
+    decode(&file, std::slice::from_ref(&(0..metadata.file_metadata().num_rows() as usize)), &headings).ok()
 }
 
-type Fetch<'a> = &'a dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>>;
-
-fn decode(size: u64, fetch: Fetch, ranges: &[Range<usize>], headings: &[Heading]) -> Result<Rows> {
-    let metadata = Arc::new(footer(size, fetch)?);
+fn decode(file: &Checked, ranges: &[Range<usize>], headings: &[Heading]) -> Result<Rows> {
+    let metadata = Arc::new(footer(file)?);
     let (stored, wanted) = (metadata.file_metadata().num_rows() as usize, ranges.iter().map(Range::len).sum());
     if ranges.last().is_some_and(|last| last.end > stored) {
         return Err("it has fewer rows than the catalog says".into());
@@ -71,7 +72,7 @@ fn decode(size: u64, fetch: Fetch, ranges: &[Range<usize>], headings: &[Heading]
                 .build()?;
         loop {
             match decoder.try_decode()? {
-                DecodeResult::NeedsData(bytes) => decoder.push_ranges(bytes.clone(), fetch(&bytes)?)?,
+                DecodeResult::NeedsData(bytes) => decoder.push_ranges(bytes.clone(), file.get(&bytes)?)?,
                 DecodeResult::Data(batch) => parts.push(batch),
                 DecodeResult::Finished => break,
             }
@@ -91,14 +92,13 @@ fn decode(size: u64, fetch: Fetch, ranges: &[Range<usize>], headings: &[Heading]
     Ok(rows)
 }
 
-fn footer(size: u64, fetch: Fetch) -> Result<ParquetMetaData> {
-    const LIKELY_BYTES: u64 = 48 << 10;
-    let mut decoder = ParquetMetaDataPushDecoder::try_new(size)?
+fn footer(file: &Checked) -> Result<ParquetMetaData> {
+    let mut decoder = ParquetMetaDataPushDecoder::try_new(file.footer.end)?
         .with_column_index_policy(PageIndexPolicy::Skip)
         .with_offset_index_policy(PageIndexPolicy::Required);
-    let mut bytes = Vec::from_iter(Some(size.saturating_sub(LIKELY_BYTES)..size));
+    let mut bytes = Vec::from_iter(Some(file.footer.clone()));
     loop {
-        decoder.push_ranges(bytes.clone(), fetch(&bytes)?)?;
+        decoder.push_ranges(bytes.clone(), file.get(&bytes)?)?;
         match decoder.try_decode()? {
             DecodeResult::NeedsData(more) => bytes = more,
             DecodeResult::Data(metadata) => return Ok(metadata),

@@ -27,7 +27,7 @@ pub fn encode(chunks: &[Rows]) -> Result<Vec<u8>> {
     let columns = columns.iter().zip(descriptor.columns()).map(|(column, place)| column.pages(place.clone())?.finish());
     let columns = columns.collect::<Result<Vec<_>>>()?;
 
-    let size = columns.iter().map(|(bytes, _)| bytes.len() + bytes.len() / 64 + 512).sum();
+    let size = columns.iter().map(|(bytes, _)| bytes.len() + bytes.len() / 60 + 512).sum();
     let mut file = SerializedFileWriter::new(Vec::with_capacity(size), schema, Arc::default())?;
     let mut group = file.next_row_group()?;
     for (bytes, closed) in columns {

@@ -69,3 +69,26 @@ fn a_missing_file_is_named() {
     let error = store.read(&[&written.rows(0..3)], &rows.headings()).unwrap_err();
     assert!(error.to_string().contains(&written.file.path), "{error}");
 }
+
+#[test]
+fn no_flipped_bit_gives_other_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    // The larger has many blocks, and more than one read of its end takes in.
+    for (len, stride) in [(5, 1), (20_000, 4999)] {
+        let rows = random_rows(&mut Rng::with_seed(1), len);
+        let written = store.write("t", std::slice::from_ref(&rows)).unwrap();
+        let place = folder.path().join("store/files").join(&written.file.path);
+        let (sound, expected, mut refused) = (std::fs::read(&place).unwrap(), spelled(&rows.slice(2..4)), 0);
+        for at in (0..sound.len()).step_by(stride) {
+            let mut content = sound.clone();
+            content[at] ^= 1 << (at % 8);
+            std::fs::write(&place, content).unwrap();
+            match store.read(&[&written.rows(2..4)], &rows.headings()) {
+                Ok(read) => assert_eq!(spelled(&read), expected, "byte {at}"),
+                Err(error) => refused += usize::from(error.damaged_file() == Some(&written.file.path)),
+            }
+        }
+        assert!(if stride == 1 { refused == sound.len() } else { refused > 0 }, "{refused} of {}", sound.len());
+    }
+}

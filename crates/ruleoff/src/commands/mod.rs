@@ -1,8 +1,10 @@
 //! A file per command.
 
+mod backup;
 mod build;
 mod check;
 mod close;
+mod compact;
 mod completions;
 mod demo;
 mod diff;
@@ -13,6 +15,7 @@ pub mod init;
 mod json_schema;
 mod load;
 mod log;
+mod migrate_store;
 mod model;
 mod publish;
 mod report;
@@ -23,6 +26,7 @@ mod sql;
 mod status;
 mod undo;
 mod user;
+pub mod verify;
 mod waive;
 mod watch;
 
@@ -88,6 +92,14 @@ pub enum Command {
     User(user::Args),
     /// Bring a database or a folder of Parquet files level with the mart
     Publish(publish::Args),
+    /// Check every file and the catalog against their checksums
+    Verify(verify::Args),
+    /// Merge small files, and remove those that interrupted commands left. Every version is kept
+    Compact,
+    /// Copy the project and its store to a new folder, while others may write
+    Backup(backup::Args),
+    /// Move the project's own store, with all its history, to where [store] in ruleoff.toml says
+    MigrateStore,
     /// Print a script that completes commands in a shell
     Completions(completions::Args),
     /// Print a JSON Schema, with which an editor completes the project's files
@@ -122,6 +134,10 @@ impl Command {
             Command::User(args) => user::run(context, args).map(done),
             Command::Publish(args) => publish::run(context, args).map(done),
             Command::JsonSchema(args) => json_schema::run(context, args).map(done),
+            Command::Verify(args) => verify::run(context, args),
+            Command::Compact => compact::run(context).map(done),
+            Command::Backup(args) => backup::run(context, args).map(done),
+            Command::MigrateStore => migrate_store::run(context).map(done),
             Command::Completions(args) => completions::run(context, args).map(done),
         }
     }

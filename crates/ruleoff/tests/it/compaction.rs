@@ -1,13 +1,8 @@
 //! Small files are merged as they pile up, and every version stays readable.
 
 use std::fs;
-use std::path::PathBuf;
 
 use crate::project::Project;
-
-fn files(project: &Project, owner: &str) -> Vec<PathBuf> {
-    fs::read_dir(project.folder().join("store/files").join(owner)).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
 
 /// Load `n` sends one position, for one of five funds. Its decimals, size and columns vary.
 fn load(project: &Project, n: usize) -> String {
@@ -23,7 +18,7 @@ fn load(project: &Project, n: usize) -> String {
 fn merged_files_keep_every_version() {
     let project = Project::new();
     let sent: Vec<String> = (1..=70).map(|n| load(&project, n)).collect();
-    assert!(files(&project, "positions").len() < 32);
+    assert!(project.files("positions").len() < 32);
     let query = "select entity_id, effective_date, security_id, quantity, currency from warehouse.positions";
     for commit in (5..=70).step_by(5) {
         let mut expected = sent[commit - 5..commit].to_vec();
@@ -37,13 +32,13 @@ fn merged_files_keep_every_version() {
 fn a_damaged_file_is_not_merged() {
     let project = Project::new();
     load(&project, 1);
-    let first = files(&project, "positions").remove(0);
+    let first = project.files("positions").remove(0);
     let mut bytes = fs::read(&first).unwrap();
     let place = bytes.windows(2).position(|pair| pair == b"S1").unwrap();
     bytes[place] = b'X';
     fs::write(&first, bytes).unwrap();
     (2..=45).filter(|n| n % 5 != 1).for_each(|n| drop(load(&project, n)));
-    assert!(files(&project, "positions").len() < 32);
+    assert!(project.files("positions").len() < 32);
     assert!(first.exists());
 }
 
@@ -55,7 +50,7 @@ fn a_reader_follows_a_file_that_another_process_has_merged() {
     let batches = store.head().unwrap().batches("positions", ruleoff_schema::DateRange::ALL).unwrap();
     let heading = [ruleoff_column::Heading::new("security_id", ruleoff_schema::Type::Text)];
     let read = || store.read(&[&batches.values().next().unwrap().rows[0]], &heading).unwrap().shown(0, "security_id");
-    let first = files(&project, "positions").remove(0);
+    let first = project.files("positions").remove(0);
     assert_eq!(read(), "S1");
     (2..=64).for_each(|n| drop(load(&project, n)));
     assert!(!first.exists());

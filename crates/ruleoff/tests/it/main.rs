@@ -7,3 +7,4 @@ mod frtb;
 mod project;
 mod scenarios;
 mod simulation;
+mod upkeep;

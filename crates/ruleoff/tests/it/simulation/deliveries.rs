@@ -24,7 +24,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn load(&self, folder: &Path, project: &Project, store: &Store) -> LoadReport {
+    pub fn load(&self, folder: &Path, project: &Project, store: &Store) -> ruleoff_load::Result<LoadReport> {
         let path = folder.join(format!("{}.csv", self.table));
         std::fs::write(&path, &self.text).unwrap();
         let options = LoadOptions {
@@ -34,7 +34,7 @@ impl Delivery {
             force: true,
             ..LoadOptions::default()
         };
-        ruleoff_load::load(project, store, &options, &Note::default(), &|_| {}).unwrap()
+        ruleoff_load::load(project, store, &options, &Note::default(), &|_| {})
     }
 }
 

@@ -203,7 +203,7 @@ struct History {
 #[test]
 fn every_kind_of_model_keeps_the_promises() {
     each_seed(|seed| {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = super::new_folder();
         let (store, (world, view, last_load, log)) = (Store::open(folder.path()).unwrap(), Default::default());
         let mut history = History {
             rng: Rng::with_seed(seed),
@@ -270,7 +270,7 @@ impl History {
 
     fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
         self.log.push(format!("{delivery:?}"));
-        let report = delivery.load(self.folder.path(), &self.mart.project, &self.store);
+        let report = delivery.load(self.folder.path(), &self.mart.project, &self.store).unwrap();
         report.commit_id.filter(|_| report.changed)
     }
 

@@ -12,6 +12,8 @@
 //! `SEEDS=1000 cargo test --release simulation` runs many. `SEED=7` runs one.
 
 mod deliveries;
+mod disk;
+mod faults;
 mod kinds;
 mod models;
 mod world;
@@ -19,11 +21,12 @@ mod world;
 use std::collections::{BTreeMap, BTreeSet};
 
 use deliveries::{Delivery, pick};
+use disk::Disk;
 use fastrand::Rng;
 use models::{DAYS, Design, ENTITIES, EXTRAS, MODELS, Rows};
 use ruleoff_column::Heading;
 use ruleoff_mart::{BuildOptions, Mart, MartError, Order, Selection, State, Survey};
-use ruleoff_schema::{CommitId, Date, DateRange, Project};
+use ruleoff_schema::{CommitId, Date, DateRange, Project, StoreLocation};
 use ruleoff_store::{Note, Snapshot, Store};
 use world::{Day, World};
 
@@ -33,7 +36,7 @@ const STEPS: usize = 60;
 fn random_histories_keep_the_promises() {
     each_seed(|seed| {
         let mut history = History::new(seed);
-        catch(|| history.run()).ok_or_else(|| history.log.join("\n"))
+        catch(|| history.run(STEPS)).ok_or_else(|| history.log.join("\n"))
     });
 }
 
@@ -134,6 +137,8 @@ struct History {
     rng: Rng,
     folder: tempfile::TempDir,
     store: Store,
+    disk: Disk,
+    has_faults: bool,
     world: World,
     design: Design,
     mart: Mart,
@@ -144,6 +149,16 @@ struct History {
     loads: Vec<(CommitId, World, World)>,
     past: Vec<(CommitId, View)>,
     log: Vec<String>,
+}
+
+fn new_folder() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("ruleoff.toml"), crate::project::store_section()).unwrap();
+    folder
+}
+
+fn open(folder: &std::path::Path, disk: &Disk) -> Store {
+    Store::open_at(folder, &StoreLocation::of_project(folder).unwrap(), disk.observer()).unwrap()
 }
 
 fn compile(design: &Design) -> Mart {
@@ -158,35 +173,52 @@ fn shows(stored: &Rows, expected: &Rows) -> bool {
 
 impl History {
     fn new(seed: u64) -> History {
-        let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
+        let (folder, disk, mut rng) = (new_folder(), Disk::default(), Rng::with_seed(seed));
         let design = Design { has_summary: rng.bool(), drops_zeros: rng.bool(), ..Design::default() };
-        let (store, mart) = (Store::open(folder.path()).unwrap(), compile(&design));
+        let (store, mart) = (open(folder.path(), &disk), compile(&design));
         let (world, view, fresh_reads, loads, past, log) = Default::default();
-        History { rng, folder, store, world, design, mart, view, fresh_reads, loads, past, log }
+        History {
+            rng,
+            folder,
+            store,
+            disk,
+            has_faults: false,
+            world,
+            design,
+            mart,
+            view,
+            fresh_reads,
+            loads,
+            past,
+            log,
+        }
     }
 
-    fn run(&mut self) {
+    fn run(&mut self, steps: usize) {
         let mut opening = deliveries::opening(&mut self.world);
         opening.extend((0..6).map(|_| deliveries::positions(&mut self.rng, &mut self.world)));
         for delivery in &opening {
             self.load(delivery);
         }
-        for step in 0..STEPS {
-            let before = self.store.head().unwrap().commit();
+        for step in 0..steps {
+            let before = self.head();
             let licence = match self.rng.u8(..100) {
-                0..40 => self.deliver(),
+                0..35 => self.deliver(),
+                35..40 => self.compact(),
                 40..50 => self.edit(),
                 50..55 => self.undo(),
                 55..76 => self.build(false),
                 76..86 => self.back_fill(),
-                86..91 if step > STEPS / 4 => self.close(),
+                86..91 if step > steps / 4 => self.close(),
                 86..97 => self.build(true),
                 _ => self.waive(),
             };
             self.audit(&licence);
-            let head = self.store.head().unwrap().commit();
+            let head = self.head();
             self.past.extend((head > before).then(|| (head, self.view.clone())));
         }
+        let damage = self.store.verify(&|_| {}).unwrap().damage;
+        assert!(damage.is_empty(), "{damage:?}");
         for (commit, then) in self.past.iter().step_by(5) {
             let snapshot = self.store.at(*commit).unwrap();
             let mart = Mart::compile(Project::from_files(snapshot.project_files().unwrap()).unwrap()).unwrap();
@@ -196,9 +228,22 @@ impl History {
 
     fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
         self.log.push(format!("{delivery:?}"));
-        let report = delivery.load(self.folder.path(), &self.mart.project, &self.store);
+        let report = match self.run_once(|own| delivery.load(own.folder.path(), &own.mart.project, &own.store)) {
+            Ok(report) => report.unwrap(),
+            Err(commit) => {
+                return Some(commit).filter(|_| !self.store.at(commit).unwrap().tables_written().unwrap().is_empty());
+            }
+        };
         assert_eq!(!report.rejects.is_empty(), delivery.is_rejected, "{:?}", report.rejects);
         report.commit_id.filter(|_| report.changed)
+    }
+
+    fn compact(&mut self) -> Licence {
+        self.log.push("compact".into());
+        if self.try_with_fault(|own| own.store.compact()).is_none() {
+            self.store.compact().unwrap();
+        }
+        Licence::default()
     }
 
     fn deliver(&mut self) -> Licence {
@@ -216,17 +261,18 @@ impl History {
         }
         let index = self.loads.len() - 1 - self.rng.usize(..self.loads.len().min(4));
         let (commit, before, after) = self.loads[index].clone();
-        let undone = ruleoff_load::undo(&self.mart.project, &self.store, commit, &Note::default());
-        self.log.push(format!("undo {commit}: {:?}", undone.as_ref().map(|report| report.commit_id)));
+        let undone = self.run_once(|own| ruleoff_load::undo(&own.mart.project, &own.store, commit, &Note::default()));
+        let undone = undone.map_or_else(Ok, |undone| undone.map(|report| report.commit_id.unwrap()));
+        self.log.push(format!("undo {commit}: {undone:?}"));
         match undone {
-            Ok(report) => {
+            Ok(undoing) => {
                 assert!(
                     after.changed_since(&before).is_disjoint(&self.world.changed_since(&after)),
                     "a later change was undone too"
                 );
                 let today = self.world.clone();
                 self.world.undo(&before, &after);
-                self.loads.push((report.commit_id.unwrap(), today, self.world.clone()));
+                self.loads.push((undoing, today, self.world.clone()));
             }
             Err(error) => assert!(index + 1 < self.loads.len(), "the latest load can always be undone: {error}"),
         }
@@ -270,14 +316,16 @@ impl History {
         })
     }
 
-    fn run_build(&mut self, options: BuildOptions) {
+    fn run_build(&mut self, licence: &Licence, options: BuildOptions) {
         let options = BuildOptions {
             order: pick(&mut self.rng, &[None, Some(Order::Sequential), Some(Order::Concurrent)]),
             jobs: Some(self.rng.usize(1..3)),
             ..options
         };
         self.log.push(format!("{options:?}"));
-        let report = ruleoff_mart::build(&self.mart, &self.store, &options, &Note::default(), &|_| {}).unwrap();
+        let build = |own: &History| ruleoff_mart::build(&own.mart, &own.store, &options, &Note::default(), &|_| {});
+        self.try_first(licence, build);
+        let report = build(self).unwrap();
         self.log.push(format!("  commits {:?}, failures {:?}", report.commits, report.failures));
     }
 
@@ -290,13 +338,12 @@ impl History {
             .map(|(place, _)| *place)
             .collect();
         self.check_diff(&selection);
-        self.run_build(BuildOptions {
-            selection,
-            force,
-            restate: restates.then(|| "a reason".into()),
-            ..BuildOptions::default()
-        });
-        Licence { settled, may_touch_fresh: force, restates, back_fills: false }
+        let licence = Licence { settled, may_touch_fresh: force, restates, back_fills: false };
+        self.run_build(
+            &licence,
+            BuildOptions { selection, force, restate: restates.then(|| "a reason".into()), ..BuildOptions::default() },
+        );
+        licence
     }
 
     /// `diff` lists rows for exactly the built cells that a clean build would give otherwise.
@@ -339,7 +386,8 @@ impl History {
             extras.chain(fields).filter(|field| field.0 != "summary" || self.design.has_summary).collect();
         let (model, field) = pick(&mut self.rng, &fields);
         let selection = Selection { models: vec![model.into()], ..self.selection().0 };
-        self.run_build(BuildOptions { selection, fields: vec![field.into()], ..BuildOptions::default() });
+        let licence = Licence { may_touch_fresh: true, back_fills: true, ..Licence::default() };
+        self.run_build(&licence, BuildOptions { selection, fields: vec![field.into()], ..BuildOptions::default() });
         let after = view(&self.mart, &self.store.head().unwrap());
         for (place, seen) in &self.view {
             let others = |rows: &Option<Rows>| {
@@ -353,14 +401,17 @@ impl History {
             };
             assert_eq!(others(&seen.rows), others(&after[place].rows), "--fields {field} changed more of {place:?}");
         }
-        Licence { may_touch_fresh: true, back_fills: true, ..Licence::default() }
+        licence
     }
 
     fn close(&mut self) -> Licence {
         let (entities, through, as_is) =
             (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]), self.rng.u8(..3) == 0);
-        let closed =
-            ruleoff_mart::close(&self.mart, &self.store, &entities, day_date(through), as_is, None, &Note::default());
+        let close = |own: &History| {
+            ruleoff_mart::close(&own.mart, &own.store, &entities, day_date(through), as_is, None, &Note::default())
+        };
+        self.try_first(&Licence::default(), close);
+        let closed = close(self);
         self.log.push(format!("close {entities:?} through {through}, as is {as_is}: {closed:?}"));
         let mut covered = self.view.iter().filter(|(place, seen)| {
             !seen.closed && place.2 <= through && (entities.is_empty() || entities.contains(place.1))
@@ -377,7 +428,11 @@ impl History {
 
     fn waive(&mut self) -> Licence {
         self.log.push("waive".into());
-        ruleoff_mart::waive(&self.mart, &self.store, &Selection::default(), "a reason", &Note::default()).unwrap();
+        let waive = |own: &History| {
+            ruleoff_mart::waive(&own.mart, &own.store, &Selection::default(), "a reason", &Note::default())
+        };
+        self.try_first(&Licence::default(), waive);
+        waive(self).unwrap();
         let status = ruleoff_mart::status(&self.mart, self.store.head().unwrap(), &Selection::default()).unwrap();
         assert!(status.attention.iter().all(|group| !group.closed), "{status:?}");
         Licence::default()

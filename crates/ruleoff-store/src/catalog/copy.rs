@@ -1,0 +1,52 @@
+//! Copies one catalog into another, of either kind.
+
+use futures::TryStreamExt;
+use sqlx::{AnyConnection, AssertSqlSafe, Executor, Row};
+
+use super::{Catalog, ROWS_PER_INSERT, insert};
+use crate::Result;
+
+/// With the kind of each column: a number, a text or bytes.
+const TABLES: [(&str, &str); 10] = [
+    ("head", "nnnn"),
+    ("commits", "nnttttn"),
+    ("projects", "tb"),
+    ("files", "tnnn"),
+    ("merges", "tnb"),
+    ("entries", "ttnnnb"),
+    ("reviews", "tnb"),
+    ("users", "tttt"),
+    ("runs", "nttnntt"),
+    ("bookmarks", "tnn"),
+];
+
+/// Replaces all that `to` has. Both are in transactions.
+pub(crate) async fn copy(from: &mut AnyConnection, to: &mut AnyConnection) -> Result<()> {
+    for (table, kinds) in TABLES {
+        to.execute(AssertSqlSafe(format!("DELETE FROM {table}"))).await?;
+        let mut chunks = from.fetch(AssertSqlSafe(format!("SELECT * FROM {table}"))).try_chunks(ROWS_PER_INSERT);
+        while let Some(rows) = chunks.try_next().await.map_err(|error| error.1)? {
+            let mut statement = insert(table, rows.len(), kinds.len(), "");
+            for (row, (column, kind)) in
+                rows.iter().flat_map(|row| kinds.chars().enumerate().map(move |column| (row, column)))
+            {
+                statement = match kind {
+                    'n' => statement.bind(row.try_get::<Option<i64>, _>(column)?),
+                    't' => statement.bind(row.try_get::<Option<String>, _>(column)?),
+                    _ => statement.bind(row.try_get::<Vec<u8>, _>(column)?),
+                };
+            }
+            statement.execute(&mut *to).await?;
+        }
+    }
+    Ok(to.execute("UPDATE head SET moved = 0").await.map(drop)?)
+}
+
+impl Catalog {
+    /// As it is at one moment, while others may write.
+    pub async fn copy_into(&self, other: &Catalog) -> Result<()> {
+        let (mut reading, mut writing) = (self.begin_reading().await?, other.begin_making().await?);
+        copy(&mut reading, &mut writing).await?;
+        Ok(writing.commit().await?)
+    }
+}

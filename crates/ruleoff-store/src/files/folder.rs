@@ -1,0 +1,54 @@
+//! Files in a folder.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::Listed;
+
+pub(super) fn put(place: &Path, content: &[u8]) -> io::Result<()> {
+    let written = place.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(place, content));
+    // On a full disk, half a file would keep it full.
+    written.inspect_err(|_| drop(fs::remove_file(place)))
+}
+
+pub(super) fn get(place: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+    let mut file = File::open(place)?;
+    let read = |range: &Range<u64>| {
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        (&mut file).take(range.end - range.start).read_to_end(&mut bytes).map(|_| bytes.into())
+    };
+    ranges.iter().map(read).collect()
+}
+
+pub(super) fn sync_file(place: &Path) -> io::Result<()> {
+    File::options().append(true).open(place)?.sync_all()
+}
+
+/// Makes the names in a folder survive a power cut.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    // Windows cannot open a folder as a file, and journals its entries by itself.
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// What is in the folders of `root`. A file may go while they are read.
+pub(super) fn list(root: &Path) -> io::Result<Vec<Listed>> {
+    let mut listed = Vec::new();
+    if !root.exists() {
+        return Ok(listed);
+    }
+    for owner in fs::read_dir(root)? {
+        let owner = owner?;
+        for entry in owner.path().is_dir().then(|| fs::read_dir(owner.path())).transpose()?.into_iter().flatten() {
+            let (entry, folder) = (entry?, owner.file_name());
+            let Ok(metadata) = entry.metadata() else { continue };
+            let path = format!("{}/{}", folder.display(), entry.file_name().display());
+            listed.push(Listed { path, bytes: metadata.len(), modified: metadata.modified()? });
+        }
+    }
+    Ok(listed)
+}

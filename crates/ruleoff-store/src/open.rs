@@ -1,0 +1,130 @@
+//! Finds a project's store, and refuses to show an empty or an abandoned one as if it were the truth.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, StoreLocation};
+use tokio::runtime::Builder;
+
+use crate::catalog::{Catalog, Moved};
+use crate::files::Files;
+use crate::store::{Parts, wait};
+use crate::{Observer, Result, Store, StoreError};
+
+impl Moved {
+    pub(crate) fn of(location: &StoreLocation) -> Moved {
+        match (&location.catalog, &location.files) {
+            (Some(_), _) => Moved::Catalog,
+            (None, Some(_)) => Moved::Files,
+            (None, None) => Moved::Nothing,
+        }
+    }
+}
+
+fn unobserved() -> Observer {
+    Arc::new(|_| Ok(()))
+}
+
+fn unmoved() -> StoreError {
+    StoreError::refused(
+        "[store] names another place, and the project's own store has not been moved there",
+        "run `ruleoff migrate-store`",
+    )
+}
+
+impl Store {
+    /// Opens the store of the project in `project_folder`, and creates it on first use.
+    pub fn open(project_folder: &Path) -> Result<Store> {
+        Store::open_at(project_folder, &StoreLocation::of_project(project_folder)?, unobserved())
+    }
+
+    pub fn open_at(project_folder: &Path, location: &StoreLocation, observer: Observer) -> Result<Store> {
+        let wanted = Moved::of(location);
+        if wanted == Moved::Catalog && project_folder.join("store/catalog.sqlite").exists() {
+            let own = Store::open_own(project_folder)?;
+            if own.0.catalog.moved != Moved::Catalog && own.head()?.commit() > CommitId::NONE {
+                return Err(unmoved());
+            }
+        }
+        let parts = Parts::open(project_folder, location, observer)?;
+        match parts.catalog.moved {
+            found if found == wanted || parts.catalog.is_shared() => Ok(Store(parts.into())),
+            Moved::Nothing => Err(unmoved()),
+            _ => Err(StoreError::Moved),
+        }
+    }
+
+    /// The store in the project's own folder, even if it has been left.
+    pub(crate) fn open_own(project_folder: &Path) -> Result<Store> {
+        Ok(Store(Parts::open(project_folder, &StoreLocation::default(), unobserved())?.into()))
+    }
+
+    /// A copy to try things in, which is deleted when it is dropped. Only the catalog is copied.
+    pub fn trial(&self) -> Result<Store> {
+        let folder = tempfile::Builder::new()
+            .prefix("ruleoff-trial-")
+            .tempdir()
+            .map_err(StoreError::file("a trial copy of the store"))?;
+        let mut parts = Parts::open(folder.path(), &StoreLocation::default(), unobserved())?;
+        self.ask(self.0.catalog.copy_into(&parts.catalog))?;
+        parts.trial_of = Some((self.clone(), folder));
+        Ok(Store(parts.into()))
+    }
+
+    /// A trial that has the warehouse as of a commit, and no cell or closing.
+    pub fn trial_without_mart(&self, commit: CommitId) -> Result<Store> {
+        let trial = self.trial()?;
+        trial.ask(trial.0.catalog.keep_only_warehouse(commit)).map(|()| trial.clone())
+    }
+}
+
+impl Parts {
+    fn open(project_folder: &Path, location: &StoreLocation, observer: Observer) -> Result<Parts> {
+        let project_folder = std::path::absolute(project_folder).map_err(StoreError::file(project_folder.display()))?;
+        let folder = project_folder.join("store");
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .map_err(StoreError::file(folder.display()))?;
+        let handle = runtime.handle().clone();
+        let opened = (|| {
+            let files = Files::open(&project_folder, location.files.as_ref(), handle.clone(), observer.clone())?;
+            let catalog = match &location.catalog {
+                Some(url) => wait(&handle, Catalog::postgres(url, observer))?,
+                None => {
+                    std::fs::create_dir_all(&folder).map_err(StoreError::file(folder.display()))?;
+                    wait(&handle, Catalog::sqlite(&folder.join("catalog.sqlite"), observer))?
+                }
+            };
+            Ok((files, catalog))
+        })();
+        let mut parts = Parts::new(opened, runtime)?;
+        parts.catalog.moved = if location.catalog.is_some() { Moved::Nothing } else { Moved::of(location) };
+        parts.catalog.moved = parts.settle().map_err(|error| error.in_catalog(&parts.catalog.name))?;
+        Ok(parts)
+    }
+
+    /// Makes the catalog's tables if the store is new.
+    fn settle(&self) -> Result<Moved> {
+        let state = || wait(&self.handle, self.catalog.state());
+        if let Some((_, moved)) = state()? {
+            return Ok(moved);
+        }
+        // Another new process may have made the tables, and then files, since they were looked for.
+        if !self.files.list()?.is_empty() && state()?.is_none() {
+            let message = format!(
+                "the catalog {} is missing or empty, though {} has data files",
+                self.catalog.name,
+                self.files.root().display()
+            );
+            return Err(StoreError::refused(
+                message,
+                "restore the catalog from a backup, finish `migrate-store`, or name another place for the files",
+            ));
+        }
+        wait(&self.handle, async { Ok::<_, StoreError>(self.catalog.begin_making().await?.commit().await?) })?;
+        self.files.make_root()?;
+        Ok(state()?.map_or(self.catalog.moved, |(_, moved)| moved))
+    }
+}

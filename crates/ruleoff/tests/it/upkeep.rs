@@ -1,0 +1,195 @@
+//! Damage is found and named, strays are removed, and a backup opens whole.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_schema::Type;
+use ruleoff_store::Store;
+
+use crate::project::{Project, copy_folder};
+
+const HEADER: &str = "entity_id,effective_date,security_id,quantity,market_value\n";
+const TOTALS: &str = "select entity_id, total from mart.totals order by 1";
+
+fn load(project: &Project, rows: &str) {
+    project.write("positions.csv", format!("{HEADER}{rows}"));
+    project.ok(&["load", "positions.csv"]);
+}
+
+/// Commit 1 loads, 2 builds, 3 corrects F1 and 4 builds again.
+fn built() -> Project {
+    let project = Project::local();
+    project.write("models/totals.toml", "from = 'positions'\ngroup_by = []\n[fields]\ntotal = 'sum(market_value)'\n");
+    for rows in ["F1,2024-01-31,A,1,10\nF2,2024-01-31,A,1,20\n", "F1,2024-01-31,A,1,11\n"] {
+        load(&project, rows);
+        project.ok(&["build"]);
+    }
+    project
+}
+
+/// Oldest first.
+fn files(project: &Project, owner: &str) -> Vec<PathBuf> {
+    let mut files = project.files(owner);
+    files.sort_by_key(|file| file.metadata().unwrap().modified().unwrap());
+    files
+}
+
+fn refusal(project: &Project, words: &[&str]) -> String {
+    let ran = project.run(words);
+    assert_eq!(ran.code, Some(1), "{words:?}\n{}{}", ran.stdout, ran.stderr);
+    ran.stdout + &ran.stderr
+}
+
+#[test]
+fn a_damaged_or_missing_file_is_named_with_its_cells() {
+    let project = built();
+    let [first, second] = &files(&project, "totals")[..] else { panic!() };
+    let sound = fs::read(first).unwrap();
+    let flipped = [&sound[..20], &[sound[20] ^ 1], &sound[21..]].concat();
+    for content in [Some(flipped), Some(sound[..sound.len() - 9].into()), Some(fs::read(second).unwrap()), None] {
+        content.map_or_else(|| fs::remove_file(first), |content| fs::write(first, content)).unwrap();
+        for words in [&["verify"][..], &["sql", TOTALS], &["backup", &format!("copy{}", fastrand::u64(..))]] {
+            let said = refusal(&project, words);
+            assert!(said.contains(first.file_name().unwrap().to_str().unwrap()), "{said}");
+            assert!(said.contains("the cell of totals for F2 on 2024-01-31"), "{said}");
+        }
+        assert_eq!(project.rows("select total from mart.totals where entity_id = 'F1'"), ["11"]);
+    }
+    fs::write(first, sound).unwrap();
+    assert!(project.ok(&["verify", "--rebuild"]).contains("Compared 2 cells"));
+}
+
+#[test]
+fn a_build_over_a_damaged_batch_stops_and_records_nothing() {
+    let project = built();
+    fs::write(&files(&project, "positions")[0], "").unwrap();
+    let said = refusal(&project, &["build", "--force"]);
+    assert!(said.contains("the batch of positions for F2 on 2024-01-31 from DEFAULT; and 1 earlier version"), "{said}");
+    assert_eq!(project.rows("select max(commit_id) from system.commits"), ["4"]);
+}
+
+fn edit_catalog(project: &Project, sql: &'static str) {
+    use sqlx::Connection;
+    let url = format!("sqlite:{}", project.folder().join("store/catalog.sqlite").display());
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut catalog = sqlx::SqliteConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(sql).execute(&mut catalog).await.unwrap();
+    });
+}
+
+#[test]
+fn damage_to_the_catalog_is_found() {
+    let moved_entry = built();
+    edit_catalog(&moved_entry, "UPDATE entries SET commit_id = 1 WHERE commit_id = 4");
+    assert!(refusal(&moved_entry, &["sql", TOTALS]).contains("does not match its checksum"));
+
+    let lost_entry = built();
+    edit_catalog(&lost_entry, "DELETE FROM entries WHERE commit_id = 3");
+    assert!(refusal(&lost_entry, &["verify"]).contains("commit 3 has 0 of its 1 entries"));
+
+    let lost_record = built();
+    edit_catalog(&lost_record, "DELETE FROM files");
+    assert!(refusal(&lost_record, &["compact"]).contains("none were removed"));
+    assert_eq!(lost_record.rows(TOTALS), ["F1,11", "F2,20"]);
+
+    let emptied = built();
+    fs::write(emptied.folder().join("store/catalog.sqlite"), "").unwrap();
+    assert!(refusal(&emptied, &["sql", TOTALS]).contains("missing or empty"));
+}
+
+#[test]
+fn a_rebuild_finds_a_cell_that_only_looks_fresh() {
+    let project = built();
+    let store = Store::open(project.folder()).unwrap();
+    let (head, date) = (store.head().unwrap(), "2024-01-31".parse().unwrap());
+    let swapped = head.cell("totals", "F2", date).unwrap().unwrap();
+    let mut wrong = head.cell("totals", "F1", date).unwrap().unwrap();
+    std::sync::Arc::make_mut(wrong.built.as_mut().unwrap()).parts.fill(swapped.built.unwrap().parts[0].clone());
+    let changes = ruleoff_store::Changes {
+        cells: [(("totals".into(), date), vec![("F1".into(), wrong)])].into(),
+        ..Default::default()
+    };
+    head.commit_changes(
+        changes,
+        &ruleoff_schema::Project::open(project.folder()).unwrap(),
+        &Default::default(),
+        String::new(),
+    )
+    .unwrap();
+    project.ok(&["verify"]);
+    assert!(refusal(&project, &["verify", "--rebuild"]).contains("`total` is 20 in row 1, and a clean build gives 11"));
+}
+
+#[test]
+fn compact_removes_strays_and_spares_a_running_writer() {
+    let project = built();
+    let folder = project.folder().join("store/files/positions");
+    let (stray, foreign) = (folder.join(format!("{:032}.parquet", 7)), folder.join("mine.parquet"));
+    [&stray, &foreign].iter().for_each(|file| fs::write(file, "x").unwrap());
+    let store = Store::open(project.folder()).unwrap();
+    let uncommitted = store
+        .write("positions", &[Rows::new(1).with(Heading::new("n", Type::Integer), Column::whole(vec![1]))])
+        .unwrap();
+    assert!(project.ok(&["compact"]).contains("Merged 4 small files into 2"));
+    assert!(stray.exists() && project.folder().join("store/files").join(&uncommitted.file.path).exists());
+    drop(uncommitted);
+    assert!(project.ok(&["compact"]).contains("Removed 1 file"));
+    assert!(!stray.exists() && foreign.exists());
+    project.ok(&["verify", "--rebuild"]);
+    assert_eq!(project.ok(&["sql", TOTALS, "--format", "csv", "--as-known", "2"]), "entity_id,total\nF1,10\nF2,20\n");
+}
+
+#[test]
+fn a_backup_is_a_project_with_all_its_history() {
+    let project = built();
+    project.ok(&["compact"]);
+    project.ok(&["backup", "copy"]);
+    assert!(refusal(&project, &["backup", "copy"]).contains("not an empty folder"));
+    fs::remove_dir_all(project.folder().join("store")).unwrap();
+    project.ok(&["-C", "copy", "verify", "--rebuild"]);
+    for (commit, total) in [("2", "10"), ("4", "11")] {
+        assert!(
+            project
+                .ok(&["-C", "copy", "sql", TOTALS, "--format", "csv", "--as-known", commit])
+                .contains(&format!("F1,{total}\n"))
+        );
+    }
+}
+
+/// `make.sh` in that folder shows how each was made, and so what it must hold.
+#[test]
+fn a_store_of_each_format_opens_whole() {
+    let stores = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores")).unwrap();
+    let stores: Vec<_> = stores.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    assert!(!stores.is_empty());
+    for stored in stores {
+        let project = Project::local();
+        copy_folder(&stored, project.folder());
+        assert!(project.ok(&["verify", "--rebuild"]).contains("Compared 4 cells"));
+        let values = "select entity_id, value from mart.details order by 1, effective_date";
+        let known = |commit| project.ok(&["sql", values, "--format", "csv", "--as-known", commit]).replace('\n', " ");
+        assert_eq!(known("4"), "entity_id,value F1,20.00 F1,30.00 F2,50.00 ");
+        assert_eq!(project.rows(values), ["F1,22.00", "F1,33.00", "F2,50.00"]);
+        assert_eq!(
+            project.rows("select state, closed, waived from system.cells where entity_id = 'F2'"),
+            ["stale,true,true"; 2]
+        );
+        assert_eq!(project.rows("select sum(twice) from mart.details"), ["210"]);
+        assert_eq!(project.rows("select commit_id, value from system.rejects"), ["5,many"]);
+        assert_eq!(
+            project
+                .rows("select message from system.commits where command = 'restate' and message like '%Corrected'")
+                .len(),
+            1
+        );
+        assert_eq!(project.rows("select trade_id, sensitivities from frtb.delta"), ["T1,[1.5]"]);
+        assert!(project.ok(&["user", "list"]).contains("auditor"));
+        assert!(project.ok(&["build"]).contains("4 cells fresh"));
+        assert!(
+            project
+                .ok(&["explain", "details", "value", "--entity", "F1", "--date", "2024-01-31"])
+                .contains("prices.csv")
+        );
+    }
+}
