@@ -20,7 +20,9 @@ mod supply;
 mod timelines;
 mod vintage;
 
-pub use build::{BuildOptions, BuildReport, CellFailure, Estimate, Miss, ModelReport, Order, build};
+pub use build::{
+    BuildOptions, BuildReport, CellFailure, Cluster, Estimate, Miss, ModelReport, Order, build, run_portion,
+};
 pub use diff::{CellDiff, Change, FieldDiff, RowDiff, diff};
 pub use drop_field::{Dropped, drop_field};
 pub use error::{MartError, Result};

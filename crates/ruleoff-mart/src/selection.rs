@@ -5,7 +5,7 @@ use ruleoff_schema::DateRange;
 use crate::{CompiledModel, Mart, Result};
 
 /// Some cells of the mart. An empty list means all.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Selection {
     pub models: Vec<String>,
     pub entities: BTreeSet<String>,

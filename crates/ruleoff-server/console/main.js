@@ -55,8 +55,8 @@ function openPage() {
   shown.page.refresh();
 }
 
-/** All but the commit: when this changes, so do the pages and their controls. @param {Session} session */
-const outline = (session) => JSON.stringify({ ...session, commit_id: 0 });
+/** All but what only changes the data: when this changes, so do the pages and their controls. @param {Session} session */
+const outline = (session) => JSON.stringify({ ...session, commit_id: 0, definition: "" });
 
 /** @param {Session} session */
 async function follow(session) {
@@ -72,7 +72,8 @@ async function follow(session) {
   }
   shown.frame.beat(session.commit_id);
   shown.isBehind ||= session.commit_id !== shown.session.commit_id || shown.page?.isRestless;
-  shown.session.commit_id = session.commit_id;
+  shown.isBehind ||= session.definition !== shown.session.definition;
+  Object.assign(shown.session, { commit_id: session.commit_id, definition: session.definition });
   // A long build commits all the time, and refreshes must not pile up on the server.
   if (!shown.isBehind || isRefreshing) return;
   [shown.isBehind, isRefreshing] = [false, true];

@@ -15,7 +15,7 @@ interface Page {
 
 interface Outline { name: string; key: string[]; fields: string[] }
 interface Session {
-  user: string; role: string; commands: string[]; entities: string[] | null; commit_id: number;
+  user: string; role: string; commands: string[]; entities: string[] | null; commit_id: number; definition: string;
   models: Outline[]; reference_tables: Outline[]; tables: string[]; feeds: string[];
 }
 
@@ -27,7 +27,7 @@ interface Grid { dates: string[]; earlier: Value; later: Value; entities: string
 interface DateRange { first: string; last: string }
 interface Attention {
   model: string; state: State; closed: boolean; cells: number; entities: string[]; dates: DateRange;
-  reason: Value; is_awaited: boolean;
+  reason: Value; is_awaited: boolean; is_knock_on: boolean;
 }
 interface CheckStatus {
   model: string; check_name: string; failed_rows: number; entities: string[]; dates: DateRange; blocks_close: boolean;

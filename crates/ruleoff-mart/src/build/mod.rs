@@ -3,6 +3,7 @@
 mod compute;
 mod keys;
 mod plan;
+mod portion;
 mod report;
 mod reported;
 mod schedule;
@@ -16,6 +17,7 @@ use ruleoff_store::{Changes, Note, Store, in_order};
 
 pub(crate) use compute::{Computer, Task};
 pub(crate) use plan::{Action, Job, Planner, Purpose};
+pub use portion::{Cluster, run_portion};
 pub use report::{BuildReport, CellFailure, Miss, ModelReport};
 pub use schedule::{Estimate, Order};
 pub(crate) use schedule::{Schedule, Unit};
@@ -39,6 +41,8 @@ pub struct BuildOptions {
     /// Leave out the models that are built from reference tables, which otherwise come along.
     pub no_details: bool,
     pub only_stage: Option<usize>,
+    /// Where the units run, if not on this process's threads.
+    pub cluster: Option<Cluster>,
 }
 
 pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, watcher: Watcher) -> Result<BuildReport> {
@@ -93,11 +97,12 @@ struct Pass<'p> {
 fn attempt(
     mart: &Mart,
     store: &Store,
-    Pass { options, purpose, stage, is_planned, unsettled }: &mut Pass,
+    pass: &mut Pass,
     note: &Note,
     watcher: Watcher,
     report: &mut BuildReport,
 ) -> Result<()> {
+    let Pass { options, purpose, stage, is_planned, unsettled } = pass;
     let survey = Survey::new(mart, store.head()?)?;
     let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
     let mut planner = Planner::new(&survey, purpose.clone(), &options.selection, *stage)?;
@@ -121,7 +126,11 @@ fn attempt(
             settled.values().for_each(|tallies| planner.pass_over(tallies));
         }
     }
-    let schedule = Schedule::new(mart, days, options, jobs);
+    // On a cluster, `memory` is for each portion, and an executor cuts its units to fit.
+    let is_remote = options.cluster.is_some();
+    let sizing =
+        BuildOptions { memory_bytes: if is_remote { Some(1 << 50) } else { options.memory_bytes }, ..options.clone() };
+    let schedule = Schedule::new(mart, days, &sizing, jobs);
     if !std::mem::replace(is_planned, true) && !matches!(purpose, Purpose::Restate(Some(_))) {
         planner.finish(report)?;
         report.estimate = report.estimate.take().into_iter().chain([schedule.estimate.clone()]).reduce(Estimate::and);
@@ -129,25 +138,39 @@ fn attempt(
     if options.dry_run {
         return Ok(());
     }
-    keys::announce(&survey.timelines, &schedule.waves.iter().flatten().collect::<Vec<_>>())?;
     watcher(Progress::Begun { total: schedule.estimate.rows as u64 });
-    let mut date = DateInProgress::new(mart);
-    for wave in schedule.waves {
-        let run =
-            |unit: Unit| unit::run(&survey.timelines, &unit).map(|done| (unit.date, unit.rows, unit.ends_date, done));
-        in_order(wave, schedule.estimate.jobs, schedule.in_flight, run, |result| -> Result<()> {
-            let (day, rows, ends_date, done) = result?;
-            date.add(mart, day, done);
-            if ends_date {
-                std::mem::replace(&mut date, DateInProgress::new(mart)).commit(&survey, day, options, note, report)?;
-                options.selection.dates.first = day.plus(1);
-                survey.timelines.forget_before(day.plus(1));
-            }
-            watcher(Progress::Advanced { by: rows as u64 });
-            Ok(())
-        })?;
-    }
-    Ok(store.save_reviews(&reviews, None)?)
+    let (mut date, mut next_date) = (DateInProgress::new(mart), options.selection.dates.first);
+    let mut finish = |(day, rows, ends_date): (Date, usize, bool), done: Vec<unit::Done>| -> Result<()> {
+        done.into_iter().for_each(|done| date.add(mart, day, done));
+        if ends_date {
+            std::mem::replace(&mut date, DateInProgress::new(mart)).commit(
+                &survey,
+                day,
+                &pass.options,
+                note,
+                report,
+            )?;
+            next_date = day.plus(1);
+            survey.timelines.forget_before(next_date);
+        }
+        watcher(Progress::Advanced { by: rows as u64 });
+        Ok(())
+    };
+    let outline = |unit: &Unit| (unit.date, unit.rows, unit.ends_date);
+    let Schedule { waves, in_flight, estimate } = schedule;
+    let built = match &pass.options.cluster {
+        Some(cluster) => {
+            let units: Vec<Unit> = waves.into_iter().flatten().collect();
+            portion::dispatch(cluster, &survey, pass, &units, jobs, |unit, done| finish(outline(unit), done))
+        }
+        None => keys::announce(&survey.timelines, &waves.iter().flatten().collect::<Vec<_>>()).and_then(|()| {
+            let run = |unit: Unit| unit::run(&survey.timelines, &unit).map(|done| (outline(&unit), vec![done]));
+            let mut finish = |result: Result<_>| result.and_then(|(unit, done)| finish(unit, done));
+            waves.into_iter().try_for_each(|wave| in_order(wave, estimate.jobs, in_flight, run, &mut finish))
+        }),
+    };
+    pass.options.selection.dates.first = next_date;
+    built.and_then(|()| Ok(store.save_reviews(&reviews, None)?))
 }
 
 /// The finished units of a date, which commit together.

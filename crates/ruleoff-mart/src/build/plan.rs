@@ -14,7 +14,7 @@ use crate::supply::{Supplied, Supply};
 use crate::vintage::Vintage;
 use crate::{Assessed, Day, MartError, Result, Selection, State, Survey};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Purpose {
     Build {
         force: bool,

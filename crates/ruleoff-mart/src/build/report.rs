@@ -1,5 +1,5 @@
 use ruleoff_schema::{CommitId, Date};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Estimate;
@@ -15,7 +15,7 @@ pub struct BuildReport {
 }
 
 /// Counts of cells, but for `rows`.
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ModelReport {
     pub model: String,
     /// Whose rows or values are new or changed.
@@ -38,13 +38,13 @@ pub struct ModelReport {
 }
 
 /// The rows for which an optional lookup found nothing.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Miss {
     pub lookup: String,
     pub rows: usize,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CellFailure {
     pub model: String,
     pub entity_id: String,

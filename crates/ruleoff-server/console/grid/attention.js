@@ -45,8 +45,8 @@ function parted(groups) {
   /** @type {[Attention[], Attention[]]} */
   const [causes, echoes] = [[], []];
   for (const group of groups.toSorted((one, other) => URGENCY.indexOf(one.state) - URGENCY.indexOf(other.state))) {
-    const story = JSON.stringify({ ...group, model: null });
-    (seen.has(story) || group.reason?.startsWith("it is built from") ? echoes : causes).push(group);
+    const story = JSON.stringify({ ...group, model: null, is_knock_on: null });
+    (seen.has(story) || group.is_knock_on ? echoes : causes).push(group);
     seen.add(story);
   }
   return [causes, echoes];

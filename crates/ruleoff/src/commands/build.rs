@@ -54,16 +54,21 @@ pub struct Running {
     /// The memory for rows in flight, such as 512MB or 4GB
     #[arg(long, value_name = "SIZE", value_parser = ruleoff_schema::parse_size)]
     memory: Option<u64>,
+
+    /// Build on the Ballista scheduler at this address. --jobs is then the cluster's cores, and --memory is for each
+    #[arg(long, value_name = "ADDR")]
+    cluster: Option<String>,
 }
 
 impl Running {
-    pub fn options(self, narrowing: Narrowing) -> Result<BuildOptions> {
+    pub fn options(self, context: &Context, narrowing: Narrowing) -> Result<BuildOptions> {
         Ok(BuildOptions {
             selection: narrowing.selection()?,
             order: self.sequential.then_some(Order::Sequential).or(self.concurrent.then_some(Order::Concurrent)),
             jobs: self.jobs.map(usize::from),
             memory_bytes: self.memory,
             dry_run: self.dry_run,
+            cluster: self.cluster.map(|scheduler| super::cluster::at(context, scheduler)).transpose()?,
             ..BuildOptions::default()
         })
     }
@@ -77,7 +82,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
             force: args.force,
             fields: args.fields,
             no_details: args.no_details,
-            ..args.running.options(args.narrowing)?
+            ..args.running.options(context, args.narrowing)?
         },
     )
 }

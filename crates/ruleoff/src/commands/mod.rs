@@ -4,6 +4,7 @@ mod backup;
 mod build;
 mod check;
 mod close;
+mod cluster;
 mod compact;
 mod completions;
 mod demo;
@@ -100,6 +101,8 @@ pub enum Command {
     Backup(backup::Args),
     /// Move the project's own store, with all its history, to where [store] in ruleoff.toml says
     MigrateStore,
+    /// Start the parts of a Ballista cluster, for `build --cluster`
+    Cluster(cluster::Args),
     /// Print a script that completes commands in a shell
     Completions(completions::Args),
     /// Print a JSON Schema, with which an editor completes the project's files
@@ -138,6 +141,7 @@ impl Command {
             Command::Compact => compact::run(context).map(done),
             Command::Backup(args) => backup::run(context, args).map(done),
             Command::MigrateStore => migrate_store::run(context).map(done),
+            Command::Cluster(args) => cluster::run(context, args).map(done),
             Command::Completions(args) => completions::run(context, args).map(done),
         }
     }

@@ -20,5 +20,9 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    execute(context, "restate", &BuildOptions { restate: Some(args.reason), ..args.running.options(args.narrowing)? })
+    execute(
+        context,
+        "restate",
+        &BuildOptions { restate: Some(args.reason), ..args.running.options(context, args.narrowing)? },
+    )
 }

@@ -30,7 +30,7 @@ pub fn check_steps(project: &Project) -> Result<()> {
             Err(error) => {
                 fault(error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
             }
-            Ok(Command::Run(_) | Command::Watch | Command::Serve(_) | Command::User(_)) => {
+            Ok(Command::Run(_) | Command::Watch | Command::Serve(_) | Command::User(_) | Command::Cluster(_)) => {
                 fault("this command cannot be a step of a job")
             }
             Ok(Command::Load(load)) if is_given_a_file && !load.suits_a_drop_folder() => {

@@ -25,7 +25,7 @@ pub struct Args {
     tls_key: Option<PathBuf>,
 }
 
-fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
     text.to_socket_addrs().ok().and_then(Iterator::min).ok_or("write a host and a port, such as 127.0.0.1:7433")
 }
 
