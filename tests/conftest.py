@@ -52,21 +52,38 @@ class Project:
     def add_user(self, name, role):
         self.run("user", "add", name, "--role", role, stdin=PASSWORD + "\n")
 
-    def serve(self, *words):
-        command = [RULEOFF, "serve", "--json", "--http", "127.0.0.1:0", "--pg", "127.0.0.1:0", *words]
-        process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True)
+    def keep_store_in(self, catalog, bucket):
+        self.append("ruleoff.toml", f'[store]\ncatalog = "{catalog}"\nfiles = "s3://{bucket.name}/ruleoff"\n')
+
+    def start(self, *words):
+        process = subprocess.Popen([RULEOFF, *words], cwd=self.folder, stdout=subprocess.PIPE, text=True)
         self.processes.append(process)
-        lines = []
-        for line in process.stdout:
-            lines.append(line)
-            if line.startswith("}"):
-                break
-        return Server(process, json.loads("".join(lines)))
+        return process
+
+    def serve(self, *words):
+        process = self.start("serve", "--json", "--http", "127.0.0.1:0", "--pg", "127.0.0.1:0", *words)
+        return Server(process, first_json(process))
 
     def stop(self):
         for process in self.processes:
             process.terminate()
             process.communicate()
+
+
+def first_json(process):
+    lines = []
+    for line in process.stdout:
+        lines.append(line)
+        if line.startswith("}"):
+            break
+    return json.loads("".join(lines))
+
+
+def cargo_test(*names, **variables):
+    """Runs some of the Rust tests again, with these variables set."""
+    command, env = ["cargo", "test", "--test", "it", "--", *names], {**os.environ, **variables}
+    ran = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert ran.returncode == 0 and " 0 passed" not in ran.stdout, ran.stdout + ran.stderr
 
 
 class Server:

@@ -78,6 +78,7 @@ REFUSED = [
     ("ruleoff", 'roles.admin.commands = "sql"'),
     ("ruleoff", 'publish.lake.to = "out"'),
     ("ruleoff", "serve.query_seconds = 0"),
+    ("ruleoff", 'store.catalog = "catalog.sqlite"'),
     ("ruleoff", 'serve.query_memory = "512"'),
     ("table", TABLE + 'columns.Score = "text"'),
     ("table", TABLE + 'columns.mode = "text"'),
@@ -115,7 +116,7 @@ REFUSED = [
 # Each has an unknown key or value, to which the parser answers with all those that it knows.
 UNKNOWN = [
     ("ruleoff", "zzzz = 1"),
-    *[("ruleoff", f"{at}.zzzz = 1") for at in ["fx", "frtb", "serve", "jobs.a", "roles.a", "publish.a"]],
+    *[("ruleoff", f"{at}.zzzz = 1") for at in ["fx", "frtb", "store", "serve", "jobs.a", "roles.a", "publish.a"]],
     *[("ruleoff", f'{at} = "zzzz"') for at in ["frtb.day_count", "frtb.interpolation", "roles.a.commands"]],
     ("ruleoff", JOB + 'on = "zzzz"'),
     ("table", "zzzz = 1"),

@@ -19,8 +19,7 @@ def values(project, table, commit):
 @pytest.mark.parametrize("store", ["local", "postgres and s3"])
 def test_rivals_end_as_some_serial_order_would(project, store, request):
     if store != "local":
-        catalog, bucket = request.getfixturevalue("postgres"), request.getfixturevalue("bucket")
-        project.append("ruleoff.toml", f'[store]\ncatalog = "{catalog}"\nfiles = "s3://{bucket.name}/ruleoff"\n')
+        project.keep_store_in(request.getfixturevalue("postgres"), request.getfixturevalue("bucket"))
     sent, closings = {}, {}
 
     def work(worker):

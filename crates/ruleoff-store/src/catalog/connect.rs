@@ -60,6 +60,7 @@ impl Catalog {
         let path = file.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
         // Opening a second connection takes as long as a hundred queries on the first.
         let options = AnyPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(3600));
+        let options = options.idle_timeout(None).max_lifetime(None);
         Catalog::pooled(
             options,
             &format!("sqlite:{path}?mode=rwc"),
@@ -91,10 +92,23 @@ impl Catalog {
         name: String,
         observer: Observer,
     ) -> Result<Catalog> {
-        let options = options
-            .test_before_acquire(false)
-            .after_connect(move |connection, _| Box::pin(async move { connection.execute(settings).await.map(drop) }));
-        let pool = options.connect_lazy(url).map_err(|error| StoreError::from(error).in_catalog(&name))?;
+        // Where the settings fail, as on a full disk, the pool would try again in silence until its time is up.
+        let (tell, mut told) = tokio::sync::mpsc::channel(1);
+        let options = options.test_before_acquire(false).after_connect(move |connection, _| {
+            let tell = tell.clone();
+            Box::pin(async move {
+                let failed = connection.execute(settings).await.err().map(|error| tell.try_send(error));
+                failed.map_or(Ok(()), |_| Err(sqlx::Error::PoolClosed))
+            })
+        });
+        let open = async {
+            let pool = options.connect_lazy(url)?;
+            tokio::select! {
+                first = pool.acquire() => first.map(|_| pool.clone()),
+                Some(error) = told.recv() => Err(error),
+            }
+        };
+        let pool = open.await.map_err(|error| StoreError::from(error).in_catalog(&name))?;
         Ok(Catalog { pool, name, observer, is_shared: !url.starts_with("sqlite:"), moved: Moved::Nothing })
     }
 

@@ -21,6 +21,7 @@ const LAST_COMMIT: &str = "SELECT commit_id, committed_at FROM commits ORDER BY 
 
 /// Gives what was moved, or `None` if it had been already.
 pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>> {
+    let project_folder = &std::path::absolute(project_folder).map_err(StoreError::file(project_folder.display()))?;
     let location = StoreLocation::of_project(project_folder)?;
     let wanted = Moved::of(&location);
     if wanted == Moved::Nothing || !project_folder.join("store/catalog.sqlite").exists() {

@@ -1,6 +1,7 @@
 //! A project in a folder of its own, and the real binary run in it.
 //!
 //! Where `TEST_POSTGRES` is the URL of a database, each project has its catalog there, in a schema of its own.
+//! Where `TEST_CLUSTER` is the address of a scheduler, builds run on it, and `RULEOFF` names a binary that can do so.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -80,8 +81,13 @@ impl Project {
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ruleoff"));
+        let scheduler = std::env::var("TEST_CLUSTER").ok();
+        let program = scheduler.as_ref().and(std::env::var("RULEOFF").ok());
+        let mut command = Command::new(program.as_deref().unwrap_or(env!("CARGO_BIN_EXE_ruleoff")));
         command.current_dir(self.folder()).env("RULEOFF_AUTHOR", "tester").args(words);
+        if let (Some(scheduler), ["build" | "restate", ..]) = (scheduler, words) {
+            command.args(["--cluster", &scheduler]);
+        }
         command
     }
 
