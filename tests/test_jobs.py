@@ -160,3 +160,37 @@ def test_a_step_that_fails_stops_the_rest(project):
 def test_a_slip_is_found_before_the_job_is_due(project, job, fault):
     project.write("ruleoff.toml", f"[jobs.x]\n{job}\n")
     assert fault in project.run("check", code=2).stderr
+
+
+def test_a_file_that_grows_after_it_was_loaded_is_loaded_again(project):
+    project.append("ruleoff.toml", INBOX)
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,25")
+    with open(project.folder / "inbox/positions.csv", "a") as sender:
+        project.run("run", "inbox")
+        sender.write("000\n")
+    project.run("run", "inbox")
+    assert project.rows(TOTAL) == ["25000.00"]
+    assert names(project, "inbox/loaded") == ["positions.csv"]
+
+
+def test_nothing_goes_out_after_a_rejected_file_and_stale_cells_are_told_of(project):
+    target = '[publish.out]\nto = "out"\nmodels = ["fund_summary"]\n[jobs.send]\nsteps = ["publish out"]\n'
+    project.append("ruleoff.toml", INBOX.replace('"build"', '"build", "publish out"') + target)
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,1\nF2,2024-01-31,A,1,many\n")
+    project.run("run", "inbox", code=1)
+    assert project.rows(TOTAL) == ["1.00"] and not (project.folder / "out").exists()
+    project.load("positions.csv", HEADER + "F1,2024-01-31,A,1,2\n")
+    project.run("run", "send")
+    assert "1 stale cell" in project.rows("select message from system.runs where job = 'send'")[0]
+
+
+def test_a_fault_in_the_store_rejects_no_file(project):
+    project.append("ruleoff.toml", INBOX)
+    project.load("positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
+    [stored] = project.folder.glob("store/files/positions/*")
+    stored.rename(project.folder / "aside")
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,2\n")
+    project.run("run", "inbox", code=1)
+    (project.folder / "aside").rename(stored)
+    project.run("run", "inbox")
+    assert project.rows(TOTAL) == ["2.00"] and names(project, "inbox/rejected") == []

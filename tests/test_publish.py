@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import shutil
 from decimal import Decimal
 
 import openpyxl
@@ -178,3 +179,15 @@ def test_a_workbook_has_numbers_dates_and_no_formulas(project):
     assert [(row[0].value, row[0].data_type) for row in rows[: len(NAMES)]] == [(name, "s") for name in sorted(NAMES)]
     refusal = project.run("sql", "select 12345678901234.56 as total", "--output", "wide.xlsx", code=1).stderr
     assert "would change 12345678901234.56" in refusal and not (project.folder / "wide.xlsx").exists()
+
+
+@pytest.mark.parametrize("kind", ["folder", "database"])
+def test_an_older_or_empty_store_does_not_wipe_a_target(project, kind, request):
+    aim(project, project.folder / "out" if kind == "folder" else request.getfixturevalue("postgres"))
+    project.run("backup", "older")
+    project.load("positions.csv", HEADER + "F1,2024-02-01,A,1,5\n")
+    assert publish(project) == [3, 0, 0, 5]
+    assert "that this store lacks" in project.run("-C", "older", "publish", "out", code=(1, 2)).stderr
+    shutil.rmtree(project.folder / "older/store")
+    assert "that this store lacks" in project.run("-C", "older", "publish", "out", code=(1, 2)).stderr
+    assert publish(project) == [0, 0, 3, 0]

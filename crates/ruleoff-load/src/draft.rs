@@ -109,7 +109,8 @@ pub fn draft_feed(project: &Project, path: &Path, layout: &Layout) -> Result<Str
         format!("# A first feed for {}. Check it, and save it as feeds/NAME.toml.", one_line(&name)),
         format!("files = {}", quoted(&pattern.unwrap_or(name.into()))),
     ];
-    lines.extend((main.kind == Kind::Snapshot).then(|| "mode = \"batch\"".into()));
+    let replaces = "# mode = \"batch\"    # if each file is whole, and so may remove stored rows that it lacks";
+    lines.extend((main.kind == Kind::Snapshot).then(|| replaces.into()));
     lines.extend(sample.records.iter().map(|records| format!("records = {}", quoted(records))));
     lines.extend(layout.sheet.iter().map(|sheet| format!("sheet = {}", quoted(sheet))));
     lines.extend(sample.open_questions(main, layout));

@@ -23,7 +23,7 @@ use crate::{QueryError, Result, Tokens, bounded};
 pub type Batches = SendableRecordBatchStream;
 
 /// Cells that a query read, or would have, and that are not fresh.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Doubt {
     pub model: String,
     pub cells: BTreeMap<State, usize>,

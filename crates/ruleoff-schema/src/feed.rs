@@ -133,7 +133,9 @@ impl Feed {
             layout: Layout::read(&keys)?,
             filter: keys.get("where", Node::expression)?,
             definitions: keys.or_default("define", read_definitions)?,
-            checks: keys.or_default("checks", crate::model::read_checks)?,
+            checks: keys.or_default("checks", |section| {
+                section.entries()?.into_iter().map(crate::model::plain_check).collect()
+            })?,
             publish: sections
                 .into_iter()
                 .map(|(name, node)| Publish::read(name, node, tables, "once"))

@@ -173,6 +173,9 @@ impl Snapshot {
         if !matches!(committed, Err(crate::StoreError::Conflict(_) | crate::StoreError::Moved)) {
             changes.files.iter_mut().for_each(Written::keep);
         }
-        committed
+        let mark = committed?;
+        // The commit has landed, and a claim may lag behind.
+        store.claim(&store.0.files, mark).ok();
+        Ok(mark.commit_id)
     }
 }

@@ -39,9 +39,9 @@ impl StoreError {
                 Some("put the table's file back, and add a column or a table under a new name")
             }
             StoreError::NoSuchCommit(_) => Some("`ruleoff log` lists the commits"),
-            StoreError::DamagedFile { .. } => {
-                Some("copy the file back from a backup; `ruleoff verify` checks all the others")
-            }
+            StoreError::DamagedFile { .. } => Some(
+                "copy the file back from a backup, or remake open cells with `build --force`; `ruleoff verify` checks all the others",
+            ),
             StoreError::Damaged(_) => Some("restore the store from a backup; `ruleoff verify` checks all of it"),
             StoreError::Moved => Some("ruleoff.toml needs the [store] section that `migrate-store` was run with"),
             StoreError::Refused { hint, .. } => Some(hint),

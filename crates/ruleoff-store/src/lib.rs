@@ -15,6 +15,7 @@
 mod batch;
 mod catalog;
 mod cell;
+mod claim;
 mod closing;
 mod commit;
 mod error;
@@ -41,6 +42,7 @@ pub use cell::{
     Built, Cell, EntityCells, FailedCheck, Makeup, Reading, Stamp, StoredField, Waiver, pack as pack_cells,
     unpack_pending as unpack_cells,
 };
+pub use claim::CommitMark;
 pub use closing::{Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note};
 pub use error::{Result, StoreError};

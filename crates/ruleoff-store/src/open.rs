@@ -7,7 +7,7 @@ use ruleoff_schema::{CommitId, StoreLocation};
 use tokio::runtime::Builder;
 
 use crate::catalog::{Catalog, Moved};
-use crate::files::Files;
+use crate::files::{Files, make_private};
 use crate::store::{Parts, wait};
 use crate::{Observer, Result, Store, StoreError};
 
@@ -48,10 +48,25 @@ impl Store {
         }
         let parts = Parts::open(project_folder, location, observer)?;
         match parts.catalog.moved {
-            found if found == wanted || parts.catalog.is_shared() => Ok(Store(parts.into())),
+            found if found == wanted || parts.catalog.is_shared() => Store(parts.into()).with_its_own_files(),
             Moved::Nothing => Err(unmoved()),
             _ => Err(StoreError::Moved),
         }
+    }
+
+    fn with_its_own_files(self) -> Result<Store> {
+        let files = &self.0.files;
+        // In this order, so that a writer's first commit between the two questions is no fault.
+        if !self.check_claim(files)?
+            && !self.ask(self.0.catalog.files_under(u64::MAX))?.is_empty()
+            && files.list()?.is_empty()
+        {
+            return Err(StoreError::refused(
+                format!("{} has none of the store's files", files.root().display()),
+                "put them back, or correct `files` under [store]; to move a store a second time, migrate a backup of it",
+            ));
+        }
+        Ok(self)
     }
 
     /// The store in the project's own folder, even if it has been left.
@@ -90,12 +105,13 @@ impl Parts {
         let handle = runtime.handle().clone();
         let opened = (|| {
             let files = Files::open(&project_folder, location.files.as_ref(), handle.clone(), observer.clone())?;
+            // An executor may be on a machine that has no project.
+            if location.catalog.is_none() || project_folder.is_dir() {
+                make_private(&folder).map_err(StoreError::file(folder.display()))?;
+            }
             let catalog = match &location.catalog {
                 Some(url) => wait(&handle, Catalog::postgres(url, observer))?,
-                None => {
-                    std::fs::create_dir_all(&folder).map_err(StoreError::file(folder.display()))?;
-                    wait(&handle, Catalog::sqlite(&folder.join("catalog.sqlite"), observer))?
-                }
+                None => wait(&handle, Catalog::sqlite(&folder.join("catalog.sqlite"), observer))?,
             };
             Ok((files, catalog))
         })();
@@ -120,7 +136,7 @@ impl Parts {
             );
             return Err(StoreError::refused(
                 message,
-                "restore the catalog from a backup, finish `migrate-store`, or name another place for the files",
+                "restore a backup, finish `migrate-store`, or name another place for the files",
             ));
         }
         wait(&self.handle, async { Ok::<_, StoreError>(self.catalog.begin_making().await?.commit().await?) })?;

@@ -31,6 +31,12 @@ impl Context {
         Ok(Store::open(&self.folder)?)
     }
 
+    /// For upkeep, which a slip in a model must not hold up.
+    pub fn store_of_any_project(&self) -> Result<Store> {
+        Project::read_files(&self.folder)?;
+        self.store()
+    }
+
     /// The project is read first, so that no store is made in a folder that is not one.
     pub fn open(&self) -> Result<(Mart, Store)> {
         let project = self.project()?;

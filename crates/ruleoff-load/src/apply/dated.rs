@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use ruleoff_column::{Heading, NO_ROW, Rows};
 use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, SOURCE, Table, counted};
-use ruleoff_store::{Arrival, BatchKey, Changes, Gap, Marks, Snapshot, Store};
+use ruleoff_store::{Arrival, BatchKey, Changes, Gap, Marks, Snapshot, Store, StoreError};
 
 use super::collapse::{NUMBERED, collapse};
 use super::{Fate, Pending, Tally, Unmatched, among, at_row, batches_of, lines_of, merge, stored_headings};
-use crate::Result;
 use crate::map::{BadRow, Delivery, Terms};
 use crate::report::{Counts, Reject};
 use crate::spool::Spool;
+use crate::{LoadError, Result};
 
 pub(crate) struct DatedLoad<'a> {
     pub pending: Pending<'a>,
@@ -134,8 +134,11 @@ impl<'a> DatedLoad<'a> {
             self.pending.look_at(dates)?;
         }
         let stored: Vec<_> = batches.iter().filter(|(key, _)| self.pending.is_stored(key)).collect();
-        let mut from_stored =
-            self.differences(&self.pending.read_stored(stored.iter().map(|(key, _)| key))?, &rows, &stored);
+        let mut from_stored = match self.pending.read_stored(stored.iter().map(|(key, _)| key)) {
+            // So a batch whose file is damaged can be sent again.
+            Err(LoadError::Store(StoreError::DamagedFile { .. })) if terms.mode_was_asked => BTreeMap::new(),
+            old => self.differences(&old?, &rows, &stored),
+        };
         let drafted: Vec<_> =
             batches.iter().filter(|(key, _)| !terms.mode_was_asked && self.pending.is_drafted(key)).collect();
         let earlier = self.pending.read(drafted.iter().map(|(key, _)| key), &stored_headings(self.pending.table))?;

@@ -1,9 +1,9 @@
-//! Excel workbooks. A cell gives its value, not what its format shows, and a row's number stands for its line.
+//! Excel workbooks. A cell gives its value, not as its format rounds it, and a row's number stands for its line.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 
-use calamine::{Data, DataRef, Reader, Sheets, Xls, Xlsx};
+use calamine::{Data, DataRef, Range, Reader, Sheets, Xls, Xlsx};
 use ruleoff_schema::{Layout, listed, suggestion};
 
 use super::limits::{self, MOST_CELLS, MOST_UNPACKED_BYTES};
@@ -36,7 +36,10 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
     }
     let mut sheets = Vec::new();
     for name in names {
-        let (range, mut records) = (workbook.worksheet_range(&name).map_err(unreadable)?, Records::default());
+        let (mut range, mut records) = (workbook.worksheet_range(&name).map_err(unreadable)?, Records::default());
+        if let Sheets::Xlsx(workbook) = &mut workbook {
+            scale_percentages(workbook, &name, &mut range)?;
+        }
         (range.start().map_or(1, |(row, _)| row + 1)..)
             .zip(range.rows())
             .for_each(|(line, row)| records.push(line, row.iter().map(spelled)));
@@ -114,6 +117,26 @@ fn check_extent(workbook: &mut Xlsx<Cursor<&[u8]>>, sheets: &[String]) -> Result
                 "delete stray cells far from the table, choose one sheet with --sheet, or save it as CSV",
             )
             .into());
+        }
+    }
+    Ok(())
+}
+
+/// A cell that shows 9.97% holds 0.0997. It reads 9.97, as it would if the sheet were saved as CSV.
+fn scale_percentages(workbook: &mut Xlsx<Cursor<&[u8]>>, sheet: &str, values: &mut Range<Data>) -> Result<(), Refusal> {
+    let Ok(mut reader) = workbook.worksheet_cells_reader(sheet) else { return Ok(()) };
+    // A sign in quotes, or after one of these marks, is only shown.
+    let scales = |code: &str| {
+        let is_bare = |part: &str| part.match_indices('%').any(|(at, _)| !part[..at].ends_with(['\\', '_', '*']));
+        code.split('"').step_by(2).any(is_bare)
+    };
+    let styles = reader.styles().iter().map(|style| style.number_format.as_ref());
+    let is_percentage: Vec<bool> =
+        styles.map(|format| format.is_some_and(|format| scales(&format.format_code))).collect();
+    let has_any = is_percentage.contains(&true);
+    while has_any && let Some((row, column, style)) = reader.next_style_id().map_err(unreadable)? {
+        if let (true, Some(&Data::Float(number))) = (is_percentage[style], values.get_value((row, column))) {
+            values.set_value((row, column), Data::Float(number * 100.0));
         }
     }
     Ok(())

@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use ruleoff_schema::{CommitId, Date, DateRange, Project, ProjectFiles, SETTINGS, StoreLocation};
-use ruleoff_store::{FileRecord, Snapshot, Store, StoreError, pack_cells, unpack_cells};
+use ruleoff_schema::{Date, DateRange, Project, ProjectFiles, SETTINGS, StoreLocation};
+use ruleoff_store::{CommitMark, FileRecord, Snapshot, Store, StoreError, pack_cells, unpack_cells};
 use serde::{Deserialize, Serialize};
 
 use super::unit::{self, Done};
@@ -44,8 +44,7 @@ impl std::fmt::Debug for Cluster {
 struct Portion {
     project_folder: PathBuf,
     project: ProjectFiles,
-    /// With its time, which tells one store from another.
-    commit: (CommitId, String),
+    commit: CommitMark,
     purpose: Purpose,
     stage: usize,
     selection: Selection,
@@ -66,13 +65,6 @@ struct Sent {
 /// For each of a portion's units, the pieces that it was run in.
 type Answer = std::result::Result<Vec<Vec<Sent>>, String>;
 
-fn mark(snapshot: &Snapshot) -> Result<(CommitId, String)> {
-    Ok((
-        snapshot.commit(),
-        snapshot.commits(snapshot.commit())?.iter().map(|commit| commit.committed_at.to_string()).collect(),
-    ))
-}
-
 fn failed(why: impl std::fmt::Display) -> MartError {
     MartError::refused(why.to_string(), "each date is built whole or not at all, so the build can be run again")
 }
@@ -86,13 +78,13 @@ pub(super) fn dispatch(
     jobs: usize,
     mut finish: impl FnMut(&Unit, Vec<Done>) -> Result<()>,
 ) -> Result<()> {
-    let (mart, store, commit) = (survey.timelines.mart, survey.today().store(), mark(survey.today())?);
+    let (mart, store, commit) = (survey.timelines.mart, survey.today().store(), survey.today().mark()?);
     let pack = |units: &&[Unit]| {
         let entities = |unit: &Unit| unit.jobs.iter().flatten().map(|job| job.entity.to_string()).collect();
         let portion = Portion {
             project_folder: cluster.project_folder.clone(),
             project: mart.project.files.clone(),
-            commit: commit.clone(),
+            commit,
             purpose: pass.purpose.clone(),
             stage: pass.stage,
             selection: pass.options.selection.clone(),
@@ -159,10 +151,10 @@ fn open(portion: &Portion) -> Result<Snapshot> {
         &portion.project_folder,
     );
     let is_reachable = location.catalog.is_some() && location.files.is_some() || folder.join("store").is_dir();
-    let open = || Store::open_at(folder, &location, Arc::new(|_| Ok(())))?.at(portion.commit.0);
-    let snapshot =
-        is_reachable.then(open).transpose()?.filter(|snapshot| mark(snapshot).is_ok_and(|mark| mark == portion.commit));
-    snapshot.ok_or_else(|| failed(format!("it does not share the store of {}", folder.display())))
+    match is_reachable.then(|| Store::open_at(folder, &location, Arc::new(|_| Ok(())))).transpose()? {
+        Some(store) if store.has(portion.commit)? => Ok(store.at(portion.commit.commit_id)?),
+        _ => Err(failed(format!("it does not share the store of {}", folder.display()))),
+    }
 }
 
 fn run(portion: Portion) -> Result<Vec<Vec<Sent>>> {

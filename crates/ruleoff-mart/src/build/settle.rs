@@ -6,15 +6,15 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ruleoff_column::{Column, Dictionary, Heading, NO_ROW, Rows, Values};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Type};
-use ruleoff_store::{Built, FailedCheck, Makeup, RowRange, Store, StoredField, Written};
+use ruleoff_store::{Built, FailedCheck, Makeup, RowRange, Store, StoreError, StoredField, Written};
 
 use super::{Action, Job, Task};
-use crate::Result;
 use crate::by_entity::ByEntity;
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
 use crate::timelines::Timelines;
 use crate::vintage::Past;
+use crate::{MartError, Result};
 
 /// New rows beside the stored rows of the same cells, which share one makeup.
 pub(crate) struct Pairing {
@@ -202,7 +202,15 @@ impl<'a> Settler<'a> {
             .map(|&field| model.fields[field].heading.clone())
             .chain(retired.iter().cloned())
             .collect();
-        let pairing = Pairing::new(self.timelines.today.store(), model, &built, computed, &columns, whole)?;
+        let is_replaceable = whole && retired.is_empty() && cells.iter().all(|cell| !cell.job.is_protected);
+        let pairing = match Pairing::new(self.timelines.today.store(), model, &built, computed, &columns, whole) {
+            // So a build remakes cells whose file is damaged.
+            Err(MartError::Store(StoreError::DamagedFile { .. })) if is_replaceable => {
+                cells.iter_mut().for_each(|cell| cell.changed.rows = true);
+                return Ok(None);
+            }
+            pairing => pairing?,
+        };
         let same_key = old.key.iter().map(|(name, ty)| (name, *ty)).eq(model.key.iter().map(|key| (&key.name, key.ty)));
         for (index, cell) in cells.iter_mut().enumerate() {
             cell.changed.rows =

@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashMap;
 use ruleoff_column::NO_ROW;
 use ruleoff_schema::CommitId;
-use ruleoff_store::Makeup;
+use ruleoff_store::{Makeup, StoreError};
 
 use super::Cause;
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
-use crate::Result;
 use crate::frame::Entity;
 use crate::model::{Origin, Parts};
 use crate::supply::Read;
 use crate::vintage::Past;
+use crate::{MartError, Result};
 
 impl Examination<'_> {
     pub(super) fn compare_base_rows(&mut self, subjects: &mut [Subject]) -> Result<()> {
@@ -47,7 +47,16 @@ impl Examination<'_> {
         let headings = model.input_headings(&model.needs_of(&model.all_parts()));
         let cells: Vec<_> = members.iter().map(|&index| (subjects[index].entity, subjects[index].supplied)).collect();
         let entities: Vec<Entity> = cells.iter().map(|&(entity, _)| entity.clone()).collect();
-        let old = Past { timelines, model, date: self.date }.base_rows(at, Some(source), &entities, &headings)?;
+        let old = match (Past { timelines, model, date: self.date }).base_rows(at, Some(source), &entities, &headings) {
+            Err(MartError::Store(damage @ StoreError::DamagedFile { .. })) => {
+                for &index in members {
+                    let reason = format!("{from} was sent again, and {damage}");
+                    subjects[index].causes.push(Cause::new(Parts::rows(), reason, [subjects[index].supplied.changed]));
+                }
+                return Ok(());
+            }
+            old => old?,
+        };
         let Read { frame: new, failures } = timelines.read(model, self.date, &cells, &headings)?;
         let matches = new.matches(&old, &model.input_key);
         let mut same_keys = Vec::new();

@@ -14,6 +14,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use ruleoff_column::Heading;
 use ruleoff_schema::{Date, EFFECTIVE_DATE, Fingerprint};
+use ruleoff_store::CommitMark;
 use serde::{Deserialize, Serialize};
 
 use super::{ModelPublished, Source, version};
@@ -24,6 +25,8 @@ const FILE: &str = "ruleoff.parquet";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Manifest {
+    /// That last changed the files.
+    commit: CommitMark,
     columns: Vec<String>,
     /// Each file's version and size.
     dates: BTreeMap<Date, (String, u64)>,
@@ -59,8 +62,9 @@ pub async fn publish(source: &Source<'_>, objects: &impl ObjectStore, reports: &
             Err(object_store::Error::NotFound { .. }) => Manifest::default(),
             found => serde_json::from_slice(&found?.bytes().await?).unwrap_or_default(),
         };
-        let mut new =
-            Manifest { columns: headings.iter().map(|heading| heading.name.clone()).collect(), ..Manifest::default() };
+        source.may_follow(model, old.commit, &format!("delete {manifest_path} there"))?;
+        let columns = headings.iter().map(|heading| heading.name.clone()).collect();
+        let mut new = Manifest { commit: old.commit, columns, dates: BTreeMap::new() };
         if !old.columns.is_empty() {
             report.columns_added = new.columns.iter().filter(|name| !old.columns.contains(name)).cloned().collect();
             report.columns_dropped = old.columns.iter().filter(|name| !new.columns.contains(name)).cloned().collect();
@@ -86,7 +90,8 @@ pub async fn publish(source: &Source<'_>, objects: &impl ObjectStore, reports: &
             Ok(())
         };
         // Should this stop halfway, the manifest vouches for no file that may have been replaced.
-        if new != old {
+        if new != old || !changed.is_empty() {
+            new.commit = source.snapshot.mark()?;
             save(&new).await?;
         }
         let path = |date: Date| Path::from(format!("{model}/{EFFECTIVE_DATE}={date}/{FILE}"));

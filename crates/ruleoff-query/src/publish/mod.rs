@@ -20,7 +20,7 @@ use arrow::array::RecordBatch;
 use ruleoff_column::Heading;
 use ruleoff_mart::{Mart, Selection, State, Survey};
 use ruleoff_schema::{Address, CommitId, Date, DateRange, Fingerprint, Progress, Target, Watcher};
-use ruleoff_store::{Built, Snapshot, Store};
+use ruleoff_store::{Built, CommitMark, Snapshot, Store};
 use serde::Serialize;
 
 use crate::tables::{batch_of, model_headings, read_cells};
@@ -34,7 +34,7 @@ pub struct PublishReport {
     /// That the target is now level with.
     pub commit_id: CommitId,
     pub models: Vec<ModelPublished>,
-    #[serde(skip)]
+    /// Cells that went out as they stand, and are not fresh.
     pub doubts: Vec<Doubt>,
 }
 
@@ -67,6 +67,18 @@ fn version(cell: &Built) -> String {
 }
 
 impl Source<'_> {
+    /// A new, other or older store must not wipe what was published, when the target had `last` from its own.
+    fn may_follow(&self, model: &str, last: CommitMark, hint: &str) -> Result<()> {
+        if self.snapshot.store().has(last)? {
+            return Ok(());
+        }
+        let message = format!("the target has `{model}` from a commit {} that this store lacks", last.commit_id);
+        Err(crate::QueryError::unfit(
+            message,
+            format!("this is another store, or an older copy. To replace it, {hint}"),
+        ))
+    }
+
     /// The dates on which a model has had cells, and `others`, in order.
     fn dates(&self, others: impl IntoIterator<Item = Date>) -> Result<impl Iterator<Item = Date>> {
         let mut dates: BTreeSet<Date> = others.into_iter().collect();

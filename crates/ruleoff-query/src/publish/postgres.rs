@@ -1,5 +1,5 @@
-//! A table for each model. Two more say which columns and which versions of cells Ruleoff has put there, and change in
-//! the same transactions as the data. Values travel by COPY and as parameters, never as SQL.
+//! A table for each model. Three more say which columns, versions of cells and commit Ruleoff has put there, and
+//! change in the same transactions as the data. Values travel by COPY and as parameters, never as SQL.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use ruleoff_column::Heading;
-use ruleoff_schema::{Date, Type};
+use ruleoff_schema::{CommitId, Date, Type};
+use ruleoff_store::CommitMark;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::{ModelPublished, Source, version};
@@ -15,6 +16,7 @@ use crate::{QueryError, Result, postgres_text};
 
 const BOOKKEEPING: &str = "
     CREATE TABLE IF NOT EXISTS _ruleoff_columns (model text, name text, type text NOT NULL, PRIMARY KEY (model, name));
+    CREATE TABLE IF NOT EXISTS _ruleoff_commits (model text PRIMARY KEY, commit_id bigint NOT NULL, micros bigint NOT NULL);
     CREATE TABLE IF NOT EXISTS _ruleoff_cells (model text, effective_date date, versions text NOT NULL,
         PRIMARY KEY (model, effective_date))";
 /// PostgreSQL cuts longer names short without a word.
@@ -71,6 +73,7 @@ pub async fn publish(
     execute(&mut database, BOOKKEEPING.into()).await?;
     let (mut reshaping, mut is_emptied) = (database.begin().await?, false);
     for ((model, headings), report) in source.models.iter().zip(&mut *reports) {
+        take_over(&mut reshaping, source, model).await?;
         is_emptied |= reshape(&mut reshaping, model, headings, report).await?;
     }
     // Nobody is to see a table that was emptied before it is full again.
@@ -81,6 +84,18 @@ pub async fn publish(
     reshaping.commit().await?;
     level(&mut database, source, reports).await?;
     Ok(database.close().await?)
+}
+
+async fn take_over(database: &mut PgConnection, source: &Source<'_>, model: &str) -> Result<()> {
+    let last = "SELECT commit_id, micros FROM _ruleoff_commits WHERE model = $1 AND to_regclass(quote_ident(model)) IS NOT NULL";
+    if let Some((commit, micros)) = sqlx::query_as(last).bind(model).fetch_optional(&mut *database).await? {
+        source.may_follow(model, CommitMark { commit_id: CommitId(commit), micros }, "drop its table there")?;
+    }
+    let (now, upsert) = (
+        source.snapshot.mark()?,
+        "INSERT INTO _ruleoff_commits VALUES ($1, $2, $3) ON CONFLICT (model) DO UPDATE SET commit_id = $2, micros = $3",
+    );
+    Ok(sqlx::query(upsert).bind(model).bind(now.commit_id.0).bind(now.micros).execute(database).await.map(drop)?)
 }
 
 /// Gives the table the model's columns. Where a type changes it empties the table, since a cast might round.

@@ -128,12 +128,17 @@ impl Model {
     }
 }
 
-pub(crate) fn read_checks(section: Node) -> Result<Vec<Check>> {
+pub(crate) fn plain_check((name, node): (Located<String>, Node)) -> Result<Check> {
+    check_name(&name)?;
+    Ok(Check { name, expr: node.expression()?, blocks_close: true })
+}
+
+fn read_checks(section: Node) -> Result<Vec<Check>> {
     let check = |(name, node): (Located<String>, Node)| {
-        check_name(&name)?;
         if !node.is_table() {
-            return Ok(Check { name, expr: node.expression()?, blocks_close: true });
+            return plain_check((name, node));
         }
+        check_name(&name)?;
         let keys = node.keys(&["expr", "blocks"])?;
         let blocks_close = keys.get("blocks", |node| node.choice(&[("close", true), ("none", false)]))?;
         Ok(Check { name, expr: keys.require("expr", Node::expression)?, blocks_close: blocks_close.unwrap_or(true) })

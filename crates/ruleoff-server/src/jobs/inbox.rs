@@ -25,6 +25,8 @@ use crate::{Failure, Result, Site};
 /// What transfer programs call a file until it is whole.
 const UNFINISHED: [&str; 6] = ["tmp", "part", "partial", "filepart", "crdownload", "writing"];
 
+const WATCHED: usize = 50;
+
 type Look = (SystemTime, u64);
 
 pub(super) struct Inbox<'a> {
@@ -79,8 +81,29 @@ impl<'a> Inbox<'a> {
         self.taken.exists()
     }
 
+    /// The latest few files in `loaded/`, with the sizes that they had, are listed here.
+    fn sizes_file(&self) -> PathBuf {
+        self.site.folder.join(format!("store/loaded-{}.json", self.job))
+    }
+
+    fn loaded_sizes(&self) -> Vec<(PathBuf, u64)> {
+        serde_json::from_slice(&fs::read(self.sizes_file()).unwrap_or_default()).unwrap_or_default()
+    }
+
+    fn note_loaded(&self, place: &Path, bytes: u64) -> Result<()> {
+        let earlier = self.loaded_sizes().into_iter().filter(|(other, _)| other != place);
+        let latest: Vec<_> = [(place.into(), bytes)].into_iter().chain(earlier).take(WATCHED).collect();
+        Ok(fs::write(self.sizes_file(), serde_json::to_vec(&latest).unwrap_or_default())?)
+    }
+
     /// The files that have looked the same for `quiet`, oldest first.
     pub fn ready(&self, sightings: &mut Sightings, quiet: Duration) -> Result<Vec<PathBuf>> {
+        // A sender that paused for long still has its file open, and goes on writing wherever it has been moved.
+        for (file, bytes) in self.loaded_sizes() {
+            if look(&file).is_ok_and(|(_, now)| now > bytes) {
+                rename(&file, &free_place(&file, &self.folder)?)?;
+            }
+        }
         let is_data = |file: &PathBuf| {
             !file.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '~'])
                 && !file.extension().is_some_and(|end| UNFINISHED.iter().any(|mark| end.eq_ignore_ascii_case(mark)))
@@ -139,8 +162,11 @@ impl<'a> Inbox<'a> {
             if step.exit_code.is_none() {
                 step = self.landed(load, claim, &file)?.unwrap_or(step);
             }
-            // A fault in the project is not the file's, which stays for the next run.
+            // A fault in the project or the store is not the file's, which stays for the next run.
             self.site.mart()?;
+            if let Some(error) = step.report["error"].as_str().filter(|_| step.exit_code == Some(1)) {
+                return Err(Failure::refused(error));
+            }
             let has_grown = look(&file)? != before;
             let folder = match step.exit_code {
                 _ if has_grown => self.folder.clone(),
@@ -151,6 +177,9 @@ impl<'a> Inbox<'a> {
             if step.exit_code != Some(0) && !has_grown {
                 let mut report = fs::File::create(place.with_added_extension("report.json"))?;
                 writeln!(report, "{:#}", json!(step)).and_then(|()| report.sync_all())?;
+            }
+            if step.exit_code == Some(0) && !has_grown {
+                self.note_loaded(&place, before.1)?;
             }
             rename(&file, &place)?;
             settled = Some(step);

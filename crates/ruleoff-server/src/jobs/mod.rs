@@ -90,6 +90,8 @@ impl<'a> Turn<'a> {
             [only] => only.clone(),
             [first, rest @ ..] => format!("{first}; and {}", counted(rest.len(), "more fault")),
         };
+        let warnings = done.iter().filter(|step| step.file.is_none()).flat_map(StepReport::warnings);
+        let message = warnings.fold(message, |message, warning| format!("{message}; {warning}"));
         let mut report = RunReport {
             run_id,
             job: self.name.into(),
@@ -106,14 +108,15 @@ impl<'a> Turn<'a> {
         Ok(report)
     }
 
-    /// A step that fails stops the rest. A rejected file does not, since the others' rows are waiting to be built.
+    /// A step that fails stops the rest. After a rejected file the others' rows are still built, but nothing goes out.
     fn take_steps(&self, steps: &Steps, files: &[PathBuf], done: &mut Vec<StepReport>) -> Result<()> {
         let (mut words, mut inbox) = (self.job.steps.iter(), None);
         if let (Trigger::Files(folder), Some(load)) = (&self.job.trigger, self.job.steps.first()) {
             inbox.insert(Inbox::open(self.site, self.name, folder)?).load_all(steps, load, files, done)?;
             words.next();
         }
-        for words in words {
+        let is_whole = done.iter().all(|load| load.fault().is_none());
+        for words in words.take_while(|words| is_whole || words.first().is_some_and(|command| command == "build")) {
             done.push(steps.take(words, None)?);
             if done.last().and_then(StepReport::fault).is_some() {
                 break;

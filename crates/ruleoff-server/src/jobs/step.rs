@@ -29,6 +29,10 @@ pub struct StepReport {
 }
 
 impl StepReport {
+    pub(super) fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.messages.lines().filter(|line| line.starts_with("warning: "))
+    }
+
     pub(super) fn fault(&self) -> Option<String> {
         let first_error = self.messages.lines().find_map(|line| line.strip_prefix("error: "));
         let why = first_error.or(self.messages.lines().next()).unwrap_or("it was killed");

@@ -23,6 +23,7 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS entries (shelf TEXT NOT NULL, name TEXT NOT NULL, first_date BIGINT NOT NULL,
         last_date BIGINT NOT NULL, commit_id BIGINT NOT NULL, packed BYTEA NOT NULL);
     CREATE INDEX IF NOT EXISTS entries_by_date ON entries (shelf, name, last_date, first_date, commit_id);
+    CREATE INDEX IF NOT EXISTS entries_again ON entries (name, shelf, last_date, first_date, commit_id);
     CREATE INDEX IF NOT EXISTS entries_by_commit ON entries (commit_id);
     CREATE TABLE IF NOT EXISTS reviews (model TEXT NOT NULL, effective_date BIGINT NOT NULL, packed BYTEA NOT NULL,
         PRIMARY KEY (model, effective_date));
@@ -115,6 +116,11 @@ impl Catalog {
     /// Whether other machines may be using it.
     pub fn is_shared(&self) -> bool {
         self.is_shared
+    }
+
+    /// PostgreSQL chooses by itself, and can keep checksums of its own pages.
+    pub(super) fn by_index(&self, index: &str) -> String {
+        if self.is_shared { String::new() } else { format!("INDEXED BY {index}") }
     }
 
     /// `None` if its tables have not been made.

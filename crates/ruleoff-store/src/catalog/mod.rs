@@ -4,6 +4,8 @@ mod connect;
 mod copy;
 mod seal;
 
+use std::collections::BTreeSet;
+
 use ruleoff_schema::{CommitId, Date, DateRange};
 use sqlx::any::AnyRow;
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row, Transaction};
@@ -13,7 +15,7 @@ pub(crate) use copy::copy;
 use seal::{sealed, unsealed};
 
 use crate::files::owner_of;
-use crate::{Commit, DataFile, FileRecord, Observer, Result, Step, StoreError};
+use crate::{Commit, CommitMark, DataFile, FileRecord, Observer, Result, Step, StoreError};
 
 /// The version of the catalog's tables, the packed lists in them, and the data files.
 const FORMAT: i64 = 1;
@@ -118,43 +120,60 @@ impl Catalog {
     }
 
     pub async fn head(&self) -> Result<CommitId> {
-        Ok(CommitId(self.pool.fetch_one("SELECT commit_id FROM head").await?.try_get(0)?))
+        let sql = "SELECT commit_id, (SELECT COALESCE(MAX(commit_id), 0) FROM commits) FROM head";
+        match sqlx::query_as::<_, (i64, i64)>(sql).fetch_one(&self.pool).await? {
+            (head, latest) if head == latest => Ok(CommitId(head)),
+            (head, latest) => Err(StoreError::Damaged(format!("its head is {head}, and its latest commit {latest}"))),
+        }
+    }
+
+    /// A seal shows that an entry is as it was, but not that none is missing. So the entries are counted again through
+    /// another index. `columns` follow the count of entries that a row stands for, and `blanks` are of their types.
+    async fn counted_twice(
+        &self,
+        area: &Area,
+        through: CommitId,
+        [columns, blanks, grouping]: [&str; 3],
+    ) -> Result<Vec<AnyRow>> {
+        let [first, second] = ["entries_by_date", "entries_again"]
+            .map(|index| format!("entries {} WHERE {IN_AREA} AND commit_id <= $5", self.by_index(index)));
+        let sql =
+            format!("SELECT {columns} FROM {first} {grouping} UNION ALL SELECT -COUNT(*), {blanks} FROM {second}");
+        balanced(about(area, sql).bind(through.0).fetch_all(&self.pool).await?)
     }
 
     /// The entries in an area as of a commit, oldest first.
     pub async fn entries(&self, area: &Area, through: CommitId) -> Result<Vec<Entry>> {
-        let sql = format!(
-            "SELECT first_date, last_date, commit_id, packed FROM entries
-             WHERE {IN_AREA} AND commit_id <= $5"
-        );
         let entry = |row: AnyRow| {
-            let dates = DateRange { first: Date::from_days(row.try_get(0)?), last: Date::from_days(row.try_get(1)?) };
-            let commit = row.try_get(2)?;
-            let packed = unsealed(entry_key(area.shelf, &area.name, dates, commit), row.try_get(3)?)?;
+            let dates = DateRange { first: Date::from_days(row.try_get(1)?), last: Date::from_days(row.try_get(2)?) };
+            let commit = row.try_get(3)?;
+            let packed = unsealed(entry_key(area.shelf, &area.name, dates, commit), row.try_get(4)?)?;
             Ok(Entry { dates, commit: CommitId(commit), packed })
         };
-        let rows = about(area, sql).bind(through.0).fetch_all(&self.pool).await?;
+        let query = ["1, first_date, last_date, commit_id, packed", "0, 0, 0, ''", ""];
+        let rows = self.counted_twice(area, through, query).await?;
         let mut entries = rows.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
         entries.sort_by_key(|entry| (entry.commit, entry.dates.first));
         Ok(entries)
     }
 
     pub async fn dates(&self, area: &Area, through: CommitId) -> Result<Vec<Date>> {
-        let sql =
-            format!("SELECT DISTINCT last_date FROM entries WHERE {IN_AREA} AND commit_id <= $5 ORDER BY last_date");
-        let rows = about(area, sql).bind(through.0).fetch_all(&self.pool).await?;
-        rows.into_iter().map(|row| Ok(Date::from_days(row.try_get(0)?))).collect()
+        let rows = self.counted_twice(area, through, ["COUNT(*), last_date", "0", "GROUP BY last_date"]).await?;
+        let dates = rows.into_iter().map(|row| Ok(Date::from_days(row.try_get(1)?)));
+        Ok(dates.collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
     }
 
     /// By shelf and name, the dates that were written to after one commit and through another.
     pub async fn written_between(&self, after: CommitId, through: CommitId) -> Result<Vec<Area>> {
-        let sql = "SELECT shelf, name, MIN(first_date), MAX(last_date) FROM entries
-                   WHERE commit_id > $1 AND commit_id <= $2 GROUP BY shelf, name";
-        let rows = sqlx::query(sql).bind(after.0).bind(through.0).fetch_all(&self.pool).await?;
+        let sql = "SELECT COUNT(*), shelf, name, MIN(first_date), MAX(last_date) FROM entries
+                   WHERE commit_id > $1 AND commit_id <= $2 GROUP BY shelf, name
+                   UNION ALL SELECT -CAST(COALESCE(SUM(entries), 0) AS BIGINT), '', '', 0, 0 FROM commits
+                   WHERE commit_id > $1 AND commit_id <= $2";
+        let rows = balanced(sqlx::query(sql).bind(after.0).bind(through.0).fetch_all(&self.pool).await?)?;
         let area = |row: AnyRow| {
-            let shelf = Shelf::named(&row.try_get::<String, _>(0)?);
-            let dates = DateRange { first: Date::from_days(row.try_get(2)?), last: Date::from_days(row.try_get(3)?) };
-            Ok(Area { shelf, name: row.try_get(1)?, dates })
+            let shelf = Shelf::named(&row.try_get::<String, _>(1)?);
+            let dates = DateRange { first: Date::from_days(row.try_get(3)?), last: Date::from_days(row.try_get(4)?) };
+            Ok(Area { shelf, name: row.try_get(2)?, dates })
         };
         rows.into_iter().map(area).collect()
     }
@@ -186,7 +205,8 @@ impl Catalog {
     /// For a trial.
     pub async fn keep_only_warehouse(&self, through: CommitId) -> Result<()> {
         let sql = format!(
-            "DELETE FROM entries WHERE shelf IN ('cells', 'closings') OR commit_id > {through}; DELETE FROM reviews"
+            "DELETE FROM entries WHERE shelf IN ('cells', 'closings') OR commit_id > {through}; DELETE FROM reviews;
+             UPDATE commits SET entries = (SELECT COUNT(*) FROM entries WHERE commit_id = commits.commit_id)"
         );
         Ok(self.pool.execute(AssertSqlSafe(sql)).await.map(drop)?)
     }
@@ -298,7 +318,7 @@ impl Catalog {
         }
     }
 
-    pub async fn append(&self, record: Record) -> Result<CommitId> {
+    pub async fn append(&self, record: Record) -> Result<CommitMark> {
         let mut transaction = self.pool.begin().await?;
         // Updating the one head row locks it, so commits are numbered in the order in which they become visible.
         let next = sqlx::query_scalar("UPDATE head SET commit_id = commit_id + 1 WHERE moved = $1 RETURNING commit_id");
@@ -314,7 +334,8 @@ impl Catalog {
         project.bind(&digest).bind(record.project).execute(&mut *transaction).await?;
         let Commit { author, command, message, .. } = record.commit;
         let commit = sqlx::query("INSERT INTO commits VALUES ($1, $2, $3, $4, $5, $6, $7)");
-        let commit = commit.bind(id).bind(chrono::Utc::now().timestamp_micros());
+        let micros = chrono::Utc::now().timestamp_micros();
+        let commit = commit.bind(id).bind(micros);
         // PostgreSQL's text cannot hold a zero byte.
         let commit = commit.bind(author).bind(command).bind(message.replace('\0', "\\0"));
         commit.bind(digest).bind(record.entries.len() as i64).execute(&mut *transaction).await?;
@@ -340,8 +361,17 @@ impl Catalog {
             insert.execute(&mut *transaction).await?;
         }
         self.commit(transaction).await?;
-        Ok(CommitId(id))
+        Ok(CommitMark { commit_id: CommitId(id), micros })
     }
+}
+
+/// Leaves out the one row whose count is not above zero, and which must cancel those of the others.
+fn balanced(rows: Vec<AnyRow>) -> Result<Vec<AnyRow>> {
+    let counts = rows.iter().map(|row| row.try_get(0)).collect::<sqlx::Result<Vec<i64>>>()?;
+    if counts.iter().sum::<i64>() != 0 {
+        return Err(StoreError::Damaged("some of its entries cannot be found".into()));
+    }
+    Ok(rows.into_iter().zip(counts).filter(|&(_, count)| count > 0).map(|(row, _)| row).collect())
 }
 
 /// Each statement crosses a thread, so rows go in many at a time.

@@ -59,6 +59,10 @@ impl Bucket {
         self.wait(self.objects.get_ranges(&path.into(), ranges))
     }
 
+    pub fn get_all(&self, path: &str) -> std::io::Result<Vec<u8>> {
+        self.wait(async { self.objects.get(&path.into()).await?.bytes().await }).map(Vec::from)
+    }
+
     pub fn remove(&self, path: &str) -> std::io::Result<()> {
         self.wait(self.objects.delete(&path.into()))
     }

@@ -15,6 +15,24 @@ pub(super) fn put(place: &Path, content: &[u8]) -> io::Result<()> {
     written.inspect_err(|_| drop(fs::remove_file(place)))
 }
 
+/// No reader sees half of it.
+pub(super) fn replace(place: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = place.with_extension(uuid::Uuid::new_v4().simple().to_string());
+    // Renaming over a file would make ext4 write the new one out first.
+    put(&draft, content).inspect(|()| drop(fs::remove_file(place))).and_then(|()| fs::rename(&draft, place))
+}
+
+/// Makes a folder that only its owner can enter, and that git leaves alone. One that is there stays as it is.
+pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    match folder.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| builder.create(folder)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made.and_then(|()| fs::write(folder.join(".gitignore"), "*\n")),
+    }
+}
+
 pub(super) fn get(place: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
     let mut file = File::open(place)?;
     let read = |range: &Range<u64>| {

@@ -19,6 +19,7 @@ use tokio::runtime::Handle;
 use bucket::Bucket;
 pub use bucket::{s3_folder, without_secrets};
 pub(crate) use checksums::Checked;
+pub(crate) use folder::make_private;
 pub use folder::sync_folder;
 pub(crate) use written::LONGEST_WAIT;
 pub use written::{FileRecord, Written};
@@ -112,6 +113,25 @@ impl Files {
         (self.observer)(Step::Write(&place)).and_then(put).map_err(StoreError::file(place.display()))
     }
 
+    /// A small file beside the tables' folders.
+    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let place = self.place(name);
+        match self.bucket.as_ref().map_or_else(|| std::fs::read(&place), |bucket| bucket.get_all(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(StoreError::file(place.display())),
+        }
+    }
+
+    /// It is not synced.
+    pub fn replace_note(&self, name: &str, content: Vec<u8>) -> Result<()> {
+        let place = self.place(name);
+        let put = match &self.bucket {
+            Some(bucket) => bucket.put(name, content.into()),
+            None => folder::replace(&place, &content),
+        };
+        put.map_err(StoreError::file(place.display()))
+    }
+
     /// Syncs a file and its owner's folder. [`Files::sync_root`] must follow.
     pub fn sync(&self, path: &str) -> Result<()> {
         let place = self.place(path);
@@ -132,7 +152,7 @@ impl Files {
     /// Makes the root folder, if it is one, so that it stays.
     pub fn make_root(&self) -> Result<()> {
         if self.bucket.is_none() {
-            std::fs::create_dir_all(&self.root).map_err(StoreError::file(self.root.display()))?;
+            make_private(&self.root).map_err(StoreError::file(self.root.display()))?;
             self.root.ancestors().skip(1).take(2).try_for_each(|folder| self.sync_folder(folder))?;
         }
         Ok(())

@@ -31,7 +31,7 @@ pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>
     }
     let old = Store::open_own(project_folder)?;
     if [wanted, Moved::Catalog].contains(&old.0.catalog.moved) {
-        return Ok(None);
+        return Store::open(project_folder).map(|_| None);
     }
     let (_no_merging, observer) = (old.lock(FILES_LOCK)?, old.0.files.observer.clone());
     let files = Files::open(project_folder, location.files.as_ref(), old.0.handle.clone(), observer.clone())?;
@@ -53,14 +53,17 @@ pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>
             &files,
             &records.iter().filter(|record| !is_there(record)).cloned().collect::<Vec<_>>(),
             watcher,
+            |copied| copied,
         )
     };
     let early = old.ask(old.0.catalog.files_under(u64::MAX))?;
-    refuse_other_files(&files, &early, &old)?;
+    if !old.check_claim(&files)? {
+        refuse_other_files(&files, &early, &old)?;
+    }
     bring(&early)?;
 
     let mut locked = old.ask(old.0.catalog.begin_making())?;
-    let moved = (|| {
+    let moved = (|| -> Result<_> {
         let records = old.ask(files_under(&mut locked, u64::MAX))?;
         if records.len() > early.len() {
             bring(&records)?;
@@ -78,7 +81,9 @@ pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>
     })();
     old.ask(async { if moved.is_ok() { locked.commit().await } else { locked.rollback().await } })?;
     catalog.iter().for_each(|new| old.wait(new.close()));
-    moved.and_then(|records| Ok(Some(Copied::new(old.head()?.commit(), &records))))
+    let (records, head) = (moved?, old.head()?);
+    let new = Store::open(project_folder)?;
+    new.claim(&files, head.mark()?).map(|()| Some(Copied::new(head.commit(), &records)))
 }
 
 /// The new catalog may hold an earlier try's copy, and nothing else.

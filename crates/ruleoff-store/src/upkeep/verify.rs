@@ -36,6 +36,15 @@ pub struct Affected {
     pub earlier_versions: usize,
 }
 
+/// Keeps the message of a damaged file by its path, and passes any other error on.
+pub(super) fn note_damage(outcome: Result<()>, damaged: &mut BTreeMap<String, String>) -> Result<()> {
+    match &outcome {
+        Err(error @ StoreError::DamagedFile { path, .. }) => drop(damaged.insert(path.clone(), error.to_string())),
+        _ => outcome?,
+    }
+    Ok(())
+}
+
 /// What an entry points to: each thing with its name, and its rows. One that was removed has none.
 fn holdings(shelf: Shelf, owner: &str, entry: &Entry) -> Result<Vec<(String, Vec<RowRange>)>> {
     Ok(match shelf {
@@ -92,6 +101,20 @@ impl Snapshot {
         Ok(files)
     }
 
+    /// Adds what each file holds to what is wrong with it.
+    pub(super) fn damage_to(&self, damaged: BTreeMap<String, String>) -> Vec<Damage> {
+        let mut damage = Vec::new();
+        for of_owner in Vec::from_iter(damaged).chunk_by(|a, b| owner_of(&a.0) == owner_of(&b.0)) {
+            let blank = of_owner.iter().map(|(path, _)| (path.clone(), Affected::default())).collect();
+            // The entries may be damaged too, which `verify` says by itself.
+            let mut affected = self.affected_in(owner_of(&of_owner[0].0), blank).unwrap_or_default();
+            for (path, message) in of_owner.iter().cloned() {
+                damage.push(Damage { message, affected: affected.remove(&path).unwrap_or_default(), file: Some(path) });
+            }
+        }
+        damage
+    }
+
     pub fn affected_by(&self, path: &str) -> Result<Affected> {
         Ok(self
             .affected_in(owner_of(path), [(path.into(), Affected::default())].into())?
@@ -102,7 +125,14 @@ impl Snapshot {
     /// By file, how many rows it must have.
     fn rows_needed(&self, faults: &mut Vec<String>) -> Result<HashMap<String, u32>> {
         let (store, mut needed) = (self.store(), HashMap::<String, u32>::new());
-        for area in store.ask(store.0.catalog.written_between(CommitId::NONE, self.commit()))? {
+        let areas = match store.ask(store.0.catalog.written_between(CommitId::NONE, self.commit())) {
+            Err(fault @ StoreError::Damaged(_)) => {
+                faults.push(fault.to_string());
+                Vec::new()
+            }
+            areas => areas?,
+        };
+        for area in areas {
             let mut check = || -> Result<()> {
                 for entry in self.entries(area.shelf, &area.name, DateRange::ALL)? {
                     for range in holdings(area.shelf, &area.name, &entry)?.iter().flat_map(|(_, ranges)| ranges) {
@@ -158,13 +188,8 @@ impl Store {
         };
         let wanted: Vec<_> =
             records.iter().map(|record| (record, needed.remove(&record.file.path).unwrap_or(0))).collect();
-        in_order(wanted, crate::all_cores(), 2 * crate::all_cores(), check, |checked| match checked {
-            Err(error @ StoreError::DamagedFile { .. }) => {
-                damaged.extend(error.damaged_file().map(|path| (path.into(), error.to_string())));
-                Ok(())
-            }
-            checked => checked,
-        })?;
+        let jobs = crate::all_cores();
+        in_order(wanted, jobs, 2 * jobs, check, |checked| note_damage(checked, &mut damaged))?;
         damaged.extend(
             needed
                 .into_keys()
@@ -173,14 +198,7 @@ impl Store {
 
         let mut damage: Vec<Damage> =
             faults.into_iter().map(|message| Damage { message, file: None, affected: Affected::default() }).collect();
-        for of_owner in Vec::from_iter(damaged).chunk_by(|a, b| owner_of(&a.0) == owner_of(&b.0)) {
-            let blank = of_owner.iter().map(|(path, _)| (path.clone(), Affected::default())).collect();
-            // If the entries are damaged too, that has been said.
-            let mut affected = head.affected_in(owner_of(&of_owner[0].0), blank).unwrap_or_default();
-            for (path, message) in of_owner.iter().cloned() {
-                damage.push(Damage { message, affected: affected.remove(&path).unwrap_or_default(), file: Some(path) });
-            }
-        }
+        damage.extend(head.damage_to(damaged));
         Ok(Verified { commit_id: head.commit(), files: records.len(), bytes, damage })
     }
 }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use ruleoff_schema::counted;
 
+use super::{Outcome, verify};
 use crate::context::Context;
 use crate::failure::Result;
 use crate::terminal::{megabytes, with_progress};
@@ -13,16 +14,20 @@ pub struct Args {
     to: PathBuf,
 }
 
-pub fn run(context: &Context, Args { to }: Args) -> Result<()> {
-    context.project()?;
-    let store = context.store()?;
+pub fn run(context: &Context, Args { to }: Args) -> Result<Outcome> {
+    let store = context.store_of_any_project()?;
     let copied = with_progress("Copying", |watcher| store.back_up(&context.folder, &to, watcher))?;
     context.show(&copied, || {
         let (files, size) = (counted(copied.files, "file"), megabytes(copied.bytes));
-        vec![format!(
-            "{} is a project with all history through commit {}, in {files} of {size}.",
-            to.display(),
-            copied.commit_id
-        )]
-    })
+        let (to, commit) = (to.display(), copied.commit_id);
+        let mut lines: Vec<String> = copied.damage.iter().map(verify::describe_damage).collect();
+        lines.push(match copied.damage.len() {
+            0 => format!("{to} is a project with all history through commit {commit}, in {files} of {size}."),
+            count => {
+                format!("{to} has all history through commit {commit} but for {}.", counted(count, "damaged file"))
+            }
+        });
+        lines
+    })?;
+    Ok(if copied.damage.is_empty() { Outcome::Done } else { Outcome::Incomplete })
 }

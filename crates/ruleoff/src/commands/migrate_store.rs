@@ -1,4 +1,4 @@
-use ruleoff_schema::counted;
+use ruleoff_schema::{StoreLocation, counted};
 
 use crate::context::Context;
 use crate::failure::Result;
@@ -6,6 +6,12 @@ use crate::terminal::{megabytes, with_progress};
 
 pub fn run(context: &Context) -> Result<()> {
     context.project()?;
+    let location = StoreLocation::of_project(&context.folder)?;
+    let left = match (&location.catalog, &location.files) {
+        (Some(_), Some(_)) => "store/ is",
+        (Some(_), None) => "store/catalog.sqlite is",
+        (None, _) => "store/files is",
+    };
     let moved = with_progress("Moving", |watcher| ruleoff_store::migrate(&context.folder, watcher))?;
     context.show(&moved, || match &moved {
         None => vec!["The store has been moved already.".into()],
@@ -16,7 +22,7 @@ pub fn run(context: &Context) -> Result<()> {
                 counted(moved.files, "file"),
                 megabytes(moved.bytes)
             ),
-            "Nothing was deleted from store/. Once `ruleoff verify` passes, what has moved may be.".into(),
+            format!("Nothing was deleted. Once `ruleoff verify` passes, {left} no longer needed."),
         ],
     })
 }

@@ -139,7 +139,7 @@ impl Command {
             Command::JsonSchema(args) => json_schema::run(context, args).map(done),
             Command::Verify(args) => verify::run(context, args),
             Command::Compact => compact::run(context).map(done),
-            Command::Backup(args) => backup::run(context, args).map(done),
+            Command::Backup(args) => backup::run(context, args),
             Command::MigrateStore => migrate_store::run(context).map(done),
             Command::Cluster(args) => cluster::run(context, args).map(done),
             Command::Completions(args) => completions::run(context, args).map(done),

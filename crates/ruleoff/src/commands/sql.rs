@@ -6,9 +6,7 @@ use clap::ValueEnum;
 use ruleoff_mart::Mart;
 use ruleoff_query::{Answer, Format, Output, QueryError};
 use ruleoff_schema::thousands;
-use ruleoff_store::Snapshot;
-
-use ruleoff_store::Known;
+use ruleoff_store::{Known, Snapshot};
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
@@ -30,7 +28,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Destination {
-    /// By default a table, or what the extension of --output says
+    /// By default a table. With --output, what its extension says, or else CSV
     #[arg(long)]
     format: Option<FormatName>,
 
@@ -61,19 +59,17 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args: Destination) -> Result<()> {
     let by_extension =
         args.output.as_ref().and_then(|path| FormatName::from_str(path.extension()?.to_str()?, true).ok());
-    let format =
-        match args.format.or(by_extension).unwrap_or(if context.json { FormatName::Json } else { FormatName::Table }) {
-            FormatName::Table => Format::Table,
-            FormatName::Csv => Format::Csv { verbatim: args.verbatim },
-            FormatName::Json => Format::Json,
-            FormatName::Parquet | FormatName::Xlsx if args.output.is_none() && io::stdout().is_terminal() => {
-                return Err(
-                    Failure::wrong("this format cannot be shown on a terminal").hint("name a file with --output")
-                );
-            }
-            FormatName::Parquet => Format::Parquet,
-            FormatName::Xlsx => Format::Xlsx,
-        };
+    let plain = if args.output.is_some() { FormatName::Csv } else { FormatName::Table };
+    let format = match args.format.or(by_extension).unwrap_or(if context.json { FormatName::Json } else { plain }) {
+        FormatName::Table => Format::Table,
+        FormatName::Csv => Format::Csv { verbatim: args.verbatim },
+        FormatName::Json => Format::Json,
+        FormatName::Parquet | FormatName::Xlsx if args.output.is_none() && io::stdout().is_terminal() => {
+            return Err(Failure::wrong("this format cannot be shown on a terminal").hint("name a file with --output"));
+        }
+        FormatName::Parquet => Format::Parquet,
+        FormatName::Xlsx => Format::Xlsx,
+    };
     let write = |to: &mut (dyn Write + Send)| {
         let mut to = BufWriter::with_capacity(1 << 16, to);
         let answer = ruleoff_query::query(mart.into(), snapshot, sql, Output { format, to: &mut to })?;
@@ -81,6 +77,9 @@ pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args
         Ok(answer)
     };
     let answer = match &args.output {
+        Some(path) if is_in_store(context, path) => {
+            return Err(Failure::wrong(format!("{} is in the store", path.display())).hint("name another file"));
+        }
         Some(path) => into_file(path, write)?,
         None if context.quiet => write(&mut io::sink())?,
         None => match write(&mut io::stdout()) {
@@ -96,6 +95,11 @@ pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args
     }
     answer.doubts.iter().for_each(|doubt| tell(format!("warning: {doubt}")));
     Ok(())
+}
+
+fn is_in_store(context: &Context, path: &Path) -> bool {
+    let folder = std::path::absolute(path).and_then(|path| path.with_file_name(".").canonicalize());
+    folder.is_ok_and(|folder| context.folder.join("store").canonicalize().is_ok_and(|store| folder.starts_with(store)))
 }
 
 /// A query that fails midway must not leave half a result under the file's name.
@@ -116,6 +120,11 @@ fn into_file(
         draft.as_file().set_permissions(existing.permissions()).map_err(unwritable)?;
     }
     let answer = write(draft.as_file_mut())?;
+    if answer.is_cut_short {
+        return Err(
+            Failure::wrong(format!("a table holds only {} rows", thousands(answer.rows))).hint("give --format csv")
+        );
+    }
     draft.persist(path).map_err(|failed| unwritable(failed.error))?;
     Ok(answer)
 }

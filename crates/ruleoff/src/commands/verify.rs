@@ -1,5 +1,6 @@
+use ruleoff_mart::Mart;
 use ruleoff_schema::{counted, listed};
-use ruleoff_store::Affected;
+use ruleoff_store::{Affected, Damage};
 
 use super::Outcome;
 use crate::context::Context;
@@ -21,6 +22,10 @@ fn describe(Affected { current, earlier_versions }: &Affected) -> String {
     if all.is_empty() { String::new() } else { format!("\n  it holds {}", all.join("; and ")) }
 }
 
+pub fn describe_damage(damage: &Damage) -> String {
+    format!("{}{}", damage.message, describe(&damage.affected))
+}
+
 /// Adds to the error of a damaged file what that file holds.
 pub fn with_affected(context: &Context, mut failure: Failure) -> Failure {
     let affected =
@@ -30,13 +35,14 @@ pub fn with_affected(context: &Context, mut failure: Failure) -> Failure {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let (mart, store) = context.open()?;
+    let store = context.store_of_any_project()?;
     let verified = with_progress("Verifying", |watcher| store.verify(watcher))?;
-    let recheck =
-        || with_progress("Rebuilding", |watcher| ruleoff_mart::recheck(&mart, store.at(verified.commit_id)?, watcher));
+    let recheck = || -> Result<_> {
+        let (mart, snapshot) = (Mart::compile(context.project()?)?, store.at(verified.commit_id)?);
+        Ok(with_progress("Rebuilding", |watcher| ruleoff_mart::recheck(&mart, snapshot, watcher))?)
+    };
     let rechecked = (args.rebuild && verified.damage.is_empty()).then(recheck).transpose()?;
-    let mut faults: Vec<String> =
-        verified.damage.iter().map(|damage| format!("{}{}", damage.message, describe(&damage.affected))).collect();
+    let mut faults: Vec<String> = verified.damage.iter().map(describe_damage).collect();
     faults.extend(rechecked.iter().flat_map(|of| &of.mismatches).map(|cell| {
         format!(
             "{} for {} on {} is fresh, and yet {}",
@@ -57,12 +63,13 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
             format!("Compared {} with a clean build{left}.", counted(of.cells, "cell"))
         }));
         lines.push(match (faults.len(), verified.damage.len()) {
+            (0, _) if verified.commit_id.0 == 0 => "The store is empty.".into(),
             (0, _) => "All is sound.".into(),
             (count, 0) => {
                 format!("Found {}. `ruleoff build --force` rebuilds open cells.", counted(count, "difference"))
             }
             (count, _) => format!(
-                "Found {}. A damaged file can be copied back from any backup that has it.",
+                "Found {}. A damaged file can be copied back from any backup that has it, and `build --force` remakes open cells.",
                 counted(count, "fault")
             ),
         });

@@ -7,12 +7,15 @@ use zip::write::SimpleFileOptions;
 
 use crate::project::Project;
 
-/// A cell that starts with `=` is a number, with `!` a formula without a value, and with `@` a day's serial number, shown as a date.
+/// A cell that starts with `=` is a number, with `!` a formula without a value, with `@` a day's serial number, shown as a
+/// date, with `%` a number shown as a percentage, and with `&` one that only has that sign after it.
 fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     let cell = |text: &&str| match text.split_at_checked(1) {
         Some(("!", formula)) => format!("<c><f>{formula}</f><v></v></c>"),
         Some(("=", number)) => format!("<c><v>{number}</v></c>"),
         Some(("@", day)) => format!("<c s='1'><v>{day}</v></c>"),
+        Some(("%", number)) => format!("<c s='2'><v>{number}</v></c>"),
+        Some(("&", number)) => format!("<c s='3'><v>{number}</v></c>"),
         _ => format!("<c t='inlineStr'><is><t>{text}</t></is></c>"),
     };
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
@@ -37,7 +40,9 @@ fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     );
     add("xl/workbook.xml", format!("<workbook xmlns:r='{kinds}'><sheets>{names}</sheets></workbook>"));
     add("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
-    add("xl/styles.xml", "<styleSheet><cellXfs><xf numFmtId='0'/><xf numFmtId='14'/></cellXfs></styleSheet>".into());
+    let own = "<numFmts><numFmt numFmtId='164' formatCode='0.0&quot;%&quot;'/></numFmts>";
+    let styles = [0, 14, 10, 164].map(|format| format!("<xf numFmtId='{format}'/>")).concat();
+    add("xl/styles.xml", format!("<styleSheet>{own}<cellXfs>{styles}</cellXfs></styleSheet>"));
     archive.finish().unwrap().into_inner()
 }
 
@@ -51,12 +56,17 @@ fn a_workbook_gives_its_values_from_the_sheet_that_fits() {
         HEADER,
         &["F1", "@45322", "007", "=0.30000000000000004"],
         &["F1", "@45322", "=12", "=1.234"],
+        &["F1", "@45322", "P", "%0.0997"],
+        &["F1", "@45322", "Q", "&9.97"],
         &["These figures are not audited."],
     ];
     project.write("positions.xlsx", workbook(&[("Cover", &[&["Monthly report"]]), ("Data", rows)]));
     project.ok(&["load", "positions.xlsx"]);
     let query = "select effective_date, security_id, quantity from warehouse.positions order by 2";
-    assert_eq!(project.rows(query), ["2024-01-31,007,0.3", "2024-01-31,12,1.234"]);
+    assert_eq!(
+        project.rows(query),
+        ["2024-01-31,007,0.3", "2024-01-31,12,1.234", "2024-01-31,P,9.97", "2024-01-31,Q,9.97"]
+    );
 }
 
 #[test]

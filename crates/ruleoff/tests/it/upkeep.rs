@@ -61,12 +61,35 @@ fn a_damaged_or_missing_file_is_named_with_its_cells() {
 }
 
 #[test]
-fn a_build_over_a_damaged_batch_stops_and_records_nothing() {
+fn without_a_backup_open_cells_are_remade_and_the_rest_is_backed_up() {
+    let project = built();
+    fs::remove_file(&files(&project, "totals")[0]).unwrap();
+    project.ok(&["build", "--force"]);
+    assert_eq!(project.rows(TOTALS), ["F1,11", "F2,20"]);
+    assert!(refusal(&project, &["backup", "copy"]).contains("it holds 2 earlier versions"));
+    assert_eq!(project.ok(&["-C", "copy", "sql", TOTALS, "--format", "csv"]), "entity_id,total\nF1,11\nF2,20\n");
+    assert!(refusal(&project, &["-C", "copy", "sql", TOTALS, "--as-known", "2"]).contains("it is missing"));
+}
+
+#[test]
+fn a_catalog_that_is_no_database_is_named() {
+    let project = built();
+    fs::write(project.folder().join("store/catalog.sqlite"), "x".repeat(5000)).unwrap();
+    assert!(refusal(&project, &["status"]).contains("catalog.sqlite: file is not a database"));
+}
+
+#[test]
+fn a_build_over_a_damaged_batch_stops_until_that_is_sent_again() {
     let project = built();
     fs::write(&files(&project, "positions")[0], "").unwrap();
     let said = refusal(&project, &["build", "--force"]);
     assert!(said.contains("the batch of positions for F2 on 2024-01-31 from DEFAULT; and 1 earlier version"), "{said}");
     assert_eq!(project.rows("select max(commit_id) from system.commits"), ["4"]);
+
+    project.write("positions.csv", format!("{HEADER}F2,2024-01-31,A,1,21\n"));
+    project.ok(&["load", "positions.csv", "--mode", "batch"]);
+    project.ok(&["build"]);
+    assert_eq!(project.rows(TOTALS), ["F1,11", "F2,21"]);
 }
 
 fn edit_catalog(project: &Project, sql: &'static str) {
@@ -88,6 +111,10 @@ fn damage_to_the_catalog_is_found() {
     edit_catalog(&lost_entry, "DELETE FROM entries WHERE commit_id = 3");
     assert!(refusal(&lost_entry, &["verify"]).contains("commit 3 has 0 of its 1 entries"));
 
+    let earlier_head = built();
+    edit_catalog(&earlier_head, "UPDATE head SET commit_id = 2");
+    assert!(refusal(&earlier_head, &["sql", TOTALS]).contains("its head is 2"));
+
     let lost_record = built();
     edit_catalog(&lost_record, "DELETE FROM files");
     assert!(refusal(&lost_record, &["compact"]).contains("none were removed"));
@@ -96,6 +123,66 @@ fn damage_to_the_catalog_is_found() {
     let emptied = built();
     fs::write(emptied.folder().join("store/catalog.sqlite"), "").unwrap();
     assert!(refusal(&emptied, &["sql", TOTALS]).contains("missing or empty"));
+}
+
+#[test]
+fn no_damage_to_a_key_in_the_catalog_gives_an_old_number() {
+    let project = built();
+    let path = project.folder().join("store/catalog.sqlite");
+    let sound = fs::read(&path).unwrap();
+    let mut refusals = 0;
+    for place in (0..sound.len()).filter(|&place| sound[place..].starts_with(b"cellstotals")) {
+        fs::write(&path, [&sound[..place], b"d", &sound[place + 1..]].concat()).unwrap();
+        let ran = project.run(&["sql", TOTALS, "--format", "csv"]);
+        assert!(ran.code == Some(1) || ran.stdout == "entity_id,total\nF1,11\nF2,20\n", "{}", ran.stdout);
+        refusals += usize::from(ran.code == Some(1));
+    }
+    assert!(refusals >= 2);
+}
+
+#[test]
+fn an_older_catalog_does_not_pass_for_the_latest() {
+    let project = built();
+    let path = project.folder().join("store/catalog.sqlite");
+    let older = fs::read(&path).unwrap();
+    load(&project, "F1,2024-01-31,A,1,12\n");
+    fs::write(path, older).unwrap();
+    for words in [&["sql", TOTALS][..], &["verify"], &["compact"]] {
+        assert!(refusal(&project, words).contains("have had a commit 5"));
+    }
+    fs::remove_file(project.folder().join("store/files/_claim")).unwrap();
+    assert_eq!(project.rows(TOTALS), ["F1,11", "F2,20"]);
+}
+
+#[test]
+fn a_copy_of_a_project_leaves_the_files_of_the_original_alone() {
+    let (project, copy, files) = (built(), Project::local(), tempfile::tempdir().unwrap());
+    project.ok(&["backup", "backup"]);
+    let settings = |files: &Path| format!("[store]\nfiles = '{}'\n", files.display());
+    project.write("ruleoff.toml", settings(files.path()));
+    project.ok(&["migrate-store"]);
+    copy_folder(project.folder(), copy.folder());
+    assert!(refusal(&copy, &["compact"]).contains("belong to the catalog"));
+    project.write("backup/ruleoff.toml", settings(files.path()));
+    assert!(refusal(&project, &["-C", "backup", "migrate-store"]).contains("belong to the catalog"));
+    assert_eq!(project.rows(TOTALS), ["F1,11", "F2,20"]);
+
+    project.write("ruleoff.toml", settings(Path::new("elsewhere")));
+    assert!(refusal(&project, &["migrate-store"]).contains("has none of the store's files"));
+}
+
+#[cfg(unix)]
+#[test]
+fn only_its_owner_can_read_a_new_store_and_no_query_writes_into_it() {
+    use std::os::unix::fs::PermissionsExt;
+    let project = built();
+    project.ok(&["backup", "copy"]);
+    for store in ["store", "copy/store"] {
+        assert_eq!(project.folder().join(store).metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
+    assert_eq!(project.run(&["sql", TOTALS, "--output", "store/catalog.sqlite"]).code, Some(2));
+    project.ok(&["sql", TOTALS, "--output", "totals.txt"]);
+    assert_eq!(project.read("totals.txt"), "entity_id,total\nF1,11\nF2,20\n");
 }
 
 #[test]

@@ -36,3 +36,4 @@ $ruleoff load --feed frtb delta.csv
 echo 'not a real password' | $ruleoff user add auditor --role reader
 $ruleoff compact
 $ruleoff backup "$kept"
+find "$kept" -name .gitignore -delete
