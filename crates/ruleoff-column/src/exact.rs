@@ -237,10 +237,6 @@ impl Exact {
         Exact { units: in_narrowest_width!(&self.units_at(scale), &divisor.units_at(scale), modulo), scale }
     }
 
-    pub fn negated(&self) -> Exact {
-        Exact { scale: self.scale, ..Exact::whole(vec![0; self.len()]) }.minus(self)
-    }
-
     /// Rounded half away from zero to at most `scale` decimals.
     pub fn rounded(&self, scale: u32) -> Exact {
         let digits = self.scale.saturating_sub(scale);

@@ -19,6 +19,10 @@ impl Heading {
     pub fn of_table(table: &Table) -> Vec<Heading> {
         table.columns.iter().map(|column| Heading::new(&column.name, column.ty)).collect()
     }
+
+    pub fn key_of(table: &Table) -> Vec<Heading> {
+        table.key.iter().filter_map(|name| Some(Heading::new(name, table.column(name)?.ty))).collect()
+    }
 }
 
 /// Named columns of one length.

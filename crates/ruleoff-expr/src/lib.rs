@@ -27,5 +27,5 @@ pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
 pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Total};
 pub use limits::check_size;
 pub use query::Query;
-pub use session::{plain_message, session};
+pub use session::{only_reading, plain_message, session};
 pub use using::spell_out_using;

@@ -6,9 +6,10 @@ use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use datafusion::dataframe::DataFrame;
-use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use ruleoff_column::{Column, Heading, QUOTIENT_SCALE, Rows, arrow_type, type_of};
 use ruleoff_schema::Type;
 
@@ -46,6 +47,12 @@ impl Query {
         Ok(Query { columns, ..query })
     }
 
+    /// Its tokens, without spaces and comments.
+    pub fn words(sql: &str) -> Vec<String> {
+        let tokens = Tokenizer::new(&GenericDialect, sql).with_unescape(false).tokenize().unwrap_or_default();
+        tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))).map(Token::to_string).collect()
+    }
+
     async fn plan(&self, inputs: &[Rows]) -> Result<DataFrame> {
         let context = SessionContext::new_with_state(session(
             SessionConfig::new().with_target_partitions(1),
@@ -59,12 +66,11 @@ impl Query {
                 arrow::array::RecordBatch::try_new(Schema::new(fields).into(), arrays.collect::<Result<_, _>>()?)?;
             context.register_batch(name.as_str(), batch)?;
         }
-        let only_reading = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         let state = context.state();
         let mut statement = state.sql_to_statement(&self.sql, &state.config_options().sql_parser.dialect)?;
         crate::spell_out_using(&mut statement)?;
         let plan = state.statement_to_plan(statement).await?;
-        only_reading.verify_plan(&plan)?;
+        crate::only_reading(&plan)?;
         Ok(DataFrame::new(state, plan))
     }
 

@@ -3,10 +3,15 @@ use std::sync::Arc;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
-use datafusion::prelude::SessionConfig;
+use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
+use datafusion::prelude::{SQLOptions, SessionConfig};
 
 use crate::functions::{ExactPlanner, MixedNulls, VectorSum, Widening, of_vectors, totals};
+
+/// `select ... into` is a query to the parser.
+pub fn only_reading(plan: &LogicalPlan) -> datafusion::error::Result<()> {
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(plan)
+}
 
 /// DataFusion with exact arithmetic, and with no way to reach a file.
 pub fn session(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionState {

@@ -81,7 +81,7 @@ pub fn load(
     load.check_frtb()?;
     let report = store.until_unopposed(|| load.attempt(note, watcher))?;
     // The load has landed. Files that cannot be merged now stay as good as they are.
-    report.commit_id.and_then(|_| store.merge_piles().ok());
+    report.commit_id.and_then(|_| store.merge_small_files().ok());
     Ok(LoadReport { skipped_files, ..report })
 }
 

@@ -12,7 +12,7 @@ use crate::build::{Action, Computer, Job, Pairing, Planner, Purpose, Schedule, T
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::is_idle_member;
 use crate::report::{reach_of, try_stage};
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 use crate::{Assessed, BuildOptions, BuildReport, CompiledModel, Mart, Result, Selection, Survey};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -145,8 +145,8 @@ fn compare(
     show: &mut impl FnMut(CellDiff),
 ) -> Result<()> {
     let jobs = ruleoff_store::all_cores();
-    let units = Schedule::new(survey.timelines.mart, days, &BuildOptions::default(), jobs).waves.into_iter().flatten();
-    let compute = |unit: Unit| compare_unit(&survey.timelines, &unit, shown).map(|cells| (unit.date, cells));
+    let units = Schedule::new(survey.warehouse.mart, days, &BuildOptions::default(), jobs).waves.into_iter().flatten();
+    let compute = |unit: Unit| compare_unit(&survey.warehouse, &unit, shown).map(|cells| (unit.date, cells));
     in_order(units, jobs, jobs, compute, |compared| {
         let (date, cells) = compared?;
         for ((model, entity), outcome) in cells {
@@ -160,9 +160,9 @@ fn compare(
 
 type Outcomes = BTreeMap<(usize, Entity), std::result::Result<Vec<RowDiff>, String>>;
 
-fn compare_unit(timelines: &Timelines, unit: &Unit, shown: &BTreeSet<usize>) -> Result<Outcomes> {
-    let (mut computer, mut outcomes) = (Computer::new(timelines, unit), Outcomes::new());
-    for (index, (model, jobs)) in timelines.mart.models.iter().zip(&unit.jobs).enumerate() {
+fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> Result<Outcomes> {
+    let (mut computer, mut outcomes) = (Computer::new(warehouse, unit), Outcomes::new());
+    for (index, (model, jobs)) in warehouse.mart.models.iter().zip(&unit.jobs).enumerate() {
         let mut task = Task { parts: model.all_parts(), vintage: Default::default(), cells: Vec::new() };
         let mut computed = Pool::default();
         for job in jobs {
@@ -204,7 +204,7 @@ fn compare_unit(timelines: &Timelines, unit: &Unit, shown: &BTreeSet<usize>) -> 
         for cells in alike.values() {
             let stored = cells[0].1.makeup.fields.iter().filter(|field| model.field(&field.name).is_some());
             let columns: Vec<Heading> = stored.map(|field| Heading::new(&field.name, field.ty)).collect();
-            let pairing = Pairing::new(timelines.today.store(), model, cells, &computed, &columns, true)?;
+            let pairing = Pairing::new(warehouse.today.store(), model, cells, &computed, &columns, true)?;
             outcomes.extend(
                 cells
                     .iter()

@@ -2,6 +2,7 @@
 
 mod build;
 mod by_entity;
+mod cache;
 mod diff;
 mod drop_field;
 mod error;
@@ -17,8 +18,8 @@ mod sight;
 mod stale;
 mod status;
 mod supply;
-mod timelines;
 mod vintage;
+mod warehouse;
 
 pub use build::{
     BuildOptions, BuildReport, CellFailure, Cluster, Estimate, Miss, ModelReport, Order, build, run_portion,

@@ -30,11 +30,7 @@ pub fn recheck(mart: &Mart, snapshot: Snapshot, watcher: Watcher) -> Result<Rech
     let (clean, mut report, mut in_doubt) = (trial.head()?, Rechecked::default(), BTreeSet::new());
     Survey::new(mart, snapshot.clone())?.each_day(&Selection::default(), |day| {
         for (index, model) in mart.models.iter().enumerate() {
-            let rebuilt = clean
-                .cell_days(&model.name, ruleoff_schema::DateRange::day(day.date))?
-                .remove(&day.date)
-                .unwrap_or_default()
-                .cells()?;
+            let rebuilt = clean.cell_day(&model.name, day.date)?.cells()?;
             // Across entities and dates, a cell reads what was reported, which a waiver or a closing may have left standing.
             let reads_doubt = model.stage > 0
                 && mart.with_ancestors([index]).iter().any(|read| *read != index && in_doubt.contains(read));

@@ -41,7 +41,7 @@ pub fn close(
 ) -> Result<CloseReport> {
     store.until_unopposed(|| {
         let mut survey = Survey::new(mart, store.head()?)?;
-        survey.timelines.expects_through = survey.timelines.expects_through.max(through);
+        survey.warehouse.expects_through = survey.warehouse.expects_through.max(through);
         let whom: Vec<Option<&str>> = if entities.is_empty() {
             vec![None]
         } else {
@@ -143,12 +143,8 @@ fn refuse_far_future(survey: &Survey, through: Date) -> Result<()> {
     const GRACE_DAYS: i64 = 92;
     let seconds = std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs());
     let mut latest = Date::from_days((seconds / 86_400) as i64);
-    for model in &survey.timelines.mart.models {
-        latest = survey
-            .today()
-            .batch_dates(&model.base, DateRange { first: latest, last: Date::FOREVER })?
-            .pop()
-            .unwrap_or(latest);
+    for model in &survey.warehouse.mart.models {
+        latest = survey.today().last_batch_date(&model.base)?.map_or(latest, |last| last.max(latest));
     }
     if through > latest.plus(GRACE_DAYS) {
         let message = format!(

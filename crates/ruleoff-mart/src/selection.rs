@@ -45,3 +45,30 @@ impl Selection {
         self.entities.is_empty() || self.with_details && model.is_for_whole_table || self.entities.contains(entity)
     }
 }
+
+impl crate::Survey<'_> {
+    /// A slip in an entity's name must not pass for "nothing to do".
+    pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> crate::Result<()> {
+        let tables: BTreeSet<&String> = self.warehouse.mart.models.iter().map(|model| &model.base).collect();
+        if entities.is_empty() {
+            return Ok(());
+        }
+        let mut known = self.warehouse.composite_names()?;
+        known.insert(crate::model::WHOLE_TABLE.into());
+        for table in tables {
+            for day in self.today().batch_days(table, DateRange::ALL)?.values() {
+                known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
+            }
+        }
+        entities.retain(|entity| !known.contains(entity.as_str()));
+        let Some(first) = entities.first() else { return Ok(()) };
+        let hint = match ruleoff_schema::nearest(first, known.iter().map(|entity| &**entity)) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "`select distinct entity_id from system.cells` lists the entities".into(),
+        };
+        Err(crate::MartError::refused(
+            format!("no model has base rows for {}", ruleoff_schema::listed(&entities)),
+            hint,
+        ))
+    }
+}

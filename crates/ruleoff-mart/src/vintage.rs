@@ -13,7 +13,7 @@ use crate::Result;
 use crate::frame::{Entity, Frame};
 use crate::model::{CompiledLookup, CompiledModel, Needs};
 use crate::supply::{MEMBERS, Supplied};
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// What is not pinned here is read today.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -122,14 +122,14 @@ impl Vintage {
 
 /// Reads the rows that cells are built from as of earlier commits.
 pub(crate) struct Past<'a> {
-    pub timelines: &'a Timelines<'a>,
+    pub warehouse: &'a Warehouse<'a>,
     pub model: &'a CompiledModel,
     pub date: Date,
 }
 
 impl Past<'_> {
     /// A snapshot's own batch is taken from `source` if one is given, whatever the rule says now.
-    pub fn supplies(&self, then: &Timelines, source: Option<&str>) -> Result<BTreeMap<Entity, Supplied>> {
+    pub fn supplies(&self, then: &Warehouse, source: Option<&str>) -> Result<BTreeMap<Entity, Supplied>> {
         let (model, is_snapshot) = (self.model, then.mart.table(&self.model.base).kind == Kind::Snapshot);
         let source = source.filter(|source| model.is_one_batch() && !source.starts_with(MEMBERS));
         let supplies = match source.filter(|_| is_snapshot) {
@@ -148,7 +148,7 @@ impl Past<'_> {
         entities: &[Entity],
         headings: &[Heading],
     ) -> Result<Frame> {
-        let then = self.timelines.earlier(at);
+        let then = self.warehouse.earlier(at);
         let supplies = self.supplies(&then, source)?;
         let cells: Vec<_> = entities.iter().filter_map(|entity| Some((entity, supplies.get(entity)?))).collect();
         let read = then.read(self.model, self.date, &cells, headings)?.frame;
@@ -162,17 +162,11 @@ impl Past<'_> {
     /// The rows of `from` that `vintage` pins. A column that is read at another commit than the rows is matched to them
     /// by key, and a row that was not there then keeps its own value.
     pub fn inputs(&self, vintage: &Vintage, entities: &[Entity], headings: &[Heading]) -> Result<Frame> {
-        let (rows_at, source) = vintage.rows.clone().unwrap_or((self.timelines.today.commit(), None));
+        let (rows_at, source) = vintage.rows.clone().unwrap_or((self.warehouse.today.commit(), None));
         if self.model.parent.is_some() {
-            let day = self
-                .timelines
-                .today
-                .earlier(rows_at)
-                .cell_days(&self.model.from, ruleoff_schema::DateRange::day(self.date))?;
-            let cells: BTreeMap<_, _> = day.into_values().next().unwrap_or_default().cells()?.into_iter().collect();
-            let cells: Vec<_> =
-                entities.iter().filter_map(|entity| Some((entity, cells.get(entity)?.built.as_deref()?))).collect();
-            return Frame::of_cells(self.timelines.today.store(), &cells, headings);
+            let cells = self.warehouse.today.earlier(rows_at).cell_day(&self.model.from, self.date)?.built()?;
+            let cells: Vec<_> = entities.iter().filter_map(|entity| Some((entity, &**cells.get(entity)?))).collect();
+            return Frame::of_cells(self.warehouse.today.store(), &cells, headings);
         }
         let mut frame = self.base_rows(rows_at, source.as_deref(), entities, headings)?;
         if vintage.inputs.is_empty() && !self.model.is_one_batch() {
@@ -181,7 +175,7 @@ impl Past<'_> {
         let key = &self.model.input_key;
         let mut elsewhen: BTreeMap<CommitId, Vec<Heading>> = BTreeMap::new();
         for heading in headings.iter().filter(|heading| !key.contains(heading)) {
-            let at = vintage.inputs.get(&heading.name).copied().unwrap_or(self.timelines.today.commit());
+            let at = vintage.inputs.get(&heading.name).copied().unwrap_or(self.warehouse.today.commit());
             elsewhen.entry(at).or_default().push(heading.clone());
         }
         for (at, columns) in elsewhen.into_iter().filter(|&(at, _)| at != rows_at) {

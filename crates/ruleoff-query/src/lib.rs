@@ -14,6 +14,6 @@ pub use bounded::bounded;
 pub use error::{QueryError, Result};
 pub use output::{Answer, Format, Output, Writer, postgres_text, printable, query, spelled};
 pub use publish::{ModelPublished, PublishReport, publish};
-pub use session::{Batches, Doubt, Session, only_reading, runtime};
+pub use session::{Batches, Doubt, Session, runtime};
 pub use statement::{Parameter, Tokens};
 pub use tables::{CATALOG, SCHEMAS};

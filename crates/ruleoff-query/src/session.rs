@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -87,7 +86,7 @@ impl Session {
         let plan = state.statement_to_plan(statement).await;
         let plan =
             plan.map_err(|error| self.unknown_table(&error).unwrap_or_else(|| QueryError::of_planning(error)))?;
-        only_reading(&plan)?;
+        ruleoff_expr::only_reading(&plan).map_err(|_| QueryError::NotAQuery)?;
         Ok(plan)
     }
 
@@ -130,12 +129,6 @@ pub(crate) fn context(reader: &Arc<Reader>) -> datafusion::error::Result<Session
     let context = SessionContext::new_with_state(ruleoff_expr::session(config, ruleoff_expr::MixedNulls::Skipped));
     tables::register(&context, reader)?;
     Ok(context)
-}
-
-/// `select ... into` is a query to the parser.
-pub fn only_reading(plan: &LogicalPlan) -> Result<()> {
-    let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    options.verify_plan(plan).map_err(|_| QueryError::NotAQuery)
 }
 
 fn is_query(statement: &Statement) -> bool {

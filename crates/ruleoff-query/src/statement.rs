@@ -61,6 +61,16 @@ fn place_of(token: &Token) -> Option<usize> {
     usize::from(name.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)
 }
 
+/// The tokenizer always undoes the escapes of these two kinds of string, and a token does not show them again.
+fn spelled(token: &Token) -> String {
+    match token {
+        Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) => {
+            format!("'{}'", text.replace('\'', "''"))
+        }
+        other => other.to_string(),
+    }
+}
+
 impl Tokens {
     /// The statements of a text, without the empty ones.
     pub fn split(sql: &str) -> Result<Vec<Tokens>> {
@@ -94,7 +104,7 @@ impl Tokens {
         }
         let spell = |token: &Token| match place_of(token) {
             Some(place) => Ok(format!(" {} ", parameters[place].literal()?)),
-            None => Ok(token.to_string()),
+            None => Ok(spelled(token)),
         };
         self.0.iter().map(spell).collect()
     }
@@ -102,7 +112,7 @@ impl Tokens {
 
 impl fmt::Display for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|token| token.fmt(f))
+        self.0.iter().try_for_each(|token| f.write_str(&spelled(token)))
     }
 }
 
@@ -114,7 +124,9 @@ mod tests {
     fn statements_keep_their_spelling() {
         let statements = Tokens::split("select 'a;''b' as \"x\"\"y\" -- c;\n;; /* d; */ ; select E'\\'', $1").unwrap();
         let texts: Vec<String> = statements.iter().map(Tokens::to_string).collect();
-        assert_eq!(texts, ["select 'a;''b' as \"x\"\"y\" -- c;\n", " select E'\\'', $1"]);
+        assert_eq!(texts, ["select 'a;''b' as \"x\"\"y\" -- c;\n", " select '''', $1"]);
+        let escaped = Tokens::of_one(r"E'a\\nb''', U&'\0027'").unwrap();
+        assert_eq!(escaped.with(&[]).unwrap(), r"'a\nb''', ''''");
     }
 
     #[test]

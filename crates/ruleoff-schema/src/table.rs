@@ -271,7 +271,11 @@ impl Table {
             let column = read_column(&name, node)?;
             match self.column(&name) {
                 None => self.columns.push(column),
-                Some(known) if known.ty == column.ty && column.default.is_none() => {}
+                Some(known)
+                    if known.ty == column.ty
+                        && column.default.is_none()
+                        && (column.case.is_none() || column.case == known.case)
+                        && (!column.optional || known.optional) => {}
                 Some(known) => {
                     let message = format!("`{}` already has `{}`, of type {}", self.name, known.name, known.ty);
                     return Err(name.place.error(message).hint("leave it out, or choose another name"));

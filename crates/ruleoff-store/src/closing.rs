@@ -43,6 +43,11 @@ impl Closings {
         self.in_order.iter().any(|closing| closing.through >= date && !closing.models.contains_key(model))
     }
 
+    /// The models that there were when a date was closed, for any entity. Each comes with its `from`.
+    pub fn models_on(&self, date: Date) -> impl Iterator<Item = (&String, &String)> {
+        self.in_order.iter().filter(move |closing| closing.through >= date).flat_map(|closing| &closing.models)
+    }
+
     /// The date through which one entity is closed, or all are.
     pub fn through(&self, entity: Option<&str>) -> Option<Date> {
         let own = entity.and_then(|entity| self.by_entity.get(entity)?.last());

@@ -1,12 +1,13 @@
 //! The store as of one commit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, Project, ProjectFiles, Type};
 
 use crate::catalog::{Area, Entry, Shelf};
 use crate::shape::Shape;
-use crate::{Batch, BatchKey, Cell, Commit, EntityCells, Result, Segment, Store, batch, cell};
+use crate::{Batch, BatchKey, Built, Cell, Commit, EntityCells, Result, Segment, Store, batch, cell};
 
 /// What it shows never changes, whatever is committed later.
 #[derive(Clone)]
@@ -65,8 +66,12 @@ impl Snapshot {
         self.by_day(Shelf::Cells, model, dates, CellDay)
     }
 
+    pub fn cell_day(&self, model: &str, date: Date) -> Result<CellDay> {
+        self.entries(Shelf::Cells, model, DateRange::day(date)).map(CellDay)
+    }
+
     pub fn cell(&self, model: &str, entity: &str, date: Date) -> Result<Option<Cell>> {
-        let cells = self.cell_days(model, DateRange::day(date))?.remove(&date).unwrap_or_default().cells()?;
+        let cells = self.cell_day(model, date)?.cells()?;
         Ok(cells.into_iter().find(|(known, _)| &**known == entity).map(|(_, cell)| cell))
     }
 
@@ -74,6 +79,16 @@ impl Snapshot {
     pub fn batch_dates(&self, table: &str, dates: DateRange) -> Result<Vec<Date>> {
         self.store
             .ask(self.store.0.catalog.dates(&Area { shelf: Shelf::Batches, name: table.into(), dates }, self.commit))
+    }
+
+    /// The latest on which it has one now.
+    pub fn last_batch_date(&self, table: &str) -> Result<Option<Date>> {
+        for date in self.batch_dates(table, DateRange::ALL)?.into_iter().rev() {
+            if !self.batches(table, DateRange::day(date))?.is_empty() {
+                return Ok(Some(date));
+            }
+        }
+        Ok(None)
     }
 
     /// The dates on which a model has ever had a cell.
@@ -156,8 +171,8 @@ pub struct CellDay(Vec<Entry>);
 impl CellDay {
     /// The name and type of every column that a cell has and that is not known, perhaps several times.
     pub fn columns(&self, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
-        let unknown = |mut makeups: Vec<std::sync::Arc<crate::Makeup>>| {
-            makeups.dedup_by(|a, b| std::sync::Arc::ptr_eq(a, b));
+        let unknown = |mut makeups: Vec<Arc<crate::Makeup>>| {
+            makeups.dedup_by(|a, b| Arc::ptr_eq(a, b));
             let columns = makeups.iter().flat_map(|makeup| {
                 makeup.key.iter().cloned().chain(makeup.fields.iter().map(|field| (field.name.clone(), field.ty)))
             });
@@ -173,7 +188,7 @@ impl CellDay {
     }
 
     /// For each entity that has had a cell, the last commit that stored or removed it.
-    pub fn last_commits(&self) -> Result<BTreeMap<std::sync::Arc<str>, CommitId>> {
+    pub fn last_commits(&self) -> Result<BTreeMap<Arc<str>, CommitId>> {
         let mut commits = BTreeMap::new();
         for entry in &self.0 {
             commits.extend(
@@ -190,6 +205,11 @@ impl CellDay {
             changes.extend(cell::unpack(&entry.packed, entry.commit)?);
         }
         Ok(latest(changes))
+    }
+
+    /// By entity.
+    pub fn built(&self) -> Result<BTreeMap<Arc<str>, Arc<Built>>> {
+        Ok(self.cells()?.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))).collect())
     }
 }
 

@@ -275,6 +275,11 @@ impl<'a, 'c> Draft<'a, 'c> {
         let parts = self.parse(text)?.conjuncts();
         let conditions = parts.iter().map(|part| self.expression(part, Wanted::Exactly(Type::Boolean)).map(Arc::new));
         let mut conditions = conditions.collect::<std::result::Result<Vec<_>, _>>().map_err(|error| error.at(text))?;
+        // A window function must see the lines that other conditions drop.
+        if conditions.iter().any(|condition| condition.uses.window) {
+            let whole = self.expression(&self.parse(text)?, Wanted::Exactly(Type::Boolean));
+            return Ok(vec![whole.map_err(|error| error.at(text))?.into()]);
+        }
         conditions
             .sort_by_key(|condition| condition.slots.iter().any(|&slot| self.mapping.inputs[slot].ty != Type::Text));
         Ok(conditions)

@@ -4,151 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_column::{Column, Heading, Rows};
-use ruleoff_schema::{
-    Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, PROCEDURE_MODE, SOURCE, Table, Type, Unresolved, thousands,
-};
+use ruleoff_schema::{EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, PROCEDURE_MODE, SOURCE, Type};
 use ruleoff_store::{BatchKey, FILE};
 
+use super::delivery::{BadRow, Delivery, MOST_BAD_ROWS, Terms, too_many};
 use super::scope::Lines;
 use super::totals::Totals;
 use super::{Mapping, Output, check, identifier_column, rows};
 use crate::intake::{Setting, Sheet};
 use crate::report::{Refusal, Reject, unreadable};
-use crate::spool::Spool;
-
-/// The line that a row came from. It is not stored.
-pub(crate) const LINE: &str = "_line";
-/// Rows of an exclusive table that are loaded together or not at all. It is not stored.
-pub(crate) const GROUP: &str = "_group";
-
-/// A file with more bad rows than this is refused whole: something is wrong with all of it.
-pub(crate) const MOST_BAD_ROWS: usize = 100_000;
-
-pub(crate) fn too_many(first: Reject) -> Refusal {
-    Reject { hint: format!("more than {} rows are bad; {}", thousands(MOST_BAD_ROWS), first.hint), ..first }.into()
-}
-
-/// How a delivery is to be applied.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Terms {
-    pub mode: Mode,
-    pub mode_was_asked: bool,
-    pub duplicates: Duplicates,
-    pub unresolved: Unresolved,
-    pub requires: Option<String>,
-    /// Its batches also clear those of the table that rolls up into this one, unless the load sends them too.
-    pub clears_details: bool,
-}
-
-impl Terms {
-    pub fn upsert() -> Terms {
-        let (duplicates, unresolved) = Default::default();
-        Terms {
-            mode: Mode::Upsert,
-            mode_was_asked: false,
-            duplicates,
-            unresolved,
-            requires: None,
-            clears_details: false,
-        }
-    }
-}
-
-/// One file's rows for one table.
-pub(crate) struct Delivery<'a> {
-    pub table: &'a Table,
-    pub file: String,
-    pub terms: Terms,
-    /// The good ones, with [`LINE`], [`FILE`] and what they state.
-    pub rows: Spool<'a>,
-    pub bad: Vec<BadRow>,
-    /// Named by the file, and without rows.
-    pub empty_batches: Vec<BatchKey>,
-    /// Batches that came as sub-batches, by the names that [`BadRow::batch`] has.
-    pub sub_batches: BTreeSet<String>,
-    /// Batches that are wrong as a whole, by those names.
-    pub refused_batches: BTreeMap<String, Reject>,
-    /// Whether its rows are already unique by key, and sorted.
-    pub is_collapsed: bool,
-    /// Whether some rows give identifiers in place of a `security_id`.
-    pub needs_resolving: bool,
-    pub rounded: usize,
-}
-
-#[derive(Clone)]
-pub(crate) struct BadRow {
-    /// The first, or with `--all-errors` all.
-    pub rejects: Vec<Reject>,
-    /// The values of its batch columns, where they could be read.
-    pub batch_parts: Vec<Option<String>>,
-    /// `entity_id F1, effective_date 2024-01-31, source CUSTODY`.
-    pub batch: String,
-    /// What an upsert of the same row would be known by.
-    pub names: Vec<String>,
-}
-
-impl BadRow {
-    pub fn new(table: &Table, rows: &Rows, row: usize, reject: Reject) -> BadRow {
-        let columns = Delivery::batch_columns(table, rows);
-        let batch_parts = columns
-            .iter()
-            .map(|name| rows.entry(name).and_then(|(heading, column)| column.spelled(row, heading.ty)))
-            .collect();
-        BadRow {
-            rejects: vec![reject],
-            batch_parts,
-            batch: rows.describe(row, columns),
-            names: Delivery::names_of(table, rows, row),
-        }
-    }
-}
-
-impl<'a> Delivery<'a> {
-    pub fn new(table: &'a Table, file: &str, terms: Terms) -> Delivery<'a> {
-        let (bad, empty_batches, sub_batches, refused_batches) = Default::default();
-        Delivery {
-            table,
-            file: file.into(),
-            terms,
-            rows: Spool::new(table),
-            bad,
-            empty_batches,
-            sub_batches,
-            refused_batches,
-            is_collapsed: false,
-            needs_resolving: false,
-            rounded: 0,
-        }
-    }
-
-    /// The columns of the batch key.
-    pub fn batch_columns<'t>(table: &'t Table, rows: &Rows) -> Vec<&'t str> {
-        match table.kind {
-            Kind::Reference if rows.get(GROUP).is_some_and(|groups| groups.null_count() == 0) && !rows.is_empty() => {
-                vec![GROUP]
-            }
-            Kind::Reference => table.key.iter().map(String::as_str).chain([SOURCE]).collect(),
-            Kind::Snapshot | Kind::Event => vec![ENTITY_ID, EFFECTIVE_DATE, SOURCE],
-        }
-    }
-
-    pub fn name_of(key: &BatchKey) -> String {
-        format!("{ENTITY_ID} {}, {EFFECTIVE_DATE} {}, {SOURCE} {}", key.entity, key.date, key.source)
-    }
-
-    /// A row's key within its batch, and the same with the identifiers that it came with.
-    pub fn names_of(table: &Table, rows: &Rows, row: usize) -> Vec<String> {
-        let key: Vec<&String> = table.key.iter().filter(|&name| table.sequence.first() != Some(name)).collect();
-        let as_sent = key.iter().map(|&name| {
-            Some(identifier_column(name))
-                .filter(|kept| rows.get(kept).is_some_and(|column| !column.is_null(row)))
-                .unwrap_or(name.clone())
-        });
-        let mut names = vec![rows.describe(row, as_sent), rows.describe(row, key.iter())];
-        names.dedup();
-        names
-    }
-}
 
 pub(crate) struct Deliverer<'m, 'a> {
     setting: Setting<'m>,

@@ -3,6 +3,7 @@
 mod check;
 mod compile;
 mod deliver;
+mod delivery;
 mod identifiers;
 mod rows;
 mod scope;
@@ -15,7 +16,8 @@ use ruleoff_expr::Expression;
 use ruleoff_schema::{Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Mode, Table, Unresolved};
 
 pub(crate) use check::{CLEAR, mangled_keys};
-pub(crate) use deliver::{BadRow, Deliverer, Delivery, GROUP, LINE, MOST_BAD_ROWS, Terms, too_many};
+pub(crate) use deliver::Deliverer;
+pub(crate) use delivery::{BadRow, Delivery, GROUP, LINE, MOST_BAD_ROWS, Terms, too_many};
 pub(crate) use identifiers::{Identifier, identifier_column};
 
 use crate::intake::Input;

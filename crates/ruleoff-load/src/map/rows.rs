@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ruleoff_column::{Column, Exact, Heading, Rows, SortKeys};
+use ruleoff_column::{Column, Heading, Rows, SortKeys};
 use ruleoff_expr::{Expression, Scope};
 use ruleoff_schema::{Case, END_DATE, Kind, PROCEDURE_MODE, Type};
 use ruleoff_store::STATED;
@@ -77,15 +77,13 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
     }
     let negated = output.negated.as_ref().map(|negated| lines.evaluate(negated, "`negated`")).transpose()?;
     let signs = negated.map(|negated| {
-        Exact::whole((0..len).map(|row| if negated.is_true(row) { -1 } else { 1 }).collect::<Vec<i64>>())
+        Column::whole((0..len).map(|row| if negated.is_true(row) { -1 } else { 1 }).collect::<Vec<i64>>())
     });
     for column in &table.columns {
         let Some(values) = rows.get(&column.name) else { continue };
-        let adjusted = match (column.case, values.as_exact().zip(signs.as_ref())) {
+        let adjusted = match (column.case, &signs) {
             (Some(case), _) if column.ty == Type::Text => in_case(values, case),
-            (_, Some((amounts, signs))) if column.additive => {
-                Column::exact(amounts.times(signs), values.nulls().cloned())
-            }
+            (_, Some(signs)) if column.additive => ruleoff_expr::Operator::Times.apply(values, signs, 0),
             _ => continue,
         };
         rows.set(Heading::new(&column.name, column.ty), adjusted);

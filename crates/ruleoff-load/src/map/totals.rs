@@ -110,7 +110,7 @@ impl Totals {
         };
         let columns: Vec<&Column> = rows
             .iter()
-            .filter(|(heading, _)| heading.ty.is_exact() && is_amount(&heading.name))
+            .filter(|(heading, _)| heading.ty.is_number() && is_amount(&heading.name))
             .map(|(_, column)| column)
             .collect();
         let amounts: Vec<_> = columns.iter().map(|column| column.doubles()).collect();

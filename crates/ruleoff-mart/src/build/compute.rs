@@ -13,11 +13,11 @@ use ruleoff_store::Built;
 use super::plan::parts_in;
 use super::{Job, Unit};
 use crate::Result;
-use crate::evaluate::{self, Lookups, Reach};
+use crate::evaluate::{self, Extent, Lookups};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
-use crate::timelines::Timelines;
 use crate::vintage::{Past, Vintage};
+use crate::warehouse::Warehouse;
 
 /// Cells of one model that need the same parts computed from the same commits.
 pub(crate) struct Task<'a> {
@@ -35,7 +35,7 @@ pub(crate) struct Computed {
 }
 
 pub(crate) struct Computer<'a> {
-    timelines: &'a Timelines<'a>,
+    warehouse: &'a Warehouse<'a>,
     unit: &'a Unit,
     bases: HashMap<(&'a str, &'a SourceRule), Pool>,
     /// By model, the cells that this unit has computed in full.
@@ -43,9 +43,9 @@ pub(crate) struct Computer<'a> {
 }
 
 impl<'a> Computer<'a> {
-    pub fn new(timelines: &'a Timelines<'a>, unit: &'a Unit) -> Computer<'a> {
+    pub fn new(warehouse: &'a Warehouse<'a>, unit: &'a Unit) -> Computer<'a> {
         Computer {
-            timelines,
+            warehouse,
             unit,
             bases: HashMap::new(),
             in_flight: unit.jobs.iter().map(|_| Pool::default()).collect(),
@@ -53,7 +53,7 @@ impl<'a> Computer<'a> {
     }
 
     pub fn compute(&mut self, index: usize, task: &Task) -> Result<Computed> {
-        let (timelines, unit, model) = (self.timelines, self.unit, &self.timelines.mart.models[index]);
+        let (warehouse, unit, model) = (self.warehouse, self.unit, &self.warehouse.mart.models[index]);
         let needs = model.needs_of(&task.parts);
         let headings = model.input_headings(&needs);
         let named = if task.parts.rows { BTreeSet::new() } else { evaluate::named_by(model, &task.parts.fields) };
@@ -84,7 +84,7 @@ impl<'a> Computer<'a> {
             of_parent.or(of_own).map(|lack| failures.push((job.entity.clone(), Failure(lack)))).is_none()
         });
         let mut entities: Vec<Entity> = cells.iter().map(|(job, _)| job.entity.clone()).collect();
-        let store = timelines.today.store();
+        let store = warehouse.today.store();
         let stored = match task.parts.rows {
             true => None,
             false => {
@@ -95,7 +95,7 @@ impl<'a> Computer<'a> {
         let gathered;
         let inputs = match model.parent {
             _ if task.vintage.rows.is_some() => {
-                let past = Past { timelines, model, date: unit.date };
+                let past = Past { warehouse, model, date: unit.date };
                 gathered = Pool::of(past.inputs(&task.vintage, &entities, &headings)?);
                 &gathered
             }
@@ -114,7 +114,7 @@ impl<'a> Computer<'a> {
             None => {
                 let supplied: Vec<_> =
                     cells.iter().filter_map(|(job, _)| Some((&job.entity, job.supplied.as_deref()?))).collect();
-                let read = timelines.read(model, unit.date, &supplied, &headings)?;
+                let read = warehouse.read(model, unit.date, &supplied, &headings)?;
                 entities.retain(|entity| read.failures.iter().all(|(failed, _)| failed != entity));
                 failures.extend(read.failures);
                 gathered = Pool::of(read.frame);
@@ -123,8 +123,8 @@ impl<'a> Computer<'a> {
         };
         let absent = entities.extract_if(.., |entity| !inputs.has(entity));
         failures.extend(absent.map(|entity| (entity, Failure("its base rows cannot be found".into()))));
-        let reach = Reach { date: unit.date, window: unit.window, rows: Some(inputs) };
-        let lookups = Lookups::new(timelines, model, &needs, &task.vintage, reach)?;
+        let reach = Extent { date: unit.date, window: unit.window, rows: Some(inputs) };
+        let lookups = Lookups::new(warehouse, model, &needs, &task.vintage, reach)?;
         let mut pool = Pool::default();
         failures.extend(evaluate::each_cell(
             &lookups,
@@ -141,7 +141,7 @@ impl<'a> Computer<'a> {
     fn base(&mut self, model: &'a CompiledModel) -> Result<&Pool> {
         let key = (model.base.as_str(), &model.base_sources);
         if !self.bases.contains_key(&key) {
-            let models = self.timelines.mart.models.iter().zip(&self.unit.jobs);
+            let models = self.warehouse.mart.models.iter().zip(&self.unit.jobs);
             let (mut cells, mut headings) = (Vec::new(), Vec::new());
             for (other, jobs) in
                 models.filter(|(other, _)| other.is_one_batch() && (other.base.as_str(), &other.base_sources) == key)
@@ -152,7 +152,7 @@ impl<'a> Computer<'a> {
             }
             cells.sort_by_key(|&(entity, _)| entity);
             cells.dedup_by_key(|(entity, _)| *entity);
-            self.bases.insert(key, Pool::of(self.timelines.read(model, self.unit.date, &cells, &headings)?.frame));
+            self.bases.insert(key, Pool::of(self.warehouse.read(model, self.unit.date, &cells, &headings)?.frame));
         }
         Ok(&self.bases[&key])
     }

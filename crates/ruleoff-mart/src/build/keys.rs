@@ -9,13 +9,13 @@ use super::Unit;
 use super::plan::parts_in;
 use crate::Result;
 use crate::model::Origin;
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// Beside a table of this many rows, another look at the base rows' keys costs little, however many they are.
 const HUGE_ROWS: usize = 1 << 21;
 
-pub(super) fn announce(timelines: &Timelines, units: &[&Unit]) -> Result<()> {
-    let (models, base_rows) = (&timelines.mart.models, units.iter().map(|unit| unit.rows).sum::<usize>());
+pub(super) fn announce(warehouse: &Warehouse, units: &[&Unit]) -> Result<()> {
+    let (models, base_rows) = (&warehouse.mart.models, units.iter().map(|unit| unit.rows).sum::<usize>());
     let is_read_whole = |table: &str| {
         models
             .iter()
@@ -25,7 +25,7 @@ pub(super) fn announce(timelines: &Timelines, units: &[&Unit]) -> Result<()> {
     let mut uses = BTreeMap::<_, (Vec<&str>, Vec<usize>)>::new();
     for (index, model) in models.iter().enumerate().filter(|(_, model)| model.table_stock().is_some()) {
         for (lookup, column) in model.lookups.iter().filter_map(|lookup| Some((lookup, model.key_column_of(lookup)?))) {
-            let rows: usize = timelines.segments(&lookup.table)?.iter().map(|segment| segment.rows.len as usize).sum();
+            let rows: usize = warehouse.segments(&lookup.table)?.iter().map(|segment| segment.rows.len as usize).sum();
             let is_huge = rows >= HUGE_ROWS && lookup.max_age_days.is_none();
             if (is_huge || rows > 8 * base_rows) && !is_read_whole(&lookup.table) {
                 let (tables, users) = uses.entry((&model.base, column)).or_default();
@@ -45,7 +45,7 @@ pub(super) fn announce(timelines: &Timelines, units: &[&Unit]) -> Result<()> {
                 supplies.flat_map(|supplied| &*supplied.pieces).flat_map(|piece| piece.batch_rows()).collect();
             ranges.sort_by_key(|range| (&range.file.path, range.start));
             ranges.dedup();
-            let found = timelines.today.store().read(&ranges, &heading)?.column(&heading[0]);
+            let found = warehouse.today.store().read(&ranges, &heading)?.column(&heading[0]);
             tables.iter().for_each(|table| keys.entry(table).or_default().note(&found));
         }
     }
@@ -56,7 +56,7 @@ pub(super) fn announce(timelines: &Timelines, units: &[&Unit]) -> Result<()> {
         }
     }
     for (table, keys) in keys {
-        timelines.expect(table, keys.interner, columns.remove(table).into_iter().flatten().collect());
+        warehouse.expect(table, keys.interner, columns.remove(table).into_iter().flatten().collect());
     }
     Ok(())
 }

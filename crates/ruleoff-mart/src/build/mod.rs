@@ -78,7 +78,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
                 .settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
         }
         // The cells are in. Files that cannot be merged now stay as good as they are.
-        report.commits.first().and_then(|_| store.merge_piles().ok());
+        report.commits.first().and_then(|_| store.merge_small_files().ok());
     }
     Ok(report)
 }
@@ -151,7 +151,7 @@ fn attempt(
                 report,
             )?;
             next_date = day.plus(1);
-            survey.timelines.forget_before(next_date);
+            survey.warehouse.forget_before(next_date);
         }
         watcher(Progress::Advanced { by: rows as u64 });
         Ok(())
@@ -163,8 +163,8 @@ fn attempt(
             let units: Vec<Unit> = waves.into_iter().flatten().collect();
             portion::dispatch(cluster, &survey, pass, &units, jobs, |unit, done| finish(outline(unit), done))
         }
-        None => keys::announce(&survey.timelines, &waves.iter().flatten().collect::<Vec<_>>()).and_then(|()| {
-            let run = |unit: Unit| unit::run(&survey.timelines, &unit).map(|done| (outline(&unit), vec![done]));
+        None => keys::announce(&survey.warehouse, &waves.iter().flatten().collect::<Vec<_>>()).and_then(|()| {
+            let run = |unit: Unit| unit::run(&survey.warehouse, &unit).map(|done| (outline(&unit), vec![done]));
             let mut finish = |result: Result<_>| result.and_then(|(unit, done)| finish(unit, done));
             waves.into_iter().try_for_each(|wave| in_order(wave, estimate.jobs, in_flight, run, &mut finish))
         }),
@@ -209,7 +209,7 @@ impl DateInProgress {
                 None if options.fields.is_empty() => format!("Built {what}"),
                 None => format!("Built {} into {what}", listed(&options.fields)),
             };
-            let project = &survey.timelines.mart.project;
+            let project = &survey.warehouse.mart.project;
             self.report.commits.push(survey.today().commit_changes(self.changes, project, note, message)?);
         }
         report.add(self.report);

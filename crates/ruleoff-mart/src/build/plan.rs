@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ruleoff_schema::{CommitId, DateRange, ProjectError, listed, suggestion};
+use ruleoff_schema::{CommitId, ProjectError, suggestion};
 use ruleoff_store::{Built, Cell, Tally};
 
 use super::reported::Reported;
@@ -12,7 +12,7 @@ use crate::frame::Entity;
 use crate::model::{CompiledModel, Parts};
 use crate::supply::{Supplied, Supply};
 use crate::vintage::Vintage;
-use crate::{Assessed, Day, MartError, Result, Selection, State, Survey};
+use crate::{Assessed, Day, Result, Selection, State, Survey};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Purpose {
@@ -98,7 +98,7 @@ pub(crate) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(survey: &'a Survey<'a>, purpose: Purpose, selection: &Selection, stage: usize) -> Result<Planner<'a>> {
-        let mart = survey.timelines.mart;
+        let mart = survey.warehouse.mart;
         let named = selection.model_indexes(mart)?;
         let mut fields = vec![BTreeSet::new(); mart.models.len()];
         let details = (0..mart.models.len()).filter(|&model| selection.with_details && mart.root(model).is_of_keys());
@@ -170,7 +170,7 @@ impl<'a> Planner<'a> {
 
     /// The jobs of a day, by model.
     pub fn plan(&mut self, day: &Day) -> Result<Vec<Vec<Job>>> {
-        let mart = self.survey.timelines.mart;
+        let mart = self.survey.warehouse.mart;
         let mut reported = Reported::new(self.survey, day.date);
         let mut jobs: Vec<Vec<Job>> = vec![Vec::new(); mart.models.len()];
         for model in &self.chosen | &self.followers {
@@ -237,7 +237,7 @@ impl<'a> Planner<'a> {
 
     fn fill(&self, model: usize, cell: &Assessed, reported: &mut Reported) -> Result<Option<Action>> {
         let Some(built) = cell.built() else { return Ok(None) };
-        let (compiled, mut fields) = (&self.survey.timelines.mart.models[model], self.fields[model].clone());
+        let (compiled, mut fields) = (&self.survey.warehouse.mart.models[model], self.fields[model].clone());
         if cell.closed {
             fields.retain(|&field| built.makeup.field(&compiled.fields[field].heading.name).is_none());
             return Ok(if fields.is_empty() {
@@ -264,29 +264,5 @@ impl<'a> Planner<'a> {
     pub fn finish(mut self, report: &mut BuildReport) -> Result<()> {
         report.add(std::mem::take(&mut self.left));
         self.survey.refuse_unknown(self.unseen_entities)
-    }
-}
-
-impl Survey<'_> {
-    /// A slip in an entity's name must not pass for "nothing to do".
-    pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> Result<()> {
-        let tables: BTreeSet<&String> = self.timelines.mart.models.iter().map(|model| &model.base).collect();
-        if entities.is_empty() {
-            return Ok(());
-        }
-        let mut known = self.timelines.composite_names()?;
-        known.insert(crate::model::WHOLE_TABLE.into());
-        for table in tables {
-            for day in self.today().batch_days(table, DateRange::ALL)?.values() {
-                known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
-            }
-        }
-        entities.retain(|entity| !known.contains(entity.as_str()));
-        let Some(first) = entities.first() else { return Ok(()) };
-        let hint = match ruleoff_schema::nearest(first, known.iter().map(|entity| &**entity)) {
-            Some(nearest) => format!("did you mean `{nearest}`?"),
-            None => "`select distinct entity_id from system.cells` lists the entities".into(),
-        };
-        Err(MartError::refused(format!("no model has base rows for {}", listed(&entities)), hint))
     }
 }

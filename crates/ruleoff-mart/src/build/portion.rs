@@ -78,7 +78,7 @@ pub(super) fn dispatch(
     jobs: usize,
     mut finish: impl FnMut(&Unit, Vec<Done>) -> Result<()>,
 ) -> Result<()> {
-    let (mart, store, commit) = (survey.timelines.mart, survey.today().store(), survey.today().mark()?);
+    let (mart, store, commit) = (survey.warehouse.mart, survey.today().store(), survey.today().mark()?);
     let pack = |units: &&[Unit]| {
         let entities = |unit: &Unit| unit.jobs.iter().flatten().map(|job| job.entity.to_string()).collect();
         let portion = Portion {
@@ -175,9 +175,9 @@ fn run(portion: Portion) -> Result<Vec<Vec<Sent>>> {
         let pieces = Schedule::new(&mart, days, &options, 1).waves.into_iter().flatten();
         planned.push(pieces.map(|piece| Unit { window: portion.window, ..piece }).collect::<Vec<_>>());
     }
-    keys::announce(&survey.timelines, &planned.iter().flatten().collect::<Vec<_>>())?;
+    keys::announce(&survey.warehouse, &planned.iter().flatten().collect::<Vec<_>>())?;
     let compute =
-        |pieces: &Vec<Unit>| pieces.iter().map(|piece| unit::run(&survey.timelines, piece)).collect::<Result<Vec<_>>>();
+        |pieces: &Vec<Unit>| pieces.iter().map(|piece| unit::run(&survey.warehouse, piece)).collect::<Result<Vec<_>>>();
     let send = |Done { files, cells, report }| -> Result<Sent> {
         let cells = cells.iter().map(|cells| pack_cells(cells)).collect::<std::result::Result<_, _>>()?;
         Ok(Sent { files: snapshot.store().hand_over(files)?, cells, models: report.models, failures: report.failures })

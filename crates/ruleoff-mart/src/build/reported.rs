@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ruleoff_schema::{CommitId, Date, DateRange};
+use ruleoff_schema::{CommitId, Date};
 use ruleoff_store::{Built, Makeup};
 
 use crate::frame::Entity;
@@ -37,7 +37,7 @@ impl<'a> Reported<'a> {
 
     /// The cell of every model that there is or was when the entity's date was closed, with `model`'s own first.
     fn siblings(&mut self, model: usize, entity: &str) -> Result<Vec<Sibling>> {
-        let models = &self.survey.timelines.mart.models;
+        let models = &self.survey.warehouse.mart.models;
         let closed = self.survey.closings.covering(entity, self.date).into_iter().flat_map(|closing| &closing.models);
         let mut all: Vec<(&String, &String)> =
             models.iter().map(|model| (&model.name, &model.from)).chain(closed).collect();
@@ -46,14 +46,7 @@ impl<'a> Reported<'a> {
         let mut siblings = Vec::new();
         for (name, from) in all {
             if !self.cells.contains_key(name) {
-                let day = self
-                    .survey
-                    .today()
-                    .cell_days(name, DateRange::day(self.date))?
-                    .remove(&self.date)
-                    .unwrap_or_default();
-                let cells = day.cells()?.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))).collect();
-                self.cells.insert(name.clone(), Arc::new(cells));
+                self.cells.insert(name.clone(), self.survey.today().cell_day(name, self.date)?.built()?.into());
             }
             siblings.push((from.clone(), self.cells[name].get(entity).cloned()));
         }
@@ -62,7 +55,7 @@ impl<'a> Reported<'a> {
 
     /// The vintage by which a model that is newer than the closing gets its missing cell. `None` for any other cell.
     pub fn for_new_model(&mut self, model: usize, cell: &Assessed) -> Result<Option<Arc<Vintage>>> {
-        let compiled = &self.survey.timelines.mart.models[model];
+        let compiled = &self.survey.warehouse.mart.models[model];
         let Some(closing) = self.survey.closings.covering(&cell.entity, self.date) else { return Ok(None) };
         if cell.built().is_some()
             || cell.has_no_rows() && !cell.is_owed()
@@ -70,7 +63,7 @@ impl<'a> Reported<'a> {
         {
             return Ok(None);
         }
-        let root = self.survey.timelines.mart.root(model);
+        let root = self.survey.warehouse.mart.root(model);
         if !root.is_one_batch() {
             return if matches!(cell.supply, Some(Supply::Unusable(_))) {
                 Ok(None)
@@ -91,7 +84,7 @@ impl<'a> Reported<'a> {
 
     /// Pins every column that a closed cell of the entity read, and leaves the rest to today.
     pub fn vintage(&mut self, model: usize, cell: &Assessed) -> Result<Arc<Vintage>> {
-        let compiled = &self.survey.timelines.mart.models[model];
+        let compiled = &self.survey.warehouse.mart.models[model];
         let siblings = self.siblings(model, &cell.entity)?;
         let built = || siblings.iter().filter_map(|(from, built)| Some((from, built.as_deref()?)));
         // Other models' cells tell what rows a cell had only if they are of the same batch.
@@ -134,7 +127,7 @@ impl<'a> Reported<'a> {
         let likeness =
             (model, vec![Arc::as_ptr(&built.makeup), std::ptr::null()], Some(built.source.clone()), true, None);
         let make = || {
-            let (stamp, needs) = (&built.makeup.rows, &self.survey.timelines.mart.models[model].rows_needs);
+            let (stamp, needs) = (&built.makeup.rows, &self.survey.warehouse.mart.models[model].rows_needs);
             let mut vintage =
                 Vintage { rows: Some((stamp.read_at, Some(built.source.to_string()))), ..Vintage::default() };
             vintage.pin_inputs(stamp);

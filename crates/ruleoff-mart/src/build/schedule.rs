@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{Action, BuildOptions, Job};
 use crate::Mart;
 use crate::frame::Entity;
-use crate::timelines::windows;
+use crate::warehouse::windows;
 
 const DEFAULT_MEMORY_BYTES: u64 = 800 << 20;
 /// A unit's rows share a file and its dictionaries, so larger is smaller on disk. Past this the gain is slight.

@@ -12,8 +12,8 @@ use super::{Action, Job, Task};
 use crate::by_entity::ByEntity;
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
-use crate::timelines::Timelines;
 use crate::vintage::Past;
+use crate::warehouse::Warehouse;
 use crate::{MartError, Result};
 
 /// New rows beside the stored rows of the same cells, which share one makeup.
@@ -66,7 +66,7 @@ pub(super) struct Settled {
 }
 
 pub(super) struct Settler<'a> {
-    pub timelines: &'a Timelines<'a>,
+    pub warehouse: &'a Warehouse<'a>,
     pub model: &'a CompiledModel,
     pub date: Date,
     pub task: &'a Task<'a>,
@@ -81,10 +81,10 @@ struct Compared<'a> {
 
 impl<'a> Settler<'a> {
     pub fn settle(&self, computed: &Pool, files: &mut Vec<Written>) -> Result<Vec<(&'a Job, Settled)>> {
-        let past = Past { timelines: self.timelines, model: self.model, date: self.date };
+        let past = Past { warehouse: self.warehouse, model: self.model, date: self.date };
         let pinned = self.task.vintage.rows.as_ref().filter(|_| self.task.parts.rows);
         let supplied_then =
-            pinned.map(|(at, source)| past.supplies(&self.timelines.earlier(*at), source.as_deref())).transpose()?;
+            pinned.map(|(at, source)| past.supplies(&self.warehouse.earlier(*at), source.as_deref())).transpose()?;
         let mut alike: BTreeMap<Option<*const Makeup>, Vec<Compared>> = BTreeMap::new();
         for (job, parent) in self.task.cells.iter().filter(|(job, _)| computed.has(&job.entity)) {
             let kept =
@@ -203,7 +203,7 @@ impl<'a> Settler<'a> {
             .chain(retired.iter().cloned())
             .collect();
         let is_replaceable = whole && retired.is_empty() && cells.iter().all(|cell| !cell.job.is_protected);
-        let pairing = match Pairing::new(self.timelines.today.store(), model, &built, computed, &columns, whole) {
+        let pairing = match Pairing::new(self.warehouse.today.store(), model, &built, computed, &columns, whole) {
             // So a build remakes cells whose file is damaged.
             Err(MartError::Store(StoreError::DamagedFile { .. })) if is_replaceable => {
                 cells.iter_mut().for_each(|cell| cell.changed.rows = true);
@@ -255,7 +255,7 @@ impl<'a> Settler<'a> {
             frame.rows.iter().fold(rows, |rows, (heading, column)| rows.with(heading.clone(), column.clone()))
         };
         let written =
-            self.timelines.today.store().write(&self.model.name, &frames.iter().map(rows).collect::<Vec<_>>())?;
+            self.warehouse.today.store().write(&self.model.name, &frames.iter().map(rows).collect::<Vec<_>>())?;
         let mut start = 0;
         for (entity, rows) in frames.iter().flat_map(Frame::cells) {
             places.add(entity.clone(), written.rows(start..start + rows.len()));
@@ -269,7 +269,7 @@ impl<'a> Settler<'a> {
     ///
     /// With `refreshes`, the parts that were not computed are known to be fresh, and are stamped as read today.
     fn makeup(&self, old: Option<&Makeup>, changed: &Parts, refreshes: bool) -> (Arc<Makeup>, Vec<Option<usize>>) {
-        let (model, computed, today) = (self.model, &self.task.parts, self.timelines.today.commit());
+        let (model, computed, today) = (self.model, &self.task.parts, self.warehouse.today.commit());
         let is_rewritten = computed.rows && !changed.is_empty();
         let mut parts: Vec<Option<usize>> = vec![if is_rewritten { None } else { Some(0) }];
         let mut part_of = |part: Option<usize>| {

@@ -14,8 +14,8 @@ use crate::by_entity::ByEntity;
 use crate::evaluate::ROWS_DIFFER;
 use crate::model::Parts;
 use crate::stale::parent_changes;
-use crate::timelines::Timelines;
 use crate::vintage::Vintage;
+use crate::warehouse::Warehouse;
 
 pub(super) struct Done {
     pub files: Vec<Written>,
@@ -25,23 +25,23 @@ pub(super) struct Done {
 }
 
 struct Run<'a> {
-    timelines: &'a Timelines<'a>,
+    warehouse: &'a Warehouse<'a>,
     unit: &'a Unit,
     /// By model that others are built from, how each cell that was worked on came out.
     outcomes: Vec<ByEntity<std::result::Result<Arc<Built>, Arc<str>>>>,
     done: Done,
 }
 
-pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
+pub(super) fn run(warehouse: &Warehouse, unit: &Unit) -> Result<Done> {
     let done =
-        Done { files: Vec::new(), cells: vec![Vec::new(); unit.jobs.len()], report: BuildReport::new(timelines.mart) };
-    let mut run = Run { timelines, unit, outcomes: unit.jobs.iter().map(|_| ByEntity::default()).collect(), done };
-    let mut computer = Computer::new(timelines, unit);
+        Done { files: Vec::new(), cells: vec![Vec::new(); unit.jobs.len()], report: BuildReport::new(warehouse.mart) };
+    let mut run = Run { warehouse, unit, outcomes: unit.jobs.iter().map(|_| ByEntity::default()).collect(), done };
+    let mut computer = Computer::new(warehouse, unit);
     for model in 0..unit.jobs.len() {
         let mut tasks = run.tasks(model);
         while let Some(task) = tasks.pop() {
             let computed = computer.compute(model, &task)?;
-            let compiled = &timelines.mart.models[model];
+            let compiled = &warehouse.mart.models[model];
             for (lookup, &rows) in compiled.lookups.iter().zip(&computed.misses) {
                 run.done.report.models[model].add_misses(&lookup.name, rows);
             }
@@ -64,7 +64,7 @@ pub(super) fn run(timelines: &Timelines, unit: &Unit) -> Result<Done> {
                 }
             }
             tasks.extend(retries.0);
-            let settler = Settler { timelines, model: compiled, date: unit.date, task: &task };
+            let settler = Settler { warehouse, model: compiled, date: unit.date, task: &task };
             for (job, settled) in settler.settle(&computed.pool, &mut run.done.files)? {
                 run.keep(model, job, settled);
             }
@@ -96,7 +96,7 @@ impl<'a> Tasks<'a> {
 impl<'a> Run<'a> {
     /// Deals with the jobs that need no computing, and gathers the others.
     fn tasks(&mut self, index: usize) -> Vec<Task<'a>> {
-        let model = &self.timelines.mart.models[index];
+        let model = &self.warehouse.mart.models[index];
         let (whole, today, mut tasks) = (model.all_parts(), Arc::default(), Tasks::default());
         let mut followed: BTreeMap<_, Parts> = BTreeMap::new();
         for job in &self.unit.jobs[index] {
@@ -146,8 +146,8 @@ impl<'a> Run<'a> {
 
     /// A failed cell keeps its old rows.
     fn fail(&mut self, model: usize, job: &Job, reason: Arc<str>) {
-        let (name, date) = (&self.timelines.mart.models[model].name, self.unit.date);
-        let parent = self.timelines.mart.models[model].parent;
+        let (name, date) = (&self.warehouse.mart.models[model].name, self.unit.date);
+        let parent = self.warehouse.mart.models[model].parent;
         let is_knock_on = parent.is_some_and(|parent| matches!(self.outcomes[parent].get(&job.entity), Some(Err(_))));
         self.done.report.models[model].failed += 1;
         self.done.report.failures.push(CellFailure {
@@ -172,7 +172,7 @@ impl<'a> Run<'a> {
         } else {
             report.unchanged += 1;
         }
-        if self.timelines.mart.models[model].is_parent {
+        if self.warehouse.mart.models[model].is_parent {
             self.outcomes[model].add(job.entity.clone(), Ok(built.clone()));
         }
         // A fresh cell that came out the same needs no new record, unless the cell above it has one that it must follow.

@@ -11,8 +11,8 @@ use ruleoff_store::{Timeline, key_column};
 use super::{Level, Quote, RateBoard, Result};
 use crate::frame::Pool;
 use crate::model::{CompiledModel, FX, Needs};
-use crate::timelines::Timelines;
 use crate::vintage::Vintage;
+use crate::warehouse::Warehouse;
 
 /// Is told of each value that an evaluation reads from a reference table.
 pub(crate) trait Observer {
@@ -24,7 +24,7 @@ pub(crate) trait Observer {
 
 /// Remembers a number for each code of the dictionary that it last saw.
 #[derive(Default)]
-pub(crate) struct Memo(RefCell<Option<Answers>>);
+pub(crate) struct ByCode(RefCell<Option<Answers>>);
 
 struct Answers {
     dictionary: Arc<Dictionary>,
@@ -33,7 +33,7 @@ struct Answers {
     asked: Option<usize>,
 }
 
-impl Memo {
+impl ByCode {
     /// `answer` of each row's text, and [`NO_ROW`] for a null.
     pub fn map(&self, texts: &Column, answer: impl Fn(&str) -> u32) -> Vec<u32> {
         self.map_then(texts, answer, |number| number)
@@ -74,7 +74,7 @@ impl Memo {
 struct Finder {
     timeline: Arc<Timeline>,
     columns: Vec<String>,
-    memo: Memo,
+    memo: ByCode,
 }
 
 /// Where a lookup found each row's key.
@@ -97,7 +97,7 @@ impl Found {
 
 /// What some lookups must be right for.
 #[derive(Clone, Copy)]
-pub(crate) struct Reach<'a> {
+pub(crate) struct Extent<'a> {
     pub date: Date,
     /// The dates that share their reference rows.
     pub window: DateRange,
@@ -105,9 +105,9 @@ pub(crate) struct Reach<'a> {
     pub rows: Option<&'a Pool>,
 }
 
-impl Reach<'_> {
-    pub fn of(date: Date, window: DateRange) -> Reach<'static> {
-        Reach { date, window, rows: None }
+impl Extent<'_> {
+    pub fn of(date: Date, window: DateRange) -> Extent<'static> {
+        Extent { date, window, rows: None }
     }
 }
 
@@ -115,7 +115,7 @@ impl Reach<'_> {
 pub(crate) struct Lookups<'a> {
     pub model: &'a CompiledModel,
     pub date: Date,
-    timelines: &'a Timelines<'a>,
+    warehouse: &'a Warehouse<'a>,
     /// By lookup. The first decides whether a key exists.
     finders: Vec<Vec<Finder>>,
     /// In the order that they are tried.
@@ -127,13 +127,13 @@ pub(crate) struct Lookups<'a> {
 
 impl<'a> Lookups<'a> {
     pub fn new(
-        timelines: &'a Timelines<'a>,
+        warehouse: &'a Warehouse<'a>,
         model: &'a CompiledModel,
         needs: &Needs,
         vintage: &Vintage,
-        Reach { date, window, rows }: Reach,
+        Extent { date, window, rows }: Extent,
     ) -> crate::Result<Lookups<'a>> {
-        let today = timelines.today.commit();
+        let today = warehouse.today.commit();
         let (mut finders, mut boards): (Vec<Vec<Finder>>, _) =
             (model.lookups.iter().map(|_| Vec::new()).collect(), Vec::new());
         let readings = needs.looked.iter().flat_map(|(&index, columns)| {
@@ -144,22 +144,26 @@ impl<'a> Lookups<'a> {
             let lookup = &model.lookups[*index];
             let keys =
                 rows.zip(model.key_column_of(lookup)).map(|(rows, name)| (rows.columns(name), &reading.columns[..]));
-            timelines.view(lookup, reading.at, &reading.sources, window, keys)
+            warehouse.view(lookup, reading.at, &reading.sources, window, keys)
         });
         let views = views.collect::<crate::Result<Vec<_>>>()?;
         views.iter().try_for_each(|view| view.prepare())?;
         for ((index, reading), view) in readings.into_iter().zip(views) {
-            finders[index].push(Finder { timeline: view.timeline()?, columns: reading.columns, memo: Memo::default() });
+            finders[index].push(Finder {
+                timeline: view.timeline()?,
+                columns: reading.columns,
+                memo: ByCode::default(),
+            });
         }
         if let Some(pinned) = finders[FX].first() {
             // A rate that did not exist then cannot have been used then, so it may come from today.
-            let current = timelines.get(&model.lookups[FX], today, &model.lookups[FX].sources, window)?;
-            let via = &timelines.mart.project.fx_via;
+            let current = warehouse.get(&model.lookups[FX], today, &model.lookups[FX].sources, window)?;
+            let via = &warehouse.mart.project.fx_via;
             boards.push(RateBoard::new(pinned.timeline.clone(), via.clone()));
             boards.extend((!Arc::ptr_eq(&current, &pinned.timeline)).then(|| RateBoard::new(current, via.clone())));
         }
         let misses = RefCell::new(vec![0; model.lookups.len()]);
-        Ok(Lookups { model, date, timelines, finders, boards, observer: None, misses })
+        Ok(Lookups { model, date, warehouse, finders, boards, observer: None, misses })
     }
 
     /// With an observer, what cannot be found reads as null and fails nothing.
@@ -210,13 +214,13 @@ impl<'a> Lookups<'a> {
     }
 
     pub fn type_of(&self, index: usize, column: &str) -> Option<Type> {
-        Some(self.timelines.mart.table(&self.model.lookups[index].table).column(column)?.ty)
+        Some(self.warehouse.mart.table(&self.model.lookups[index].table).column(column)?.ty)
     }
 
     /// `security_id S1`: the key that a row looked for.
     pub fn describe_key(&self, index: usize, found: &Found, row: usize) -> String {
         let lookup = &self.model.lookups[index];
-        let parts = self.timelines.mart.table(&lookup.table).key.iter().zip(&found.key_parts).zip(&lookup.on);
+        let parts = self.warehouse.mart.table(&lookup.table).key.iter().zip(&found.key_parts).zip(&lookup.on);
         parts.map(|((name, part), on)| format!("{name} {}", part.shown(row, on.ty))).collect::<Vec<_>>().join(", ")
     }
 

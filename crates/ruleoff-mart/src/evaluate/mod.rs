@@ -12,7 +12,7 @@ use ruleoff_column::{Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_expr::{Failure, Scope};
 
 pub(crate) use level::Level;
-pub(crate) use lookups::{Found, Lookups, Memo, Observer, Reach};
+pub(crate) use lookups::{ByCode, Extent, Found, Lookups, Observer};
 pub(crate) use rates::Quote;
 pub use rates::RateBoard;
 

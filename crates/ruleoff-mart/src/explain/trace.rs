@@ -11,12 +11,12 @@ use ruleoff_store::{Built, Snapshot, Stamp};
 
 use super::origins::{self, Rates};
 use super::{Step, key_headings, spelled_key};
-use crate::evaluate::{Level, Lookups, Reach, with_rows};
+use crate::evaluate::{Extent, Level, Lookups, with_rows};
 use crate::frame::{Entity, Frame};
 use crate::model::{ENTRY_TYPE, EVENT_DATE, MEMBER_PATH, Origin, Parts, Slot};
 use crate::supply::{Piece, Stored};
-use crate::timelines::Timelines;
 use crate::vintage::{Past, Vintage};
+use crate::warehouse::Warehouse;
 use crate::{Mart, Result};
 
 /// How many of a group's rows are listed.
@@ -98,9 +98,9 @@ impl<'a> Tracer<'a> {
         let Some((built, stored, row)) = self.row_at(stamp.computed, model, &named, key)? else {
             return Ok(Step { detail: Some("the field was retired before this row came".into()), ..step });
         };
-        let timelines = Timelines::new(&mart, then).with_origins();
+        let warehouse = Warehouse::new(&mart, then).with_origins();
         let again =
-            Again { past: Past { timelines: &timelines, model: compiled, date: self.date }, stamp, built: &built, key };
+            Again { past: Past { warehouse: &warehouse, model: compiled, date: self.date }, stamp, built: &built, key };
         let mut vintage = Vintage { rows: Some((stamp.read_at, Some(built.source.to_string()))), ..Vintage::default() };
         // What chose the rows may be older than the field.
         for pinned in [stamp, &built.makeup.rows] {
@@ -110,7 +110,7 @@ impl<'a> Tracer<'a> {
             let input =
                 again.past.inputs(&vintage, std::slice::from_ref(&self.entity), &compiled.input_headings(&needs))?;
             let lookups =
-                Lookups::new(&timelines, compiled, &needs, &vintage, Reach::of(self.date, DateRange::day(self.date)))?
+                Lookups::new(&warehouse, compiled, &needs, &vintage, Extent::of(self.date, DateRange::day(self.date)))?
                     .observed_by(&rates);
             match with_rows(&lookups, input, false, Some(&stored), |level| {
                 Ok(self.inputs(&again, level, row, index, field, &rates))
@@ -177,7 +177,7 @@ impl<'a> Tracer<'a> {
 
     /// A column of the base rows, in the row that has `key`.
     fn base(&self, again: &Again, at: CommitId, column: &str, key: &[String], step: Step) -> Result<Step> {
-        let (model, then) = (again.past.model, again.past.timelines.earlier(at));
+        let (model, then) = (again.past.model, again.past.warehouse.earlier(at));
         let supplied = again.past.supplies(&then, Some(&again.built.source))?.remove(&self.entity).unwrap_or_default();
         let part = |name: &str| {
             model.input_key.iter().zip(key).find(|(heading, _)| heading.name == name).map(|(_, part)| part.as_str())

@@ -62,18 +62,18 @@ pub(super) fn model(project: &Project, compiler: &Compiler, model: &Model, start
         filter_definition: definition,
         definition: Fingerprint::default(),
     };
-    let mut job = Job { project, compiler, model, compiled, outside_aggregates: Vec::new() };
-    job.add_fx();
-    model.lookups.iter().try_for_each(|lookup| job.add_lookup(lookup))?;
-    model.filter.iter().try_for_each(|filter| job.add_filter(filter))?;
-    model.fields.iter().try_for_each(|field| job.add_field(field))?;
-    model.reclass.iter().try_for_each(|reclass| job.add_reclass(reclass))?;
-    job.compiled.filter_definition = job.compiled.rows_definition;
-    model.group_by.iter().try_for_each(|names| job.group_by(names))?;
-    Ok(job.finish())
+    let mut draft = Draft { project, compiler, model, compiled, outside_aggregates: Vec::new() };
+    draft.add_fx();
+    model.lookups.iter().try_for_each(|lookup| draft.add_lookup(lookup))?;
+    model.filter.iter().try_for_each(|filter| draft.add_filter(filter))?;
+    model.fields.iter().try_for_each(|field| draft.add_field(field))?;
+    model.reclass.iter().try_for_each(|reclass| draft.add_reclass(reclass))?;
+    draft.compiled.filter_definition = draft.compiled.rows_definition;
+    model.group_by.iter().try_for_each(|names| draft.group_by(names))?;
+    Ok(draft.finish())
 }
 
-struct Job<'a> {
+struct Draft<'a> {
     project: &'a Project,
     compiler: &'a Compiler,
     model: &'a Model,
@@ -89,7 +89,7 @@ struct Compiled {
     outside_aggregates: Vec<usize>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Draft<'a> {
     fn expression(&mut self, syntax: &Syntax, text: &Located<String>, wanted: Wanted) -> Result<Compiled> {
         let (mut slots, mut outside_aggregates) = (std::mem::take(&mut self.compiled.slots), Vec::new());
         let expression = self.compiler.compile(syntax, wanted, &mut |mention| {

@@ -5,6 +5,8 @@ mod implied;
 mod names;
 mod needs;
 mod origin;
+mod query;
+mod referrers;
 
 use std::collections::BTreeSet;
 
@@ -18,10 +20,10 @@ use ruleoff_store::Snapshot;
 pub(crate) use names::Slot;
 pub(crate) use needs::Needs;
 pub use needs::Parts;
-pub(crate) use origin::{
-    ATTRIBUTE_DATE, CompiledInput, ENTRY_TYPE, EVENT_DATE, IS_HELD, Origin, Plan, Referrer, WHOLE_TABLE, Whose,
-};
+pub(crate) use origin::{ATTRIBUTE_DATE, ENTRY_TYPE, EVENT_DATE, IS_HELD, Origin, WHOLE_TABLE};
 pub use origin::{MEMBER_ID, MEMBER_PATH};
+pub(crate) use query::{CompiledInput, Plan, Whose};
+pub(crate) use referrers::Referrer;
 
 use crate::supply::Stock;
 use origin::{From, Start};
@@ -206,6 +208,23 @@ pub(crate) fn is_idle_member(name: &str, rows: &Rows) -> bool {
 }
 
 impl Mart {
+    /// Only a composite's rows have members, and checks are shown in `system.checks`.
+    pub fn retain_shown(
+        &self,
+        snapshot: &Snapshot,
+        model: &CompiledModel,
+        headings: &mut Vec<Heading>,
+    ) -> ruleoff_store::Result<()> {
+        let has_composites = !snapshot.segments("composite_members", ruleoff_schema::DateRange::ALL)?.is_empty();
+        let is_added = |name: &str| {
+            [MEMBER_ID, MEMBER_PATH].contains(&name)
+                && self.table(&model.base).column(name).is_none()
+                && model.key.iter().any(|key| key.name == name)
+        };
+        headings.retain(|heading| !heading.name.starts_with(CHECK) && (has_composites || !is_added(&heading.name)));
+        Ok(())
+    }
+
     pub fn compile(project: Project) -> Result<Mart, ProjectError> {
         let mut models = Vec::new();
         if !project.models.is_empty() {
@@ -214,7 +233,7 @@ impl Mart {
                 add_model(&project, &compiler, name, &mut Vec::new(), &mut models)?;
             }
         }
-        origin::find_referrers(&mut models);
+        referrers::find_referrers(&mut models);
         share_groupings(&mut models);
         let looks_across_dates =
             models.iter().any(|model| !model.is_plain() || model.stage > 0 || matches!(model.origin, Origin::Query(_)));

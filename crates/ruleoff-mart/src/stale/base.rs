@@ -42,12 +42,12 @@ impl Examination<'_> {
     }
 
     fn compare_batches(&self, subjects: &mut [Subject], at: CommitId, source: &str, members: &[usize]) -> Result<()> {
-        let (model, timelines) = (self.model, &self.survey.timelines);
+        let (model, warehouse) = (self.model, &self.survey.warehouse);
         let from = if matches!(model.origin, Origin::Query(_)) { "the query" } else { &model.from };
         let headings = model.input_headings(&model.needs_of(&model.all_parts()));
         let cells: Vec<_> = members.iter().map(|&index| (subjects[index].entity, subjects[index].supplied)).collect();
         let entities: Vec<Entity> = cells.iter().map(|&(entity, _)| entity.clone()).collect();
-        let old = match (Past { timelines, model, date: self.date }).base_rows(at, Some(source), &entities, &headings) {
+        let old = match (Past { warehouse, model, date: self.date }).base_rows(at, Some(source), &entities, &headings) {
             Err(MartError::Store(damage @ StoreError::DamagedFile { .. })) => {
                 for &index in members {
                     let reason = format!("{from} was sent again, and {damage}");
@@ -57,7 +57,7 @@ impl Examination<'_> {
             }
             old => old?,
         };
-        let Read { frame: new, failures } = timelines.read(model, self.date, &cells, &headings)?;
+        let Read { frame: new, failures } = warehouse.read(model, self.date, &cells, &headings)?;
         let matches = new.matches(&old, &model.input_key);
         let mut same_keys = Vec::new();
         for (cell, &index) in members.iter().enumerate() {

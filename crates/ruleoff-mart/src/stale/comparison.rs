@@ -16,7 +16,7 @@ pub(super) type Key = (String, CommitId, SourceRule, TimelineSpec);
 pub(super) struct Comparison {
     pub old: Arc<Timeline>,
     new: Arc<Timeline>,
-    /// The keys that may read differently. For each: its numbers in the two timelines, and the commits that wrote it.
+    /// The keys that may read differently. For each: its numbers in the two warehouse, and the commits that wrote it.
     touched: Interner,
     keys: Vec<(Option<u32>, Option<u32>, Vec<CommitId>)>,
     /// The rows of `old`, then those of `new`.
@@ -75,9 +75,9 @@ impl Survey<'_> {
         date: Date,
         window: DateRange,
     ) -> Result<Option<Arc<Comparison>>> {
-        let timelines = &self.timelines;
-        let (table, spec) = (timelines.mart.table(&lookup.table), timelines.spec(lookup, &lookup.sources, window));
-        let segments = timelines.segments(&table.name)?;
+        let warehouse = &self.warehouse;
+        let (table, spec) = (warehouse.mart.table(&lookup.table), warehouse.spec(lookup, &lookup.sources, window));
+        let segments = warehouse.segments(&table.name)?;
         let later = &segments[segments.partition_point(|segment| segment.commit <= since)..];
         let reach =
             TimelineSpec { dates: if lookup.any_date { DateRange::ALL } else { DateRange::day(date) }, ..spec.clone() }
@@ -86,10 +86,9 @@ impl Survey<'_> {
         if same_rule && !later.iter().any(|segment| segment.starts.overlaps(reach)) {
             return Ok(None);
         }
-        let since = timelines.last_change(&table.name, since)?;
+        let since = warehouse.last_change(&table.name, since)?;
         let make = || {
-            let key: Vec<Heading> =
-                table.key.iter().filter_map(|name| Some(Heading::new(name, table.column(name)?.ty))).collect();
+            let key: Vec<Heading> = Heading::key_of(table);
             let commit = Heading::new(COMMIT, Type::Integer);
             let keys_in = |segments: &[Segment]| -> Result<_> {
                 let in_reach: Vec<Segment> =

@@ -41,7 +41,7 @@ pub(super) struct Examination<'a> {
 
 impl Survey<'_> {
     pub(super) fn examine(&self, mut records: Records, models: &BTreeSet<usize>, selection: &Selection) -> Result<Day> {
-        let mart = self.timelines.mart;
+        let mart = self.warehouse.mart;
         let mut day = Day { date: records.date, cells: vec![Vec::new(); mart.models.len()], reviews: Vec::new() };
         for &index in models {
             let model = &mart.models[index];
@@ -50,7 +50,7 @@ impl Survey<'_> {
                     .iter()
                     .filter_map(|cell| Some((cell.entity.clone(), cell.supply.clone()?)))
                     .collect(),
-                None => self.timelines.supplies(model, day.date)?.into_iter().collect(),
+                None => self.warehouse.supplies(model, day.date)?.into_iter().collect(),
             };
             let stored = records.cells.remove(&index).unwrap_or_default();
             let owed = self.owed(model, &day, &supplies, &stored)?;
@@ -82,7 +82,7 @@ impl Survey<'_> {
 
     /// The stored cells of a date that is known to be settled.
     pub(super) fn list(&self, records: Records, selection: &Selection) -> Result<Day> {
-        let models = &self.timelines.mart.models;
+        let models = &self.warehouse.mart.models;
         let mut day = Day { date: records.date, cells: vec![Vec::new(); models.len()], reviews: Vec::new() };
         for (index, stored) in records.cells {
             let is_selected = |entity: &str| selection.has_cell(&models[index], entity);
@@ -117,19 +117,14 @@ impl Survey<'_> {
             return Ok(reported.map(|cell| cell.entity.clone()).filter(lacks_rows).collect());
         }
         let mut owed = BTreeSet::new();
-        for other in
-            self.timelines.mart.models.iter().filter(|other| model.table_stock().is_some() && other.from == model.from)
-        {
-            let cells = self
-                .today()
-                .cell_days(&other.name, DateRange::day(day.date))?
-                .remove(&day.date)
-                .unwrap_or_default()
-                .cells()?;
-            for (entity, built) in cells.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))) {
+        // Models that have since left the project count too.
+        let all = self.warehouse.mart.models.iter().map(|other| (&other.name, &other.from));
+        let alike = all.chain(self.closings.models_on(day.date)).filter(|(_, from)| **from == model.from);
+        for (other, _) in alike.filter(|_| model.table_stock().is_some()).collect::<BTreeSet<_>>() {
+            for (entity, built) in self.today().cell_day(other, day.date)?.built()? {
                 if lacks_rows(&entity)
                     && self
-                        .timelines
+                        .warehouse
                         .earlier(built.makeup.rows.read_at)
                         .supplies(model, day.date)?
                         .contains_key(&entity)
@@ -224,7 +219,7 @@ impl Examination<'_> {
                     causes.extend(model.parent.and_then(|parent| {
                         definitions::upstream(
                             model,
-                            &self.survey.timelines.mart.models[parent],
+                            &self.survey.warehouse.mart.models[parent],
                             day.cell_near(parent, index, &cell.entity)?,
                         )
                     }));

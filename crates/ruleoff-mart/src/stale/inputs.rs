@@ -18,7 +18,7 @@ pub(super) type Doubts = BTreeMap<Entity, Assessed>;
 impl Survey<'_> {
     fn doubts(&self, model: usize, date: Date) -> Result<Arc<Doubts>> {
         self.doubts.get((model, date), || {
-            let chain = self.timelines.mart.with_parents([model]);
+            let chain = self.warehouse.mart.with_parents([model]);
             let mut doubts = Doubts::new();
             for records in self.records(&[date], &chain)? {
                 let cells = self.examine(records, &chain, &Selection::default())?.cells.swap_remove(model);
@@ -49,7 +49,7 @@ impl Survey<'_> {
                 let why = input.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
                 let text = format!(
                     "it reads {} for {} on {date}, which is {}{why}",
-                    self.timelines.mart.models[reach.model].name, reach.entity, input.state
+                    self.warehouse.mart.models[reach.model].name, reach.entity, input.state
                 );
                 // In a closed date, what was reported stands, and so does a batch's absence if it came late.
                 let stands =

@@ -41,10 +41,11 @@ use utoipa::ToSchema;
 
 pub(crate) use definitions::parent_changes;
 
+use crate::cache::{Cache, Memo};
 use crate::frame::Entity;
 use crate::model::Parts;
 use crate::supply::{MEMBERS, Supply};
-use crate::timelines::{Cache, Memo, Timelines, windows};
+use crate::warehouse::{Warehouse, windows};
 use crate::{CompiledCheck, CompiledModel, Mart, Result, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
@@ -195,7 +196,7 @@ struct Records {
 
 /// Finds how cells stand as of one commit.
 pub struct Survey<'a> {
-    pub(crate) timelines: Timelines<'a>,
+    pub(crate) warehouse: Warehouse<'a>,
     pub closings: Closings,
     comparisons: Cache<comparison::Key, comparison::Comparison>,
     doubts: Memo<(usize, Date), inputs::Doubts>,
@@ -205,11 +206,11 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(mart: &'a Mart, today: Snapshot) -> Result<Survey<'a>> {
         today.check(&mart.project)?;
-        let (closings, mut timelines) = (today.closings()?, Timelines::new(mart, today));
-        timelines.expects_through = closings.through(None).unwrap_or(Date::ALWAYS);
+        let (closings, mut warehouse) = (today.closings()?, Warehouse::new(mart, today));
+        warehouse.expects_through = closings.through(None).unwrap_or(Date::ALWAYS);
         Ok(Survey {
             closings,
-            timelines,
+            warehouse,
             comparisons: Cache::new(),
             doubts: Memo::default(),
             dates_of: Memo::default(),
@@ -222,23 +223,23 @@ impl<'a> Survey<'a> {
     }
 
     fn dates_in(&self, models: &BTreeSet<usize>, range: DateRange) -> Result<BTreeSet<Date>> {
-        let (mart, mut dates) = (self.timelines.mart, BTreeSet::new());
+        let (mart, mut dates) = (self.warehouse.mart, BTreeSet::new());
         for model in mart.with_parents(models.iter().copied()).into_iter().map(|model| &mart.models[model]) {
             dates.extend(self.today().cell_dates(&model.name, range)?);
             if model.parent.is_none() {
-                dates.extend(self.timelines.dates(model)?.into_iter().filter(|&date| range.contains(date)));
+                dates.extend(self.warehouse.dates(model)?.into_iter().filter(|&date| range.contains(date)));
             }
         }
         Ok(dates)
     }
 
     pub fn today(&self) -> &Snapshot {
-        &self.timelines.today
+        &self.warehouse.today
     }
 
     /// Visits each date in order, with the selected models and those that they are built from.
     pub fn each_day(&self, selection: &Selection, visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
-        let models = self.timelines.mart.with_parents(selection.model_indexes(self.timelines.mart)?);
+        let models = self.warehouse.mart.with_parents(selection.model_indexes(self.warehouse.mart)?);
         self.each_day_of(&models, selection, ruleoff_store::all_cores(), visit)
     }
 
@@ -273,7 +274,7 @@ impl<'a> Survey<'a> {
         let blank = |&date| Records { date, window, cells: BTreeMap::new(), reviews: BTreeMap::new() };
         let mut records: Vec<Records> = dates.iter().map(blank).collect();
         for &model in models {
-            let name = &self.timelines.mart.models[model].name;
+            let name = &self.warehouse.mart.models[model].name;
             let (mut cells, mut reviews) = (self.today().cell_days(name, window)?, self.today().reviews(name, window)?);
             for day in &mut records {
                 day.cells.extend(cells.remove(&day.date).map(|cells| (model, cells)));

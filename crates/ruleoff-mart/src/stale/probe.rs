@@ -14,7 +14,7 @@ use super::comparison::Comparison;
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
 use crate::Result;
-use crate::evaluate::{self, Found, Level, Lookups, Memo, Observer, Quote, RateBoard, Reach};
+use crate::evaluate::{self, ByCode, Extent, Found, Level, Lookups, Observer, Quote, RateBoard};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{FX, Parts};
 use crate::vintage::Vintage;
@@ -102,7 +102,7 @@ impl Examination<'_> {
     }
 
     fn ask(&self, question: &Question, subjects: &mut [Subject]) -> Result<()> {
-        let (model, timelines) = (self.model, &self.survey.timelines);
+        let (model, warehouse) = (self.model, &self.survey.warehouse);
         let all_readers = || question.cells.iter().flat_map(|(_, readers)| readers.iter());
         let readers: BTreeSet<Option<usize>> = all_readers().flat_map(|(_, parts)| parts).copied().collect();
         let parts = Parts { rows: readers.contains(&None), fields: readers.iter().flatten().copied().collect() };
@@ -116,7 +116,7 @@ impl Examination<'_> {
                 &headings,
             )?,
             None => {
-                timelines
+                warehouse
                     .read(
                         model,
                         self.date,
@@ -129,11 +129,11 @@ impl Examination<'_> {
         let watch = Watch {
             question,
             aspects: all_readers().map(|(aspect, _)| aspect.as_deref()).collect(),
-            old_rates: RateBoard::new(question.comparison.old.clone(), timelines.mart.project.fx_via.clone()),
-            memo: Memo::default(),
+            old_rates: RateBoard::new(question.comparison.old.clone(), warehouse.mart.project.fx_via.clone()),
+            memo: ByCode::default(),
             hits: RefCell::default(),
         };
-        let lookups = Lookups::new(timelines, model, &needs, &Vintage::default(), Reach::of(self.date, self.window))?
+        let lookups = Lookups::new(warehouse, model, &needs, &Vintage::default(), Extent::of(self.date, self.window))?
             .observed_by(&watch);
         let entities = input.entities.clone();
         let computed = evaluate::each_cell(&lookups, (&Pool::of(input), &headings), &entities, &parts, None, drop);
@@ -188,7 +188,7 @@ struct Watch<'a> {
     question: &'a Question,
     aspects: BTreeSet<Option<&'a str>>,
     old_rates: RateBoard,
-    memo: Memo,
+    memo: ByCode,
     hits: RefCell<HashMap<Entity, BTreeMap<Aspect, Hit>>>,
 }
 

@@ -52,14 +52,14 @@ impl Day {
 
 impl Survey<'_> {
     fn definition(&self) -> Fingerprint {
-        let mart = self.timelines.mart;
+        let mart = self.warehouse.mart;
         let files = mart.project.files.iter().flat_map(|(name, text)| [name, text]);
         let models = mart.models.iter().map(|model| format!("{} {}", model.name, model.definition.0));
         Fingerprint::of(env!("CARGO_PKG_VERSION")).and_all(files).and_all(models).and(format!("{:?}", mart.report_date))
     }
 
     fn every_model(&self) -> BTreeSet<usize> {
-        (0..self.timelines.mart.models.len()).collect()
+        (0..self.warehouse.mart.models.len()).collect()
     }
 
     fn outlook(&self) -> Result<Outlook> {
@@ -80,11 +80,11 @@ impl Survey<'_> {
     }
 
     fn reach(&self, writing: &Writing, dates: DateRange, ledger: &Ledger) -> Result<DateRange> {
-        let (timelines, models) = (&self.timelines, &self.timelines.mart.models);
+        let (warehouse, models) = (&self.warehouse, &self.warehouse.mart.models);
         let (from, then) = (|first| DateRange { first, ..DateRange::ALL }, self.today().earlier(ledger.through));
         Ok(match writing {
             Writing::Closing => from(then.closings()?.through(None).map_or(Date::ALWAYS, |closed| closed.plus(1))),
-            Writing::Cells if timelines.mart.looks_across_dates => from(dates.first),
+            Writing::Cells if warehouse.mart.looks_across_dates => from(dates.first),
             Writing::Cells => dates,
             Writing::Segments(table) => {
                 let mut lookups =
@@ -93,7 +93,7 @@ impl Survey<'_> {
                     matches!(&model.origin, Origin::Query(plan) if plan.inputs.iter().any(|input| input.stock.is_none()))
                 });
                 // A new row gives the one before it an end.
-                let reaches_back = lookups.any(|lookup| lookup.any_date) || timelines.uses_column(table, END_DATE);
+                let reaches_back = lookups.any(|lookup| lookup.any_date) || warehouse.uses_column(table, END_DATE);
                 if reaches_back || is_read_whole || ROSTER_TABLES.contains(&table.as_str()) {
                     DateRange::ALL
                 } else {
@@ -101,17 +101,17 @@ impl Survey<'_> {
                 }
             }
             Writing::Batches(table) => {
-                let project = &timelines.mart.project;
+                let project = &warehouse.mart.project;
                 let has_events = project.tables.get(table).is_some_and(|table| table.kind == Kind::Event);
                 let is_ranked = project.sources.contains_key(table)
                     || project.models.values().any(|model| model.sources.contains_key(table));
                 // An input may name a source of its own.
                 let has_queries = models.iter().any(|model| matches!(model.origin, Origin::Query(_)));
-                if has_events && (is_ranked || has_queries || !timelines.composite_names()?.is_empty()) {
+                if has_events && (is_ranked || has_queries || !warehouse.composite_names()?.is_empty()) {
                     DateRange::ALL
-                } else if has_events || timelines.mart.looks_across_dates || timelines.has_calendars()? {
-                    // A date that is later than any before makes those in between due.
-                    let latest = then.batch_dates(table, DateRange::ALL)?.pop();
+                } else if has_events || warehouse.mart.looks_across_dates || warehouse.has_calendars()? {
+                    // A date that is later than any before makes those in between due, and its undoing takes that back.
+                    let latest = then.last_batch_date(table)?.min(self.today().last_batch_date(table)?);
                     from(latest.map_or(Date::ALWAYS, |latest| dates.first.min(latest.plus(1))))
                 } else {
                     dates
@@ -140,7 +140,7 @@ impl Survey<'_> {
 
     /// As [`Survey::each_day`], for one who only reads cells. On a settled date they are just listed, without supplies.
     pub fn each_day_to_read(&self, selection: &Selection, mut visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
-        let (mart, outlook) = (self.timelines.mart, self.outlook()?);
+        let (mart, outlook) = (self.warehouse.mart, self.outlook()?);
         let chosen = selection.model_indexes(mart)?;
         let all =
             outlook.settled.keys().map(|&date| (date, true)).chain(outlook.others.iter().map(|&date| (date, false)));
@@ -169,8 +169,8 @@ impl Survey<'_> {
         let (Outlook { mut settled, mut others, mut is_saved }, mut reviews) = (self.outlook()?, Vec::new());
         let unsettled = others.iter().copied().filter(may_be).collect();
         self.each_of(unsettled, &self.every_model(), &Selection::default(), jobs, |mut day| {
-            reviews.extend(day.take_reviews(self.timelines.mart));
-            if let Some(tallies) = day.tallies(self.timelines.mart) {
+            reviews.extend(day.take_reviews(self.warehouse.mart));
+            if let Some(tallies) = day.tallies(self.warehouse.mart) {
                 others.remove(&day.date);
                 settled.insert(day.date, tallies);
                 is_saved = false;

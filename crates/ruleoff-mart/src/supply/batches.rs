@@ -20,7 +20,7 @@ use super::roster::COMPOSITE_MEMBERS;
 use super::{Offered, Piece, Stored, Supplied, Supplies, Supply};
 use crate::Result;
 use crate::frame::Entity;
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// What each source has sent of an event table, by entity.
 #[derive(Default)]
@@ -105,7 +105,7 @@ fn supplies(table: &Table, rule: &SourceRule, only: bool, day: &BatchDay, covera
     Ok(day.batches()?.chunk_by(|a, b| a.0.entity == b.0.entity).filter_map(supply).collect())
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     fn coverage(&self, table: &Table) -> Result<Arc<Coverage>> {
         self.memos.coverage.get(table.name.clone(), || Coverage::read(&self.today, table))
     }

@@ -1,7 +1,7 @@
 //! A composite with no rows of its own gets its members' rows.
 //!
 //! ```text
-//! ALL (EUR) ── 0.5 ── EQUITY ── 1 ── F1 (USD)      F1's rows, with member_id F1 and member_path EQUITY/F1:
+//! TOP (EUR) ── 0.5 ── EQUITY ── 1 ── F1 (USD)      F1's rows, with member_id F1 and member_path EQUITY/F1:
 //!                                                  additive columns × 0.5, and money also × the rate from USD to EUR
 //! ```
 
@@ -17,7 +17,7 @@ use super::roster::{COMPOSITE_MEMBERS, ENTITIES, Roster};
 use super::{Piece, Supplied, Supplies, Supply};
 use crate::Result;
 use crate::evaluate::RateBoard;
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// Stands for a composite's source. After it comes a fingerprint of the rules that chose its rows.
 pub(crate) const MEMBERS: &str = "its members#";
@@ -41,7 +41,7 @@ struct Walk<'a> {
     lacking: Option<String>,
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     /// The last commit that may have changed who is a member on a date, or at what rate. `None` without composites.
     pub(super) fn composites_changed(&self, date: Date) -> Result<Option<CommitId>> {
         if self.segments(COMPOSITE_MEMBERS)?.is_empty() {

@@ -11,11 +11,11 @@ use ruleoff_schema::{CommitId, Date, DateRange, Type};
 
 use super::{Stock, Supplied, Supplies, Supply};
 use crate::Result;
-use crate::evaluate::{Found, Level, Lookups, Observer, Quote, Reach, with_rows};
+use crate::evaluate::{Extent, Found, Level, Lookups, Observer, Quote, with_rows};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, IS_HELD, Origin, Referrer, SELF, WHOLE_TABLE};
-use crate::timelines::Timelines;
 use crate::vintage::Vintage;
+use crate::warehouse::Warehouse;
 
 /// Under an observer, a key that is not found fails nothing.
 struct Lenient;
@@ -33,7 +33,7 @@ impl Observer for Lenient {
     }
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     pub(super) fn key_supplies(&self, model: &CompiledModel, date: Date) -> Result<Supplies> {
         let (mut has_cell, stocks) = (self.mart.report_date == Some(date), self.dating_stocks(model));
         match model.dates {
@@ -136,7 +136,7 @@ impl Timelines<'_> {
         /// Of this many entities, the rows are in memory at once.
         const ENTITIES_AT_ONCE: usize = 500;
         let lookups =
-            Lookups::new(self, model, &referrer.needs, &Vintage::default(), Reach::of(date, DateRange::day(date)))?
+            Lookups::new(self, model, &referrer.needs, &Vintage::default(), Extent::of(date, DateRange::day(date)))?
                 .observed_by(&Lenient);
         let mut note = |frame: Frame| {
             let pool = Pool::of(frame.clone());

@@ -30,9 +30,10 @@ pub(crate) use pieces::{Piece, Stored};
 pub(crate) use roster::ROSTER_TABLES;
 
 use crate::Result;
+use crate::cache::Memo;
 use crate::frame::{Entity, Frame};
 use crate::model::{CompiledModel, Origin};
-use crate::timelines::{Memo, Timelines};
+use crate::warehouse::Warehouse;
 use batches::Coverage;
 use roster::Roster;
 
@@ -113,6 +114,7 @@ pub(crate) struct Memos {
     dates: Memo<Stock, Vec<Date>>,
     coverage: Memo<String, Coverage>,
     first_batches: Memo<String, BTreeMap<Entity, Date>>,
+    last_batches: Memo<String, Date>,
     roster: Memo<(), Roster>,
 }
 
@@ -124,7 +126,7 @@ pub(crate) struct Read {
     pub failures: Vec<(Entity, Failure)>,
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     /// Of a model that has no parent.
     pub fn supplies(&self, model: &CompiledModel, date: Date) -> Result<Supplies> {
         if model.since.is_some_and(|since| date < since) && self.mart.report_date != Some(date) {

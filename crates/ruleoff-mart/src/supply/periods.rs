@@ -17,22 +17,18 @@ use super::{Offered, Piece, Reach, Stock, Stored, Supplied, Supplies, Supply};
 use crate::Result;
 use crate::frame::Entity;
 use crate::model::CompiledModel;
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// No market is closed for longer.
 pub(super) const MOST_DAYS_OFF: i64 = 14;
 
 pub(super) type Days = Vec<(Date, Arc<Offered>)>;
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     pub(super) fn cells_offered(&self, model: usize, date: Date) -> Result<Offered> {
-        let day = self
-            .today
-            .cell_days(&self.mart.models[model].name, DateRange::day(date))?
-            .remove(&date)
-            .unwrap_or_default();
+        let day = self.today.cell_day(&self.mart.models[model].name, date)?;
         let mut offered = Offered { changed: day.last_commits()?.into_iter().collect(), ..Offered::default() };
-        for (entity, built) in day.cells()?.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))) {
+        for (entity, built) in day.built()? {
             let piece = Piece { entity: entity.clone(), date, stored: Stored::Cell(built), member: None, input: None };
             offered
                 .supplies
@@ -48,21 +44,25 @@ impl Timelines<'_> {
         within.map(|&date| Ok((date, self.offered(stock, date)?))).collect()
     }
 
+    /// A load that was undone leaves no mark here, so a mistyped date does not move the calendar for good.
+    fn last_batch_date(&self, table: &str) -> Result<Date> {
+        let find = || Ok(self.today.last_batch_date(table)?.unwrap_or(Date::ALWAYS));
+        self.memos.last_batches.get(table.into(), find).map(|date| *date)
+    }
+
     /// Of any snapshot or event table.
     pub(super) fn latest_batch(&self) -> Result<Date> {
-        let dated = self.mart.project.tables.values().filter(|table| table.kind != Kind::Reference);
-        dated
-            .map(|table| Stock::Table { name: table.name.clone(), rule: Default::default(), only: false })
-            .try_fold(Date::ALWAYS, |latest, stock| {
-                Ok(self.stock_dates(&stock)?.last().map_or(latest, |&last| latest.max(last)))
-            })
+        let mut dated = self.mart.project.tables.values().filter(|table| table.kind != Kind::Reference);
+        dated.try_fold(Date::ALWAYS, |latest, table| Ok(latest.max(self.last_batch_date(&table.name)?)))
     }
 
     /// Whether a date that the model's `dates` chose has come. Events may simply not happen, so any table can tell.
     pub(super) fn is_due(&self, stock: &Stock, business_day: Date) -> Result<bool> {
-        let latest =
-            if self.is_snapshot(stock) { self.stock_dates(stock)?.last().copied() } else { Some(self.latest_batch()?) };
-        Ok(latest >= Some(business_day))
+        let latest = match stock {
+            Stock::Table { name, .. } if self.is_snapshot(stock) => self.last_batch_date(name)?,
+            _ => self.latest_batch()?,
+        };
+        Ok(latest >= business_day)
     }
 
     /// An entity with a calendar owes a snapshot on each business day from its first.

@@ -12,7 +12,7 @@ use super::Stock;
 use crate::Result;
 use crate::frame::{Entity, Frame};
 use crate::model::{ATTRIBUTE_DATE, ENTRY_TYPE, EVENT_DATE, MEMBER_ID, MEMBER_PATH};
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// One batch or cell, as part of another cell's base rows.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ impl Piece {
     }
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     /// Each cell's rows, in the order of `key`.
     pub(super) fn read_pieces(
         &self,

@@ -11,7 +11,7 @@ use super::{CellRows, Piece, Reach, Stock, Supplied, Supplies, Supply};
 use crate::Result;
 use crate::frame::Entity;
 use crate::model::{CompiledInput, CompiledModel, Plan, Whose};
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 /// A cell's inputs so far.
 #[derive(Default)]
@@ -22,7 +22,7 @@ struct Gathered {
     fault: Option<String>,
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     pub(super) fn query_supplies(&self, model: &CompiledModel, plan: &Plan, date: Date) -> Result<Supplies> {
         let Some(first) = &plan.inputs[0].stock else { return Ok(Supplies::new()) };
         let mut supplies = self.dated_supplies(model, first, date)?;

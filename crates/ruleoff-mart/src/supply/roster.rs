@@ -10,7 +10,7 @@ use ruleoff_store::Timeline;
 use super::periods::MOST_DAYS_OFF;
 use crate::Result;
 use crate::frame::Entity;
-use crate::timelines::Timelines;
+use crate::warehouse::Warehouse;
 
 pub(crate) const ENTITIES: &str = "entities";
 pub(crate) const HOLIDAYS: &str = "holidays";
@@ -25,7 +25,7 @@ pub(super) struct Roster {
     pub has_calendars: bool,
 }
 
-impl Timelines<'_> {
+impl Warehouse<'_> {
     pub(super) fn whole_timeline(&self, table: &str, dates: DateRange) -> Result<Timeline> {
         Ok(Timeline::whole(&self.today, &self.mart.project, table, dates)?)
     }

@@ -91,11 +91,9 @@ impl Source<'_> {
 
     /// Those that have rows.
     fn cells(&self, model: &str, date: Date) -> Result<Cells> {
-        let cells = self.snapshot.cell_days(model, DateRange::day(date))?.remove(&date).unwrap_or_default().cells()?;
-        Ok(cells
-            .into_iter()
-            .filter_map(|(entity, cell)| Some((entity, cell.built.filter(|built| built.row_count() > 0)?)))
-            .collect())
+        let mut cells = self.snapshot.cell_day(model, date)?.built()?;
+        cells.retain(|_, built| built.row_count() > 0);
+        Ok(cells)
     }
 
     fn read(&self, cells: &Cells, date: Date, headings: &[Heading]) -> impl Iterator<Item = Result<RecordBatch>> {

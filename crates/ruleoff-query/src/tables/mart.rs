@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::{Column, Groups, Heading, Rows};
-use ruleoff_mart::{Assessed, CHECK, MEMBER_ID, MEMBER_PATH, Mart, Selection, State, Survey};
+use ruleoff_mart::{Assessed, Mart, Selection, State, Survey};
 use ruleoff_schema::{Date, DateRange, ENTITY_ID};
 use ruleoff_store::{Built, Snapshot, Store};
 
@@ -57,13 +57,7 @@ pub fn headings(mart: &Mart, snapshot: &Snapshot, model: usize) -> ruleoff_store
             }
         }
     }
-    // Only a composite's rows have members, and checks are shown in `system.checks`.
-    let has_composites = !snapshot.segments("composite_members", DateRange::ALL)?.is_empty();
-    let is_own = |name: &str| {
-        mart.project.tables[&model.base].column(name).is_some() || !model.key.iter().any(|key| key.name == name)
-    };
-    let is_idle = |name: &str| !has_composites && [MEMBER_ID, MEMBER_PATH].contains(&name) && !is_own(name);
-    headings.retain(|heading| !heading.name.starts_with(CHECK) && !is_idle(&heading.name));
+    mart.retain_shown(snapshot, model, &mut headings)?;
     Ok(headings)
 }
 

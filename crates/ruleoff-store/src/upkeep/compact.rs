@@ -87,7 +87,7 @@ impl Store {
     }
 
     /// Merges the small files of each table or model that has many, unless another process is at the files.
-    pub fn merge_piles(&self) -> Result<()> {
+    pub fn merge_small_files(&self) -> Result<()> {
         let has_piles = !self.is_trial() && !self.piles(PILE)?.is_empty();
         if let Some(_turn) = has_piles.then(|| self.try_lock(FILES_LOCK)).transpose()?.flatten() {
             self.merge_all(PILE)?;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use ruleoff_load::LoadOptions;
-use ruleoff_mart::{CHECK, MEMBER_ID, MEMBER_PATH, Mart, Selection};
+use ruleoff_mart::{Mart, Selection};
 use ruleoff_schema::{Date, DateRange};
 
 use super::Outcome;
@@ -59,17 +59,11 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
         super::build::tell_failures(&failures);
         return Ok(Outcome::Incomplete);
     }
-    let has_composites = !trial.head()?.segments("composite_members", DateRange::ALL)?.is_empty();
-    let is_shown = |name: &String| {
-        !name.starts_with(CHECK) && (has_composites || ![MEMBER_ID, MEMBER_PATH].contains(&name.as_str()))
+    let quoted = |mut headings| -> Result<String> {
+        mart.retain_shown(&trial.head()?, model, &mut headings)?;
+        Ok(headings.iter().map(|heading| format!(", \"{}\"", heading.name)).collect())
     };
-    let quoted = |headings: Vec<String>| {
-        headings.into_iter().filter(is_shown).map(|name| format!(", \"{name}\"")).collect::<String>()
-    };
-    let (columns, key) = (
-        quoted(model.columns().into_iter().map(|column| column.name).collect()),
-        quoted(model.key.iter().map(|key| key.name.clone()).collect()),
-    );
+    let (columns, key) = (quoted(model.columns())?, quoted(model.key.clone())?);
     let entities: Vec<String> =
         args.entities.iter().map(|entity| format!("'{}'", entity.replace('\'', "''"))).collect();
     let among =

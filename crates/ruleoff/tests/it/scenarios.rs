@@ -4,6 +4,7 @@
 //! # A comment.
 //! --- prices.csv                  writes the lines below to a file; +++ appends them
 //! === prices.csv                  the same, with \r, \n, \t and \xNN, and with no line break added
+//! xxx prices.csv                  deletes a file
 //! $ load prices.csv               runs a command, which must exit with 0; `$1` and `$2` expect those codes
 //! Commit 1                        must stand in its output, however it is spaced
 //! ! rejected:                     must not
@@ -18,7 +19,7 @@ use std::path::Path;
 
 use crate::project::Project;
 
-const OPENERS: [&str; 8] = ["--- ", "+++ ", "=== ", "$ ", "$1 ", "$2 ", "? ", "# "];
+const OPENERS: [&str; 9] = ["--- ", "xxx ", "+++ ", "=== ", "$ ", "$1 ", "$2 ", "? ", "# "];
 
 fn unescaped(text: &str) -> Vec<u8> {
     let (mut bytes, mut rest) = (Vec::new(), text);
@@ -45,6 +46,7 @@ fn step(project: &Project, opener: &str, argument: &str, body: &[&str]) -> Resul
     match opener {
         "#" => {}
         "---" => project.write(argument, text),
+        "xxx" => fs::remove_file(project.folder().join(argument)).unwrap(),
         "+++" => project.write(argument, project.read(argument) + &text),
         "===" => project.write(argument, unescaped(&body.concat())),
         "?" => {

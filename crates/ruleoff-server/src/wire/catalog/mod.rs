@@ -83,7 +83,7 @@ impl Catalog {
         functions.into_iter().for_each(|function| self.0.register_udf(function));
         let statement = rewrite::rewritten(&sql)?;
         let plan = self.0.state().statement_to_plan(statement).await.map_err(QueryError::of_planning)?;
-        ruleoff_query::only_reading(&plan)?;
+        ruleoff_expr::only_reading(&plan).map_err(|_| ruleoff_query::QueryError::NotAQuery)?;
         Ok(self.0.execute_logical_plan(plan).await?.execute_stream().await?)
     }
 }

@@ -1,7 +1,7 @@
-//! Reads each reference table once for all the models, dates and threads of a command.
+//! The warehouse as a mart sees it. Each reference table is read once for all the models, dates and threads of a
+//! command. `supply` adds the base rows.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -9,70 +9,9 @@ use ruleoff_column::{Column, Interner, Recoder};
 use ruleoff_schema::{CommitId, Date, DateRange, Merge, SourceRule, Table};
 use ruleoff_store::{Segment, Snapshot, Timeline, TimelineSpec};
 
+use crate::cache::{Cache, Slot, filled};
 use crate::model::CompiledLookup;
 use crate::{Mart, Result};
-
-/// Keeps the values that were last asked for. Threads that want the same one wait for the first to make it.
-pub(crate) struct Cache<K, V>(Mutex<Vec<(K, Slot<V>)>>);
-
-type Slot<V> = Arc<Mutex<Option<Arc<V>>>>;
-
-impl<K: Eq + Hash, V> Cache<K, V> {
-    pub fn new() -> Self {
-        Cache(Mutex::new(Vec::new()))
-    }
-
-    /// At most `keep` values whose keys are `alike` stay.
-    fn slot(&self, key: K, keep: usize, alike: impl Fn(&K) -> bool) -> Slot<V> {
-        let mut entries = self.0.lock();
-        let entry = entries.iter().position(|(known, _)| *known == key).map(|index| entries.remove(index));
-        let entry = entry.unwrap_or((key, Slot::default()));
-        if entries.iter().filter(|(known, _)| alike(known)).count() >= keep
-            && let Some(oldest) = entries.iter().position(|(known, _)| alike(known))
-        {
-            entries.remove(oldest);
-        }
-        let slot = entry.1.clone();
-        entries.push(entry);
-        slot
-    }
-
-    pub fn get(
-        &self,
-        key: K,
-        keep: usize,
-        alike: impl Fn(&K) -> bool,
-        make: impl FnOnce() -> Result<V>,
-    ) -> Result<Arc<V>> {
-        filled(&mut self.slot(key, keep, alike).lock(), make)
-    }
-}
-
-fn filled<V>(value: &mut Option<Arc<V>>, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-    match value {
-        Some(value) => Ok(value.clone()),
-        None => Ok(value.insert(Arc::new(make()?)).clone()),
-    }
-}
-
-/// Keeps every value. Making one may ask for others, so no thread waits, and two may make the same.
-pub(crate) struct Memo<K, V>(Mutex<hashbrown::HashMap<K, Arc<V>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Memo(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V> Memo<K, V> {
-    pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        if let Some(value) = self.0.lock().get(&key) {
-            return Ok(value.clone());
-        }
-        let value = Arc::new(make()?);
-        Ok(self.0.lock().entry(key).or_insert(value).clone())
-    }
-}
 
 /// Dates are worked on in blocks of this many days, so that a long range never holds all its prices at once.
 const WINDOW_DAYS: i32 = 14;
@@ -96,7 +35,7 @@ type Version = (String, CommitId, TimelineSpec, bool);
 type Expected = (Arc<Interner>, Vec<String>);
 
 /// A mart's inputs as of one commit.
-pub(crate) struct Timelines<'a> {
+pub(crate) struct Warehouse<'a> {
     pub mart: &'a Mart,
     pub today: Snapshot,
     /// Calendars expect batches through this date, even if no one has sent a later one.
@@ -111,8 +50,8 @@ pub(crate) struct Timelines<'a> {
     expected: Mutex<BTreeMap<String, Expected>>,
 }
 
-impl<'a> Timelines<'a> {
-    pub fn new(mart: &'a Mart, today: Snapshot) -> Timelines<'a> {
+impl<'a> Warehouse<'a> {
+    pub fn new(mart: &'a Mart, today: Snapshot) -> Warehouse<'a> {
         let mut columns: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
         for model in &mart.models {
             let mut needs = model.needs_of(&model.all_parts());
@@ -124,7 +63,7 @@ impl<'a> Timelines<'a> {
                 columns.entry(&model.base).or_default().extend(model.input_key.iter().map(|key| key.name.clone()));
             }
         }
-        Timelines {
+        Warehouse {
             mart,
             today,
             expects_through: Date::ALWAYS,
@@ -137,12 +76,12 @@ impl<'a> Timelines<'a> {
         }
     }
 
-    pub fn earlier(&self, commit: CommitId) -> Timelines<'a> {
-        Timelines::new(self.mart, self.today.earlier(commit))
+    pub fn earlier(&self, commit: CommitId) -> Warehouse<'a> {
+        Warehouse::new(self.mart, self.today.earlier(commit))
     }
 
-    pub fn with_origins(self) -> Timelines<'a> {
-        Timelines { with_origins: true, ..self }
+    pub fn with_origins(self) -> Warehouse<'a> {
+        Warehouse { with_origins: true, ..self }
     }
 
     /// All segments of a table, oldest first.
@@ -173,7 +112,7 @@ impl<'a> Timelines<'a> {
 
     /// Lets go of the reference rows that no date from this one on needs.
     pub fn forget_before(&self, date: Date) {
-        self.timelines.0.lock().retain(|((_, _, spec, _), _)| spec.dates.last >= date);
+        self.timelines.retain(|(_, _, spec, _)| spec.dates.last >= date);
     }
 
     pub fn uses_column(&self, table: &str, column: &str) -> bool {

@@ -1,0 +1,166 @@
+//! A model that names its inputs and gives one query.
+
+use ruleoff_column::Heading;
+use ruleoff_expr::Query;
+use ruleoff_schema::{
+    EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Input, Kind, Located, Model, Project, ProjectError, SourceRule, Type,
+};
+
+use super::origin::{EVENT_DATE, From, Origin, Start, WHOLE_TABLE, column, rules, with_settings};
+use crate::supply::Stock;
+
+type Result<T> = std::result::Result<T, ProjectError>;
+
+pub(crate) struct Plan {
+    pub sql: String,
+    pub query: Query,
+    pub inputs: Vec<CompiledInput>,
+}
+
+pub(crate) struct CompiledInput {
+    pub declared: Input,
+    /// `None` is a reference table.
+    pub stock: Option<Stock>,
+    pub whose: Whose,
+    pub headings: Vec<Heading>,
+    pub key: Vec<Heading>,
+}
+
+pub(crate) enum Whose {
+    Own,
+    Constant(crate::frame::Entity),
+    /// A column of the cell's own row in `entities`.
+    Attribute(String),
+    /// Every entity that a column of an earlier input names.
+    Named(usize, String),
+}
+
+impl Plan {
+    pub fn may_read(&self, column: &str) -> bool {
+        self.sql.to_lowercase().contains(column) || self.sql.contains('*')
+    }
+}
+
+impl Start {
+    /// `froms` are those of the inputs.
+    pub fn of_query(
+        project: &Project,
+        model: &Model,
+        declared: &ruleoff_schema::Query,
+        froms: &[From],
+    ) -> Result<Start> {
+        let (mut inputs, mut definition) =
+            (Vec::<CompiledInput>::new(), Fingerprint::of("query").and_all(Query::words(&declared.sql)));
+        for (input, &from) in declared.inputs.iter().zip(froms) {
+            let Input { name, entity, previous, period, source, optional, max_age_days, .. } = input;
+            let said = format!(
+                "{:?}",
+                (&name.value, &input.from.value, entity.as_deref(), previous, period, source, optional, max_age_days)
+            );
+            definition = with_settings(definition, project, from).and(said).and(rules(project, model, &[&from.base()]));
+            inputs.push(compile_input(project, model, input, from, &inputs)?);
+        }
+        let tables = inputs.iter().map(|input| (input.declared.name.value.clone(), input.headings.clone())).collect();
+        let query = Query::compile(&declared.sql, tables).map_err(|error| error.at(&declared.sql))?;
+        for (nth, heading) in query.columns.iter().enumerate() {
+            let is_plain = heading.name.starts_with(char::is_alphabetic)
+                && heading.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+            let is_taken = [ENTITY_ID, EFFECTIVE_DATE].contains(&heading.name.as_str())
+                || query.columns[..nth].iter().any(|other| other.name == heading.name);
+            if !is_plain || is_taken {
+                let error = declared.sql.place.error(format!("a field cannot be called `{}`", heading.name));
+                return Err(
+                    error.hint("name each column once, with `as`; every row has entity_id and effective_date already")
+                );
+            }
+        }
+        let the_query = Located { value: "the query".into(), place: declared.sql.place.clone() };
+        let key = declared.key.iter().map(|name| column(&query.columns, name, &the_query)).collect::<Result<_>>()?;
+        let (columns, plan) = (query.columns.clone(), Plan { sql: declared.sql.trim().into(), query, inputs });
+        Ok(Start {
+            origin: Origin::Query(plan.into()),
+            base: froms[0].base(),
+            parent: None,
+            inputs: columns,
+            key,
+            definition,
+        })
+    }
+}
+
+fn compile_input(
+    project: &Project,
+    model: &Model,
+    input: &Input,
+    from: From,
+    earlier: &[CompiledInput],
+) -> Result<CompiledInput> {
+    let declared = input.clone();
+    if let From::Table(table) = from
+        && table.kind == Kind::Reference
+    {
+        if earlier.is_empty()
+            || input.entity.is_some()
+            || input.previous
+            || input.period.is_some()
+            || input.source.is_some()
+            || input.max_age_days.is_some()
+        {
+            return Err(input
+                .name
+                .place
+                .error("a reference table comes whole, as of the cell's date")
+                .hint("give just `from`, and not as the first input"));
+        }
+        return Ok(CompiledInput {
+            declared,
+            stock: None,
+            whose: Whose::Own,
+            headings: Heading::of_table(table),
+            key: Heading::key_of(table),
+        });
+    }
+    let (mut stock, mut headings, mut key) = from.rows(project, model);
+    match (&input.source, &mut stock) {
+        (Some(source), Stock::Table { rule, only, .. }) => (*rule, *only) = (SourceRule(vec![source.clone()]), true),
+        (Some(_), Stock::Cells(_)) => return Err(input.name.place.error("`source` is for an input that is a table")),
+        (None, _) => {}
+    }
+    let place = [Heading::new(ENTITY_ID, Type::Text), Heading::new(EFFECTIVE_DATE, Type::Date)];
+    key.splice(0..0, place.clone());
+    headings.splice(0..0, place);
+    headings.extend(
+        (!headings.iter().any(|heading| heading.name == EVENT_DATE)).then(|| Heading::new(EVENT_DATE, Type::Date)),
+    );
+    let whose = match &input.entity {
+        None if matches!(from, From::Model(_, other) if other.is_for_whole_table) => {
+            Whose::Constant(WHOLE_TABLE.into())
+        }
+        None => Whose::Own,
+        Some(text) => whose(project, text, earlier)?,
+    };
+    Ok(CompiledInput { declared, stock: Some(stock), whose, headings, key })
+}
+
+fn whose(project: &Project, text: &Located<String>, earlier: &[CompiledInput]) -> Result<Whose> {
+    if let Some(constant) = text.trim().strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+        return Ok(Whose::Constant(constant.replace("''", "'").into()));
+    }
+    let Some((owner, name)) = text.trim().split_once('.') else { return Ok(Whose::Constant(text.trim().into())) };
+    let [owner, name] = [owner, name].map(|value| Located { value: value.to_string(), place: text.place.clone() });
+    let index = earlier.iter().position(|input| input.declared.name.value == owner.value && input.stock.is_some());
+    let headings = match index {
+        Some(index) => earlier[index].headings.clone(),
+        None if owner.value == "entity" => Heading::of_table(&project.tables["entities"]),
+        None => {
+            return Err(text
+                .place
+                .error(format!("there is no earlier input `{}`", owner.value))
+                .hint("write entity.<column>, <input>.<column>, or a constant in single quotes"));
+        }
+    };
+    if column(&headings, &name, &owner)?.ty != Type::Text {
+        return Err(text.place.error(format!("`{}` is not text, so it names no entity", text.value)));
+    }
+    Ok(index.map_or(Whose::Attribute(name.value.clone()), |index| Whose::Named(index, name.value)))
+}
