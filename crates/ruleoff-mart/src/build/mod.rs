@@ -23,7 +23,11 @@ pub use schedule::{Estimate, Order};
 pub(crate) use schedule::{Schedule, Unit};
 pub(crate) use settle::Pairing;
 
-use crate::{Day, Mart, Result, Selection, Survey};
+use crate::{Day, Mart, MartError, Result, Selection, Survey};
+
+/// What a pass plans at most, but for the rest of its last date, and about what each cell takes in a plan.
+const MOST_CELLS: u64 = 1 << 20;
+const CELL_BYTES: u64 = 300;
 
 #[derive(Clone, Debug, Default)]
 pub struct BuildOptions {
@@ -61,14 +65,18 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
             ));
         }
         for (purpose, selection) in passes {
-            let mut pass = Pass {
-                options: BuildOptions { selection, ..options.clone() },
-                purpose,
-                stage,
-                is_planned: false,
-                unsettled: &mut unsettled,
-            };
-            store.until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
+            let mut left = vec![selection.dates];
+            while let Some(dates) = left.pop() {
+                let mut pass = Pass {
+                    options: BuildOptions { selection: Selection { dates, ..selection.clone() }, ..options.clone() },
+                    purpose: purpose.clone(),
+                    stage,
+                    is_planned: false,
+                    unsettled: &mut unsettled,
+                    left: &mut left,
+                };
+                store.until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
+            }
         }
     }
     if !options.dry_run && !store.is_trial() {
@@ -91,6 +99,8 @@ struct Pass<'p> {
     is_planned: bool,
     /// Dates that need attention, and that it can do nothing for.
     unsettled: &'p mut BTreeSet<Date>,
+    /// Dates for further passes, the next last. A plan of ten years' cells at once would not fit in memory.
+    left: &'p mut Vec<DateRange>,
 }
 
 /// Narrows the pass past each date that it finishes.
@@ -102,30 +112,41 @@ fn attempt(
     watcher: Watcher,
     report: &mut BuildReport,
 ) -> Result<()> {
-    let Pass { options, purpose, stage, is_planned, unsettled } = pass;
+    let Pass { options, purpose, stage, is_planned, unsettled, left } = pass;
     let survey = Survey::new(mart, store.head()?)?;
     let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
     let mut planner = Planner::new(&survey, purpose.clone(), &options.selection, *stage)?;
     let (mut days, mut reviews) = (Vec::new(), Vec::new());
     let surveyed = planner.surveyed.clone();
+    let most_cells = options.memory_bytes.map_or(MOST_CELLS, |bytes| (bytes / CELL_BYTES).min(MOST_CELLS));
+    let (mut cells, mut cut) = (0, None);
     let plan = |mut day: Day| {
+        if cells > most_cells && !*is_planned {
+            cut = Some(day.date);
+            return Err(MartError::refused("the plan is full", "it goes on in another pass"));
+        }
         reviews.extend(day.take_reviews(mart));
         let planned = planner.plan(&day)?;
         if planned.iter().all(Vec::is_empty) && day.tallies(mart).is_none() {
             unsettled.insert(day.date);
         }
+        cells += planned.iter().map(Vec::len).sum::<usize>() as u64;
         days.push((day.date, planned));
         Ok(())
     };
-    match purpose {
+    let settled = match purpose {
         Purpose::Build { force: true } | Purpose::Fields(_) => {
-            survey.each_day_of(&surveyed, &options.selection, jobs, plan)?
+            survey.each_day_of(&surveyed, &options.selection, jobs, plan).map(|()| Default::default())
         }
-        _ => {
-            let settled = survey.each_unsettled_day(&surveyed, &options.selection, jobs, plan)?;
-            settled.values().for_each(|tallies| planner.pass_over(tallies));
-        }
+        _ => survey.each_unsettled_day(&surveyed, &options.selection, jobs, plan),
+    };
+    if let Some(first) = cut {
+        left.push(DateRange { first, ..options.selection.dates });
+        options.selection.dates.last = first.plus(-1);
+        drop(days);
+        return attempt(mart, store, pass, note, watcher, report);
     }
+    settled?.values().for_each(|tallies| planner.pass_over(tallies));
     // On a cluster, `memory` is for each portion, and an executor cuts its units to fit.
     let is_remote = options.cluster.is_some();
     let sizing =

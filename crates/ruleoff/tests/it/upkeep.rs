@@ -66,7 +66,7 @@ fn without_a_backup_open_cells_are_remade_and_the_rest_is_backed_up() {
     fs::remove_file(&files(&project, "totals")[0]).unwrap();
     project.ok(&["build", "--force"]);
     assert_eq!(project.rows(TOTALS), ["F1,11", "F2,20"]);
-    assert!(refusal(&project, &["backup", "copy"]).contains("it holds 2 earlier versions"));
+    assert!(refusal(&project, &["backup", "copy"]).contains("but for 1 damaged file"));
     assert_eq!(project.ok(&["-C", "copy", "sql", TOTALS, "--format", "csv"]), "entity_id,total\nF1,11\nF2,20\n");
     assert!(refusal(&project, &["-C", "copy", "sql", TOTALS, "--as-known", "2"]).contains("it is missing"));
 }

@@ -37,3 +37,4 @@ echo 'not a real password' | $ruleoff user add auditor --role reader
 $ruleoff compact
 $ruleoff backup "$kept"
 find "$kept" -name .gitignore -delete
+rm -rf "$kept/store/locks"
