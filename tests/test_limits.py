@@ -117,7 +117,7 @@ PROJECT_FILES = {
     "deep brackets": ("models/m.toml", model("(" * 100_000 + "1" + ")" * 100_000), "ecursion"),
     "a long query": (
         "models/m.toml",
-        f'sql = "select 1{"+1" * 400_000} as x"\n[inputs]\np.from = "positions"',
+        f'sql = "select 1{"+1" * 400_000} as x"\nkey = []\n[inputs]\np.from = "positions"',
         "5,000 operators",
     ),
     "definitions that double": (

@@ -7,9 +7,12 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use ruleoff_column::{Column, QUOTIENT_SCALE, Values};
+use ruleoff_schema::Fingerprint;
 
 use super::of_columns::columns_of;
 use super::types::{as_number, decimal, digits};
+
+const LONGEST_NAME: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
@@ -33,7 +36,26 @@ impl Operator {
 
     pub fn of(self, left: Expr, right: Expr) -> Expr {
         let signature = Signature::user_defined(Volatility::Immutable);
-        ScalarUDF::new_from_impl(Arithmetic { operator: self, signature }).call(vec![left, right])
+        let operands = vec![left, right];
+        // DataFusion spells out the name of each part whenever it wants a type, which for a long sum took minutes.
+        let name = self.name_of(&operands);
+        let short_name = (name.len() > LONGEST_NAME).then(|| {
+            format!("{}… #{}", name.chars().take(LONGEST_NAME / 2).collect::<String>(), Fingerprint::of(&name))
+        });
+        ScalarUDF::new_from_impl(Arithmetic { operator: self, signature, short_name }).call(operands)
+    }
+
+    /// It goes by an operand's name alone, which the optimizer keeps when it puts an alias in the operand's place.
+    fn name_of(self, operands: &[Expr]) -> String {
+        let operand = |operand: &Expr| {
+            let (name, mut depth) = (operand.schema_name().to_string(), 0);
+            let is_compound = name.chars().any(|c| {
+                depth += i32::from(c == '(') - i32::from(c == ')');
+                depth == 0 && c == ' '
+            });
+            if is_compound { format!("({name})") } else { name }
+        };
+        operands.iter().map(operand).collect::<Vec<_>>().join(&format!(" {} ", self.symbol()))
     }
 
     /// Exact unless an operand is a double. A quotient is rounded to `quotient_scale`. Dividing by zero gives null.
@@ -77,6 +99,7 @@ impl Operator {
 pub struct Arithmetic {
     pub operator: Operator,
     signature: Signature,
+    short_name: Option<String>,
 }
 
 impl ScalarUDFImpl for Arithmetic {
@@ -85,16 +108,7 @@ impl ScalarUDFImpl for Arithmetic {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        // It goes by the operand's name alone, which the optimizer keeps when it puts an alias in the operand's place.
-        let operand = |argument: &Expr| {
-            let (name, mut depth) = (argument.schema_name().to_string(), 0);
-            let is_compound = name.chars().any(|c| {
-                depth += i32::from(c == '(') - i32::from(c == ')');
-                depth == 0 && c == ' '
-            });
-            if is_compound { format!("({name})") } else { name }
-        };
-        Ok(arguments.iter().map(operand).collect::<Vec<_>>().join(&format!(" {} ", self.name())))
+        Ok(self.short_name.clone().unwrap_or_else(|| self.operator.name_of(arguments)))
     }
 
     fn signature(&self) -> &Signature {
