@@ -79,9 +79,11 @@ def main() -> None:
     parser.add_argument("--store", help="""an empty one, as "catalog = 'postgres://...', files = 's3://...'" """)
     args = parser.parse_args()
     rows: list[tuple[str, object]] = [("what", "measured")]
-    for measure, last in [(against_local, args.runs), (many_funds, args.runs), (commits, args.store)]:
-        with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
-            rows += measure(args.ruleoff, Path(scratch).resolve(), last)
+    with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
+        folder = Path(scratch).resolve()
+        rows += against_local(args.ruleoff, folder / "a", args.runs)
+        rows += many_funds(args.ruleoff, folder / "b", args.runs)
+        rows += commits(args.ruleoff, folder / "c", args.store)
     print(table(rows))
 
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 import requests
+
 from conftest import HEADER, RULEOFF, Project, cargo_test, first_json, free_port, wait_until
 
 MODELS = ["position_details", "by_sector", "fund_summary"]

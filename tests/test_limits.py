@@ -11,6 +11,7 @@ import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
+
 from conftest import HEADER, RULEOFF
 
 MB = 1 << 20
@@ -150,7 +151,8 @@ def test_composites_past_their_depth_fail_their_cells(project):
     project.load("composite_members.csv", f"entity_id,member_id\n{members}C150,F1\n")
     project.load("positions.csv", HEADER + ROW)
     assert capped(project, "build")[0] == 1
-    states = "select state, reason like '%100 deep%' from system.cells where model = 'position_details' and entity_id in ('C0', 'C60')"
+    cells = "system.cells where model = 'position_details' and entity_id in ('C0', 'C60')"
+    states = f"select state, reason like '%100 deep%' from {cells}"
     assert project.rows(f"{states} order by entity_id") == ["failed,true", "fresh,"]
 
 

@@ -5,6 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from conftest import HEADER
 
 FUNDS, DATES = ["F1", "F2", "F3"], [f"2024-01-{day}" for day in range(15, 19)]

@@ -8,6 +8,7 @@ import time
 
 import psycopg
 import pytest
+
 from conftest import HEADER, PASSWORD, Project, cargo_test, free_port
 
 STATE = [
