@@ -154,3 +154,12 @@ def test_with_tls_there_is_no_plain_text(project):
         assert database.execute("select 1").fetchall() == [(1,)]
     with pytest.raises(psycopg.OperationalError, match="only TLS"):
         psycopg.connect(server.dsn("ann"), sslmode="disable")
+
+
+def test_a_store_that_was_replaced_is_served_no_longer(project):
+    server = project.serve()
+    assert server.http("GET", "/api/status").status_code == 200
+    project.run("backup", "copy")
+    (project.folder / "store").rename(project.folder / "old")
+    (project.folder / "copy/store").rename(project.folder / "store")
+    assert server.http("GET", "/api/status").status_code >= 400

@@ -44,14 +44,16 @@ async fn wait_for_executor(scheduler: &str) -> std::result::Result<(), String> {
     };
     let mut has_answered = false;
     let waiting = async {
-        while !is_ready().await.map_err(|error| error.to_string())? {
+        while !is_ready().await.map_err(|error| format!("{error}; is `ruleoff cluster scheduler` running there?"))? {
             has_answered = true;
             sleep(Duration::from_millis(100)).await;
         }
         Ok(())
     };
     let waited = timeout(PATIENCE, waiting).await;
-    waited.map_err(|_| if has_answered { "it has no executor" } else { "it does not answer" })?
+    waited.map_err(|_| {
+        if has_answered { "it has no executor; start `ruleoff cluster executor`" } else { "it does not answer" }
+    })?
 }
 
 async fn run(scheduler: &str, portions: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {

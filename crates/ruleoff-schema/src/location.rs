@@ -32,7 +32,10 @@ impl StoreLocation {
     pub fn of_settings(text: &str) -> Result<StoreLocation> {
         document::read(&Arc::new(ProjectFile { path: SETTINGS.into(), text: text.into() }), |document| {
             let section = document.entries()?.into_iter().find(|(key, _)| key.value == "store");
-            section.map_or(Ok(StoreLocation::default()), |(_, section)| StoreLocation::read(section))
+            let Some((key, section)) = section else { return Ok(StoreLocation::default()) };
+            let mut location = StoreLocation::read(section)?;
+            location.lines.push(key.place.line());
+            Ok(location)
         })
     }
 

@@ -40,6 +40,9 @@ impl Server {
         let user = self.accounts.user(identity)?;
         // The fault may quote anything in the files.
         let mart = self.site.mart().map_err(|fault| {
+            if fault.kind == Kind::Refused {
+                return Failure::new(Kind::Broken, fault.message);
+            }
             let why = if user.role == Role::ADMIN { format!(": {}", fault.message) } else { String::new() };
             Failure::new(Kind::Broken, format!("the project's files have a fault{why}"))
                 .hint("`ruleoff check` shows it")

@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use ruleoff_mart::Mart;
-use ruleoff_schema::Project;
+use ruleoff_schema::{Project, ProjectFiles, SETTINGS, StoreLocation};
 use ruleoff_store::Store;
 
-use crate::Result;
+use crate::{Failure, Result};
 
 /// A project that stays open for long, and follows edits to its files.
 pub struct Site {
@@ -18,17 +18,36 @@ pub struct Site {
     /// Takes the lines of the log.
     pub(crate) tell: fn(String),
     compiled: Mutex<Arc<Mart>>,
+    opened: Whereabouts,
+}
+
+/// The addresses under `[store]`, and which file the SQLite catalog is. They change with a move or a restore.
+type Whereabouts = (Option<String>, Option<String>, Option<u64>);
+
+fn whereabouts(folder: &Path, files: &ProjectFiles) -> Result<Whereabouts> {
+    let location = StoreLocation::of_settings(files.get(SETTINGS).map_or("", String::as_str))?;
+    let own = folder.join("store/catalog.sqlite").metadata().ok().filter(|_| location.catalog.is_none());
+    #[cfg(unix)]
+    let own = own.map(|file| std::os::unix::fs::MetadataExt::ino(&file));
+    // Elsewhere a file that is open cannot be moved.
+    #[cfg(not(unix))]
+    let own = own.map(|_| 0);
+    Ok((location.catalog.map(String::from), location.files.map(|files| files.to_string()), own))
 }
 
 impl Site {
     pub fn open(folder: &Path, program: PathBuf, tell: fn(String)) -> Result<Arc<Site>> {
-        let compiled = Mutex::new(Mart::compile(Project::open(folder)?)?.into());
-        Ok(Site { folder: std::fs::canonicalize(folder)?, store: Store::open(folder)?, program, tell, compiled }.into())
+        let (mart, store) = (Mart::compile(Project::open(folder)?)?, Store::open(folder)?);
+        let (opened, compiled) = (whereabouts(folder, &mart.project.files)?, Mutex::new(mart.into()));
+        Ok(Site { folder: std::fs::canonicalize(folder)?, store, program, tell, compiled, opened }.into())
     }
 
     /// Under the files as they are now. While they have a fault there is none, as an older role might allow too much.
     pub(crate) fn mart(&self) -> Result<Arc<Mart>> {
         let files = Project::read_files(&self.folder)?;
+        if whereabouts(&self.folder, &files)? != self.opened {
+            return Err(Failure::refused("the store has been moved or replaced, so this process must be restarted"));
+        }
         let mut compiled = self.compiled.lock();
         if compiled.project.files != files {
             *compiled = Mart::compile(Project::from_files(files)?)?.into();

@@ -2,9 +2,9 @@
 //! catalog that has gone back in time cannot pass for the latest, and a copy of a project cannot clean up or add to files
 //! that the original still uses. The claim may lag behind the catalog, or be lost, and is never ahead of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ruleoff_schema::CommitId;
+use ruleoff_schema::{CommitId, StoreLocation};
 use serde::{Deserialize, Serialize};
 
 use crate::files::Files;
@@ -27,6 +27,10 @@ struct Claim {
     catalog: Option<PathBuf>,
 }
 
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
 impl Snapshot {
     pub fn mark(&self) -> Result<CommitMark> {
         let commit = self.commits(self.commit())?.pop();
@@ -42,9 +46,17 @@ impl Store {
     }
 
     fn claim_on(&self, files: &Files, latest: CommitMark) -> Claim {
-        let real = |path: &std::path::Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let catalog = &self.0.catalog;
         Claim { latest, root: real(files.root()), catalog: (!catalog.is_shared()).then(|| real(catalog.name.as_ref())) }
+    }
+
+    /// Whether a catalog is there, and its project keeps its files at `root`, or may do.
+    fn is_in_use(&self, catalog: &Path, root: &Path) -> bool {
+        let project = catalog.ancestors().nth(2).unwrap_or(catalog);
+        let (runtime, observer) = (self.0.handle.clone(), self.0.files.observer.clone());
+        let theirs = StoreLocation::of_project(project).map_err(StoreError::from);
+        let theirs = theirs.and_then(|location| Files::open(project, location.files.as_ref(), runtime, observer));
+        catalog.exists() && theirs.map_or(true, |files| real(files.root()) == root)
     }
 
     pub(crate) fn claim(&self, files: &Files, latest: CommitMark) -> Result<()> {
@@ -56,11 +68,12 @@ impl Store {
         let found = files.note(NAME)?.and_then(|note| postcard::from_bytes::<Claim>(&note).ok());
         let Some(theirs) = found else { return Ok(false) };
         let (ours, root, note) = (self.claim_on(files, theirs.latest), files.root().display(), files.place(NAME));
-        let is_rival = |other: &PathBuf| ours.catalog.as_ref().is_some_and(|own| own != other) && other.exists();
-        if let Some(other) = theirs.catalog.filter(|other| theirs.root == ours.root && is_rival(other)) {
+        let has_moved = (&theirs.root, &theirs.catalog) != (&ours.root, &ours.catalog);
+        let may_be_rival = has_moved && theirs.root == ours.root && ours.catalog.is_some();
+        if let Some(other) = theirs.catalog.filter(|other| may_be_rival && self.is_in_use(other, &ours.root)) {
             return Err(StoreError::refused(
                 format!("the files in {root} belong to the catalog {}", other.display()),
-                "`ruleoff backup` makes a copy of a project that has files of its own",
+                "take this copy with `ruleoff backup` there, which gives it files of its own; or remove that project",
             ));
         }
         if !self.has(theirs.latest)? {
@@ -69,6 +82,10 @@ impl Store {
                 format!("{note} says that these files have had a commit {commit}, which the catalog {catalog} lacks"),
                 "the catalog is an older copy, or another store's. Put back the right one, or a whole backup; or delete that file, to give up what came later",
             ));
+        }
+        if has_moved {
+            // A reader may have no right to write.
+            self.claim(files, theirs.latest).ok();
         }
         Ok(true)
     }

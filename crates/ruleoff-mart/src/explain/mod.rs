@@ -136,7 +136,7 @@ fn find_row(mart: &Mart, model: usize, keys: &Rows, wanted: Option<&str>) -> Res
         let known =
             listed((0..keys.len()).map(|row| format!("`{}`", spelled_key(keys, row).join(",").trim_end_matches(','))));
         let hint =
-            if keys.is_empty() { "the cell has no rows".into() } else { format!("name a row with --key: {known}") };
+            if keys.is_empty() { "the cell has no rows".into() } else { format!("name a row by its key: {known}") };
         MartError::refused(
             wanted.map_or("which row is meant?".into(), |key| format!("the cell has no row with the key `{key}`")),
             hint,

@@ -71,6 +71,7 @@ impl Store {
         let (mut damaged, head) = (BTreeMap::new(), copy.head()?);
         copy_files(&self.0.files, &copy.0.files, &files, watcher, |copied| note_damage(copied, &mut damaged))?;
         let copied = Copied { damage: head.damage_to(damaged), ..Copied::new(head.commit(), &files) };
+        copy.claim(&copy.0.files, head.mark()?)?;
         drop((head, copy));
         // Without its settings a folder is no project, so a copy that was cut off cannot be taken for a whole one.
         for (name, text) in texts.into_iter().chain([(SETTINGS.into(), settings)]) {

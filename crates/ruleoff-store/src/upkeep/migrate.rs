@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use ruleoff_schema::{StoreLocation, Watcher};
+use ruleoff_schema::{Address, StoreLocation, Watcher};
 use sqlx::Executor;
 
 use super::backup::copy_files;
@@ -30,6 +30,17 @@ pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>
         return Err(StoreError::refused("there is no store to move, or nowhere to move it", hint));
     }
     let old = Store::open_own(project_folder)?;
+    if let Some(Address::Folder(folder)) = &location.files {
+        // What is left in store/ is then free to be deleted.
+        let named = project_folder.join(folder);
+        let real = named.ancestors().find_map(|part| part.canonicalize().ok());
+        if real.zip(project_folder.join("store").canonicalize().ok()).is_some_and(|(real, own)| real.starts_with(own)) {
+            return Err(StoreError::refused(
+                format!("{folder} is within store/"),
+                "leave `files` out, or name another folder",
+            ));
+        }
+    }
     if [wanted, Moved::Catalog].contains(&old.0.catalog.moved) {
         return Store::open(project_folder).map(|_| None);
     }

@@ -214,6 +214,6 @@ pub fn tell_failures(failures: &[CellFailure]) {
         tell(format!("and {more}: ruleoff sql \"select * from system.cells where state = 'failed'\""));
     }
     if !alike.is_empty() {
-        tell("hint: a failed cell keeps its old rows; load what is missing or correct the model, then build again");
+        tell("hint: a failed cell keeps its old rows; load what is missing or correct the model, then run this again");
     }
 }

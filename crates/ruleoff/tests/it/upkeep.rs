@@ -167,8 +167,29 @@ fn a_copy_of_a_project_leaves_the_files_of_the_original_alone() {
     assert!(refusal(&project, &["-C", "backup", "migrate-store"]).contains("belong to the catalog"));
     assert_eq!(project.rows(TOTALS), ["F1,11", "F2,20"]);
 
+    project.write("backup/ruleoff.toml", settings(Path::new("store/files")));
+    assert!(refusal(&project, &["-C", "backup", "migrate-store"]).contains("within store/"));
+    copy.write("backup/ruleoff.toml", settings(&project.folder().join("backup/store/files")));
+    project.write("backup/ruleoff.toml", "");
+    assert!(refusal(&copy, &["-C", "backup", "migrate-store"]).contains("belong to the catalog"));
+
     project.write("ruleoff.toml", settings(Path::new("elsewhere")));
     assert!(refusal(&project, &["migrate-store"]).contains("has none of the store's files"));
+}
+
+#[test]
+fn a_project_that_was_moved_takes_its_claim_along() {
+    let (project, home) = (built(), Project::local());
+    project.write("ruleoff.toml", format!("[store]\nfiles = '{}'\n", home.folder().join("files").display()));
+    project.ok(&["migrate-store"]);
+    project.ok(&["backup", "restored"]);
+    copy_folder(project.folder(), &home.folder().join("moved"));
+    // Its old place now has a catalog with files of its own.
+    copy_folder(&home.folder().join("moved/restored"), project.folder());
+    assert!(!project.read("ruleoff.toml").lines().any(|line| line.starts_with('[')));
+    home.ok(&["-C", "moved", "status"]);
+    copy_folder(&home.folder().join("moved"), &home.folder().join("copy"));
+    assert!(refusal(&home, &["-C", "copy", "compact"]).contains("belong to the catalog"));
 }
 
 #[cfg(unix)]

@@ -36,5 +36,5 @@ $ruleoff load --feed frtb delta.csv
 echo 'not a real password' | $ruleoff user add auditor --role reader
 $ruleoff compact
 $ruleoff backup "$kept"
-find "$kept" -name .gitignore -delete
+find "$kept" \( -name .gitignore -o -name _claim \) -delete
 rm -rf "$kept/store/locks"
