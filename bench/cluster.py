@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from growth import first_build, loaded
-from harness import Ruleoff, arguments, table
+from harness import Cost, Ruleoff, arguments, table
 
 
 @contextmanager
@@ -56,7 +56,11 @@ def many_funds(binary: Path, folder: Path, runs: int) -> Iterator[tuple[str, obj
     ruleoff = loaded(binary, folder, funds, days, holdings, 50_000)
     yield "Building 50,000 funds of 100 holdings for two days, on one core", first_build(ruleoff, runs, "--jobs", "1")
     with cluster(binary) as address:
-        yield "The same on two executors; the coordinator's peak", first_build(ruleoff, runs, "--cluster", address)
+        before = os.times()
+        cost, after = first_build(ruleoff, runs, "--cluster", address), os.times()
+    busy = (after.children_user + after.children_system - before.children_user - before.children_system) / runs
+    yield "The same on two executors", f"{cost.seconds:.2f} s"
+    yield "The coordinator's processor time in that, and its peak", Cost(busy, cost.megabytes)
     ruleoff.run("build")
     files = size(ruleoff.project / "store/files")
     yield "Data files, for each position", f"{files / (funds * days * holdings):.0f} bytes"

@@ -150,7 +150,7 @@ def generate(workload: Workload, folder: Path, funds: int, days: int, rows: int,
                 (1100000 + hash(currency, day) % 200000)::int * 0.000001 as rate
             from days, (values ('EUR'), ('GBP')) t(currency)) to '{folder}/input/fx_rates.csv';
         create macro rows_of(wanted) as table
-            select 'F' || lpad(fund::text, 4, '0') as entity_id, effective_date,
+            select printf('F%04d', fund) as entity_id, effective_date,
                 id((hash(fund) % {securities} + n * 7919) % {securities}) as security_id, {workload.columns}
             from days, range({funds}) a(fund), range({rows}) b(n) where day = wanted order by fund, n;
         copy (select * replace (quantity + 1 as quantity) from rows_of({days // 2}) where entity_id = '{LATE_FUND}')
