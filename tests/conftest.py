@@ -83,7 +83,7 @@ def cargo_test(*names, **variables):
     """Runs some of the Rust tests again, with these variables set."""
     command, env = ["cargo", "test", "--test", "it", "--", *names], {**os.environ, **variables}
     ran = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert ran.returncode == 0 and " 0 passed" not in ran.stdout, ran.stdout + ran.stderr
+    assert ran.returncode == 0 and "... ok" in ran.stdout, ran.stdout + ran.stderr
 
 
 class Server:

@@ -139,11 +139,11 @@ def test_a_bucket_that_cannot_be_used_is_named_and_nothing_is_committed(project,
         bucket.objects.delete()
         bucket.delete()
     project.write("positions.csv", HEADER + "F2,2024-01-31,A,1,1\n")
-    # SeaweedFS makes a bucket that is written to.
-    for words in [["build"]] + [["load", "positions.csv"]] * (fault != "no bucket"):
+    for words in [["build"], ["load", "positions.csv"]]:
         said = project.run(*words, code=1, env=env).stderr
         assert f"s3://{bucket.name}/ruleoff" in said and "a-mistyped" not in said
-    assert project.rows("select count(*) from system.commits") == ["1"]
+    with psycopg.connect(postgres) as database:
+        assert database.execute("select count(*) from commits").fetchone() == (1,)
 
 
 def test_no_credential_is_stored(project, postgres, bucket):
