@@ -107,6 +107,11 @@ pub struct Reading {
 }
 
 impl Makeup {
+    /// Its key's, and then its fields.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (String, Type)> {
+        self.key.iter().cloned().chain(self.fields.iter().map(|field| (field.name.clone(), field.ty)))
+    }
+
     pub fn field(&self, name: &str) -> Option<&StoredField> {
         self.fields.iter().find(|field| field.name == name)
     }

@@ -146,6 +146,10 @@ impl Snapshot {
                 entries.push((area(Shelf::Shapes, &table.name, DateRange::ALL), postcard::to_stdvec(&shape)?));
             }
         }
+        let columns = self.new_columns(&changes)?;
+        if !columns.is_empty() {
+            entries.push((area(Shelf::Columns, "", DateRange::ALL), postcard::to_stdvec(&columns)?));
+        }
         relies_on.extend(changes.cells.keys().map(|(model, date)| area(Shelf::Cells, model, DateRange::day(*date))));
         relies_on.extend(changes.cells_read.iter().map(|(model, dates)| area(Shelf::Cells, model, *dates)));
         for shelf in [Shelf::Batches, Shelf::Segments] {

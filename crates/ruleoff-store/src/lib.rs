@@ -17,6 +17,7 @@ mod catalog;
 mod cell;
 mod claim;
 mod closing;
+mod columns;
 mod commit;
 mod error;
 mod files;

@@ -170,12 +170,10 @@ pub struct CellDay(Vec<Entry>);
 
 impl CellDay {
     /// The name and type of every column that a cell has and that is not known, perhaps several times.
-    pub fn columns(&self, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
+    pub(crate) fn columns(&self, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
         let unknown = |mut makeups: Vec<Arc<crate::Makeup>>| {
             makeups.dedup_by(|a, b| Arc::ptr_eq(a, b));
-            let columns = makeups.iter().flat_map(|makeup| {
-                makeup.key.iter().cloned().chain(makeup.fields.iter().map(|field| (field.name.clone(), field.ty)))
-            });
+            let columns = makeups.iter().flat_map(|makeup| makeup.columns());
             columns.filter(|(name, ty)| !is_known(name, *ty)).collect::<Vec<_>>()
         };
         let makeups = self.0.iter().map(|entry| cell::unpack_makeups(&entry.packed)).collect::<Result<Vec<_>>>()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use ruleoff_column::{Column, Groups, Heading, Rows};
 use ruleoff_mart::{Assessed, Mart, Selection, State, Survey};
-use ruleoff_schema::{Date, DateRange, ENTITY_ID};
+use ruleoff_schema::{Date, ENTITY_ID};
 use ruleoff_store::{Built, Snapshot, Store};
 
 use super::filters::{Filters, date_heading, entity_heading};
@@ -47,14 +47,11 @@ impl Reader {
 pub fn headings(mart: &Mart, snapshot: &Snapshot, model: usize) -> ruleoff_store::Result<Vec<Heading>> {
     let model = &mart.models[model];
     let mut headings = [vec![entity_heading(), date_heading()], model.columns()].concat();
-    for day in snapshot.cell_days(&model.name, DateRange::ALL)?.values() {
-        for (name, ty) in
-            day.columns(|name, ty| headings.iter().any(|known| known.name == name && known.ty.union(ty) == known.ty))?
-        {
-            match headings.iter_mut().find(|heading| heading.name == name) {
-                Some(heading) => heading.ty = heading.ty.union(ty),
-                None => headings.push(Heading::new(name, ty)),
-            }
+    let is_known = |name: &str, ty| headings.iter().any(|known| known.name == name && known.ty.union(ty) == known.ty);
+    for (name, ty) in snapshot.other_columns(&model.name, is_known)? {
+        match headings.iter_mut().find(|heading| heading.name == name) {
+            Some(heading) => heading.ty = heading.ty.union(ty),
+            None => headings.push(Heading::new(name, ty)),
         }
     }
     mart.retain_shown(snapshot, model, &mut headings)?;

@@ -31,6 +31,8 @@ pub(crate) enum Shelf {
     Cells,
     /// The key and columns that a table's data was written with.
     Shapes,
+    /// Columns that a model's cells have for the first time.
+    Columns,
     /// A date through which one entity, or all, are closed.
     Closings,
     /// What a load left out, and why.
@@ -39,7 +41,7 @@ pub(crate) enum Shelf {
 
 impl Shelf {
     fn named(name: &str) -> Shelf {
-        let all = [Shelf::Batches, Shelf::Segments, Shelf::Cells, Shelf::Shapes, Shelf::Closings];
+        let all = [Shelf::Batches, Shelf::Segments, Shelf::Cells, Shelf::Shapes, Shelf::Columns, Shelf::Closings];
         all.into_iter().find(|shelf| shelf.name() == name).unwrap_or(Shelf::Rejects)
     }
 
@@ -49,6 +51,7 @@ impl Shelf {
             Shelf::Segments => "segments",
             Shelf::Cells => "cells",
             Shelf::Shapes => "shapes",
+            Shelf::Columns => "columns",
             Shelf::Closings => "closings",
             Shelf::Rejects => "rejects",
         }
