@@ -11,6 +11,7 @@ import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
+import xlwt
 
 from conftest import HEADER, RULEOFF
 
@@ -51,6 +52,23 @@ def swollen_workbook():
     return content.getvalue()
 
 
+def old_workbook(sheets, cells):
+    book, content = xlwt.Workbook(), io.BytesIO()
+    for nth in range(sheets):
+        sheet = book.add_sheet(f"Sheet {nth}")
+        for cell in cells:
+            sheet.write(*cell)
+    book.save(content)
+    return content.getvalue()
+
+
+def repeated_in_old_workbook():
+    """The text that repeats stands behind others that run over the ends of records."""
+    others = [(0, 1 + nth, letter * 9000) for nth, letter in enumerate("a\u0416b")]
+    long = "x" * 32_000
+    return old_workbook(1, others + [(row, 0, long) for row in range(40_000)])
+
+
 def parquet(**columns):
     content = io.BytesIO()
     pyarrow.parquet.write_table(pyarrow.table(columns), content, store_schema=False, dictionary_pagesize_limit=64 * MB)
@@ -84,6 +102,8 @@ FILES = {
         "longer than 16 MB",
     ),
     "a stray cell": (lambda: workbook(lambda sheet: sheet.cell(1_048_576, 16_384, "x")), "50 million cells"),
+    "stray cells in xls": (lambda: old_workbook(4, [(0, 0, "x"), (65_535, 255, "x")]), "50 million cells"),
+    "a text repeated in xls": (repeated_in_old_workbook, "1 GB of text"),
     "a zip bomb": (swollen_workbook, "250 times"),
     "a long value in a dictionary": (repeated_text, "longer than 1 MB"),
 }

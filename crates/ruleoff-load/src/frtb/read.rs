@@ -11,7 +11,7 @@ use super::kinds::{CURRENCY, FileKind};
 use super::{Gathered, Piles, vertices};
 use crate::LoadOptions;
 use crate::eagle::Read;
-use crate::intake::{Input, Intake, Outlet, Place, Setting, Sheet, Taken, take};
+use crate::intake::{Input, Intake, Outlet, Place, Setting, Sheet, take, until_settled};
 use crate::map::Mapping;
 use crate::read::{self, Body, Element, Header, Opened};
 use crate::report::{FileReport, Refusal, Reject, unreadable};
@@ -104,16 +104,15 @@ impl<'a> Reader<'_, 'a> {
         Mapping::of_inputs(inputs.collect(), layout).into()
     }
 
-    /// Folds a file's sheets, and does so once more from `begin` if that is what it takes to settle its spelling.
+    /// Folds a file's sheets. Each pass starts from `begin`.
     fn sheets<T: Send>(
         &self,
         mapping: &Arc<Mapping<'a>>,
-        mut opened: Opened,
+        opened: Opened,
         begin: impl Fn() -> T,
         add: impl Fn(&mut T, Sheet) -> Result<(), Refusal> + Sync,
     ) -> Result<(FileReport, T), Refusal> {
-        let mut known = None;
-        loop {
+        let pass = |opened: Opened, known| {
             let mut folded = begin();
             let (mut outcome, (send, sheets)) = (Ok(()), std::sync::mpsc::sync_channel(1));
             // One thread reads on while another folds.
@@ -122,10 +121,9 @@ impl<'a> Reader<'_, 'a> {
                 let outlet = Outlet::Sheets(&mut move |sheet| send.send(sheet).map_err(unreadable));
                 Intake::new(self.setting, mapping.clone(), opened.header, known)?.with_outlet(outlet).read(opened.body)
             });
-            match outcome.and(taken)? {
-                Taken::Done(report, _) => return Ok((FileReport { feed: Some(FRTB.into()), ..report }, folded)),
-                Taken::Again(evidence) => (known, opened) = (Some(*evidence), self.open()?),
-            }
-        }
+            Ok((outcome.and(taken)?, folded))
+        };
+        let (read, folded) = until_settled(opened, || self.open(), pass)?;
+        Ok((FileReport { feed: Some(FRTB.into()), ..read.report }, folded))
     }
 }

@@ -195,18 +195,31 @@ impl<'m, 'a> Intake<'m, 'a> {
     }
 }
 
-/// Takes a file through a mapping, and once more from its start if that is what it takes to settle its spelling.
+/// Makes a pass over a file, and one more from its start if that is what it takes to settle its spelling.
+pub(crate) fn until_settled<'a, T>(
+    mut opened: Opened,
+    open: impl Fn() -> Result<Opened, Refusal>,
+    pass: impl Fn(Opened, Option<Evidence>) -> Result<(Taken<'a>, T), Refusal>,
+) -> Result<(Read<'a>, T), Refusal> {
+    let mut known = None;
+    loop {
+        match pass(opened, known)? {
+            (Taken::Done(report, deliveries), made) => {
+                return Ok((Read { report, deliveries, rejects: Vec::new() }, made));
+            }
+            (Taken::Again(evidence), _) => (known, opened) = (Some(*evidence), open()?),
+        }
+    }
+}
+
+/// Takes a file through a mapping to its tables.
 pub(crate) fn take<'a>(
     setting: Setting,
     mapping: &std::sync::Arc<Mapping<'a>>,
-    mut opened: Opened,
+    opened: Opened,
     open: impl Fn() -> Result<Opened, Refusal>,
 ) -> Result<Read<'a>, Refusal> {
-    let mut known = None;
-    loop {
-        match Intake::new(setting, mapping.clone(), opened.header, known)?.read(opened.body)? {
-            Taken::Done(report, deliveries) => return Ok(Read { report, deliveries, rejects: Vec::new() }),
-            Taken::Again(evidence) => (known, opened) = (Some(*evidence), open()?),
-        }
-    }
+    let pass =
+        |Opened { header, body }, known| Ok((Intake::new(setting, mapping.clone(), header, known)?.read(body)?, ()));
+    Ok(until_settled(opened, open, pass)?.0)
 }

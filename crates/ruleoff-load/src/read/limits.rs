@@ -15,6 +15,8 @@ pub(super) const MOST_FIELD_BYTES: usize = 1 << 20;
 pub(super) const MOST_COLUMNS: usize = 16_384;
 /// Of the rectangle that a sheet's values span.
 pub(super) const MOST_CELLS: u64 = 50_000_000;
+/// Of a workbook, with a shared text counted for each of its cells.
+pub(super) const MOST_TEXT_BYTES: u64 = 1 << 30;
 /// Of what is unpacked and held whole: a workbook, or a column of one of Parquet's row groups.
 pub(super) const MOST_UNPACKED_BYTES: u64 = 2 << 30;
 

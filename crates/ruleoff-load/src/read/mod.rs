@@ -11,6 +11,7 @@ mod parquet;
 mod records;
 mod unpivot;
 mod workbook;
+mod xls;
 mod xml;
 
 use std::fs::File;

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 
-use calamine::{Data, DataRef, Range, Reader, Sheets, Xls, Xlsx};
+use calamine::{Data, DataRef, DataType, Reader, Sheets, Xls, Xlsx};
+use hashbrown::HashSet;
 use ruleoff_schema::{Layout, listed, suggestion};
 
-use super::limits::{self, MOST_CELLS, MOST_UNPACKED_BYTES};
-use super::{Header, Records, header, squashed};
+use super::limits::{self, MOST_CELLS, MOST_TEXT_BYTES, MOST_UNPACKED_BYTES};
+use super::{Header, Records, header, squashed, xls};
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spelling::TRUE_NUMBER;
 
@@ -15,16 +16,16 @@ use crate::spelling::TRUE_NUMBER;
 pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(Header, Records), Refusal> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(unreadable)?;
-    let source = Cursor::new(&bytes[..]);
-    let workbook = if bytes.starts_with(b"PK") {
+    let (mut workbook, old) = if bytes.starts_with(b"PK") {
         check_unpacked_size(&bytes)?;
-        Xlsx::new(source).map(Sheets::Xlsx).ok()
+        (Sheets::Xlsx(Xlsx::new(Cursor::new(&bytes[..])).map_err(no_workbook)?), None)
     } else {
-        Xls::new(source).map(Sheets::Xls).ok()
+        let stream = xls::Stream::of(&bytes).map_err(no_workbook)?;
+        // The library reads all its sheets at once.
+        let spans = stream.cells().map(|cells| span(cells.map(|(place, _)| place)));
+        check_size(spans.sum(), stream.shared_text())?;
+        (Sheets::Xls(Xls::new(Cursor::new(&bytes[..])).map_err(no_workbook)?), Some(stream))
     };
-    let mut workbook = workbook.ok_or_else(|| {
-        Reject::new("it is not a workbook that can be read", "save it as xlsx or, if it is a zip archive, unpack it")
-    })?;
     let mut names = workbook.sheet_names();
     if let Some(named) = &layout.sheet {
         let unknown =
@@ -37,8 +38,10 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
     let mut sheets = Vec::new();
     for name in names {
         let (mut range, mut records) = (workbook.worksheet_range(&name).map_err(unreadable)?, Records::default());
-        if let Sheets::Xlsx(workbook) = &mut workbook {
-            scale_percentages(workbook, &name, &mut range)?;
+        for place in percentages(&mut workbook, old.as_ref(), &name)? {
+            if let Some(number) = range.get_value(place).filter(|value| value.is_float() || value.is_int()) {
+                range.set_value(place, Data::Float(number.as_f64().unwrap_or_default() * 100.0));
+            }
         }
         (range.start().map_or(1, |(row, _)| row + 1)..)
             .zip(range.rows())
@@ -79,6 +82,13 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
     Ok((header, records))
 }
 
+fn no_workbook<E>(_: E) -> Reject {
+    Reject::new(
+        "it is not a workbook that can be read",
+        "save it as xlsx without a password or, if it is a zip archive, unpack it",
+    )
+}
+
 /// An archive's own word on its sizes may be false, so it is unpacked to find out.
 fn check_unpacked_size(bytes: &[u8]) -> Result<(), Refusal> {
     let (mut archive, mut unpacked) = (zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?, 0);
@@ -95,51 +105,71 @@ fn check_unpacked_size(bytes: &[u8]) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// The cells in the rectangle that has these rows and columns, or just past the limit.
+fn span(places: impl Iterator<Item = (u32, u32)>) -> u64 {
+    let (rows, columns) = places.fold((0, 0), |(rows, columns), (row, column)| {
+        (rows.max(u64::from(row) + 1), columns.max(u64::from(column) + 1))
+    });
+    rows.saturating_mul(columns).min(MOST_CELLS + 1)
+}
+
 /// A sheet is held as the whole rectangle that its values span, and a shared text is copied into each of its cells.
+fn check_size(cells: u64, text: u64) -> Result<(), Refusal> {
+    if cells > MOST_CELLS || text > MOST_TEXT_BYTES {
+        let message = "its values span more than 50 million cells or have 1 GB of text";
+        return Err(Reject::new(message, "delete stray cells far from the table, or save the one sheet as CSV").into());
+    }
+    Ok(())
+}
+
 fn check_extent(workbook: &mut Xlsx<Cursor<&[u8]>>, sheets: &[String]) -> Result<(), Refusal> {
     let (mut cells, mut text) = (0, 0);
     for name in sheets {
         // A chart's sheet has no cells.
         let Ok(mut reader) = workbook.worksheet_cells_reader(name) else { continue };
-        let (mut rows, mut columns) = (0, 0);
+        let mut corner = (0, 0);
         while let Some(cell) = reader.next_cell_with_formula().map_err(unreadable)? {
             if cell.value != DataRef::Empty || cell.formula.is_some() {
-                (rows, columns) = (rows.max(u64::from(cell.pos.0) + 1), columns.max(u64::from(cell.pos.1) + 1));
+                corner = (corner.0.max(cell.pos.0), corner.1.max(cell.pos.1));
             }
             text += if let DataRef::SharedString(shared) = cell.value { shared.len() as u64 } else { 0 };
         }
-        cells += rows.saturating_mul(columns).min(MOST_CELLS + 1);
-        if cells > MOST_CELLS || text > MOST_UNPACKED_BYTES / 2 {
-            let message =
-                format!("with the sheet `{name}`, its values span more than 50 million cells or have 1 GB of text");
-            return Err(Reject::new(
-                message,
-                "delete stray cells far from the table, choose one sheet with --sheet, or save it as CSV",
-            )
-            .into());
-        }
+        cells += span([corner].into_iter());
+        check_size(cells, text)?;
     }
     Ok(())
 }
 
-/// A cell that shows 9.97% holds 0.0997. It reads 9.97, as it would if the sheet were saved as CSV.
-fn scale_percentages(workbook: &mut Xlsx<Cursor<&[u8]>>, sheet: &str, values: &mut Range<Data>) -> Result<(), Refusal> {
-    let Ok(mut reader) = workbook.worksheet_cells_reader(sheet) else { return Ok(()) };
+/// The cells that show 9.97% and hold 0.0997. They read 9.97, as they would if the sheet were saved as CSV.
+fn percentages(
+    workbook: &mut Sheets<Cursor<&[u8]>>,
+    old: Option<&xls::Stream>,
+    sheet: &str,
+) -> Result<HashSet<(u32, u32)>, Refusal> {
     // A sign in quotes, or after one of these marks, is only shown.
     let scales = |code: &str| {
         let is_bare = |part: &str| part.match_indices('%').any(|(at, _)| !part[..at].ends_with(['\\', '_', '*']));
         code.split('"').step_by(2).any(is_bare)
     };
-    let styles = reader.styles().iter().map(|style| style.number_format.as_ref());
-    let is_percentage: Vec<bool> =
-        styles.map(|format| format.is_some_and(|format| scales(&format.format_code))).collect();
-    let has_any = is_percentage.contains(&true);
-    while has_any && let Some((row, column, style)) = reader.next_style_id().map_err(unreadable)? {
-        if let (true, Some(&Data::Float(number))) = (is_percentage[style], values.get_value((row, column))) {
-            values.set_value((row, column), Data::Float(number * 100.0));
+    if let Some(stream) = old {
+        let nth = workbook.sheet_names().iter().take_while(|name| *name != sheet).count();
+        let is_percentage: Vec<bool> = stream.formats().iter().map(|code| scales(code)).collect();
+        let cells = stream.cells().nth(nth).into_iter().flatten();
+        return Ok(cells.filter(|&(_, style)| is_percentage.get(style) == Some(&true)).map(|cell| cell.0).collect());
+    }
+    let mut cells = HashSet::new();
+    if let Sheets::Xlsx(workbook) = workbook
+        && let Ok(mut reader) = workbook.worksheet_cells_reader(sheet)
+    {
+        let formats = reader.styles().iter().map(|style| style.number_format.as_ref());
+        let is_percentage: Vec<bool> =
+            formats.map(|format| format.is_some_and(|format| scales(&format.format_code))).collect();
+        let has_any = is_percentage.contains(&true);
+        while has_any && let Some((row, column, style)) = reader.next_style_id().map_err(unreadable)? {
+            cells.extend(is_percentage[style].then_some((row, column)));
         }
     }
-    Ok(())
+    Ok(cells)
 }
 
 fn spelled(cell: &Data) -> String {
