@@ -20,7 +20,7 @@ mod limits;
 mod node;
 mod query;
 mod session;
-mod using;
+mod standard;
 
 pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
 pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
@@ -28,4 +28,4 @@ pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Total};
 pub use limits::check_size;
 pub use query::Query;
 pub use session::{only_reading, plain_message, session};
-pub use using::spell_out_using;
+pub use standard::planned;

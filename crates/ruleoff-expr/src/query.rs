@@ -67,9 +67,8 @@ impl Query {
             context.register_batch(name.as_str(), batch)?;
         }
         let state = context.state();
-        let mut statement = state.sql_to_statement(&self.sql, &state.config_options().sql_parser.dialect)?;
-        crate::spell_out_using(&mut statement)?;
-        let plan = state.statement_to_plan(statement).await?;
+        let statement = state.sql_to_statement(&self.sql, &state.config_options().sql_parser.dialect)?;
+        let plan = crate::planned(&state, statement).await?;
         crate::only_reading(&plan)?;
         Ok(DataFrame::new(state, plan))
     }

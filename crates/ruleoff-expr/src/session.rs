@@ -3,7 +3,9 @@ use std::sync::Arc;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
 use crate::functions::{ExactPlanner, MixedNulls, VectorSum, Widening, of_vectors, totals};
@@ -14,8 +16,17 @@ pub fn only_reading(plan: &LogicalPlan) -> datafusion::error::Result<()> {
 }
 
 /// DataFusion with exact arithmetic, and with no way to reach a file.
-pub fn session(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionState {
+pub fn session(config: SessionConfig, mixed_nulls: MixedNulls) -> SessionState {
+    let mut state = without_widening(config, mixed_nulls);
+    state.register_function_rewrite(Arc::new(Widening)).ok();
+    state
+}
+
+/// For a caller that widens an expression itself. Doing so twice would change its types.
+pub(crate) fn without_widening(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionState {
     config.options_mut().sql_parser.parse_float_as_decimal = true;
+    // A `limit` around an ordered subquery is meant to take its first rows.
+    config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
     // Operators must be mapped while planning: an analyzer rule would see them only after type coercion.
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.insert(0, Arc::new(ExactPlanner(mixed_nulls)));
@@ -23,17 +34,22 @@ pub fn session(mut config: SessionConfig, mixed_nulls: MixedNulls) -> SessionSta
     aggregates.retain(|function| function.name() != "sum");
     aggregates.extend(totals().into_iter().chain([AggregateUDF::from(VectorSum::default()).into()]));
     let mut scalars = SessionStateDefaults::default_scalar_functions();
+    // DataFusion's own `nvl` turns decimals into doubles.
+    scalars.retain(|function| !["coalesce", "nvl"].contains(&function.name()));
+    scalars.push(Arc::unwrap_or_clone(coalesce()).with_aliases(["nvl", "ifnull"]).into());
     scalars.extend(of_vectors().map(|function| ScalarUDF::from(function).into()));
-    let mut state = SessionStateBuilder::new()
+    // These take a join's columns of one name for each other. The logical plan has its filters pushed down already.
+    let mut physical_rules = PhysicalOptimizer::new().rules;
+    physical_rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
+    SessionStateBuilder::new()
+        .with_physical_optimizer_rules(physical_rules)
         .with_config(config)
         .with_expr_planners(planners)
         .with_type_planner(Arc::new(ExactPlanner(mixed_nulls)))
         .with_scalar_functions(scalars)
         .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())
-        .build();
-    state.register_function_rewrite(Arc::new(Widening)).ok();
-    state
+        .build()
 }
 
 /// What went wrong, without the names of DataFusion's layers.

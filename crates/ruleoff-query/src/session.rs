@@ -78,12 +78,11 @@ impl Session {
         Tokens::of_one(sql)?;
         let state = self.context.state();
         let dialect = &state.config_options().sql_parser.dialect;
-        let mut statement = state.sql_to_statement(sql, dialect).map_err(QueryError::of_planning)?;
+        let statement = state.sql_to_statement(sql, dialect).map_err(QueryError::of_planning)?;
         if !is_query(&statement) {
             return Err(QueryError::NotAQuery);
         }
-        ruleoff_expr::spell_out_using(&mut statement).map_err(QueryError::of_planning)?;
-        let plan = state.statement_to_plan(statement).await;
+        let plan = ruleoff_expr::planned(&state, statement).await;
         let plan =
             plan.map_err(|error| self.unknown_table(&error).unwrap_or_else(|| QueryError::of_planning(error)))?;
         ruleoff_expr::only_reading(&plan).map_err(|_| QueryError::NotAQuery)?;

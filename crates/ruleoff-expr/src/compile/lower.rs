@@ -109,7 +109,7 @@ impl<'a> Lowering<'a> {
                     (Some(arithmetic), _, [left, right]) => {
                         Node::Arithmetic(arithmetic.operator, self.pair(left, right)?)
                     }
-                    (_, "coalesce" | "nvl", choices) => Node::Coalesce(ty, self.nodes(choices)?),
+                    (_, "coalesce", choices) => Node::Coalesce(ty, self.nodes(choices)?),
                     (_, "fx", arguments) => {
                         self.uses.fx = true;
                         self.uses.dated_fx |= arguments.len() > 3;
@@ -311,9 +311,5 @@ fn comparison(operator: SqlOperator) -> Option<fn(Ordering) -> bool> {
 }
 
 fn small_number(expr: &Expr) -> Option<u32> {
-    match expr {
-        Expr::Cast(cast) => small_number(&cast.expr),
-        Expr::Literal(ScalarValue::Int64(Some(number)), _) => u32::try_from(*number).ok(),
-        _ => None,
-    }
+    if let Expr::Literal(ScalarValue::Int32(Some(number)), _) = expr { u32::try_from(*number).ok() } else { None }
 }

@@ -28,7 +28,9 @@ pub use names::{Mention, Resolve};
 
 use crate::functions::{Fx, MixedNulls, Widening};
 use crate::limits::Measure;
-use crate::{Expression, plain_message, session};
+use crate::session::without_widening;
+use crate::standard::mend_precedence;
+use crate::{Expression, plain_message};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -80,7 +82,8 @@ impl Syntax {
         }
         crate::check_size(text)?;
         let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
-        let expr = parser.parse_expr()?;
+        let mut expr = parser.parse_expr()?;
+        mend_precedence(&mut expr);
         match parser.peek_token().token {
             Token::EOF => Measure::default().add(&expr).map(|()| Syntax(expr)),
             extra => Err(SqlError::new(format!("the expression ends before `{extra}`"))),
@@ -139,7 +142,7 @@ pub struct Compiler {
 impl Default for Compiler {
     fn default() -> Compiler {
         // Fields look for mixed nulls themselves, and can name a row.
-        let mut state = session(SessionConfig::new(), MixedNulls::Skipped);
+        let mut state = without_widening(SessionConfig::new(), MixedNulls::Skipped);
         state.register_udf(ScalarUDF::new_from_impl(Fx::default()).into()).ok();
         Compiler { state }
     }

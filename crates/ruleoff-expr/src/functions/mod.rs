@@ -7,6 +7,7 @@ mod accumulators;
 mod arithmetic;
 mod fx;
 mod of_columns;
+mod percentile;
 mod planner;
 mod totals;
 mod types;

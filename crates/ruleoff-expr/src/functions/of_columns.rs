@@ -91,7 +91,7 @@ impl fmt::Debug for ColumnFunction {
 
 impl PartialEq for ColumnFunction {
     fn eq(&self, other: &ColumnFunction) -> bool {
-        self.usage == other.usage
+        (self.usage, self.result) == (other.usage, other.result)
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
-use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::expr::{AggregateFunction, Sort, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr, TypePlanner,
 };
@@ -14,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 use ruleoff_column::arrow_type;
 use ruleoff_schema::Type;
 
+use super::percentile::percentile;
 use super::types::as_number;
 use super::unmixed::unmixed;
 use super::widening::widen_window;
@@ -24,7 +26,7 @@ pub struct ExactPlanner(pub MixedNulls);
 
 impl ExprPlanner for ExactPlanner {
     fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::{Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo, Multiply, NotEq, Plus};
+        use BinaryOperator::{BitwiseXor, Divide, Minus, Modulo, Multiply, Plus};
         let types = || [&raw.left, &raw.right].map(|side| side.get_type(schema).ok());
         let operator = match raw.op {
             Plus => Operator::Plus,
@@ -32,17 +34,17 @@ impl ExprPlanner for ExactPlanner {
             Multiply => Operator::Times,
             Divide => Operator::Over,
             Modulo => Operator::Modulo,
-            // DataFusion would round the double to 15 decimals.
-            Eq | NotEq | Lt | LtEq | Gt | GtEq => {
-                match types() {
-                    [Some(a), Some(b)] if a.is_floating() && b.is_decimal() => raw.right = cast(raw.right, a),
-                    [Some(a), Some(b)] if a.is_decimal() && b.is_floating() => raw.left = cast(raw.left, b),
-                    _ => {}
-                }
-                return Ok(PlannerResult::Original(raw));
-            }
+            BitwiseXor => return plan_err!("`^` does not raise to a power here; write power(x, y)"),
             _ => return Ok(PlannerResult::Original(raw)),
         };
+        // A date would drop an interval's hours.
+        if let Some(ScalarValue::IntervalMonthDayNano(Some(interval))) = raw.right.as_literal()
+            && interval.nanoseconds != 0
+            && types()[0] == Some(DataType::Date32)
+        {
+            raw.left = cast(raw.left, arrow_type(Type::Timestamp));
+            return Ok(PlannerResult::Original(raw));
+        }
         // Dates and intervals stay DataFusion's. A type that is not known yet must not slip through to it.
         if types().iter().flatten().any(|ty| as_number(ty).is_none()) {
             return Ok(PlannerResult::Original(raw));
@@ -62,7 +64,13 @@ impl ExprPlanner for ExactPlanner {
             let (filter, order) = (raw.filter.clone(), raw.order_by.clone());
             AggregateFunction::new_udf(function, arguments, raw.distinct, filter, order, raw.null_treatment)
         };
-        let exact = exact_form(self.0, &raw.func, &raw.args, |function, arguments| {
+        let mut arguments = raw.args.clone();
+        if let ("percentile_cont", [_, fraction], [Sort { asc: false, .. }]) =
+            (raw.func.name(), &mut arguments[..], &raw.order_by[..])
+        {
+            *fraction = Operator::Minus.of(lit(1i64), fraction.clone());
+        }
+        let exact = exact_form(self.0, &raw.func, &arguments, |function, arguments| {
             Expr::AggregateFunction(call(function, arguments))
         })?;
         Ok(exact.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
@@ -107,6 +115,9 @@ fn exact_form(
             Operator::Over.of(sum(Operator::Times.of(value.clone(), weight.clone()))?, sum(counted_weight)?)
         }
         ("weighted_avg", _) => return plan_err!("write weighted_avg(value, weight)"),
+        ("percentile_cont", [value, fraction]) => {
+            percentile(value.clone(), fraction.clone(), |value| call(array_agg_udaf(), vec![value]))
+        }
         // The middle of two values needs one more decimal than they have.
         ("median", [value]) => {
             let one = lit(ScalarValue::Decimal128(Some(10), 2, 1));
@@ -124,6 +135,8 @@ impl TypePlanner for ExactPlanner {
                 arrow_type(Type::DECIMAL)
             }
             ast::DataType::Integer(None) => arrow_type(Type::Integer),
+            // DataFusion's have seven digits.
+            ast::DataType::Float(_) | ast::DataType::Float4 | ast::DataType::Real => DataType::Float64,
             // In nanoseconds, time would end in the year 2262.
             ast::DataType::Timestamp(None, ast::TimezoneInfo::None) => arrow_type(Type::Timestamp),
             _ => return Ok(None),

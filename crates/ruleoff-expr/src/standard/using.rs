@@ -6,7 +6,6 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, JoinConstraint, JoinOperator, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
 };
@@ -15,12 +14,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 const ADVICE: &str = "give each side a name, join `on` its columns, and list the ones that you want";
 
-pub fn spell_out_using(statement: &mut Statement) -> Result<()> {
-    match statement {
-        Statement::Statement(statement) => statement.visit(&mut Queries).break_value().map_or(Ok(()), Err),
-        Statement::Explain(explain) => spell_out_using(&mut explain.statement),
-        _ => Ok(()),
-    }
+pub(super) fn spell_out(statement: &mut ast::Statement) -> Result<()> {
+    statement.visit(&mut Queries).break_value().map_or(Ok(()), Err)
 }
 
 struct Queries;

@@ -1,0 +1,40 @@
+//! Plans a query so that it has SQL's standard meaning, where DataFusion would silently give it another. What cannot be
+//! put right is refused.
+
+mod conditions;
+mod membership;
+mod multisets;
+mod precedence;
+mod refusals;
+mod using;
+
+use datafusion::common::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::Statement;
+
+pub(crate) use conditions::plainly;
+pub(crate) use precedence::mend_precedence;
+pub(crate) use refusals::refuse_lookalikes;
+
+pub async fn planned(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    mend(&mut statement)?;
+    let plan = state.statement_to_plan(statement).await?.transform_up_with_subqueries(|node| {
+        let node = membership::with_nulls(node)?;
+        refusals::check_plan(&node.data)?;
+        node.transform_data(multisets::counted)
+    });
+    Ok(plan?.data)
+}
+
+fn mend(statement: &mut Statement) -> Result<()> {
+    match statement {
+        Statement::Statement(statement) => {
+            mend_precedence(statement);
+            refusals::check_syntax(statement)?;
+            using::spell_out(statement)
+        }
+        Statement::Explain(explain) => mend(&mut explain.statement),
+        _ => Ok(()),
+    }
+}
