@@ -165,6 +165,22 @@ impl CompiledModel {
         if let Origin::Stock(stock @ Stock::Table { .. }) = &self.origin { Some(stock) } else { None }
     }
 
+    pub(crate) fn plan(&self) -> Option<&Plan> {
+        if let Origin::Query(plan) = &self.origin { Some(plan) } else { None }
+    }
+
+    /// The tables that it takes rows from, not by way of a lookup or another model.
+    pub(crate) fn tables(&self) -> Vec<&str> {
+        match &self.origin {
+            Origin::Stock(Stock::Cells(_)) => Vec::new(),
+            Origin::Stock(_) | Origin::Keys(_) => vec![&self.base],
+            Origin::Query(plan) => {
+                let tables = plan.inputs.iter().filter(|input| !matches!(input.stock, Some(Stock::Cells(_))));
+                tables.map(|input| input.declared.from.as_str()).collect()
+            }
+        }
+    }
+
     /// The models whose cells it reads.
     pub(crate) fn reads(&self) -> Vec<usize> {
         let stocks = match &self.origin {

@@ -12,7 +12,7 @@ use crate::model::Parts;
 use crate::supply::Supply;
 use crate::{Result, Selection};
 
-/// The cells of one model and date that are neither fresh nor waived.
+/// The cells of one model and date that are not fresh.
 pub(super) type Doubts = BTreeMap<Entity, Assessed>;
 
 impl Survey<'_> {
@@ -23,14 +23,16 @@ impl Survey<'_> {
             for records in self.records(&[date], &chain)? {
                 let cells = self.examine(records, &chain, &Selection::default())?.cells.swap_remove(model);
                 doubts.extend(
-                    cells
-                        .into_iter()
-                        .filter(|cell| cell.state != State::Fresh && !cell.waived)
-                        .map(|cell| (cell.entity.clone(), cell)),
+                    cells.into_iter().filter(|cell| cell.state != State::Fresh).map(|cell| (cell.entity.clone(), cell)),
                 );
             }
             Ok(doubts)
         })
+    }
+
+    /// Whether a cell is other than a build would make it today, even if that was waived.
+    pub(crate) fn has_moved(&self, model: usize, entity: &str, date: Date) -> Result<bool> {
+        Ok(self.doubts(model, date)?.contains_key(entity))
     }
 
     /// Gives the cause if an input is stale, and spoils the supply if one has no rows to trust.
@@ -45,7 +47,7 @@ impl Survey<'_> {
             let dates = self.dates_of.get(reach.model, || self.dates(&[reach.model].into()))?;
             for &date in dates.range(reach.dates.first..=reach.dates.last.max(reach.dates.first)) {
                 let doubts = self.doubts(reach.model, date)?;
-                let Some(input) = doubts.get(&reach.entity) else { continue };
+                let Some(input) = doubts.get(&reach.entity).filter(|input| !input.waived) else { continue };
                 let why = input.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
                 let text = format!(
                     "it reads {} for {} on {date}, which is {}{why}",

@@ -43,6 +43,16 @@ pub(crate) struct Member {
     pub rate: Rate,
 }
 
+impl Member {
+    /// Whether it has the same share and rate.
+    pub fn weighs_as(&self, other: &Member) -> bool {
+        let is_equal = |a: &Exact, b: &Exact| a.minus(b).zeros().is_some_and(|zeros| zeros.value(0));
+        let crossed = |a: &Rate, b: &Rate| b.over.as_ref().map_or(a.times.clone(), |over| a.times.times(over));
+        is_equal(&self.share, &other.share)
+            && is_equal(&crossed(&self.rate, &other.rate), &crossed(&other.rate, &self.rate))
+    }
+}
+
 impl Piece {
     pub fn row_count(&self) -> usize {
         match &self.stored {
