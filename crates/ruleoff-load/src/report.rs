@@ -78,6 +78,7 @@ pub struct FileReport {
     /// What an EagleML file calls itself.
     pub correlation_id: Option<String>,
     pub unused_columns: Vec<String>,
+    pub unused_sheets: Vec<String>,
     /// Titles, notes, totals, and what a feed's `where` left out. Blank lines are not listed.
     pub unused_lines: Vec<u32>,
 }

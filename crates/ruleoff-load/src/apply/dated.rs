@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use ruleoff_column::{Heading, NO_ROW, Rows};
-use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, SOURCE, Table, counted};
+use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, SOURCE, Table, counted, listed};
 use ruleoff_store::{Arrival, BatchKey, Changes, Gap, Marks, Snapshot, Store, StoreError};
 
 use super::collapse::{NUMBERED, collapse};
+use super::merge::Outcome;
 use super::{Fate, Pending, Tally, Unmatched, among, at_row, batches_of, lines_of, merge, stored_headings};
 use crate::map::{BadRow, Delivery, Terms};
 use crate::report::{Counts, Reject};
@@ -33,11 +34,29 @@ pub(super) struct Batches<'b> {
     pub bad: &'b [BadRow],
 }
 
-/// How a batch differs from its earlier version, and one of the keys that it lacks.
-type Difference = (Counts, Option<String>);
+/// How a batch differs from its earlier version, and what of that it would wipe.
+type Difference = (Counts, Option<Loss>);
+
+enum Loss {
+    /// One of the keys that it lacks.
+    Rows(String),
+    /// It has no value in any of the additive columns that had some.
+    Amounts(String),
+}
 
 fn by_batch(rows: &Rows) -> Rows {
     rows.take(&rows.sort_keys([EFFECTIVE_DATE, ENTITY_ID, SOURCE]).order())
+}
+
+fn lost_amounts(table: &Table, old: &Rows, new: &Rows, outcomes: &[Outcome]) -> Option<Loss> {
+    let has_any = |rows: &Rows, name: &str, row: fn(&Outcome) -> u32| {
+        let mut places = outcomes.iter().map(row).filter(|&row| row != NO_ROW);
+        rows.get(name).is_some_and(|values| places.any(|row| !values.is_null(row as usize)))
+    };
+    let additive = table.columns.iter().filter(|column| column.additive).map(|column| &column.name);
+    let had: Vec<_> = additive.filter(|name| has_any(old, name, |outcome| outcome.old)).collect();
+    let keeps_any = had.iter().any(|name| has_any(new, name, |outcome| outcome.new));
+    (!had.is_empty() && !keeps_any).then(|| Loss::Amounts(listed(had)))
 }
 
 /// The bad rows that are, or may be, of a batch.
@@ -106,7 +125,7 @@ impl<'a> DatedLoad<'a> {
         let batch = |batches: &[(BatchKey, Range<usize>)], row: u32| {
             batches.partition_point(|(_, range)| range.end <= row as usize)
         };
-        let key_of = |outcome: &super::merge::Outcome| match outcome.new {
+        let key_of = |outcome: &Outcome| match outcome.new {
             NO_ROW => &old_batches[batch(&old_batches, outcome.old)].0,
             row => &new_batches[batch(&new_batches, row)].0,
         };
@@ -118,7 +137,8 @@ impl<'a> DatedLoad<'a> {
             *lacking = outcomes
                 .iter()
                 .find(|outcome| outcome.fate == Fate::Removed)
-                .map(|outcome| old.describe(outcome.old as usize, &table.key));
+                .map(|outcome| Loss::Rows(old.describe(outcome.old as usize, &table.key)))
+                .or_else(|| lost_amounts(table, old, &new, outcomes));
         }
         differences
     }
@@ -159,10 +179,13 @@ impl<'a> DatedLoad<'a> {
                 } else {
                     "that the store has"
                 };
-                let message = format!(
-                    "as a batch, this would remove {} {whose} for {key}, such as {lacking}",
-                    counted(guarded.removed, "row")
-                );
+                let message = match lacking {
+                    Loss::Rows(lacking) => {
+                        let rows = counted(guarded.removed, "row");
+                        format!("as a batch, this would remove {rows} {whose} for {key}, such as {lacking}")
+                    }
+                    Loss::Amounts(names) => format!("as a batch, this would blank every {names} {whose} for {key}"),
+                };
                 let hint = "if the file is the whole batch, load it with --mode batch; if it only corrects some rows, with --mode upsert";
                 let lines = lines_of(&rows.slice(range));
                 let (line, rejected_part) = (lines.iter().copied().min(), format!("the batch of {key}"));

@@ -79,7 +79,11 @@ impl<'m, 'a> Intake<'m, 'a> {
         Ok(Intake {
             sifter: Sifter::new(&header, &mapping.layout),
             outlet: Outlet::Tables(Deliverer::new(setting, mapping.clone())),
-            report: FileReport { file: setting.file.into(), ..FileReport::default() },
+            report: FileReport {
+                file: setting.file.into(),
+                unused_sheets: header.unused_sheets.clone(),
+                ..FileReport::default()
+            },
             spellings: Vec::new(),
             mapping,
             header,

@@ -104,7 +104,13 @@ impl Sifter {
     /// A note is a lone cell of prose, or one that stands apart. So is a label and its value, apart and far too short.
     fn is_note(&self, block: &Records, record: Record, filled: usize, width: usize, is_adrift: bool) -> bool {
         let is_short = (record.width as usize) < width;
+        // A row may have been quoted whole, or have other separators.
+        let is_row = |text: &str| {
+            let has_number = |mark: char| text.split(mark).any(|part| part.parse::<f64>().is_ok());
+            [',', ';', '\t', '|'].into_iter().any(|mark| text.split(mark).count() == width && has_number(mark))
+        };
         match filled {
+            1 if width > 2 && block.fields_of(record).any(is_row) => false,
             1 if width > 1 => {
                 is_adrift || (is_short || width > 2) && block.fields_of(record).any(|text| text.contains(' '))
             }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use ruleoff_column::{Column, Heading, Rows, SortKeys};
 use ruleoff_expr::{Expression, Scope};
-use ruleoff_schema::{Case, END_DATE, Kind, PROCEDURE_MODE, Type};
+use ruleoff_schema::{Case, DecimalMark, END_DATE, Kind, PROCEDURE_MODE, Type};
 use ruleoff_store::STATED;
 
 use super::scope::Lines;
 use super::{GROUP, LINE, Mapping, Output, Value, identifier_column, identifiers};
 use crate::intake::Sheet;
+use crate::read::squashed;
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spelling::Cells;
 
@@ -185,7 +186,17 @@ fn computed(
     let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), lines.sheet.evidence.clone());
     cells.extend(&Vec::from_iter((0..column.len()).map(|row| column.text(row).unwrap_or_default())));
     cells.testify(&mut evidence, &|row| lines.line(row));
-    let typed = cells.read(&evidence.settle(&mapping.layout, lines.sheet.presumes_point)?);
+    let spelling = evidence.settle(&mapping.layout, lines.sheet.presumes_point)?;
+    let mut sources = expression.slots.iter().map(|&slot| squashed(&mapping.inputs[slot].name));
+    if ty.is_number()
+        && spelling.mark == DecimalMark::Comma
+        && sources.any(|source| evidence.fractions_as_text.iter().any(|column| squashed(column) == source))
+    {
+        let message =
+            format!("`{name}` is made from a column that mixes real numbers with text that has a decimal comma");
+        return Err(Reject::new(message, "in the feed, also replace the comma by a point").into());
+    }
+    let typed = cells.read(&spelling);
     lines
         .faults
         .borrow_mut()

@@ -23,6 +23,8 @@ pub(crate) struct Header {
     pub is_all_data: bool,
     /// Whether `1.234` has its plain meaning unless another value says otherwise.
     pub presumes_point: bool,
+    /// A workbook's other visible sheets that have anything on them.
+    pub unused_sheets: Vec<String>,
 }
 
 /// Headers match whatever their case, spacing and punctuation.

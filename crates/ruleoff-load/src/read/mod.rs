@@ -8,6 +8,7 @@ mod header;
 mod json_lines;
 mod limits;
 mod parquet;
+mod percentages;
 mod records;
 mod unpivot;
 mod workbook;

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 
-use calamine::{Data, DataRef, DataType, Reader, Sheets, Xls, Xlsx};
-use hashbrown::HashSet;
+use calamine::{Data, DataRef, DataType, Dimensions, Range, Reader, SheetVisible, Sheets, Xls, Xlsx};
 use ruleoff_schema::{Layout, listed, suggestion};
 
 use super::limits::{self, MOST_CELLS, MOST_TEXT_BYTES, MOST_UNPACKED_BYTES};
-use super::{Header, Records, header, squashed, xls};
+use super::{Header, Records, header, percentages, squashed, xls};
 use crate::report::{Refusal, Reject, unreadable};
 use crate::spelling::TRUE_NUMBER;
 
@@ -26,45 +25,49 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
         check_size(spans.sum(), stream.shared_text())?;
         (Sheets::Xls(Xls::new(Cursor::new(&bytes[..])).map_err(no_workbook)?), Some(stream))
     };
-    let mut names = workbook.sheet_names();
+    let all = workbook.sheets_metadata();
+    let mut names: Vec<String> =
+        all.iter().filter(|sheet| sheet.visible == SheetVisible::Visible).map(|sheet| sheet.name.clone()).collect();
     if let Some(named) = &layout.sheet {
-        let unknown =
-            Reject::new(format!("there is no sheet `{named}`"), suggestion(named, names.iter().map(String::as_str)));
-        names = vec![names.into_iter().find(|name| name.eq_ignore_ascii_case(named)).ok_or(unknown)?];
+        let known = || all.iter().map(|sheet| sheet.name.as_str());
+        let unknown = Reject::new(format!("there is no sheet `{named}`"), suggestion(named, known()));
+        names = vec![known().find(|name| name.eq_ignore_ascii_case(named)).ok_or(unknown)?.into()];
     }
     if let Sheets::Xlsx(workbook) = &mut workbook {
         check_extent(workbook, &names)?;
     }
     let mut sheets = Vec::new();
     for name in names {
-        let (mut range, mut records) = (workbook.worksheet_range(&name).map_err(unreadable)?, Records::default());
-        for place in percentages(&mut workbook, old.as_ref(), &name)? {
-            if let Some(number) = range.get_value(place).filter(|value| value.is_float() || value.is_int()) {
-                range.set_value(place, Data::Float(number.as_f64().unwrap_or_default() * 100.0));
-            }
-        }
-        (range.start().map_or(1, |(row, _)| row + 1)..)
-            .zip(range.rows())
-            .for_each(|(line, row)| records.push(line, row.iter().map(spelled)));
-        sheets.push((name, records));
+        let mut values = workbook.worksheet_range(&name).map_err(unreadable)?;
+        percentages::scale(&mut workbook, old.as_ref(), &name, &mut values)?;
+        sheets.push(Sheet { records: records_of(&values), name, values });
     }
-    let (chosen, header) = header::find(sheets.iter().map(|(_, records)| records).enumerate(), wanted)?;
+    let (chosen, header) = header::find(sheets.iter().map(|sheet| &sheet.records).enumerate(), wanted)?;
     let squashed = wanted.iter().map(|name| squashed(name)).collect();
-    let is_as_good = |(_, records): &&(String, Records)| {
-        header::find([((), records)], wanted)
-            .is_ok_and(|(_, other)| other.count_of(&squashed) == header.count_of(&squashed))
+    let is_rival = |sheet: &&Sheet| {
+        let (theirs, ours) = (header::find([((), &sheet.records)], wanted), header.count_of(&squashed));
+        // Its header may lack one of many columns, or its rows go on from the chosen sheet's without a header.
+        theirs.is_ok_and(|(_, theirs)| theirs.count_of(&squashed) + usize::from(ours > 4) >= ours)
+            || sheet.goes_on_from(&sheets[chosen])
     };
-    if let rivals @ [_, _, ..] = &sheets.iter().filter(is_as_good).map(|(name, _)| name).collect::<Vec<_>>()[..] {
+    if let rivals @ [_, _, ..] = &sheets.iter().filter(is_rival).map(|sheet| &sheet.name).collect::<Vec<_>>()[..] {
         return Err(Reject::new(
             format!("the sheets {} could each be meant", listed(rivals)),
             "choose one with --sheet, or with `sheet` in the feed",
         )
         .into());
     }
-    let (name, mut records) = sheets.swap_remove(chosen);
+    let Sheet { name, mut values, mut records } = sheets.swap_remove(chosen);
+    let merged = match &mut workbook {
+        Sheets::Xlsx(workbook) => workbook.merge_cells_by_sheet_name(&name).map_err(unreadable)?,
+        Sheets::Xls(workbook) => workbook.merge_cells_by_sheet_name(&name).map_err(unreadable)?,
+        _ => Vec::new(),
+    };
+    if fill_merged(&mut values, merged.iter().filter(|cells| cells.start.0 >= header.line)) {
+        records = records_of(&values);
+    }
     // A program that writes formulas does not work them out, and their cells would read as empty.
-    let (values, formulas) =
-        (workbook.worksheet_range(&name).map_err(unreadable)?, workbook.worksheet_formula(&name).unwrap_or_default());
+    let formulas = workbook.worksheet_formula(&name).unwrap_or_default();
     let ((top, left), first_column) = (formulas.start().unwrap_or_default(), values.start().unwrap_or_default().1);
     for (row, column) in formulas.used_cells().map(|(row, column, _)| (top + row as u32, left + column as u32)) {
         let name = column.checked_sub(first_column).and_then(|place| header.names.get(place as usize));
@@ -79,7 +82,49 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
         }
     }
     records.records.retain(|record| record.line > header.line);
-    Ok((header, records))
+    let unused_sheets = sheets.into_iter().filter(|sheet| !sheet.values.is_empty()).map(|sheet| sheet.name).collect();
+    Ok((Header { unused_sheets, ..header }, records))
+}
+
+struct Sheet {
+    name: String,
+    values: Range<Data>,
+    records: Records,
+}
+
+impl Sheet {
+    /// Whether its first row has numbers and text just where the other's last has them.
+    fn goes_on_from(&self, other: &Sheet) -> bool {
+        let kinds = |row: &[Data]| row.iter().map(|cell| (cell.is_empty(), cell.is_string())).collect::<Vec<_>>();
+        let first =
+            self.values.rows().next().map(kinds).filter(|kinds| kinds.len() > 2 && kinds.contains(&(false, false)));
+        first.is_some() && first == other.values.rows().next_back().map(kinds)
+    }
+}
+
+fn records_of(values: &Range<Data>) -> Records {
+    let (mut records, lines) = (Records::default(), values.start().map_or(1, |(row, _)| row + 1)..);
+    lines.zip(values.rows()).for_each(|(line, row)| records.push(line, row.iter().map(spelled)));
+    records
+}
+
+/// A label or date that is merged down a column holds for each of its rows. An amount counts once. Gives whether any was.
+fn fill_merged<'m>(values: &mut Range<Data>, merged: impl Iterator<Item = &'m Dimensions>) -> bool {
+    let (last_row, mut has_any) = (values.end().unwrap_or_default().0, false);
+    for Dimensions { start, end } in merged.filter(|cells| cells.start.1 == cells.end.1) {
+        if let Some(label) = values.get_value(*start).filter(|value| value.is_string() || value.is_datetime()).cloned()
+        {
+            // Merged cells that overlap, which no spreadsheet writes, are filled once.
+            for row in start.0 + 1..=end.0.min(last_row) {
+                if values.get_value((row, start.1)) != Some(&Data::Empty) {
+                    break;
+                }
+                values.set_value((row, start.1), label.clone());
+            }
+            has_any = true;
+        }
+    }
+    has_any
 }
 
 fn no_workbook<E>(_: E) -> Reject {
@@ -140,44 +185,13 @@ fn check_extent(workbook: &mut Xlsx<Cursor<&[u8]>>, sheets: &[String]) -> Result
     Ok(())
 }
 
-/// The cells that show 9.97% and hold 0.0997. They read 9.97, as they would if the sheet were saved as CSV.
-fn percentages(
-    workbook: &mut Sheets<Cursor<&[u8]>>,
-    old: Option<&xls::Stream>,
-    sheet: &str,
-) -> Result<HashSet<(u32, u32)>, Refusal> {
-    // A sign in quotes, or after one of these marks, is only shown.
-    let scales = |code: &str| {
-        let is_bare = |part: &str| part.match_indices('%').any(|(at, _)| !part[..at].ends_with(['\\', '_', '*']));
-        code.split('"').step_by(2).any(is_bare)
-    };
-    if let Some(stream) = old {
-        let nth = workbook.sheet_names().iter().take_while(|name| *name != sheet).count();
-        let is_percentage: Vec<bool> = stream.formats().iter().map(|code| scales(code)).collect();
-        let cells = stream.cells().nth(nth).into_iter().flatten();
-        return Ok(cells.filter(|&(_, style)| is_percentage.get(style) == Some(&true)).map(|cell| cell.0).collect());
-    }
-    let mut cells = HashSet::new();
-    if let Sheets::Xlsx(workbook) = workbook
-        && let Ok(mut reader) = workbook.worksheet_cells_reader(sheet)
-    {
-        let formats = reader.styles().iter().map(|style| style.number_format.as_ref());
-        let is_percentage: Vec<bool> =
-            formats.map(|format| format.is_some_and(|format| scales(&format.format_code))).collect();
-        let has_any = is_percentage.contains(&true);
-        while has_any && let Some((row, column, style)) = reader.next_style_id().map_err(unreadable)? {
-            cells.extend(is_percentage[style].then_some((row, column)));
-        }
-    }
-    Ok(cells)
-}
-
 fn spelled(cell: &Data) -> String {
     match cell {
         // Excel keeps 15 digits. The rest are the noise of binary fractions.
         Data::Float(number) => format!("{TRUE_NUMBER}{}", format!("{number:.14e}").parse().unwrap_or(*number)),
         Data::Int(number) => format!("{TRUE_NUMBER}{number}"),
         Data::DateTime(time) => match time.as_datetime().filter(|_| time.is_datetime()) {
+            Some(of_day) if time.as_f64() < 1.0 => of_day.format("%H:%M:%S%.f").to_string(),
             Some(time) => time.format("%Y-%m-%dT%H:%M:%S%.f").to_string().trim_end_matches("T00:00:00").into(),
             None => format!("{TRUE_NUMBER}{}", time.as_f64()),
         },

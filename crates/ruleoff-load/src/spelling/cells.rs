@@ -35,6 +35,8 @@ pub(crate) struct Cells {
     texts: Interner,
     /// The first row of each text.
     first_rows: Vec<u32>,
+    /// Whether one of its texts was a [`TRUE_NUMBER`] with decimals.
+    has_true_fraction: bool,
     /// In place of all those, in a column of lists.
     lists: Option<Box<ListCells>>,
 }
@@ -61,6 +63,7 @@ impl Cells {
             codes: Vec::new(),
             texts: Interner::default(),
             first_rows: Vec::new(),
+            has_true_fraction: false,
         }
     }
 
@@ -99,6 +102,8 @@ impl Cells {
             };
             let cleaned: Option<Vec<&str>> = (has_null_values || !texts.iter().all(is_clean))
                 .then(|| texts.iter().map(|text| self.cleaned(text)).collect());
+            let is_fraction = |text: &&str| text.starts_with(TRUE_NUMBER) && text.contains('.');
+            self.has_true_fraction |= cleaned.is_some() && texts.iter().any(is_fraction);
             let start = self.codes.len();
             self.texts.intern_all(cleaned.as_deref().unwrap_or(texts), &mut self.codes, |place| {
                 self.first_rows.push((start + place) as u32)
@@ -115,7 +120,8 @@ impl Cells {
 
     /// Empty where a cell has no value.
     fn cleaned<'t>(&self, text: &'t str) -> &'t str {
-        let text = Some(text.trim()).filter(|text| !self.null_values.iter().any(|null| null == text)).unwrap_or("");
+        let is_null = |text: &&str| self.null_values.iter().any(|null| null == text.trim_start_matches(TRUE_NUMBER));
+        let text = Some(text.trim()).filter(|text| !is_null(text)).unwrap_or("");
         let text = text.strip_prefix(TRUE_NUMBER).filter(|_| !self.ty.is_number()).unwrap_or(text);
         // How an export keeps a spreadsheet from dropping leading zeros.
         let inner = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
@@ -155,6 +161,7 @@ impl Cells {
         if let Some(lists) = &self.lists {
             return lists.testify(evidence, line);
         }
+        evidence.fractions_as_text.extend(self.has_true_fraction.then(|| self.name.clone()));
         let witness = |row: usize, value: String| Witness { line: line(row), column: self.name.clone(), value };
         let pointed = || (0..self.scales.len()).filter(|&row| (1..SURE).contains(&self.scales[row]));
         let open = if self.scales.contains(&3) { pointed().filter(|&row| self.may_be_grouped(row)).count() } else { 0 };

@@ -76,11 +76,13 @@ pub(crate) struct Evidence {
     open_comma: bool,
     /// Month first or day first.
     order: Question,
+    /// The columns that are read as text, and in which we have spelled a workbook's number with a point.
+    pub fractions_as_text: std::collections::BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Spelling {
-    mark: DecimalMark,
+    pub mark: DecimalMark,
     order: DayOrder,
     date_format: Option<String>,
 }

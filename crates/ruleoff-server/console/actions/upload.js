@@ -48,6 +48,10 @@ function told({ commit_id, changed, tables, rejects, files, unknown_securities, 
       ({ file, unused_columns }) =>
         unused_columns.length > 0 && remark(`${file}: nothing reads ${listed(unused_columns, 12)}.`),
     ),
+    files.map(
+      ({ file, unused_sheets }) =>
+        unused_sheets.length > 0 && remark(`${file}: these sheets are left out: ${listed(unused_sheets, 12)}.`),
+    ),
     unknown_securities > 0 && remark(`The security master lacks ${counted(unknown_securities, "id")}.`),
     without_bucket > 0 && remark(`There is no bucket for ${counted(without_bucket, "underlying")}.`),
   ];

@@ -26,7 +26,7 @@ pub struct Args {
 
     /// Map the files through this feed
     #[arg(long)]
-    feed: Option<String>,
+    pub feed: Option<String>,
 
     /// `batch` replaces each batch in the files; `upsert` inserts or updates each row; `grouped` clears the batches and
     /// loads row by row; `full` takes a reference table's complete list for one source and date
@@ -186,6 +186,9 @@ fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
             .iter()
             .map(|(columns, files)| format!("Columns not used in {}: {}.", place(files), listed_in_full(columns))),
     );
+    for file in report.files.iter().filter(|file| !file.unused_sheets.is_empty()) {
+        lines.push(format!("Sheets not used in {}: {}.", file.file, listed(&file.unused_sheets)));
+    }
     match report.files.iter().filter(|file| !file.unused_lines.is_empty()).collect::<Vec<_>>()[..] {
         [] => {}
         [file] => lines.push(format!("Lines not used in {}: {}.", file.file, listed(&file.unused_lines))),
