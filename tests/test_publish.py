@@ -191,3 +191,32 @@ def test_an_older_or_empty_store_does_not_wipe_a_target(project, kind, request):
     shutil.rmtree(project.folder / "older/store")
     assert "that this store lacks" in project.run("-C", "older", "publish", "out", code=(1, 2)).stderr
     assert publish(project) == [0, 0, 3, 0]
+
+
+def test_a_table_that_took_the_place_of_ours_is_left_alone(project, postgres):
+    aim(project, postgres)
+    publish(project)
+    with psycopg.connect(postgres) as database:
+        database.execute("alter table held rename to kept; create table held (like kept including all)")
+        database.execute("insert into held (entity_id) values ('theirs')")
+    assert "did not make" in project.run("publish", "out", code=1).stderr
+    assert fetch(postgres, "select entity_id from held") == ["theirs"]
+
+
+def test_a_damaged_manifest_is_refused(project):
+    aim(project, "out")
+    publish(project)
+    project.write("out/held/_ruleoff.json", "")
+    assert "is damaged" in project.run("publish", "out", code=1).stderr
+
+
+@pytest.mark.parametrize("to", ["host=db dbname=reports", "~/out", "./store"])
+def test_a_slip_is_not_taken_for_a_folder(project, to):
+    aim(project, to)
+    assert "folder" in project.run("publish", "out", code=2).stderr
+
+
+def test_a_file_is_what_its_name_says(project):
+    assert "cannot be written" in project.run("sql", "select 1 as a", "--output", "a.xls", code=2).stderr
+    project.run("--json", "sql", "select 1 as a", "--output", "a.out")
+    assert (project.folder / "a.out").read_text() == "a\n1\n"

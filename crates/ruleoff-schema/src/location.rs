@@ -84,11 +84,16 @@ impl std::fmt::Display for Address {
 impl Address {
     pub(crate) fn read(node: Node) -> Result<Address> {
         let text = node.text()?.value;
-        if !text.contains("://") {
-            return Ok(Address::Folder(text));
-        }
         // These errors quote no line, since it may hold a password.
         let at = |message: String| ProjectError::new(format!("ruleoff.toml:{}: {message}", node.place().line()));
+        if !text.contains("://") {
+            let is_setting = |word: &str| ["host=", "dbname=", "service="].iter().any(|key| word.starts_with(key));
+            if text.starts_with('~') || text.split([' ', ';']).any(is_setting) {
+                let error = at("this would be taken for a folder within the project".into());
+                return Err(error.hint("give a postgres:// or s3:// URL, or a path without `~`"));
+            }
+            return Ok(Address::Folder(text));
+        }
         let url = Url::parse(&text).map_err(|error| at(format!("this is no URL: {error}")))?;
         if url.password().is_some() || url.query_pairs().any(|(key, _)| key == "password") {
             let error = at("the URL has a password, which would be stored with every commit".into());

@@ -60,7 +60,9 @@ pub async fn publish(source: &Source<'_>, objects: &impl ObjectStore, reports: &
         let (manifest_path, present) = (Path::from(format!("{model}/_ruleoff.json")), listed(objects, model).await?);
         let old: Manifest = match objects.get(&manifest_path).await {
             Err(object_store::Error::NotFound { .. }) => Manifest::default(),
-            found => serde_json::from_slice(&found?.bytes().await?).unwrap_or_default(),
+            found => serde_json::from_slice(&found?.bytes().await?).map_err(|_| {
+                QueryError::unfit(format!("{manifest_path} is damaged"), "delete it, and the model is published afresh")
+            })?,
         };
         source.may_follow(model, old.commit, &format!("delete {manifest_path} there"))?;
         let columns = headings.iter().map(|heading| heading.name.clone()).collect();

@@ -19,6 +19,8 @@ const BOOKKEEPING: &str = "
     CREATE TABLE IF NOT EXISTS _ruleoff_commits (model text PRIMARY KEY, commit_id bigint NOT NULL, micros bigint NOT NULL);
     CREATE TABLE IF NOT EXISTS _ruleoff_cells (model text, effective_date date, versions text NOT NULL,
         PRIMARY KEY (model, effective_date))";
+/// A table's comment goes with it into a dump, and not to another table of its name.
+const MARK: &str = "Published by Ruleoff";
 /// PostgreSQL cuts longer names short without a word.
 const LONGEST_NAME: usize = 63;
 const CONNECT_TIME: Duration = Duration::from_secs(30);
@@ -110,8 +112,11 @@ async fn reshape(
     let mut ours: BTreeMap<String, String> = ours.fetch_all(&mut *database).await?.into_iter().collect();
     let present = "SELECT column_name::text FROM information_schema.columns WHERE table_schema = current_schema() AND table_name = $1";
     let present: Vec<String> = sqlx::query_scalar(present).bind(model).fetch_all(&mut *database).await?;
-    if !present.is_empty() && ours.is_empty() {
-        let message = format!("the database has a table `{model}` that Ruleoff did not make");
+    let is_foreign = "SELECT coalesce(strpos(obj_description(to_regclass($1), 'pg_class'), $2), 0) = 0";
+    let is_foreign: bool = sqlx::query_scalar(is_foreign).bind(&table).bind(MARK).fetch_one(&mut *database).await?;
+    if !present.is_empty() && (ours.is_empty() || is_foreign) {
+        let message =
+            format!("the database has a table `{model}` that Ruleoff did not make, or whose comment lacks \"{MARK}\"");
         return Err(QueryError::unfit(message, "drop or rename it, or give the target a `schema` of its own"));
     }
     let (mut changes, is_new) = (Vec::new(), present.is_empty());
@@ -148,6 +153,7 @@ async fn reshape(
     }
     if is_new {
         execute(database, format!("CREATE INDEX ON {table} (effective_date, entity_id)")).await?;
+        execute(database, format!("COMMENT ON TABLE {table} IS '{MARK}'")).await?;
     }
     let (names, types): (Vec<_>, Vec<_>) =
         headings.iter().map(|heading| (heading.name.clone(), type_name(heading.ty))).unzip();

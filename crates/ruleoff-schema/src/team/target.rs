@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use super::{Models, model_names};
 use crate::Address;
 use crate::document::{Node, Result};
@@ -17,6 +19,9 @@ impl Target {
         let (to, schema) = (keys.require("to", Address::read)?, keys.get("schema", Node::text)?);
         if let Some(schema) = schema.as_ref().filter(|_| !matches!(to, Address::Postgres(_))) {
             return Err(schema.place.error("only a database has a schema"));
+        }
+        if matches!(&to, Address::Folder(folder) if Path::new(folder.trim_start_matches("./")).starts_with("store")) {
+            return Err(section.place().error("`store` is the store's own folder"));
         }
         let models = keys.require("models", |node| model_names(node, models))?;
         Ok(Target { to, models, schema: schema.map(|schema| schema.value) })

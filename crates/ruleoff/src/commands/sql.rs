@@ -12,6 +12,9 @@ use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::terminal::tell;
 
+/// Extensions that promise some other format than CSV.
+const UNWRITTEN: [&str; 9] = ["gz", "jsonl", "ods", "pdf", "tsv", "xls", "xlsm", "xml", "zip"];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A query over mart.*, warehouse.*, system.* and as_of(), or - to read it from standard input
@@ -57,19 +60,27 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 }
 
 pub fn answer(context: &Context, mart: Mart, snapshot: Snapshot, sql: &str, args: Destination) -> Result<()> {
-    let by_extension =
-        args.output.as_ref().and_then(|path| FormatName::from_str(path.extension()?.to_str()?, true).ok());
-    let plain = if args.output.is_some() { FormatName::Csv } else { FormatName::Table };
-    let format = match args.format.or(by_extension).unwrap_or(if context.json { FormatName::Json } else { plain }) {
-        FormatName::Table => Format::Table,
-        FormatName::Csv => Format::Csv { verbatim: args.verbatim },
-        FormatName::Json => Format::Json,
-        FormatName::Parquet | FormatName::Xlsx if args.output.is_none() && io::stdout().is_terminal() => {
-            return Err(Failure::wrong("this format cannot be shown on a terminal").hint("name a file with --output"));
-        }
-        FormatName::Parquet => Format::Parquet,
-        FormatName::Xlsx => Format::Xlsx,
-    };
+    let extension = args.output.as_ref().and_then(|path| Some(path.extension()?.to_str()?.to_lowercase()));
+    let by_extension = extension.as_ref().and_then(|extension| FormatName::from_str(extension, true).ok());
+    if let Some(other) = extension.filter(|extension| args.format.is_none() && UNWRITTEN.contains(&extension.as_str()))
+    {
+        return Err(Failure::wrong(format!("a .{other} file cannot be written"))
+            .hint("name a .csv, .json, .parquet or .xlsx file"));
+    }
+    let shown = if context.json { FormatName::Json } else { FormatName::Table };
+    let format =
+        match args.format.or(by_extension).unwrap_or(if args.output.is_some() { FormatName::Csv } else { shown }) {
+            FormatName::Table => Format::Table,
+            FormatName::Csv => Format::Csv { verbatim: args.verbatim },
+            FormatName::Json => Format::Json,
+            FormatName::Parquet | FormatName::Xlsx if args.output.is_none() && io::stdout().is_terminal() => {
+                return Err(
+                    Failure::wrong("this format cannot be shown on a terminal").hint("name a file with --output")
+                );
+            }
+            FormatName::Parquet => Format::Parquet,
+            FormatName::Xlsx => Format::Xlsx,
+        };
     let write = |to: &mut (dyn Write + Send)| {
         let mut to = BufWriter::with_capacity(1 << 16, to);
         let answer = ruleoff_query::query(mart.into(), snapshot, sql, Output { format, to: &mut to })?;
