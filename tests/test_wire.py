@@ -274,3 +274,26 @@ def test_a_query_can_be_cancelled(server):
         ended.set()
         canceller.join()
         assert one(database, "select 1") == 1
+
+
+def test_a_prepared_statement_never_gets_its_columns_in_another_order(server, project):
+    model = 'from = "positions"\n[fields]\n{}value = "market_value"\n'
+    project.write("models/both.toml", model.format('units = "quantity"\n'))
+    project.run("build")
+    with connect(server) as database:
+        query = "select * from mart.both where entity_id = 'F2'"
+        assert database.execute(query, prepare=True).fetchone()[-2:] == (3, 7)
+        project.write("models/both.toml", model.format(""))
+        with pytest.raises(psycopg.Error, match="columns have changed"):
+            database.execute(query, prepare=True)
+
+
+def test_a_setting_is_undone_with_its_savepoint_or_its_message(server):
+    with connect(server) as database:
+        database.execute(
+            "begin; set ruleoff.as_known = 2; savepoint s; set ruleoff.as_known = 1; rollback to s; commit"
+        )
+        assert one(database, "show ruleoff.as_known") == "2"
+        with pytest.raises(psycopg.Error):
+            database.execute("set ruleoff.as_known = 1; select nothing")
+        assert one(database, "show ruleoff.as_known") == "2"

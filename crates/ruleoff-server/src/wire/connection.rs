@@ -1,7 +1,9 @@
 //! The simple and the extended query protocol, after the login.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::Schema;
 
 use pgwire::api::Type;
 use pgwire::messages::data::{DataRow, NoData, ParameterDescription};
@@ -26,11 +28,27 @@ const MOST_STATEMENTS: usize = 10_000;
 /// Each may hold a query's memory.
 const MOST_PORTALS: usize = 32;
 
+/// Of a statement's columns when it was first described or run. A client may go on labelling values by them.
+#[derive(Clone, Default)]
+struct Names(Arc<OnceLock<Vec<String>>>);
+
+impl Names {
+    /// The name of an expression, which has a bracket, may change with a parameter.
+    fn still_fit(&self, schema: &Schema) -> bool {
+        let now = || schema.fields().iter().map(|field| field.name().clone());
+        let first = self.0.get_or_init(|| now().collect());
+        let is_expression = |name: &str| name.contains('(') || name.contains("NULL");
+        first.len() == now().len()
+            && first.iter().zip(now()).all(|(first, now)| *first == now || is_expression(first) && is_expression(&now))
+    }
+}
+
 struct Statement {
     request: Request,
     parameters: Vec<Type>,
     /// What the client has been told its columns are.
     described: Option<Vec<Type>>,
+    names: Names,
 }
 
 /// A statement with its parameters put in.
@@ -38,6 +56,7 @@ struct Portal {
     request: Request,
     formats: Formats,
     expected: Option<Vec<Type>>,
+    names: Names,
     rows: Option<Rows>,
 }
 
@@ -161,15 +180,25 @@ impl<'a> Connection<'a> {
     async fn simple_query(&mut self, sql: &str) -> Result<()> {
         let mut statements = Tokens::split(sql)?;
         statements.resize_with(statements.len().max(1), Tokens::default);
+        // Outside a transaction, the statements of one message stand or fall together.
+        let mut before = self.session.settings_outside_transaction();
         for tokens in statements {
-            let mut portal =
-                Portal { request: Request::read(tokens)?, formats: Formats::default(), expected: None, rows: None };
-            if let Some(described) = self.describe(&mut portal).await? {
-                self.socket.send(described).await?;
+            if let Err(failure) = self.simple_statement(tokens).await {
+                before.into_iter().for_each(|settings| self.session.restore(settings));
+                return Err(failure);
             }
-            self.execute(&mut portal, usize::MAX).await?;
+            before.take_if(|_| self.session.is_in_transaction());
         }
         Ok(())
+    }
+
+    async fn simple_statement(&mut self, tokens: Tokens) -> Result<()> {
+        let (request, formats, names) = (Request::read(tokens)?, Formats::default(), Names::default());
+        let mut portal = Portal { request, formats, expected: None, names, rows: None };
+        if let Some(described) = self.describe(&mut portal).await? {
+            self.socket.send(described).await?;
+        }
+        self.execute(&mut portal, usize::MAX).await
     }
 
     async fn parse(&mut self, parse: Parse) -> Result<()> {
@@ -183,7 +212,8 @@ impl<'a> Connection<'a> {
             ty.unwrap_or_else(|| parameters::undeclared(&tokens, place, &inferred))
         };
         let parameters = declared.into_iter().enumerate().map(settle).collect();
-        let statement = Statement { request: Request::read(tokens)?, parameters, described: None };
+        let statement =
+            Statement { request: Request::read(tokens)?, parameters, described: None, names: Names::default() };
         add(&mut self.statements, parse.name, statement, MOST_STATEMENTS, "prepared statements")?;
         self.socket.send(Reply::ParseComplete(ParseComplete::new())).await
     }
@@ -194,6 +224,8 @@ impl<'a> Connection<'a> {
         if let Request::Query(tokens) = &statement.request {
             let samples: Vec<_> = statement.parameters.iter().map(parameters::sample).collect();
             let schema = self.session.start(tokens.with(&samples)?).await?.0.schema.clone();
+            statement.names = Names::default();
+            statement.names.still_fit(&schema);
             (statement.described, columns) =
                 (Some(values::types_of(&schema)), values::description(&schema, &Formats::default()));
         }
@@ -220,6 +252,7 @@ impl<'a> Connection<'a> {
             request,
             formats: Formats(bind.result_column_format_codes),
             expected: statement.described.clone(),
+            names: statement.names.clone(),
             rows: None,
         };
         add(&mut self.portals, bind.portal_name, portal, MOST_PORTALS, "open portals")?;
@@ -230,7 +263,9 @@ impl<'a> Connection<'a> {
     async fn describe(&mut self, portal: &mut Portal) -> Result<Option<Reply>> {
         if let (Request::Query(tokens), None) = (&portal.request, &portal.rows) {
             let (running, doubts) = self.session.start(tokens.with(&[])?).await?;
-            if portal.expected.as_ref().is_some_and(|expected| *expected != values::types_of(&running.schema)) {
+            if portal.expected.as_ref().is_some_and(|expected| *expected != values::types_of(&running.schema))
+                || !portal.names.still_fit(&running.schema)
+            {
                 return Err(Failure::refused("the result's columns have changed since it was prepared")
                     .hint("prepare it again"));
             }

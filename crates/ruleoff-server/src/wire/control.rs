@@ -18,7 +18,9 @@ pub enum Control {
     Begin(Option<String>),
     Commit,
     Rollback,
-    RollbackToSavepoint,
+    Savepoint(String),
+    Release(String),
+    RollbackToSavepoint(String),
     /// Without a value, back to the one at the start. `is_local` keeps it to the transaction.
     Set {
         name: String,
@@ -81,7 +83,7 @@ impl Request {
             [] => return Ok(Request::Empty),
             ["begin", rest @ ..] | ["start", "transaction", rest @ ..] => Control::Begin(isolation(rest)),
             ["commit" | "end", ..] => Control::Commit,
-            ["rollback", rest @ ..] if rest.contains(&"to") => Control::RollbackToSavepoint,
+            ["rollback", rest @ .., name] if rest.contains(&"to") => Control::RollbackToSavepoint(name.to_string()),
             ["rollback" | "abort", ..] => Control::Rollback,
             ["set", "local", rest @ ..] => set(rest, true)?,
             ["set", "session", rest @ ..] | ["set", rest @ ..] => match rest {
@@ -93,8 +95,8 @@ impl Request {
             ["discard", "all"] => Control::DiscardAll,
             ["deallocate", .., "all"] => Control::Deallocate(None),
             ["deallocate", .., name] => Control::Deallocate(Some(name.to_string())),
-            ["savepoint", _] => Control::Idle("SAVEPOINT"),
-            ["release", ..] => Control::Idle("RELEASE"),
+            ["savepoint", name] => Control::Savepoint(name.to_string()),
+            ["release", .., name] => Control::Release(name.to_string()),
             ["discard", _] => Control::Idle("DISCARD"),
             ["unlisten", _] => Control::Idle("UNLISTEN"),
             ["close", "all"] => Control::Idle("CLOSE CURSOR ALL"),

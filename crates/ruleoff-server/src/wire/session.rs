@@ -64,6 +64,14 @@ impl WireSession {
         self.settings.lock().reported()
     }
 
+    pub fn settings_outside_transaction(&self) -> Option<Settings> {
+        (!self.is_in_transaction()).then(|| self.settings.lock().clone())
+    }
+
+    pub fn restore(&mut self, settings: Settings) {
+        *self.settings.lock() = settings;
+    }
+
     fn refuse_if_failed(&self) -> Result<()> {
         let refusal = Failure::refused("the transaction has failed, and takes nothing but ROLLBACK");
         if self.status == TransactionStatus::Error { Err(refusal) } else { Ok(()) }
@@ -71,7 +79,7 @@ impl WireSession {
 
     /// Gives the command's tag.
     pub async fn apply(&mut self, control: &Control) -> Result<&'static str> {
-        if !matches!(control, Control::Commit | Control::Rollback | Control::RollbackToSavepoint) {
+        if !matches!(control, Control::Commit | Control::Rollback | Control::RollbackToSavepoint(_)) {
             self.refuse_if_failed()?;
         }
         if let Control::Set { name, value: Some(value), .. } = control
@@ -94,10 +102,10 @@ impl WireSession {
                 settings.end(commits);
                 if commits { "COMMIT" } else { "ROLLBACK" }
             }
-            Control::RollbackToSavepoint if self.status == TransactionStatus::Idle => {
-                return Err(Failure::refused("there is no transaction"));
-            }
-            Control::RollbackToSavepoint => {
+            Control::Savepoint(name) => settings.save(name).map(|()| "SAVEPOINT")?,
+            Control::Release(name) => settings.release(name).map(|()| "RELEASE")?,
+            Control::RollbackToSavepoint(name) => {
+                settings.roll_back_to(name)?;
                 self.status = TransactionStatus::Transaction;
                 "ROLLBACK"
             }

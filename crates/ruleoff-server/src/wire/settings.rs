@@ -13,6 +13,8 @@ pub const ISOLATION: &str = "transaction_isolation";
 /// Clients choose their catalog queries by it.
 pub const SERVER_VERSION: &str = concat!("15.0 (Ruleoff ", env!("CARGO_PKG_VERSION"), ")");
 
+const MOST_SAVEPOINTS: usize = 10_000;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
     Free,
@@ -54,12 +56,14 @@ const SETTINGS: [(&str, &str, Change); 27] = [
 /// Those that differ from their first value.
 type Values = BTreeMap<&'static str, String>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     at_start: Values,
     current: Values,
     /// In a transaction: what a commit leaves, and what a rollback does.
     afterwards: Option<[Values; 2]>,
+    /// Each with what held there, and what a commit would have left.
+    savepoints: Vec<(String, [Values; 2])>,
 }
 
 fn named(name: &str) -> Result<(&'static str, &'static str, Change)> {
@@ -144,7 +148,35 @@ impl Settings {
         self.afterwards.get_or_insert([self.current.clone(), self.current.clone()]);
     }
 
+    pub fn save(&mut self, name: &str) -> Result<()> {
+        let [committed, _] = self.afterwards.as_ref().ok_or_else(|| Failure::refused("there is no transaction"))?;
+        if self.savepoints.len() >= MOST_SAVEPOINTS {
+            return Err(Failure::refused(format!("a transaction may have {MOST_SAVEPOINTS} savepoints")));
+        }
+        self.savepoints.push((name.into(), [self.current.clone(), committed.clone()]));
+        Ok(())
+    }
+
+    fn savepoint(&self, name: &str) -> Result<usize> {
+        let place = self.savepoints.iter().rposition(|(known, _)| known == name);
+        place.ok_or_else(|| Failure::refused(format!("there is no savepoint `{name}`")))
+    }
+
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        self.savepoint(name).map(|place| self.savepoints.truncate(place))
+    }
+
+    pub fn roll_back_to(&mut self, name: &str) -> Result<()> {
+        let place = self.savepoint(name)?;
+        self.savepoints.truncate(place + 1);
+        let [current, committed] = self.savepoints[place].1.clone();
+        self.current = current;
+        self.afterwards = self.afterwards.take().map(|[_, before]| [committed, before]);
+        Ok(())
+    }
+
     pub fn end(&mut self, commits: bool) {
+        self.savepoints.clear();
         if let Some([committed, before]) = self.afterwards.take() {
             self.current = if commits { committed } else { before };
         }

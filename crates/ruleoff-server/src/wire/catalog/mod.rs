@@ -121,7 +121,11 @@ async fn context(tables: &[Table]) -> Result<SessionContext> {
         ("pg_database", rows(&context, &format!("select * from pg_database where datname = '{CATALOG}'")).await?),
         (
             "pg_settings",
-            rows(&context, &format!("select * from (values {settings}) as settings (name, setting)")).await?,
+            rows(
+                &context,
+                &format!("select *, setting as reset_val from (values {settings}) as settings (name, setting)"),
+            )
+            .await?,
         ),
         // Npgsql finds the arrays by a join on this.
         (

@@ -26,9 +26,10 @@ const ABSENT_TABLES: &str = "pg_attrdef pg_auth_members pg_collation pg_constrai
     pg_event_trigger pg_extension pg_foreign_server pg_foreign_table pg_index pg_indexes pg_inherits pg_matviews
     pg_partitioned_table pg_policy pg_publication pg_rewrite pg_sequence pg_shdescription pg_statistic_ext pg_trigger
     pg_views unnest";
-const ABSENT_FACTS: &str = "array col_description json_build_object obj_description pg_get_constraintdef pg_get_expr
-    pg_get_function_arguments pg_get_function_identity_arguments pg_get_function_result pg_get_indexdef
-    pg_get_serial_sequence pg_get_viewdef pg_size_pretty pg_table_size pg_tablespace_location shobj_description";
+const ABSENT_FACTS: &str = "array col_description json_build_object obj_description pg_database_size
+    pg_get_constraintdef pg_get_expr pg_get_ruledef pg_get_function_arguments pg_get_function_identity_arguments
+    pg_get_function_result pg_get_indexdef pg_get_serial_sequence pg_get_viewdef pg_size_pretty pg_table_size
+    pg_tablespace_location shobj_description";
 const NULL_TEXT: &str = "CAST(NULL AS TEXT)";
 const NOTHING: &str = "WHERE false";
 
