@@ -194,3 +194,59 @@ def test_a_fault_in_the_store_rejects_no_file(project):
     (project.folder / "aside").rename(stored)
     project.run("run", "inbox")
     assert project.rows(TOTAL) == ["2.00"] and names(project, "inbox/rejected") == []
+
+
+def test_a_file_that_grows_comes_back_under_its_own_name_from_either_folder(project):
+    project.append("ruleoff.toml", INBOX)
+    project.write("inbox/rejected/positions.csv", "an earlier one")
+    project.write("inbox/positions.csv", HEADER + "F2,2024-01-31,A,1,many\nF1,2024-01-31,A,1,25")
+    with open(project.folder / "inbox/positions.csv", "a") as sender:
+        project.run("run", "inbox", code=1)
+        project.load("positions.csv", HEADER + "F3,2024-01-31,A,1,1\n")
+        sender.write("000\n")
+    assert "load positions.csv: failed" in project.run("run", "inbox", code=1).stdout
+    assert project.rows("select market_value from warehouse.positions order by entity_id") == ["25000", "1"]
+
+
+def test_a_file_that_grows_does_not_undo_a_later_correction(project):
+    project.append("ruleoff.toml", INBOX)
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,100\n")
+    project.run("run", "inbox")
+    project.load("positions.csv", HEADER + "F1,2024-01-31,A,1,999\n")
+    project.append("inbox/loaded/positions.csv", "\n")
+    assert "may have corrected its rows" in project.run("run", "inbox", code=1).stdout
+    assert project.rows(TOTAL) == ["999.00"]
+    assert names(project, "inbox/rejected") == ["positions.csv", "positions.csv.report.json"]
+
+
+def test_a_slip_in_the_project_rejects_no_file(project):
+    project.append("ruleoff.toml", INBOX.replace('"load"', '"load --table position"'))
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
+    project.run("run", "inbox", code=1)
+    assert not (project.folder / "inbox/rejected").exists()
+    settings = (project.folder / "ruleoff.toml").read_text()
+    server = project.serve()
+    for step in ["load --dry-run", "load --feed nobody"]:
+        project.write("ruleoff.toml", settings.replace("load --table position", step))
+        assert "have a fault" in server.http("GET", "/api/status").text
+
+
+def test_files_that_fit_nothing_do_not_hold_up_the_rest(project):
+    project.append("ruleoff.toml", INBOX)
+    for name in ["a" * 245 + ".csv", "notes.docx", "empty.csv", "-C"]:
+        project.write(f"inbox/{name}", "" if name == "empty.csv" else "x,y\n1,2\n")
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
+    project.run("run", "inbox", code=1)
+    assert project.rows(TOTAL) == ["1.00"] and len(names(project, "inbox/rejected")) == 8
+
+
+def test_a_late_rate_sets_off_the_build_of_a_failed_cell(project):
+    project.append("ruleoff.toml", '[jobs.intraday]\non = "change"\nquiet_seconds = 1\nsteps = ["build"]\n')
+    project.load("entities.csv", "entity_id,base_currency\nF1,USD\n")
+    project.load(
+        "positions.csv", "entity_id,effective_date,security_id,currency,market_value_local\nF1,2024-01-31,A,EUR,100\n"
+    )
+    watch(project)
+    wait_until(lambda: project.rows(RUNS) == ["failed"])
+    project.load("fx_rates.csv", "from_currency,to_currency,effective_date,rate\nEUR,USD,2024-01-31,1.1\n")
+    wait_until(lambda: project.rows(TOTAL) == ["110.00"])

@@ -148,3 +148,11 @@ def test_a_shared_model_shows_its_rows_and_no_reasons(server, project):
         ]
         reasons = database.execute("select reason from system.cells where model = 'active_weights'").fetchall()
         assert reasons == [("withheld, as it may tell of other entities",)]
+
+
+def test_a_model_that_once_read_another_fund_stays_hidden(server, project):
+    project.write("models/compared.toml", 'from = "positions"\n[fields]\nunits = "quantity"\n')
+    assert project.rows("select against from compared where entity_id = 'OWN'") == ["ZETA Fund"]
+    with psycopg.connect(server.dsn("olga"), autocommit=True) as database:
+        with pytest.raises(psycopg.Error, match="there is no table"):
+            database.execute("select * from compared")

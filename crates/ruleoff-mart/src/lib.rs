@@ -34,6 +34,6 @@ pub use recheck::{Mismatch, Rechecked, recheck};
 pub use report::report;
 pub use ruling::{CloseReport, WaiveReport, close, waive};
 pub use selection::Selection;
-pub use sight::Sight;
+pub use sight::{Mingled, Sight};
 pub use stale::{Assessed, Cause, Day, State, Survey};
 pub use status::{Attention, CheckStatus, ModelStatus, Status, status};

@@ -9,11 +9,12 @@
 //! security_details    what any fund holds         the same
 //! ```
 //!
-//! So the rule goes by a model's definition, and never by searching text for names.
+//! So the rule goes by a model's definition, and never by searching text for names. Its earlier definitions count too,
+//! since retired fields and closed cells keep their values.
 
 use std::collections::BTreeSet;
 
-use ruleoff_schema::{CommitId, ENTITY_ID, Role, listed};
+use ruleoff_schema::{CommitId, ENTITY_ID, Project, Role, listed};
 use ruleoff_store::Snapshot;
 
 use crate::model::{Origin, Slot, WHOLE_TABLE, Whose};
@@ -35,7 +36,35 @@ struct Limit {
     shared: BTreeSet<String>,
 }
 
-fn is_contained(mart: &Mart, model: &CompiledModel) -> bool {
+/// The models that have drawn on other entities in some build.
+#[derive(Default)]
+pub struct Mingled {
+    through: CommitId,
+    models: BTreeSet<String>,
+}
+
+impl Mingled {
+    pub fn catch_up(&mut self, known: &Mart, head: &Snapshot) -> Result<()> {
+        for commit in head.builds_under_each_project(self.through)? {
+            let files = head.earlier(commit).project_files()?;
+            let names = files.keys().filter_map(|path| path.strip_prefix("models/")?.strip_suffix(".toml"));
+            let compile = || Mart::compile(Project::from_files(files.clone()).ok()?).ok();
+            let compiled = (files != known.project.files).then(compile);
+            let mart = compiled.as_ref().map_or(Some(known), Option::as_ref);
+            let is_apart = |name: &str| {
+                mart.is_some_and(|mart| {
+                    mart.models.iter().any(|model| model.name == name && is_contained(mart, model, self))
+                })
+            };
+            let found: Vec<String> = names.filter(|name| !is_apart(name)).map(String::from).collect();
+            self.models.extend(found);
+        }
+        self.through = head.commit();
+        Ok(())
+    }
+}
+
+fn is_contained(mart: &Mart, model: &CompiledModel, mingled: &Mingled) -> bool {
     let is_of_entities = |table: &str| mart.table(table).column(ENTITY_ID).is_some();
     let looks_at_others = model.lookups.iter().filter(|lookup| is_of_entities(&lookup.table)).any(|lookup| {
         let place = mart.table(&lookup.table).key.iter().position(|key| key == ENTITY_ID);
@@ -48,17 +77,20 @@ fn is_contained(mart: &Mart, model: &CompiledModel) -> bool {
         }),
         _ => model.is_for_whole_table,
     };
-    !looks_at_others && !reads_others && model.reads().into_iter().all(|read| is_contained(mart, &mart.models[read]))
+    !looks_at_others
+        && !reads_others
+        && !mingled.models.contains(&model.name)
+        && model.reads().into_iter().all(|read| is_contained(mart, &mart.models[read], mingled))
 }
 
 impl Sight {
-    pub fn of(mart: &Mart, role: &Role) -> Sight {
+    pub fn of(mart: &Mart, role: &Role, mingled: &Mingled) -> Sight {
         let names = |of: &dyn Fn(&CompiledModel) -> bool| {
             mart.models.iter().filter(|model| of(model)).map(|model| model.name.clone()).collect()
         };
         Sight(role.entities.clone().map(|entities| Limit {
             entities,
-            contained: names(&|model| is_contained(mart, model)),
+            contained: names(&|model| is_contained(mart, model, mingled)),
             shared: names(&|model| role.shared_models.contains(&model.name)),
         }))
     }

@@ -53,7 +53,7 @@ impl Server {
                 format!("{} has the role `{}`, which the project no longer has", user.name, user.role),
             )
         })?;
-        Ok(Caller { sight: Sight::of(&mart, &role), user, role, mart, site: self.site.clone() })
+        Ok(Caller { sight: self.site.sight(&mart, &role)?, user, role, mart, site: self.site.clone() })
     }
 }
 
@@ -87,7 +87,7 @@ impl Caller {
         let recorded = if known.is_some() { Mart::recorded_in(&snapshot)? } else { None };
         let mart = recorded.map_or(self.mart.clone(), Arc::new);
         snapshot.check(&mart.project)?;
-        Ok((mart.clone(), snapshot, Sight::of(&mart, &self.role)))
+        Ok((mart.clone(), snapshot, self.site.sight(&mart, &self.role)?))
     }
 
     pub fn session(&self, (mart, snapshot, sight): (Arc<Mart>, Snapshot, Sight)) -> Result<Session> {

@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use ruleoff_mart::Mart;
-use ruleoff_schema::{Project, ProjectFiles, SETTINGS, StoreLocation};
+use ruleoff_mart::{Mart, Mingled, Sight};
+use ruleoff_schema::{Project, ProjectFiles, Role, SETTINGS, StoreLocation};
 use ruleoff_store::Store;
 
 use crate::{Failure, Result};
@@ -17,7 +17,10 @@ pub struct Site {
     pub(crate) program: PathBuf,
     /// Takes the lines of the log.
     pub(crate) tell: fn(String),
+    /// Finds the slips in jobs' steps.
+    check: fn(&Project) -> Result<()>,
     compiled: Mutex<Arc<Mart>>,
+    mingled: Mutex<Mingled>,
     opened: Whereabouts,
 }
 
@@ -36,10 +39,26 @@ fn whereabouts(folder: &Path, files: &ProjectFiles) -> Result<Whereabouts> {
 }
 
 impl Site {
-    pub fn open(folder: &Path, program: PathBuf, tell: fn(String)) -> Result<Arc<Site>> {
-        let (mart, store) = (Mart::compile(Project::open(folder)?)?, Store::open(folder)?);
+    pub fn open(
+        folder: &Path,
+        program: PathBuf,
+        tell: fn(String),
+        check: fn(&Project) -> Result<()>,
+    ) -> Result<Arc<Site>> {
+        let mart = Mart::compile(Project::open(folder)?)?;
+        let store = check(&mart.project).and_then(|()| Ok(Store::open(folder)?))?;
         let (opened, compiled) = (whereabouts(folder, &mart.project.files)?, Mutex::new(mart.into()));
-        Ok(Site { folder: std::fs::canonicalize(folder)?, store, program, tell, compiled, opened }.into())
+        Ok(Site {
+            folder: std::fs::canonicalize(folder)?,
+            store,
+            program,
+            tell,
+            check,
+            compiled,
+            mingled: Mutex::default(),
+            opened,
+        }
+        .into())
     }
 
     /// Under the files as they are now. While they have a fault there is none, as an older role might allow too much.
@@ -50,8 +69,19 @@ impl Site {
         }
         let mut compiled = self.compiled.lock();
         if compiled.project.files != files {
-            *compiled = Mart::compile(Project::from_files(files)?)?.into();
+            let mart = Mart::compile(Project::from_files(files)?)?;
+            (self.check)(&mart.project)?;
+            *compiled = mart.into();
         }
         Ok(compiled.clone())
+    }
+
+    pub(crate) fn sight(&self, mart: &Mart, role: &Role) -> Result<Sight> {
+        if role.entities.is_none() {
+            return Ok(Sight::default());
+        }
+        let mut mingled = self.mingled.lock();
+        mingled.catch_up(mart, &self.store.head()?)?;
+        Ok(Sight::of(mart, role, &mingled))
     }
 }

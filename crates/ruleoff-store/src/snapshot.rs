@@ -123,6 +123,14 @@ impl Snapshot {
         Ok(packed.map(|packed| postcard::from_bytes(&packed)).transpose()?.unwrap_or_default())
     }
 
+    /// For each version of the project files under which cells may have been built after a commit, one such build.
+    pub fn builds_under_each_project(&self, after: CommitId) -> Result<Vec<CommitId>> {
+        let sql = "SELECT min(commit_id) FROM commits WHERE commit_id > $1 AND commit_id <= $2
+            AND command NOT IN ('load', 'undo', 'close', 'waive') GROUP BY project";
+        let found = sqlx::query_scalar(sql).bind(after.0).bind(self.commit.0).fetch_all(self.store.pool());
+        Ok(self.store.ask(found)?.into_iter().map(CommitId).collect())
+    }
+
     pub(crate) fn shapes(&self) -> Result<BTreeMap<String, Shape>> {
         let shapes = self.store.ask(self.store.0.catalog.latest(Shelf::Shapes, self.commit))?;
         shapes.into_iter().map(|(table, packed)| Ok((table, postcard::from_bytes(&packed)?))).collect()

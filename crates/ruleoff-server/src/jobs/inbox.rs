@@ -19,13 +19,15 @@ use ruleoff_schema::CommitId;
 use ruleoff_store::sync_folder;
 use serde_json::json;
 
+use super::moved::{Lately, Moved};
 use super::step::{StepReport, Steps};
 use crate::{Failure, Result, Site};
 
 /// What transfer programs call a file until it is whole.
 const UNFINISHED: [&str; 6] = ["tmp", "part", "partial", "filepart", "crdownload", "writing"];
 
-const WATCHED: usize = 50;
+/// A name may have 255 bytes, and must leave room for a number and `.report.json`.
+const LONGEST_NAME: usize = 230;
 
 type Look = (SystemTime, u64);
 
@@ -81,29 +83,54 @@ impl<'a> Inbox<'a> {
         self.taken.exists()
     }
 
-    /// The latest few files in `loaded/`, with the sizes that they had, are listed here.
-    fn sizes_file(&self) -> PathBuf {
-        self.site.folder.join(format!("store/loaded-{}.json", self.job))
+    pub fn has_grown_files(&self) -> bool {
+        Lately::of(self.site, self.job).files().iter().any(Moved::has_grown)
     }
 
-    fn loaded_sizes(&self) -> Vec<(PathBuf, u64)> {
-        serde_json::from_slice(&fs::read(self.sizes_file()).unwrap_or_default()).unwrap_or_default()
+    /// Puts the files that have grown since they were loaded back, and tells of those that it is too late for.
+    pub fn take_back(&self, load: &[String]) -> Result<Vec<StepReport>> {
+        let (lately, mut refused) = (Lately::of(self.site, self.job), Vec::new());
+        for moved in lately.files().into_iter().filter(Moved::has_grown) {
+            let back = self.folder.join(&moved.name);
+            let hindrance = match moved.overtaken_by(&self.site.store.head()?)? {
+                Some(commit) => Some(format!("commit {commit} may have corrected its rows since")),
+                None => back.exists().then(|| "another of its name has come".to_string()),
+            };
+            fs::remove_file(moved.place.with_added_extension("report.json")).ok();
+            if let Some(hindrance) = hindrance {
+                let (name, advice) = (moved.name.display(), "check it, and put it back in the folder if it is right");
+                let step = StepReport {
+                    command: load.join(" "),
+                    file: Some(name.to_string()),
+                    exit_code: Some(1),
+                    messages: format!("error: {name} grew after it was loaded, and {hindrance}; {advice}"),
+                    report: json!({}),
+                };
+                rename(&moved.place, &self.place_for(&moved.name, &step)?)?;
+                refused.push(step);
+            } else {
+                rename(&moved.place, &back)?;
+            }
+            lately.set(&moved.place, None)?;
+        }
+        Ok(refused)
     }
 
-    fn note_loaded(&self, place: &Path, bytes: u64) -> Result<()> {
-        let earlier = self.loaded_sizes().into_iter().filter(|(other, _)| other != place);
-        let latest: Vec<_> = [(place.into(), bytes)].into_iter().chain(earlier).take(WATCHED).collect();
-        Ok(fs::write(self.sizes_file(), serde_json::to_vec(&latest).unwrap_or_default())?)
+    /// Where a file goes after its load. A rejected one's report is written beside that.
+    fn place_for(&self, file: &Path, step: &StepReport) -> Result<PathBuf> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let name = Path::new(&name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST_NAME))..]);
+        if step.exit_code == Some(0) {
+            return free_place(name, &self.folder.join("loaded"));
+        }
+        let place = free_place(name, &self.folder.join("rejected"))?;
+        let mut report = fs::File::create(place.with_added_extension("report.json"))?;
+        writeln!(report, "{:#}", json!(step)).and_then(|()| report.sync_all())?;
+        Ok(place)
     }
 
     /// The files that have looked the same for `quiet`, oldest first.
     pub fn ready(&self, sightings: &mut Sightings, quiet: Duration) -> Result<Vec<PathBuf>> {
-        // A sender that paused for long still has its file open, and goes on writing wherever it has been moved.
-        for (file, bytes) in self.loaded_sizes() {
-            if look(&file).is_ok_and(|(_, now)| now > bytes) {
-                rename(&file, &free_place(&file, &self.folder)?)?;
-            }
-        }
         let is_data = |file: &PathBuf| {
             !file.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '~'])
                 && !file.extension().is_some_and(|end| UNFINISHED.iter().any(|mark| end.eq_ignore_ascii_case(mark)))
@@ -157,31 +184,26 @@ impl<'a> Inbox<'a> {
     fn settle(&self, steps: &Steps, load: &[String], claim: &Path) -> Result<Option<StepReport>> {
         let mut settled = None;
         if let Some(file) = entries(claim)?.pop() {
-            let before = look(&file)?;
-            let mut step = self.landed(load, claim, &file)?.map_or_else(|| steps.take(load, Some(&file)), Ok)?;
+            let number = claim.file_name().unwrap_or_default().to_string_lossy().parse();
+            let (before, head) =
+                (look(&file)?, CommitId(number.map_err(Failure::cannot(format!("tell what {} is", claim.display())))?));
+            let mut step = self.landed(load, head, &file)?.map_or_else(|| steps.take(load, Some(&file)), Ok)?;
             if step.exit_code.is_none() {
-                step = self.landed(load, claim, &file)?.unwrap_or(step);
+                step = self.landed(load, head, &file)?.unwrap_or(step);
             }
             // A fault in the project or the store is not the file's, which stays for the next run.
             self.site.mart()?;
-            if let Some(error) = step.report["error"].as_str().filter(|_| step.exit_code == Some(1)) {
+            if let Some(error) = step.report["error"].as_str() {
                 return Err(Failure::refused(error));
             }
-            let has_grown = look(&file)? != before;
-            let folder = match step.exit_code {
-                _ if has_grown => self.folder.clone(),
-                Some(0) => self.folder.join("loaded"),
-                _ => self.folder.join("rejected"),
-            };
-            let place = free_place(&file, &folder)?;
-            if step.exit_code != Some(0) && !has_grown {
-                let mut report = fs::File::create(place.with_added_extension("report.json"))?;
-                writeln!(report, "{:#}", json!(step)).and_then(|()| report.sync_all())?;
+            if look(&file)? == before {
+                let (place, commit) = (self.place_for(&file, &step)?, step.report["commit_id"].as_i64().map(CommitId));
+                Lately::of(self.site, self.job)
+                    .set(&place, Some(Moved::new(&file, before.1, &place, head, commit)?))?;
+                rename(&file, &place)?;
+            } else {
+                rename(&file, &free_place(&file, &self.folder)?)?;
             }
-            if step.exit_code == Some(0) && !has_grown {
-                self.note_loaded(&place, before.1)?;
-            }
-            rename(&file, &place)?;
             settled = Some(step);
         }
         fs::remove_dir(claim)?;
@@ -190,17 +212,15 @@ impl<'a> Inbox<'a> {
     }
 
     /// The report of a load that was committed, and whose own report was lost.
-    fn landed(&self, load: &[String], claim: &Path, file: &Path) -> Result<Option<StepReport>> {
-        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let before: i64 = name(claim).parse().map_err(Failure::cannot(format!("tell what {} is", claim.display())))?;
+    fn landed(&self, load: &[String], before: CommitId, file: &Path) -> Result<Option<StepReport>> {
         let head = self.site.store.head()?;
-        let commits = head.commits(CommitId(before + 1))?;
+        let commits = head.commits(CommitId(before.0 + 1))?;
         let Some(commit) = commits.iter().find(|commit| super::is_own(self.job, commit)) else { return Ok(None) };
         let rejects: Vec<_> =
             head.rejects()?.into_iter().filter(|(of, _)| *of == commit.id).map(|(_, error)| error).collect();
         Ok(Some(StepReport {
             command: load.join(" "),
-            file: Some(name(file)),
+            file: file.file_name().map(|name| name.to_string_lossy().into()),
             exit_code: Some(i32::from(!rejects.is_empty())),
             messages: rejects
                 .first()

@@ -4,6 +4,7 @@
 //! the process that started it. A job's bookmark moves only when a run has ended, so one that was cut off is due again.
 
 mod inbox;
+mod moved;
 mod step;
 mod watch;
 
@@ -70,14 +71,11 @@ impl<'a> Turn<'a> {
     }
 
     pub fn run_by_hand(&self, user: &str) -> Result<RunReport> {
-        let files = match &self.job.trigger {
-            Trigger::Files(folder) => Inbox::open(self.site, self.name, folder)?.wait_for_files(self.job.quiet)?,
-            _ => Vec::new(),
-        };
-        self.run(&format!("started by {user}"), &format!("{} for {user}", author(self.name)), &files)
+        self.run(&format!("started by {user}"), &format!("{} for {user}", author(self.name)), None)
     }
 
-    fn run(&self, cause: &str, author: &str, files: &[PathBuf]) -> Result<RunReport> {
+    /// A drop folder takes `files`, or else waits to see which are ready.
+    fn run(&self, cause: &str, author: &str, files: Option<Vec<PathBuf>>) -> Result<RunReport> {
         let (store, steps) = (&self.site.store, Steps { site: self.site, lock: &self.lock, author });
         let bookmark = Bookmark { time: Utc::now(), commit: store.head()?.commit() };
         let (run_id, mut done) = (store.begin_run(self.name, cause)?, Vec::new());
@@ -109,10 +107,12 @@ impl<'a> Turn<'a> {
     }
 
     /// A step that fails stops the rest. After a rejected file the others' rows are still built, but nothing goes out.
-    fn take_steps(&self, steps: &Steps, files: &[PathBuf], done: &mut Vec<StepReport>) -> Result<()> {
+    fn take_steps(&self, steps: &Steps, files: Option<Vec<PathBuf>>, done: &mut Vec<StepReport>) -> Result<()> {
         let (mut words, mut inbox) = (self.job.steps.iter(), None);
         if let (Trigger::Files(folder), Some(load)) = (&self.job.trigger, self.job.steps.first()) {
-            inbox.insert(Inbox::open(self.site, self.name, folder)?).load_all(steps, load, files, done)?;
+            let inbox = inbox.insert(Inbox::open(self.site, self.name, folder)?);
+            done.extend(inbox.take_back(load)?);
+            inbox.load_all(steps, load, &files.map_or_else(|| inbox.wait_for_files(self.job.quiet), Ok)?, done)?;
             words.next();
         }
         let is_whole = done.iter().all(|load| load.fault().is_none());

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use ruleoff_mart::{Selection, State};
+use ruleoff_mart::Selection;
 use ruleoff_schema::{CommitId, Job, Trigger, counted};
 use ruleoff_store::Bookmark;
 
@@ -77,7 +77,7 @@ impl Watcher {
         self.has_begun = true;
         // Another process may have seen to it meanwhile.
         let Some((cause, files)) = self.due(site, name, job)? else { return Ok(()) };
-        let ran = turn.run(&cause, &author(name), &files);
+        let ran = turn.run(&cause, &author(name), Some(files).filter(|files| !files.is_empty()));
         drop(turn);
         if let Ok(report) = &ran {
             let outcome = if report.succeeded { "succeeded" } else { "failed" };
@@ -115,11 +115,13 @@ impl Watcher {
                 let inbox = Inbox::open(site, name, folder)?;
                 let files = inbox.ready(&mut self.sightings, job.quiet)?;
                 let cause = if files.is_empty() {
-                    "a run was cut off".into()
+                    if inbox.was_cut_off() { "a run was cut off" } else { "a file grew" }.into()
                 } else {
                     format!("{} came", counted(files.len(), "file"))
                 };
-                return Ok((inbox.was_cut_off() || !files.is_empty()).then_some((cause, files)));
+                return Ok(
+                    (inbox.was_cut_off() || inbox.has_grown_files() || !files.is_empty()).then_some((cause, files))
+                );
             }
         };
         Ok(cause.map(|cause| (cause, Vec::new())))
@@ -141,8 +143,8 @@ impl Watcher {
             return Ok(None);
         }
         let status = ruleoff_mart::status(&*site.mart()?, head, &Selection::default())?;
-        let can_be_built =
-            |cells: &ruleoff_mart::Attention| !cells.closed && !cells.is_awaited && cells.state != State::Failed;
+        // A late price or rate may mend a failed cell.
+        let can_be_built = |cells: &ruleoff_mart::Attention| !cells.closed && !cells.is_awaited;
         if status.unlisted > 0 || status.attention.iter().any(can_be_built) {
             return Ok(Some(format!("commit {load} left cells stale")));
         }

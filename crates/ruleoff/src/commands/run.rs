@@ -4,7 +4,7 @@ use clap::Parser;
 use ruleoff_schema::{Project, Trigger, suggestion};
 use ruleoff_server::Site;
 
-use super::{Command, Outcome};
+use super::{Command, Outcome, load};
 use crate::Cli;
 use crate::context::Context;
 use crate::failure::Result;
@@ -36,6 +36,10 @@ pub fn check_steps(project: &Project) -> Result<()> {
             Ok(Command::Load(load)) if is_given_a_file && !load.suits_a_drop_folder() => {
                 fault("this `load` is given each file, and takes no path, --tsr or --dry-run")
             }
+            Ok(Command::Load(load::Args { feed: Some(feed), .. })) if !project.feeds.contains_key(&feed) => {
+                fault(&format!("there is no feed `{feed}`"))
+                    .hint(suggestion(&feed, project.feeds.keys().map(String::as_str)))
+            }
             Ok(Command::Publish(publish)) if !team.targets.contains_key(&publish.name) => {
                 fault(&format!("there is no target `{}`", publish.name))
                     .hint(suggestion(&publish.name, team.targets.keys().map(String::as_str)))
@@ -48,8 +52,7 @@ pub fn check_steps(project: &Project) -> Result<()> {
 }
 
 pub fn site(context: &Context) -> Result<Arc<Site>> {
-    check_steps(&context.project()?)?;
-    Site::open(&context.folder, std::env::current_exe()?, tell)
+    Site::open(&context.folder, std::env::current_exe()?, tell, check_steps)
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
