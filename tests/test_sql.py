@@ -1,4 +1,4 @@
-"""Random queries and fields must give PostgreSQL's answer, or be refused. `QUERIES` sets how many, and `SEED` the first."""
+"""Random queries and fields must give PostgreSQL's answer, or be refused. `QUERIES` and `SEED` choose them."""
 
 import itertools
 import os

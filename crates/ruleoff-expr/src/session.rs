@@ -3,12 +3,11 @@ use std::sync::Arc;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
-use crate::functions::{ExactPlanner, MixedNulls, VectorSum, Widening, of_vectors, totals};
+use crate::functions::{ExactPlanner, MixedNulls, VectorSum, Widening, coalesce, of_vectors, percentile, totals};
 
 /// `select ... into` is a query to the parser.
 pub fn only_reading(plan: &LogicalPlan) -> datafusion::error::Result<()> {
@@ -31,12 +30,12 @@ pub(crate) fn without_widening(mut config: SessionConfig, mixed_nulls: MixedNull
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.insert(0, Arc::new(ExactPlanner(mixed_nulls)));
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
-    aggregates.retain(|function| function.name() != "sum");
-    aggregates.extend(totals().into_iter().chain([AggregateUDF::from(VectorSum::default()).into()]));
+    aggregates.retain(|function| !["percentile_cont", "sum"].contains(&function.name()));
+    aggregates
+        .extend(totals().into_iter().chain([AggregateUDF::from(VectorSum::default()).into(), percentile().into()]));
     let mut scalars = SessionStateDefaults::default_scalar_functions();
-    // DataFusion's own `nvl` turns decimals into doubles.
     scalars.retain(|function| !["coalesce", "nvl"].contains(&function.name()));
-    scalars.push(Arc::unwrap_or_clone(coalesce()).with_aliases(["nvl", "ifnull"]).into());
+    scalars.push(coalesce().into());
     scalars.extend(of_vectors().map(|function| ScalarUDF::from(function).into()));
     // These take a join's columns of one name for each other. The logical plan has its filters pushed down already.
     let mut physical_rules = PhysicalOptimizer::new().rules;

@@ -5,6 +5,7 @@
 
 mod accumulators;
 mod arithmetic;
+mod coalesce;
 mod fx;
 mod of_columns;
 mod percentile;
@@ -17,8 +18,10 @@ mod vectors;
 mod widening;
 
 pub use arithmetic::{Arithmetic, Operator};
+pub use coalesce::coalesce;
 pub use fx::Fx;
 pub use of_columns::ColumnFunction;
+pub use percentile::percentile;
 pub use planner::ExactPlanner;
 pub use totals::{Total, totals};
 pub use types::digits;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
-use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, Sort, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{
@@ -15,7 +14,6 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 use ruleoff_column::arrow_type;
 use ruleoff_schema::Type;
 
-use super::percentile::percentile;
 use super::types::as_number;
 use super::unmixed::unmixed;
 use super::widening::widen_window;
@@ -64,13 +62,13 @@ impl ExprPlanner for ExactPlanner {
             let (filter, order) = (raw.filter.clone(), raw.order_by.clone());
             AggregateFunction::new_udf(function, arguments, raw.distinct, filter, order, raw.null_treatment)
         };
-        let mut arguments = raw.args.clone();
-        if let ("percentile_cont", [_, fraction], [Sort { asc: false, .. }]) =
-            (raw.func.name(), &mut arguments[..], &raw.order_by[..])
+        if let ("percentile_cont", [value, fraction], [Sort { asc: false, .. }]) =
+            (raw.func.name(), &raw.args[..], &raw.order_by[..])
         {
-            *fraction = Operator::Minus.of(lit(1i64), fraction.clone());
+            let turned = vec![value.clone(), Operator::Minus.of(lit(1i64), fraction.clone())];
+            return Ok(PlannerResult::Planned(Expr::AggregateFunction(call(raw.func.clone(), turned))));
         }
-        let exact = exact_form(self.0, &raw.func, &arguments, |function, arguments| {
+        let exact = exact_form(self.0, &raw.func, &raw.args, |function, arguments| {
             Expr::AggregateFunction(call(function, arguments))
         })?;
         Ok(exact.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
@@ -115,9 +113,6 @@ fn exact_form(
             Operator::Over.of(sum(Operator::Times.of(value.clone(), weight.clone()))?, sum(counted_weight)?)
         }
         ("weighted_avg", _) => return plan_err!("write weighted_avg(value, weight)"),
-        ("percentile_cont", [value, fraction]) => {
-            percentile(value.clone(), fraction.clone(), |value| call(array_agg_udaf(), vec![value]))
-        }
         // The middle of two values needs one more decimal than they have.
         ("median", [value]) => {
             let one = lit(ScalarValue::Decimal128(Some(10), 2, 1));
