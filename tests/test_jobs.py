@@ -220,21 +220,26 @@ def test_a_file_that_grows_does_not_undo_a_later_correction(project):
 
 
 def test_a_slip_in_the_project_rejects_no_file(project):
-    project.append("ruleoff.toml", INBOX.replace('"load"', '"load --table position"'))
-    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
+    project.append("ruleoff.toml", INBOX)
+    project.write("tables/positions.toml", '[columns]\nnote = "text"\n')
+    project.load("positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
+    project.write("tables/positions.toml", '[columns]\nnote = "integer"\n')
+    project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,2\n")
     project.run("run", "inbox", code=1)
     assert not (project.folder / "inbox/rejected").exists()
-    settings = (project.folder / "ruleoff.toml").read_text()
-    server = project.serve()
-    for step in ["load --dry-run", "load --feed nobody"]:
-        project.write("ruleoff.toml", settings.replace("load --table position", step))
+
+
+def test_steps_are_checked_when_they_are_edited(project):
+    settings, server = (project.folder / "ruleoff.toml").read_text(), project.serve()
+    for step in ["load --dry-run", "load --feed nobody", "load --table position"]:
+        project.write("ruleoff.toml", settings + INBOX.replace('"load"', f'"{step}"'))
         assert "have a fault" in server.http("GET", "/api/status").text
 
 
 def test_files_that_fit_nothing_do_not_hold_up_the_rest(project):
-    project.append("ruleoff.toml", INBOX)
-    for name in ["a" * 245 + ".csv", "notes.docx", "empty.csv", "-C"]:
-        project.write(f"inbox/{name}", "" if name == "empty.csv" else "x,y\n1,2\n")
+    project.append("ruleoff.toml", INBOX.replace('"load"', '"load --set entity_id=F1"'))
+    for name in ["a" * 245 + ".csv", "securities.csv", "empty.csv", "-C"]:
+        project.write(f"inbox/{name}", "" if name == "empty.csv" else "security_id,name\nA,x\n")
     project.write("inbox/positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
     project.run("run", "inbox", code=1)
     assert project.rows(TOTAL) == ["1.00"] and len(names(project, "inbox/rejected")) == 8

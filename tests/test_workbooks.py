@@ -60,11 +60,11 @@ def load(project, book, *words, code=0):
 
 
 def test_a_label_that_is_merged_down_holds_for_each_row(project):
-    book = book_of(Data=[NAMES, ["F1", datetime.date(2024, 1, 31), "A", "short", -1], [None, None, "B"]])
+    book = book_of(Data=[NAMES, ["F1", datetime.date(2024, 1, 31), "A", "short", "-1.5"], [None, None, "B"]])
     for column in "ABDE":
-        book["Data"].merge_cells(f"{column}2:{column}3")
+        book["Data"].merge_cells(f"{column}2:{column}4")
     load(project, book)
-    assert project.rows(QUERY) == ["A,short,-1", "B,short,"]
+    assert project.rows(QUERY) == ["A,short,-1.5", "B,short,"]
 
 
 def test_a_hidden_sheet_is_read_only_by_name_and_others_are_told_of(project):

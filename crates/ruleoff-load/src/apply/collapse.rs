@@ -58,14 +58,16 @@ pub(super) fn collapse(table: &Table, rows: &Rows, duplicates: Duplicates) -> Co
 }
 
 /// Merges the rows of a table with a longer key into rows of `table`. An amount that only some of them have is unknown.
-pub(super) fn roll_up(table: &Table, details: &Rows) -> Rows {
+pub(super) fn roll_up([from, table]: [&Table; 2], details: &Rows) -> Rows {
     let keys = details.sort_keys(table.identity());
     let (order, mut rows) = (keys.order(), Rows::new(keys.groups().count()));
     let runs: Vec<&[u32]> = keys.runs(&order).collect();
     for (heading, column) in
         details.iter().filter(|(heading, _)| table.column(&heading.name).is_some() || heading.name == FILE)
     {
-        let values = Values { stated: None, ..Values::new(table, details, heading, column) };
+        let is_additive =
+            [from, table].iter().filter_map(|table| table.column(&heading.name)).any(|column| column.additive);
+        let values = Values { stated: None, is_additive, ..Values::new(table, details, heading, column) };
         let mut merged = values.merged(&runs, Duplicates::Sum);
         if values.is_additive {
             let is_known: Vec<bool> =
@@ -104,6 +106,8 @@ struct Values<'a> {
     /// `None` for a column that every row states.
     stated: Option<Stated<'a>>,
     is_additive: bool,
+    /// For an amount in each row's own currency.
+    currencies: Option<&'a Column>,
 }
 
 impl<'a> Values<'a> {
@@ -111,7 +115,8 @@ impl<'a> Values<'a> {
         let name = heading.name.as_str();
         let may_be_unstated = name != PROCEDURE_MODE && table.is_attribute(name) || name == ruleoff_schema::END_DATE;
         let is_additive = table.column(name).is_some_and(|column| column.additive);
-        Values { heading, column, stated: may_be_unstated.then(|| Stated::new(rows, name)), is_additive }
+        let currencies = rows.get("currency").filter(|_| name.ends_with("_local"));
+        Values { heading, column, stated: may_be_unstated.then(|| Stated::new(rows, name)), is_additive, currencies }
     }
 
     fn stating(&self, run: &[u32]) -> impl Iterator<Item = usize> {
@@ -124,15 +129,17 @@ impl<'a> Values<'a> {
         rows.find(|&row| !self.column.same(first, row)).map(|other| (first, other))
     }
 
-    /// Where rows are added up, additive columns sum, and another is kept if the rows agree.
+    /// Where rows are added up, additive columns sum, but not across currencies, and another is kept if the rows agree.
     fn merged(&self, runs: &[&[u32]], duplicates: Duplicates) -> Column {
         let sums = self.is_additive && duplicates != Duplicates::Error;
         let pick = |run: &&[u32]| {
-            if !sums && self.disagreement(run).is_some() {
-                NO_ROW
-            } else {
-                self.stating(run).next().map_or(run[0], |row| row as u32)
-            }
+            let is_mixed = |currencies: &Column| {
+                let mut named = run.iter().filter_map(|&row| currencies.text(row as usize));
+                named.next().is_some_and(|first| named.any(|other| other != first))
+            };
+            let is_unknown =
+                if sums { self.currencies.is_some_and(is_mixed) } else { self.disagreement(run).is_some() };
+            if is_unknown { NO_ROW } else { self.stating(run).next().map_or(run[0], |row| row as u32) }
         };
         let firsts = self.column.take(&runs.iter().map(pick).collect::<Vec<_>>());
         if !sums {

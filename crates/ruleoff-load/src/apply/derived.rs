@@ -64,7 +64,8 @@ pub(super) fn roll_up(
         wanted.extend(sources);
     }
     for day in Vec::from_iter(wanted).chunk_by(|a, b| a.date == b.date) {
-        let rows = collapse::roll_up(totals.table, &details.read(day, &stored_headings(details.table))?);
+        let rows =
+            collapse::roll_up([details.table, totals.table], &details.read(day, &stored_headings(details.table))?);
         let old = totals.read(day, &stored_headings(totals.table))?;
         let differing = differing_batches(totals, &old, &rows);
         let ranges: std::collections::BTreeMap<_, _> = batches_of(&rows).into_iter().collect();

@@ -107,10 +107,13 @@ impl Sifter {
         // A row may have been quoted whole, or have other separators.
         let is_row = |text: &str| {
             let has_number = |mark: char| text.split(mark).any(|part| part.parse::<f64>().is_ok());
-            [',', ';', '\t', '|'].into_iter().any(|mark| text.split(mark).count() == width && has_number(mark))
+            let is_terse = |mark: char| text.split(mark).all(|part| part.split_whitespace().count() < 5);
+            [',', ';', '\t', '|']
+                .into_iter()
+                .any(|mark| text.split(mark).count() == width && has_number(mark) && is_terse(mark))
         };
         match filled {
-            1 if width > 2 && block.fields_of(record).any(is_row) => false,
+            1 if width > 2 && !is_adrift && block.fields_of(record).any(is_row) => false,
             1 if width > 1 => {
                 is_adrift || (is_short || width > 2) && block.fields_of(record).any(|text| text.contains(' '))
             }

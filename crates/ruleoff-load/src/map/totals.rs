@@ -9,7 +9,7 @@
 //! ```
 
 use ruleoff_column::{Column, Rows};
-use ruleoff_schema::{Table, TableColumn};
+use ruleoff_schema::Table;
 
 use super::{Identifier, LINE, identifier_column, required};
 use crate::report::Reject;
@@ -26,8 +26,10 @@ const MOST_STARTS: usize = 100;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {
     None,
-    /// TOTAL and SUM have both been tickers.
+    /// Such as SUM.
     Ticker,
+    /// TOTAL, which has also been a ticker.
+    Bare,
     /// It could also be a name.
     Likely,
     Sure,
@@ -42,8 +44,14 @@ fn label(text: &str) -> Label {
     let is_one_of = |word: &str, words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
     let words = || text.split([' ', '-', ':', '*', '(', ')']).filter(|word| !word.is_empty());
     let is_scope = |word: &str| SCOPES.split_whitespace().any(|known| word.eq_ignore_ascii_case(known));
-    match words().next().into_iter().chain(words().next_back()).any(|word| is_one_of(word, &WORDS)) {
+    match words()
+        .find(|word| !is_scope(word))
+        .into_iter()
+        .chain(words().next_back())
+        .any(|word| is_one_of(word, &WORDS))
+    {
         false => Label::None,
+        true if text == "TOTAL" => Label::Bare,
         true if text.bytes().all(|byte| byte.is_ascii_uppercase()) && text.len() <= 5 => Label::Ticker,
         true if words().all(|word| is_one_of(word, &WORDS) || is_scope(word)) => Label::Sure,
         true if words().any(|word| is_one_of(word, &["subtotal", "sub"])) => Label::Sure,
@@ -77,40 +85,35 @@ struct Suspect {
     row: usize,
     /// Of its key.
     label: Label,
-    /// In a part of the key that may be left out, such as a share class, any label may be meant.
-    is_optional: bool,
 }
 
 /// The rows that lack a key, or have a label in it.
 fn suspects(table: &Table, rows: &Rows) -> Vec<Suspect> {
     let mut suspects: Vec<Suspect> = Vec::new();
-    let is_required = |name: &str| required(table).any(|other| other == name);
-    // Where the default is such a label, as in `performance`, it names a row of data.
-    let may_tell = |column: &&TableColumn| {
-        is_required(&column.name)
-            || table.is_key(&column.name) && column.default.as_ref().is_none_or(|text| label(text) == Label::None)
-    };
-    for TableColumn { name, .. } in table.columns.iter().filter(may_tell) {
+    // In a part of the key that may be empty, such as a lot's number, a label counts only below a row of the same whole.
+    let goes_on =
+        |row: usize| row > 0 && required(table).filter_map(|name| rows.get(name)).all(|key| key.same(row, row - 1));
+    let optional = table.columns.iter().filter(|column| column.optional).map(|column| (column.name.as_str(), true));
+    for (name, is_optional) in required(table).map(|name| (name, false)).chain(optional) {
         let (Some(values), instead) = (rows.get(name), rows.get(&identifier_column(name))) else { continue };
-        let is_optional = !is_required(name);
         if !is_optional {
             let keyless = values.null_rows().filter(|&row| instead.is_none_or(|instead| instead.is_null(row)));
-            suspects.extend(keyless.map(|row| Suspect { row, label: Label::None, is_optional }));
+            suspects.extend(keyless.map(|row| Suspect { row, label: Label::None }));
         }
         for column in [values].into_iter().chain(instead).filter(|_| table.is_key(name)) {
             let Some((codes, texts)) = column.as_text() else { continue };
             let labels: Vec<Label> = texts.iter().map(label).collect();
             if labels.iter().any(|&label| label != Label::None) {
-                let all = (0..codes.len()).filter(|&row| !column.is_null(row)).map(|row| Suspect {
-                    row,
-                    label: labels[codes[row] as usize],
-                    is_optional,
-                });
-                suspects.extend(all.filter(|suspect| suspect.label != Label::None));
+                let all = (0..codes.len())
+                    .filter(|&row| !column.is_null(row))
+                    .map(|row| Suspect { row, label: labels[codes[row] as usize] });
+                suspects.extend(
+                    all.filter(|suspect| suspect.label != Label::None && (!is_optional || goes_on(suspect.row))),
+                );
             }
         }
     }
-    suspects.sort_by_key(|suspect| (suspect.row, suspect.is_optional, std::cmp::Reverse(suspect.label)));
+    suspects.sort_by_key(|suspect| (suspect.row, std::cmp::Reverse(suspect.label)));
     suspects.dedup_by_key(|suspect| suspect.row);
     suspects
 }
@@ -141,7 +144,7 @@ impl Totals {
             }
         };
         let mut next = 0;
-        for Suspect { row, label, is_optional } in suspects.iter().copied() {
+        for Suspect { row, label } in suspects.iter().copied() {
             add(&mut self.so_far, next..row);
             let given: Vec<usize> = (0..columns.len()).filter(|&at| !columns[at].is_null(row)).collect();
             let neighbour = if row == 0 { rows.len() - 1 } else { row - 1 };
@@ -161,19 +164,14 @@ impl Totals {
             let start = Running::default();
             // One holding may happen to have another's amount, but hardly two of them.
             let is_telling = has_gap || label == Label::Likely && (given.len() > 1 || !self.starts.is_empty());
-            let least_rows = if !is_optional && (label == Label::Sure || label != Label::None && is_telling)
-                || is_optional && given.len() > 1
-            {
-                1
-            } else {
-                2
-            };
+            let least_rows = if label == Label::Sure || label != Label::None && is_telling { 1 } else { 2 };
             let starts = || self.starts.iter().chain([&start]).filter(|from| to.rows - from.rows >= least_rows);
             let is_total = starts().any(|from| !given.is_empty() && given.iter().all(|&at| adds_up(from, &to, at)));
             let is_near =
                 || starts().any(|from| given.iter().any(|&at| amounts[at][row] != 0.0 && adds_up(from, &to, at)));
             // With rows missing, a total is more than all that stands above it.
-            let is_foot = is_last
+            let is_foot = label == Label::Bare
+                && is_last
                 && row + 1 == rows.len()
                 && self.so_far.rows > 1
                 && !given.is_empty()
@@ -183,9 +181,7 @@ impl Totals {
                 found.totals.push(row as u32);
                 self.starts.drain(..self.starts.len().saturating_sub(MOST_STARTS));
                 self.starts.push(self.so_far.clone());
-            } else if !is_optional
-                && (label == Label::Sure || label != Label::None && (has_gap || is_foot || is_near()))
-            {
+            } else if label == Label::Sure || label != Label::None && (has_gap || is_foot || is_near()) {
                 let hint = "rows may be missing; if not, take the line out, or leave it out with a feed's `where`";
                 found
                     .faults

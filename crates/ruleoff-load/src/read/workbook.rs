@@ -9,7 +9,7 @@ use ruleoff_schema::{Layout, listed, suggestion};
 use super::limits::{self, MOST_CELLS, MOST_TEXT_BYTES, MOST_UNPACKED_BYTES};
 use super::{Header, Records, header, percentages, squashed, xls};
 use crate::report::{Refusal, Reject, unreadable};
-use crate::spelling::TRUE_NUMBER;
+use crate::spelling::{TRUE_NUMBER, is_number};
 
 /// The sheet that was named or else has the wanted columns: its header, and the rows below that.
 pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(Header, Records), Refusal> {
@@ -45,9 +45,12 @@ pub(super) fn open(mut file: File, layout: &Layout, wanted: &[&str]) -> Result<(
     let (chosen, header) = header::find(sheets.iter().map(|sheet| &sheet.records).enumerate(), wanted)?;
     let squashed = wanted.iter().map(|name| squashed(name)).collect();
     let is_rival = |sheet: &&Sheet| {
-        let (theirs, ours) = (header::find([((), &sheet.records)], wanted), header.count_of(&squashed));
-        // Its header may lack one of many columns, or its rows go on from the chosen sheet's without a header.
-        theirs.is_ok_and(|(_, theirs)| theirs.count_of(&squashed) + usize::from(ours > 4) >= ours)
+        // Its header may lack the last columns, or its rows go on from the chosen sheet's without one.
+        let is_alike = |theirs: &Header| {
+            theirs.count_of(&squashed) == header.count_of(&squashed)
+                || theirs.names.len() > 2 && header.names.starts_with(&theirs.names)
+        };
+        header::find([((), &sheet.records)], wanted).is_ok_and(|(_, theirs)| is_alike(&theirs))
             || sheet.goes_on_from(&sheets[chosen])
     };
     if let rivals @ [_, _, ..] = &sheets.iter().filter(is_rival).map(|sheet| &sheet.name).collect::<Vec<_>>()[..] {
@@ -108,20 +111,22 @@ fn records_of(values: &Range<Data>) -> Records {
     records
 }
 
-/// A label or date that is merged down a column holds for each of its rows. An amount counts once. Gives whether any was.
+/// A label or date that is merged down a column holds for each of its rows that has a value of its own. An amount counts
+/// once, even as text. Gives whether any was filled in.
 fn fill_merged<'m>(values: &mut Range<Data>, merged: impl Iterator<Item = &'m Dimensions>) -> bool {
-    let (last_row, mut has_any) = (values.end().unwrap_or_default().0, false);
+    let (first_row, mut has_any) = (values.start().unwrap_or_default().0, false);
+    let is_used: Vec<bool> = values.rows().map(|row| row.iter().any(|cell| !cell.is_empty())).collect();
+    let is_label = |value: &&Data| value.get_string().map_or(value.is_datetime(), |text| !is_number(text));
     for Dimensions { start, end } in merged.filter(|cells| cells.start.1 == cells.end.1) {
-        if let Some(label) = values.get_value(*start).filter(|value| value.is_string() || value.is_datetime()).cloned()
-        {
-            // Merged cells that overlap, which no spreadsheet writes, are filled once.
-            for row in start.0 + 1..=end.0.min(last_row) {
-                if values.get_value((row, start.1)) != Some(&Data::Empty) {
-                    break;
-                }
-                values.set_value((row, start.1), label.clone());
+        let Some(label) = values.get_value(*start).filter(is_label).cloned() else { continue };
+        for row in start.0 + 1..=end.0 {
+            if values.get_value((row, start.1)) != Some(&Data::Empty) {
+                break;
             }
-            has_any = true;
+            if is_used[(row - first_row) as usize] {
+                values.set_value((row, start.1), label.clone());
+                has_any = true;
+            }
         }
     }
     has_any

@@ -20,6 +20,11 @@ use dates::DayOrder;
 
 use crate::report::{Refusal, Reject};
 
+/// With either decimal mark.
+pub(crate) fn is_number(text: &str) -> bool {
+    [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| numbers::read(text.trim(), mark).is_some())
+}
+
 /// A cell that shows how its file is spelled, or that leaves it open.
 #[derive(Clone, Debug)]
 pub(crate) struct Witness {

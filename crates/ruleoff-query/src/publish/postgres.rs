@@ -117,7 +117,10 @@ async fn reshape(
     if !present.is_empty() && (ours.is_empty() || is_foreign) {
         let message =
             format!("the database has a table `{model}` that Ruleoff did not make, or whose comment lacks \"{MARK}\"");
-        return Err(QueryError::unfit(message, "drop or rename it, or give the target a `schema` of its own"));
+        return Err(QueryError::unfit(
+            message,
+            "drop or rename it, give the target a `schema` of its own or, if it is Ruleoff's, put those words back in its comment",
+        ));
     }
     let (mut changes, is_new) = (Vec::new(), present.is_empty());
     let mut is_emptied = !is_new && ours.keys().any(|name| !present.contains(name));

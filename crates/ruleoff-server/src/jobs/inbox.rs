@@ -192,8 +192,9 @@ impl<'a> Inbox<'a> {
                 step = self.landed(load, head, &file)?.unwrap_or(step);
             }
             // A fault in the project or the store is not the file's, which stays for the next run.
-            self.site.mart()?;
-            if let Some(error) = step.report["error"].as_str() {
+            self.site.store.head()?.check(&self.site.mart()?.project)?;
+            let is_not_its_own = step.exit_code == Some(1) || !step.report["file"].is_null();
+            if let Some(error) = step.report["error"].as_str().filter(|_| is_not_its_own) {
                 return Err(Failure::refused(error));
             }
             if look(&file)? == before {

@@ -22,7 +22,7 @@ pub struct Args {
 
     /// Match the files' headers to this table's columns
     #[arg(long, conflicts_with = "feed")]
-    table: Option<String>,
+    pub table: Option<String>,
 
     /// Map the files through this feed
     #[arg(long)]

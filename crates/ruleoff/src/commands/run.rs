@@ -40,6 +40,10 @@ pub fn check_steps(project: &Project) -> Result<()> {
                 fault(&format!("there is no feed `{feed}`"))
                     .hint(suggestion(&feed, project.feeds.keys().map(String::as_str)))
             }
+            Ok(Command::Load(load::Args { table: Some(table), .. })) if !project.tables.contains_key(&table) => {
+                fault(&format!("there is no table `{table}`"))
+                    .hint(suggestion(&table, project.tables.keys().map(String::as_str)))
+            }
             Ok(Command::Publish(publish)) if !team.targets.contains_key(&publish.name) => {
                 fault(&format!("there is no target `{}`", publish.name))
                     .hint(suggestion(&publish.name, team.targets.keys().map(String::as_str)))
