@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Keys, Node, Result, check_name};
-use crate::{Date, Located, Type, suggestion};
+use crate::{Date, Fingerprint, Located, Type, suggestion};
 
 pub const ENTITY_ID: &str = "entity_id";
 pub const EFFECTIVE_DATE: &str = "effective_date";
@@ -108,6 +108,16 @@ const RESERVED: [&str; 10] =
     ["where", "mode", "duplicates", "unresolved", "once", "each", "requires", "negated", "procedure_mode", "batch_key"];
 
 impl Table {
+    /// Of all in its file that decides what some of its stored columns read as.
+    pub fn meaning(&self, is_read: impl Fn(&str) -> bool) -> Fingerprint {
+        let columns = self.columns.iter().filter(|column| is_read(&column.name));
+        let marked = columns.filter(|column| column.additive || column.money || column.default.is_some());
+        marked.fold(Fingerprint::of(self.merge == Merge::Row).and_all(self.max_age_days), |all, column| {
+            let default = column.default.as_ref().filter(|_| self.kind == Kind::Reference);
+            all.and(&column.name).and(column.additive).and(column.money).and_all(default)
+        })
+    }
+
     pub fn column(&self, name: &str) -> Option<&TableColumn> {
         self.columns.iter().find(|column| column.name == name)
     }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ruleoff_column::Heading;
 use ruleoff_expr::Failure;
-use ruleoff_schema::SourceRule;
 use ruleoff_store::Built;
 
 use super::plan::parts_in;
@@ -16,6 +15,7 @@ use crate::Result;
 use crate::evaluate::{self, Extent, Lookups};
 use crate::frame::{Entity, Frame, Pool};
 use crate::model::{CompiledModel, Parts};
+use crate::supply::Stock;
 use crate::vintage::{Past, Vintage};
 use crate::warehouse::Warehouse;
 
@@ -37,7 +37,7 @@ pub(crate) struct Computed {
 pub(crate) struct Computer<'a> {
     warehouse: &'a Warehouse<'a>,
     unit: &'a Unit,
-    bases: HashMap<(&'a str, &'a SourceRule), Pool>,
+    bases: HashMap<Option<&'a Stock>, Pool>,
     /// By model, the cells that this unit has computed in full.
     pub in_flight: Vec<Pool>,
 }
@@ -139,13 +139,11 @@ impl<'a> Computer<'a> {
 
     /// Today's base rows for all models of the unit that take them by the same rule as `model`.
     fn base(&mut self, model: &'a CompiledModel) -> Result<&Pool> {
-        let key = (model.base.as_str(), &model.base_sources);
+        let key = model.table_stock();
         if !self.bases.contains_key(&key) {
             let models = self.warehouse.mart.models.iter().zip(&self.unit.jobs);
             let (mut cells, mut headings) = (Vec::new(), Vec::new());
-            for (other, jobs) in
-                models.filter(|(other, _)| other.is_one_batch() && (other.base.as_str(), &other.base_sources) == key)
-            {
+            for (other, jobs) in models.filter(|(other, _)| other.is_one_batch() && other.table_stock() == key) {
                 cells.extend(jobs.iter().filter_map(|job| Some((&job.entity, job.supplied.as_deref()?))));
                 let needed = other.input_headings(&other.needs_of(&parts_in(other, jobs)));
                 headings.extend(needed.into_iter().filter(|heading| !headings.contains(heading)).collect::<Vec<_>>());

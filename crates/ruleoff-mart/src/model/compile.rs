@@ -1,5 +1,7 @@
 //! Compiles one model's file.
 
+use std::collections::BTreeSet;
+
 use ruleoff_column::Heading;
 use ruleoff_expr::{Compiler, Expression, SqlError, Syntax, Wanted};
 use ruleoff_schema::{
@@ -110,7 +112,9 @@ impl<'a> Draft<'a> {
                 Slot::Entity | Slot::Date => definition.and("cell"),
                 Slot::Input(name) => {
                     needs.inputs.insert(name.clone());
-                    definition.and("column")
+                    // How a composite scales it.
+                    let table = self.project.tables.get(&self.compiled.from);
+                    definition.and("column").and_all(table.map(|table| table.meaning(|column| column == name)))
                 }
                 Slot::Field(index) => {
                     needs.fields.insert(*index);
@@ -251,7 +255,7 @@ impl<'a> Draft<'a> {
             return Err(name.place.error(format!("`{}` is not a number", name.value)));
         }
         let given: Vec<&str> = key.iter().map(|key| key.name.as_str()).chain([EVENT_DATE, ATTRIBUTE_DATE]).collect();
-        let mut attributes = Vec::new();
+        let (mut attributes, filtered) = (Vec::new(), model.rows_needs.looked.clone());
         for name in &reclass.attributes {
             let fields: Vec<Heading> = model.fields.iter().map(|field| field.heading.clone()).collect();
             let heading = column(&fields, name, &Located { value: "this model's fields".into(), ..name.clone() })?;
@@ -270,6 +274,14 @@ impl<'a> Draft<'a> {
                         .place
                         .error(format!("`{}` must follow from the reclass key and the date alone", name.value));
                     return Err(error.hint("add the columns that it reads to `key`"));
+                }
+                let is_filtered = |(lookup, columns): (&usize, &BTreeSet<String>)| {
+                    filtered.get(lookup).is_some_and(|theirs| !theirs.is_disjoint(columns))
+                };
+                if field.needs.looked.iter().any(is_filtered) {
+                    let error =
+                        name.place.error(format!("`where` reads `{}`, whose changes would escape it", name.value));
+                    return Err(error.hint("filter in a model that is built from this one"));
                 }
                 model.rows_needs.add(&field.needs);
                 model.rows_definition = model.rows_definition.and(field.definition);

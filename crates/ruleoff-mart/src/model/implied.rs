@@ -103,6 +103,7 @@ fn add_twins(model: &mut Model, above: Option<&CompiledModel>) -> Result<(), Pro
         let plain: String = field.expr.to_lowercase().split_whitespace().collect();
         let summed =
             plain.strip_prefix("sum(").and_then(|rest| rest.strip_suffix(')')).filter(|_| model.group_by.is_some());
+        let is_sum_of_column = summed.is_some_and(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
         let taken =
             summed.or(Some(plain.as_str()).filter(|name| !model.fields.iter().any(|field| field.name.value == *name)));
         let taken = above.zip(taken).filter(|(above, name)| above.money.iter().any(|money| money == name));
@@ -116,6 +117,12 @@ fn add_twins(model: &mut Model, above: Option<&CompiledModel>) -> Result<(), Pro
                 let expr = match taken.filter(|(above, _)| above.currencies.contains(currency)) {
                     Some((_, name)) if summed.is_some() => format!("sum({name}_{suffix})"),
                     Some((_, name)) => format!("{name}_{suffix}"),
+                    None if model.period.is_some() && is_sum_of_column => {
+                        format!(
+                            "sum(fx({}, {OWNER}.base_currency, '{currency}', event_date))",
+                            summed.unwrap_or_default()
+                        )
+                    }
                     None => format!(
                         "fx(\"{}\", {OWNER}.base_currency, '{currency}'{})",
                         field.name.value,

@@ -8,7 +8,7 @@ use ruleoff_schema::{
 use super::CompiledModel;
 use super::query::Plan;
 use super::referrers::KeyScope;
-use crate::supply::Stock;
+use crate::supply::{Stock, roster_rules};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
@@ -58,9 +58,9 @@ impl From<'_> {
         let (stock, mut inputs, mut key) = match self {
             From::Model(index, other) => (Stock::Cells(index), other.columns(), other.key.clone()),
             From::Table(table) => {
-                let rule = project.source_rule(&table.name, Some(model));
+                let [rule, rates] = [&table.name, "fx_rates"].map(|table| project.source_rule(table, Some(model)));
                 (
-                    Stock::Table { name: table.name.clone(), rule, only: false },
+                    Stock::Table { name: table.name.clone(), rule, only: false, rates },
                     Heading::of_table(table),
                     Heading::key_of(table),
                 )
@@ -94,10 +94,9 @@ pub(super) fn with_settings(definition: Fingerprint, project: &Project, from: Fr
 
 /// The rules that decide a supply without showing in it.
 pub(super) fn rules(project: &Project, model: &Model, tables: &[&str]) -> Fingerprint {
-    let roster =
-        ["entities", "holidays", "composite_members", "fx_rates"].map(|table| project.source_rule(table, None));
-    let all = tables.iter().map(|table| project.source_rule(table, Some(model))).chain(roster);
-    all.fold(Fingerprint::of("rules"), |all, rule| all.and_all(&rule.0)).and_all(&project.fx_via)
+    let rates = project.source_rule("fx_rates", Some(model));
+    let all = tables.iter().map(|table| project.source_rule(table, Some(model)));
+    all.fold(roster_rules(project, &rates), |all, rule| all.and_all(&rule.0))
 }
 
 impl Start {

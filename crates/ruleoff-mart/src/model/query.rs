@@ -21,6 +21,8 @@ pub(crate) struct CompiledInput {
     pub declared: Input,
     /// `None` is a reference table.
     pub stock: Option<Stock>,
+    /// By which a reference table is read.
+    pub sources: SourceRule,
     pub whose: Whose,
     pub headings: Vec<Heading>,
     pub key: Vec<Heading>,
@@ -35,9 +37,13 @@ pub(crate) enum Whose {
     Named(usize, String),
 }
 
+fn may_read(sql: &str, column: &str) -> bool {
+    sql.to_lowercase().contains(column) || sql.contains('*')
+}
+
 impl Plan {
     pub fn may_read(&self, column: &str) -> bool {
-        self.sql.to_lowercase().contains(column) || self.sql.contains('*')
+        may_read(&self.sql, column)
     }
 }
 
@@ -58,6 +64,9 @@ impl Start {
                 (&name.value, &input.from.value, entity.as_deref(), previous, period, source, optional, max_age_days)
             );
             definition = with_settings(definition, project, from).and(said).and(rules(project, model, &[&from.base()]));
+            if let From::Table(table) = from {
+                definition = definition.and(table.meaning(|column| may_read(&declared.sql, column)));
+            }
             inputs.push(compile_input(project, model, input, from, &inputs)?);
         }
         let tables = inputs.iter().map(|input| (input.declared.name.value.clone(), input.headings.clone())).collect();
@@ -115,6 +124,7 @@ fn compile_input(
         return Ok(CompiledInput {
             declared,
             stock: None,
+            sources: project.source_rule(&table.name, Some(model)),
             whose: Whose::Own,
             headings: Heading::of_table(table),
             key: Heading::key_of(table),
@@ -139,7 +149,7 @@ fn compile_input(
         None => Whose::Own,
         Some(text) => whose(project, text, earlier)?,
     };
-    Ok(CompiledInput { declared, stock: Some(stock), whose, headings, key })
+    Ok(CompiledInput { declared, stock: Some(stock), sources: SourceRule::default(), whose, headings, key })
 }
 
 fn whose(project: &Project, text: &Located<String>, earlier: &[CompiledInput]) -> Result<Whose> {

@@ -110,7 +110,13 @@ impl Warehouse<'_> {
         self.memos.coverage.get(table.name.clone(), || Coverage::read(&self.today, table))
     }
 
-    pub(super) fn batches_offered(&self, table: &Table, rule: &SourceRule, only: bool, date: Date) -> Result<Offered> {
+    pub(super) fn batches_offered(
+        &self,
+        table: &Table,
+        [rule, rates]: [&SourceRule; 2],
+        only: bool,
+        date: Date,
+    ) -> Result<Offered> {
         let Some(day) = self.today.batch_days(&table.name, DateRange::day(date))?.remove(&date) else {
             return Ok(Offered::default());
         };
@@ -128,7 +134,7 @@ impl Warehouse<'_> {
                     .get(entity)
                     .is_some_and(|sources| sources.values().any(|covered| !covered.batches.is_empty()))
             };
-            let composites = self.composites((table, rule), date, &offered.supplies, &has_events, changed)?;
+            let composites = self.composites((table, rule, rates), date, &offered.supplies, &has_events, changed)?;
             offered.supplies.extend(composites);
             // A composite whose members' rows of this day have gone has no supply to tell of it.
             offered.changed.extend(self.composite_names()?.into_iter().map(|name| (name, changed)));

@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use ruleoff_column::Exact;
 use ruleoff_expr::Rate;
-use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint, Kind, SourceRule, Table};
+use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule, Table};
 
 use super::pieces::Member;
-use super::roster::{COMPOSITE_MEMBERS, ENTITIES, Roster};
+use super::roster::{COMPOSITE_MEMBERS, ENTITIES, Roster, roster_rules};
 use super::{Piece, Supplied, Supplies, Supply};
 use crate::Result;
 use crate::evaluate::RateBoard;
@@ -53,7 +53,7 @@ impl Warehouse<'_> {
     /// `own` has the batches of the day, and `has_events` tells the entities that have their own on other days.
     pub(super) fn composites(
         &self,
-        (table, rule): (&Table, &SourceRule),
+        (table, rule, rates): (&Table, &SourceRule, &SourceRule),
         date: Date,
         own: &Supplies,
         has_events: &dyn Fn(&str) -> bool,
@@ -69,16 +69,15 @@ impl Warehouse<'_> {
         }
         let is_composite =
             |entity: &str| members.contains_key(entity) && !own.contains_key(entity) && !has_events(entity);
-        let rules = RULED.iter().fold(Fingerprint::of("rules").and_all(&rule.0), |all, table| {
-            all.and_all(&project.source_rule(table, None).0)
-        });
-        let source: Arc<str> = format!("{MEMBERS}{}", rules.and_all(&project.fx_via)).into();
+        let source: Arc<str> = format!("{MEMBERS}{}", roster_rules(project, rates).and_all(&rule.0)).into();
         let mut supplies = Supplies::new();
         if own.is_empty() || members.is_empty() {
             return Ok(supplies);
         }
-        let rates =
-            RateBoard::new(self.whole_timeline("fx_rates", DateRange::day(date))?.into(), project.fx_via.clone());
+        let rates = RateBoard::new(
+            self.whole_timeline("fx_rates", rates, DateRange::day(date))?.into(),
+            project.fx_via.clone(),
+        );
         let mut walk = Walk {
             table,
             date,

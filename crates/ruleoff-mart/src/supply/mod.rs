@@ -27,7 +27,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule};
 
 pub(crate) use composites::MEMBERS;
 pub(crate) use pieces::{Piece, Stored};
-pub(crate) use roster::ROSTER_TABLES;
+pub(crate) use roster::{ROSTER_TABLES, roster_rules};
 
 use crate::Result;
 use crate::cache::Memo;
@@ -40,8 +40,8 @@ use roster::Roster;
 /// Something that has rows by entity and date.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Stock {
-    /// With `only`, no other source than the rule's counts.
-    Table { name: String, rule: SourceRule, only: bool },
+    /// With `only`, no other source than the rule's counts. A composite converts its members by `rates`.
+    Table { name: String, rule: SourceRule, only: bool, rates: SourceRule },
     /// A model's stored cells.
     Cells(usize),
 }
@@ -140,7 +140,8 @@ impl Warehouse<'_> {
     }
 
     pub fn sent_by(&self, table: &str, source: &str, date: Date) -> Result<Supplies> {
-        Ok(self.batches_offered(self.mart.table(table), &SourceRule(vec![source.into()]), true, date)?.supplies)
+        let (rule, rates) = (SourceRule(vec![source.into()]), self.mart.project.source_rule("fx_rates", None));
+        Ok(self.batches_offered(self.mart.table(table), [&rule, &rates], true, date)?.supplies)
     }
 
     /// `headings` include the key.
@@ -176,7 +177,9 @@ impl Warehouse<'_> {
 
     fn offered(&self, stock: &Stock, date: Date) -> Result<Arc<Offered>> {
         let make = || match stock {
-            Stock::Table { name, rule, only } => self.batches_offered(self.mart.table(name), rule, *only, date),
+            Stock::Table { name, rule, only, rates } => {
+                self.batches_offered(self.mart.table(name), [rule, rates], *only, date)
+            }
             Stock::Cells(model) => self.cells_offered(*model, date),
         };
         if self.mart.looks_across_dates {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, Dates, Kind};
 
-use super::roster::{ENTITIES, HOLIDAYS};
+use super::roster::ROSTER_TABLES;
 use super::{Offered, Piece, Reach, Stock, Stored, Supplied, Supplies, Supply};
 use crate::Result;
 use crate::frame::Entity;
@@ -65,14 +65,19 @@ impl Warehouse<'_> {
         Ok(latest >= business_day)
     }
 
-    /// An entity with a calendar owes a snapshot on each business day from its first.
+    /// An entity with a calendar owes a snapshot on each business day from its first. A composite that has never sent one
+    /// owes it when a member does.
     fn is_expected(&self, stock: &Stock, entity: &str, date: Date) -> Result<bool> {
-        let Stock::Table { name, .. } = stock else { return Ok(false) };
-        if !self.is_snapshot(stock) || !self.roster()?.expects(entity, date) {
+        let (Stock::Table { name, .. }, roster) = (stock, self.roster()?) else { return Ok(false) };
+        if !self.is_snapshot(stock) || !roster.has_calendars {
             return Ok(false);
         }
-        let has_come = date <= self.expects_through || self.is_due(stock, date)?;
-        Ok(has_come && self.first_batches(name)?.get(entity).is_some_and(|&first| first <= date))
+        let firsts = self.first_batches(name)?;
+        let owes =
+            |entity: &str| roster.expects(entity, date) && firsts.get(entity).is_some_and(|&first| first <= date);
+        let is_owed =
+            owes(entity) || !firsts.contains_key(entity) && roster.all_members(entity, date).into_iter().any(owes);
+        Ok(is_owed && (date <= self.expects_through || self.is_due(stock, date)?))
     }
 
     /// An entity's rows on all `days`, which are those of `dates`. `None` where it has none.
@@ -105,7 +110,9 @@ impl Warehouse<'_> {
                 let firsts = (self.is_snapshot(stock) && self.roster()?.has_calendars)
                     .then(|| self.first_batches(name))
                     .transpose()?;
-                let first = firsts.and_then(|firsts| firsts.get(entity).copied()).map(|first| first.max(dates.first));
+                let first = firsts
+                    .and_then(|firsts| firsts.get(entity).or_else(|| firsts.values().min()).copied())
+                    .map(|first| first.max(dates.first));
                 for date in first
                     .into_iter()
                     .flat_map(|first| DateRange { first, ..dates }.each_day())
@@ -134,14 +141,16 @@ impl Warehouse<'_> {
     /// Of a model that takes one stock's rows, perhaps on chosen dates or over a period.
     pub(super) fn dated_supplies(&self, model: &CompiledModel, stock: &Stock, date: Date) -> Result<Supplies> {
         let (roster, is_asked_for) = (self.roster()?, self.mart.report_date == Some(date));
-        let expected = match stock {
-            Stock::Table { name, .. } if roster.has_calendars && self.is_snapshot(stock) => self.first_batches(name)?,
-            _ => Arc::default(),
+        let expected: BTreeSet<Entity> = match stock {
+            Stock::Table { name, .. } if roster.has_calendars && self.is_snapshot(stock) => {
+                self.first_batches(name)?.keys().cloned().chain(self.composite_names()?).collect()
+            }
+            _ => BTreeSet::new(),
         };
         if model.is_one_batch() {
             let mut supplies = Arc::try_unwrap(self.offered(stock, date)?)
                 .map_or_else(|shared| shared.supplies.clone(), |own| own.supplies);
-            for entity in expected.keys() {
+            for entity in &expected {
                 if !supplies.contains_key(entity) && self.is_expected(stock, entity, date)? {
                     supplies.insert(entity.clone(), Supply::Awaited);
                 }
@@ -156,10 +165,18 @@ impl Warehouse<'_> {
         let near = self.days(stock, if model.dates.is_some() { recent } else { DateRange::day(date) })?;
         let period = model.period.map(|period| self.days(stock, period.through(date))).transpose()?;
         let seen = near.iter().chain(period.iter().flatten()).flat_map(|(_, day)| day.supplies.keys());
-        let calendars = self.last_change_by(ENTITIES, date)?.max(self.last_change_by(HOLIDAYS, date)?);
-        for entity in seen.chain(expected.keys()).collect::<BTreeSet<_>>() {
+        let calendars = ROSTER_TABLES
+            .iter()
+            .try_fold(CommitId::NONE, |last, table| Result::Ok(last.max(self.last_change_by(table, date)?)))?;
+        for entity in seen.chain(&expected).collect::<BTreeSet<_>>() {
             let has =
                 |date: Date| near.iter().any(|(day, offered)| *day == date && offered.supplies.contains_key(entity));
+            if let Some(dispute) = roster.calendar_dispute(entity, date).filter(|_| model.dates.is_some())
+                && (period.is_some() || near.iter().any(|(_, offered)| offered.supplies.contains_key(entity)))
+            {
+                supplies.insert(entity.clone(), Supply::Unusable(dispute.into()));
+                continue;
+            }
             let business_day = if model.dates.is_some() { roster.last_business_day(entity, date) } else { date };
             let is_chosen = is_asked_for || model.dates != Some(Dates::BusinessDay) || business_day == date;
             let own_day =

@@ -194,7 +194,7 @@ impl Warehouse<'_> {
                     self.read_pieces(stock, &[(&Entity::default(), &pieces)], &input.headings, &input.key)?.rows
                 }
                 None => {
-                    let timeline = self.whole_timeline(&input.declared.from, DateRange::day(date))?;
+                    let timeline = self.whole_timeline(&input.declared.from, &input.sources, DateRange::day(date))?;
                     let spans: Vec<u32> = timeline.spans_on(date).collect();
                     let mut named = input.headings.iter().filter(|heading| plan.may_read(&heading.name));
                     if let Some(dispute) =

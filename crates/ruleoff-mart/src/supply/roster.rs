@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_column::NO_ROW;
-use ruleoff_schema::{Date, DateRange};
+use ruleoff_schema::{Date, DateRange, Fingerprint, Project, SourceRule};
 use ruleoff_store::Timeline;
 
 use super::periods::MOST_DAYS_OFF;
@@ -22,20 +22,39 @@ pub(super) struct Roster {
     entities: Timeline,
     holidays: Timeline,
     pub members: Timeline,
+    /// By composite, each member that it ever has, with their key in `members`.
+    memberships: BTreeMap<Entity, Vec<(Entity, u32)>>,
     pub has_calendars: bool,
 }
 
+/// All in the project's files that decides business days, members and the rates at which those are converted.
+pub(crate) fn roster_rules(project: &Project, rates: &SourceRule) -> Fingerprint {
+    let is_read = |column: &str| ["base_currency", CALENDAR, "rate", "share"].contains(&column);
+    let rules = ROSTER_TABLES.map(|table| (table, project.source_rule(table, None)));
+    let all = rules.iter().map(|(table, rule)| (*table, rule)).chain([("fx_rates", rates)]);
+    all.fold(Fingerprint::of("rules").and_all(&project.fx_via), |all, (table, rule)| {
+        all.and_all(&rule.0).and(project.tables[table].meaning(is_read))
+    })
+}
+
 impl Warehouse<'_> {
-    pub(super) fn whole_timeline(&self, table: &str, dates: DateRange) -> Result<Timeline> {
-        Ok(Timeline::whole(&self.today, &self.mart.project, table, dates)?)
+    pub(super) fn whole_timeline(&self, table: &str, rule: &SourceRule, dates: DateRange) -> Result<Timeline> {
+        Ok(Timeline::whole(&self.today, self.mart.table(table), rule.clone(), dates)?)
     }
 
     pub(super) fn roster(&self) -> Result<Arc<Roster>> {
         self.memos.roster.get((), || {
-            let [entities, holidays, members] = ROSTER_TABLES.map(|table| self.whole_timeline(table, DateRange::ALL));
-            let entities = entities?;
+            let whole = |table| self.whole_timeline(table, &self.mart.project.source_rule(table, None), DateRange::ALL);
+            let [entities, holidays, members] = ROSTER_TABLES.map(whole);
+            let (entities, members, mut memberships) = (entities?, members?, BTreeMap::<_, Vec<_>>::new());
+            for key in 0..members.key_count() as u32 {
+                let Some(span) = members.spans_of(key).next() else { continue };
+                let [composite, member] =
+                    ["entity_id", "member_id"].map(|name| members.rows().shown(span as usize, name).into());
+                memberships.entry(composite).or_default().push((member, key));
+            }
             let has_calendars = entities.rows().get(CALENDAR).is_some_and(|names| names.null_count() < names.len());
-            Ok(Roster { entities, holidays: holidays?, members: members?, has_calendars })
+            Ok(Roster { entities, holidays: holidays?, members, memberships, has_calendars })
         })
     }
 
@@ -45,9 +64,7 @@ impl Warehouse<'_> {
 
     /// Every entity that has had a member.
     pub fn composite_names(&self) -> Result<BTreeSet<Entity>> {
-        let roster = self.roster()?;
-        let names = roster.members.rows().get("entity_id").and_then(|names| names.as_text());
-        Ok(names.into_iter().flat_map(|(_, names)| names.iter()).map(Entity::from).collect())
+        Ok(self.roster()?.memberships.keys().cloned().collect())
     }
 
     /// The date of each entity's first batch in a table. One that was undone does not count.
@@ -82,7 +99,31 @@ impl Roster {
         self.entities.rows().get(CALENDAR)?.text(self.span(entity, date)? as usize)
     }
 
-    pub fn is_business_day(&self, entity: &str, date: Date) -> bool {
+    /// How an entity's sources disagree on its calendar, if they do.
+    pub fn calendar_dispute(&self, entity: &str, date: Date) -> Option<String> {
+        self.attribute(entity, date, CALENDAR).err()
+    }
+
+    /// A composite's members on a date, and theirs.
+    pub fn all_members<'r>(&'r self, composite: &'r str, date: Date) -> BTreeSet<&'r str> {
+        let (mut found, mut next) = (BTreeSet::new(), vec![composite]);
+        while let Some(entity) = next.pop() {
+            let members = self.memberships.get(entity).into_iter().flatten();
+            let present = members.filter(|&&(_, key)| self.members.find(key, date) != NO_ROW);
+            next.extend(present.map(|(member, _)| &**member).filter(|member| found.insert(*member)));
+        }
+        found
+    }
+
+    /// A composite without a calendar works when one of its funds does.
+    fn is_business_day(&self, entity: &str, date: Date) -> bool {
+        let members =
+            if self.calendar(entity, date).is_none() { self.all_members(entity, date) } else { BTreeSet::new() };
+        let mut funds = members.into_iter().filter(|member| !self.memberships.contains_key(*member)).peekable();
+        if funds.peek().is_none() { self.is_open(entity, date) } else { funds.any(|fund| self.is_open(fund, date)) }
+    }
+
+    fn is_open(&self, entity: &str, date: Date) -> bool {
         let holidays = self.calendar(entity, date).and_then(|calendar| self.holidays.key(calendar));
         date.is_weekday() && holidays.is_none_or(|key| self.holidays.find(key, date) == NO_ROW)
     }

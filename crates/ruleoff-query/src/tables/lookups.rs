@@ -43,6 +43,7 @@ pub(super) fn register(context: &SessionContext, reader: &Arc<Reader>) {
 
 impl Reader {
     fn timeline(&self, table: &str) -> Result<Timeline, String> {
-        Timeline::whole(&self.snapshot, &self.mart.project, table, DateRange::ALL).map_err(|error| error.to_string())
+        let (rule, table) = (self.mart.project.source_rule(table, None), &self.mart.project.tables[table]);
+        Timeline::whole(&self.snapshot, table, rule, DateRange::ALL).map_err(|error| error.to_string())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ruleoff_column::{Column, Dictionary, Heading, Interner, NO_ROW, Rows};
 use ruleoff_schema::{
-    CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, Merge, Project, SOURCE, SourceRule, Table, TableColumn, Type,
+    CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, Merge, SOURCE, SourceRule, Table, TableColumn, Type,
 };
 
 use super::versions::{expired, open_as_null};
@@ -81,8 +81,7 @@ impl Timeline {
     }
 
     /// All columns of a table, by the project's source rule.
-    pub fn whole(snapshot: &Snapshot, project: &Project, table: &str, dates: DateRange) -> Result<Timeline> {
-        let (rule, table) = (project.source_rule(table, None), &project.tables[table]);
+    pub fn whole(snapshot: &Snapshot, table: &Table, rule: SourceRule, dates: DateRange) -> Result<Timeline> {
         Timeline::read(
             snapshot,
             table,

@@ -113,6 +113,11 @@ impl<'a> Reported<'a> {
             return Ok(None);
         }
         let vintage = self.vintage(model, cell)?;
+        if let Some(&(at, _)) = vintage.rows.as_ref().filter(|_| !compiled.is_one_batch())
+            && !self.has_reported_batches(compiled, &siblings, cell, at)?
+        {
+            return Ok(None);
+        }
         let Some(pin) = vintage.rows.as_ref().filter(|_| compiled.is_one_batch() || compiled.stage > 0) else {
             return Ok(Some(vintage));
         };
@@ -136,6 +141,24 @@ impl<'a> Reported<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// Whether the entity's batches of the tables that `reader` reads are, at a commit, those that its closed cells have.
+    fn has_reported_batches(
+        &mut self,
+        reader: &CompiledModel,
+        siblings: &[Sibling],
+        cell: &Assessed,
+        at: CommitId,
+    ) -> Result<bool> {
+        for sibling in siblings.iter().filter(|sibling| reader.tables().contains(&sibling.from.as_str())) {
+            let Some((place, _)) = sibling.model.filter(|(_, model)| model.is_one_batch()) else { continue };
+            let read_at = sibling.built.makeup.rows.read_at;
+            if self.then(place, &(at, None))?.supplies.get(&cell.entity).is_none_or(|then| then.changed > read_at) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Pins every column that a closed cell of the entity read, and leaves the rest to today.
@@ -178,7 +201,7 @@ impl<'a> Reported<'a> {
                 .iter()
                 .flat_map(|sibling| sibling.built.makeup.stamps())
                 .for_each(|stamp| vintage.pin_lookups(stamp));
-            vintage.readings.extend(siblings.iter().flat_map(|sibling| sibling.whole_readings(mart)));
+            vintage.readings.extend(siblings.iter().flat_map(|sibling| sibling.whole_readings()));
             if let Some(&(at, _)) = vintage.rows.as_ref() {
                 for witness in witnesses {
                     match is_own(witness) {
@@ -242,7 +265,10 @@ impl<'a> Reported<'a> {
         let tables = compiled.tables();
         let readers = || siblings.iter().filter(|sibling| tables.iter().any(|table| sibling.reads(table)));
         let of_tables = readers().filter(|sibling| mart.project.tables.contains_key(&sibling.from));
-        let at = of_tables.map(|sibling| sibling.built.makeup.rows.read_at).fold(closing.commit, CommitId::max);
+        let last_read = of_tables.map(|sibling| sibling.built.makeup.rows.read_at).max().unwrap_or(closing.commit);
+        // A date may have been closed as it was, with stale cells.
+        let is_current = self.has_reported_batches(compiled, siblings, cell, closing.commit)?;
+        let at = if is_current { last_read.max(closing.commit) } else { last_read };
         let has_changed = cell.supply.as_ref().and_then(Supply::supplied).is_none_or(|now| now.changed > at);
         let mut is_pinned = !compiled.is_one_batch() && compiled.stage == 0
             || compiled.is_one_batch()

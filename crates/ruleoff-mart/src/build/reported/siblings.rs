@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ruleoff_schema::{CommitId, Kind, SourceRule};
+use ruleoff_schema::{CommitId, SourceRule};
 use ruleoff_store::{Built, Reading};
 
 use crate::Mart;
@@ -81,18 +81,15 @@ impl<'a> Sibling<'a> {
     }
 
     /// What its query read of reference tables, as if by lookups.
-    pub fn whole_readings(&self, mart: &Mart) -> Vec<Reading> {
-        let is_reference = |input: &&CompiledInput| {
-            mart.project.tables.get(&input.declared.from.value).is_some_and(|table| table.kind == Kind::Reference)
-        };
+    pub fn whole_readings(&self) -> Vec<Reading> {
         let reading = |input: &CompiledInput| Reading {
             lookup: String::new(),
             definition: Default::default(),
             table: input.declared.from.value.clone(),
-            sources: mart.project.source_rule(&input.declared.from, None),
+            sources: input.sources.clone(),
             columns: self.query_names(input),
             at: self.built.makeup.rows.read_at,
         };
-        self.inputs().into_iter().flatten().filter(is_reference).map(reading).collect()
+        self.inputs().into_iter().flatten().filter(|input| input.stock.is_none()).map(reading).collect()
     }
 }
