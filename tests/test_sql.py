@@ -127,6 +127,7 @@ class Writer:
             key, more = pick(["n", "v", "s", "entity_id"]), self.over(names[: place + 1], 1).gap("p")
             link = f"{pick(names[:place])}.{key} = {name}.{key}"
             table = pick(["warehouse.a", "warehouse.b", "warehouse.b", self.derived()])
+            more = pick([more, more, f"{name}.s = 'a'", f"{name}.entity_id = 'F1'"])
             text += f" {pick(JOINS)} {table} {name} on {pick([link, f'{link} and ({more})'])}"
         writer = self.over(names)
         return f"{text} where {pick(['true', writer.gap('p'), writer.subquery_test()])}", writer

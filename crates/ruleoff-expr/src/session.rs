@@ -4,10 +4,12 @@ use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
 use crate::functions::{ExactPlanner, MixedNulls, VectorSum, Widening, coalesce, of_vectors, percentile, totals};
+use crate::standard::{ForgetOuterJoins, PushFilters};
 
 /// `select ... into` is a query to the parser.
 pub fn only_reading(plan: &LogicalPlan) -> datafusion::error::Result<()> {
@@ -40,7 +42,11 @@ pub(crate) fn without_widening(mut config: SessionConfig, mixed_nulls: MixedNull
     // These take a join's columns of one name for each other. The logical plan has its filters pushed down already.
     let mut physical_rules = PhysicalOptimizer::new().rules;
     physical_rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
+    physical_rules.insert(0, Arc::new(ForgetOuterJoins));
+    let (mut rules, pushing) = (Optimizer::new().rules, Arc::new(PushFilters::default()));
+    rules.iter_mut().filter(|rule| rule.name() == pushing.name()).for_each(|rule| *rule = pushing.clone());
     SessionStateBuilder::new()
+        .with_optimizer_rules(rules)
         .with_physical_optimizer_rules(physical_rules)
         .with_config(config)
         .with_expr_planners(planners)

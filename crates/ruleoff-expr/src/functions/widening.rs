@@ -16,7 +16,7 @@ use ruleoff_schema::Type;
 
 use super::types::{decimal, digits};
 use super::{ColumnFunction, Operator};
-use crate::standard::{plainly, refuse_lookalikes};
+use crate::standard::{refuse_lookalikes, with_constant_list};
 
 /// `-12.50`, with all its digits.
 fn spelled_number(text: &str) -> Option<ScalarValue> {
@@ -153,6 +153,6 @@ impl FunctionRewrite for Widening {
             }
             _ => {}
         }
-        Transformed::new_transformed(expr, changed).transform_data(|expr| Ok(plainly(expr)))
+        Transformed::new_transformed(expr, changed).transform_data(|expr| Ok(with_constant_list(expr)))
     }
 }

@@ -1,10 +1,12 @@
 //! Plans a query so that it has SQL's standard meaning, where DataFusion would silently give it another. What cannot be
 //! put right is refused.
 
-mod conditions;
+mod lists;
 mod membership;
 mod multisets;
+mod outer;
 mod precedence;
+mod pushing;
 mod refusals;
 mod using;
 
@@ -13,8 +15,10 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 
-pub(crate) use conditions::plainly;
+pub(crate) use lists::with_constant_list;
+pub(crate) use outer::ForgetOuterJoins;
 pub(crate) use precedence::mend_precedence;
+pub(crate) use pushing::PushFilters;
 pub(crate) use refusals::refuse_lookalikes;
 
 pub async fn planned(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
