@@ -22,6 +22,12 @@ pub struct Commit {
     pub message: String,
 }
 
+impl Commit {
+    pub fn is_load_or_undo(&self) -> bool {
+        ["load", "undo"].contains(&self.command.as_str())
+    }
+}
+
 /// Who is making a change, and with what command.
 #[derive(Clone, Debug, Default)]
 pub struct Note {

@@ -47,7 +47,7 @@ impl Warehouse<'_> {
         if self.segments(COMPOSITE_MEMBERS)?.is_empty() {
             return Ok(None);
         }
-        RULED.iter().try_fold(None, |last, table| Ok(last.max(Some(self.last_change_by(table, date)?))))
+        self.last_change_of_any(&RULED, date).map(Some)
     }
 
     /// `own` has the batches of the day, and `has_events` tells the entities that have their own on other days.

@@ -247,4 +247,8 @@ impl Warehouse<'_> {
             .rfind(|segment| segment.starts.first <= date)
             .map_or(CommitId::NONE, |segment| segment.commit))
     }
+
+    fn last_change_of_any(&self, tables: &[&str], date: Date) -> Result<CommitId> {
+        tables.iter().try_fold(CommitId::NONE, |last, table| Ok(last.max(self.last_change_by(table, date)?)))
+    }
 }

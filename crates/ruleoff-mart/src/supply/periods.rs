@@ -165,9 +165,7 @@ impl Warehouse<'_> {
         let near = self.days(stock, if model.dates.is_some() { recent } else { DateRange::day(date) })?;
         let period = model.period.map(|period| self.days(stock, period.through(date))).transpose()?;
         let seen = near.iter().chain(period.iter().flatten()).flat_map(|(_, day)| day.supplies.keys());
-        let calendars = ROSTER_TABLES
-            .iter()
-            .try_fold(CommitId::NONE, |last, table| Result::Ok(last.max(self.last_change_by(table, date)?)))?;
+        let calendars = self.last_change_of_any(&ROSTER_TABLES, date)?;
         for entity in seen.chain(&expected).collect::<BTreeSet<_>>() {
             let has =
                 |date: Date| near.iter().any(|(day, offered)| *day == date && offered.supplies.contains_key(entity));

@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use ruleoff_schema::CommitId;
-use ruleoff_store::Snapshot;
+use ruleoff_store::{Commit, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, Site};
@@ -51,9 +51,7 @@ impl Moved {
         let written = self.commit.map(|commit| head.earlier(commit).tables_written()).transpose()?;
         let (Some(commit), Some(written)) = (self.commit, written.filter(|written| !written.is_empty())) else {
             let mut later = head.commits(CommitId(self.commit.unwrap_or(self.before).0 + 1))?.into_iter();
-            return Ok(later
-                .find(|commit| ["load", "undo"].contains(&commit.command.as_str()))
-                .map(|commit| commit.id));
+            return Ok(later.find(Commit::is_load_or_undo).map(|commit| commit.id));
         };
         let mut commits = Vec::new();
         for (table, dates) in written {

@@ -114,14 +114,14 @@ impl Watcher {
             Trigger::Files(folder) => {
                 let inbox = Inbox::open(site, name, folder)?;
                 let files = inbox.ready(&mut self.sightings, job.quiet)?;
-                let cause = if files.is_empty() {
-                    if inbox.was_cut_off() { "a run was cut off" } else { "a file grew" }.into()
+                let cause = if !files.is_empty() {
+                    Some(format!("{} came", counted(files.len(), "file")))
+                } else if inbox.was_cut_off() {
+                    Some("a run was cut off".into())
                 } else {
-                    format!("{} came", counted(files.len(), "file"))
+                    inbox.has_grown_files().then(|| "a file grew".into())
                 };
-                return Ok(
-                    (inbox.was_cut_off() || inbox.has_grown_files() || !files.is_empty()).then_some((cause, files))
-                );
+                return Ok(cause.map(|cause| (cause, files)));
             }
         };
         Ok(cause.map(|cause| (cause, Vec::new())))
@@ -130,7 +130,7 @@ impl Watcher {
     fn change(&mut self, site: &Site, name: &str, job: &Job, dealt_with: CommitId) -> Result<Option<String>> {
         let head = site.store.head()?;
         let mut commits = head.commits(CommitId(dealt_with.max(self.cleared).0 + 1))?;
-        commits.retain(|commit| ["load", "undo"].contains(&commit.command.as_str()) && !is_own(name, commit));
+        commits.retain(|commit| commit.is_load_or_undo() && !is_own(name, commit));
         let (Some(load), now) = (commits.last().map(|commit| commit.id), Instant::now()) else {
             (self.waiting, self.cleared) = (None, head.commit());
             return Ok(None);

@@ -80,7 +80,7 @@ impl Timeline {
         Timeline::read_keys(snapshot, table, spec, None)
     }
 
-    /// All columns of a table, by the project's source rule.
+    /// All columns of a table.
     pub fn whole(snapshot: &Snapshot, table: &Table, rule: SourceRule, dates: DateRange) -> Result<Timeline> {
         Timeline::read(
             snapshot,
