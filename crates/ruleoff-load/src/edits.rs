@@ -26,7 +26,7 @@ pub(crate) fn rules_followed(project: &Project, snapshot: &Snapshot) -> Result<O
 }
 
 /// The project whose rules the stored rows last followed, if it can still be read.
-fn former_project(snapshot: &Snapshot) -> Result<Option<Project>> {
+pub(crate) fn former_project(snapshot: &Snapshot) -> Result<Option<Project>> {
     let Some((&commit, _)) = snapshot.causes()?.iter().rfind(|(_, cause)| cause.rules.is_some()) else {
         return Ok(None);
     };

@@ -10,6 +10,17 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     (likeness(best) >= 0.75).then_some(best)
 }
 
+/// Whether a word is a name with one letter wrong, added, lost or swapped, or two in a long name. A short name has too
+/// many neighbours to tell.
+pub fn is_slip(word: &str, name: &str) -> bool {
+    let most = match name.len() {
+        0..5 => 0,
+        5..12 => 1,
+        _ => 2,
+    };
+    word.len().abs_diff(name.len()) <= most && (1..=most).contains(&strsim::osa_distance(word, name))
+}
+
 /// A hint for an unknown name: the nearest candidate, or else all of them.
 pub fn suggestion<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let candidates: Vec<&str> = candidates.into_iter().collect();

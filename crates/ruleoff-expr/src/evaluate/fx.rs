@@ -52,7 +52,9 @@ pub(super) fn convert(at: Selection, no_rate: NoRate, arguments: &[Node], last_s
             (Some(_), Some(_), Some(None)) => Err(Failure("there is no rate for a null date".into())),
             (Some(from), Some(to), date) => at.scope.rate(from, to, date.flatten(), &users),
             (from, to, _) => {
-                Err(Failure(format!("there is no rate from {} to {}", from.unwrap_or("null"), to.unwrap_or("null"))))
+                let remedy = if from.is_none() { "the amount's currency" } else { "the fund's base_currency" };
+                let (from, to) = (from.unwrap_or("null"), to.unwrap_or("null"));
+                Err(Failure(format!("there is no rate from {from} to {to} (has {remedy} been loaded?)")))
             }
         };
         rate.map_err(|failure| Failure(format!("{failure}, for {}", at.describe(row))))

@@ -20,9 +20,9 @@ mod history;
 mod journal;
 mod lists;
 mod merge;
-mod money;
 mod pending;
 mod periods;
+mod premises;
 mod reach;
 mod reference;
 mod replay;
@@ -62,6 +62,7 @@ use crate::report::{LoadReport, Reject, Spot, TableReport};
 use crate::{LoadOptions, Result};
 use dated::{Batches, DatedLoad};
 use journal::{Journal, Sent};
+use premises::Edits;
 use reference::ReferenceLoad;
 use resolve::{IDENTIFIERS, SECURITIES};
 use rules::Rules;
@@ -518,7 +519,14 @@ impl<'a> Applier<'a> {
             }
             report.rejects.extend(rejects.into_iter().map(|reject| reject.in_table(&self.project.tables[name])));
         }
-        money::guard(self.project, self.snapshot, &mut self.changes, self.options.force)?;
+        let edits = match rules {
+            _ if self.follows_edits => Edits::Following,
+            Some(_) => Edits::Followed,
+            None => Edits::Waiting,
+        };
+        if !self.options.force {
+            premises::guard(self.project, self.snapshot, &mut self.changes, edits)?;
+        }
         self.changes.names = self.spellings.new;
         report.changed = !self.changes.is_empty();
         Ok(self.changes)

@@ -10,7 +10,7 @@ use ruleoff_store::{Snapshot, Timeline, TimelineSpec};
 use super::journal::is_journaled;
 use super::resolve::{IDENTIFIERS, Resolver, SECURITIES};
 use super::signs::{self, KeptSigns};
-use super::{all_stored, note_securities};
+use super::{all_stored, note_securities, premises};
 use crate::Result;
 use crate::map::{has_identifiers, respelled};
 
@@ -37,9 +37,13 @@ pub(super) fn spelled_columns(table: &Table) -> impl Iterator<Item = &TableColum
     own.filter(|column| column.case.is_some() || !column.one_of.is_empty() || is_filled(table, column))
 }
 
-/// Of all in a project that decides which rows are made of the same lines.
+/// Of all in a project that decides which rows are made of the same lines, and what those rows mean.
 pub(crate) fn rules_fingerprint(project: &Project) -> Fingerprint {
     let mut all = Fingerprint::default().and_all(project.source_rule(IDENTIFIERS, None).0);
+    for (table, column) in premises::columns(project) {
+        all =
+            all.and(column).and_all(project.source_rule(&table.name, None).0).and(table.meaning(|name| name == column));
+    }
     for table in project.tables.values().filter(|table| is_journaled(table)) {
         all = all
             .and(&table.name)

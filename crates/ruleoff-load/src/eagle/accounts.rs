@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ruleoff_column::{Column, NO_ROW, Rows};
+use ruleoff_column::{Column, Rows};
 use ruleoff_schema::{Date, DateRange, ENTITY_ID, Type, listed};
-use ruleoff_store::{Snapshot, Timeline, TimelineSpec, key_column};
+use ruleoff_store::{Snapshot, Timeline, TimelineSpec};
 
 use super::record::repetitions;
 use crate::apply::previewed;
@@ -14,7 +14,7 @@ use crate::load::Load;
 use crate::read::Element;
 use crate::report::{Refusal, Reject};
 
-pub(super) const TABLE: &str = "entity_identifiers";
+pub(crate) const TABLE: &str = "entity_identifiers";
 pub(super) const CROSS_REFERENCES: &str = "entityXrefs/";
 
 /// Gives the table as the load leaves it, and `None` while that is being found out. Most loads never call it.
@@ -72,8 +72,7 @@ impl<'m> Accounts<'m> {
         let mut named = Vec::new();
         for (kind, id) in accounts {
             let entity = self.found.entry((kind.to_uppercase(), id.into(), date)).or_insert_with_key(|(kind, ..)| {
-                let key = key_column(&[Column::of_text(kind, 1), Column::of_text(id, 1)]);
-                let span = Some(timeline.find(timeline.key(key.text(0)?)?, date)).filter(|&span| span != NO_ROW)?;
+                let span = timeline.span_of_parts([Some(kind.as_str()), Some(id)], date)?;
                 let entity = timeline.rows().get(ENTITY_ID)?.text(span as usize);
                 entity.filter(|_| timeline.dispute(ENTITY_ID, span).is_none()).map(String::from)
             });

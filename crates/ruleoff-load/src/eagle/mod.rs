@@ -22,7 +22,7 @@ use ruleoff_expr::Compiler;
 use ruleoff_schema::{Date, DateRange, ENTITY_ID, Kind, Mode, Project, Publish, Table, suggestion};
 use ruleoff_store::BatchKey;
 
-pub(crate) use accounts::Source as AccountSource;
+pub(crate) use accounts::{Source as AccountSource, TABLE as ACCOUNTS};
 pub use response::task_status_response;
 pub(crate) use section::QUANTITY_SCALE;
 pub(crate) use stream::read;

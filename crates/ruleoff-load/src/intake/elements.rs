@@ -95,6 +95,11 @@ impl Fields {
         self.blanks.clear();
     }
 
+    /// Whether any record has had the field.
+    pub fn has(&self, name: &str) -> bool {
+        self.names.contains(&(squashed(name), true))
+    }
+
     /// The fields that nothing read. A name that a feed reads and no record has is a slip, and would load as nulls.
     pub fn unused(&self, mapping: &Mapping, header: &Header, rows: usize) -> Result<Vec<String>, Refusal> {
         // With the wrong name for its records, a full file would pass for an empty one, and clear its batch.
@@ -108,7 +113,7 @@ impl Fields {
         let mut unused: Vec<String> =
             self.places.iter().filter(|(_, place)| place.is_none()).map(|(name, _)| name.clone()).collect();
         unused.sort();
-        let is_lacking = |name: &&String| !mapping.is_optional(name) && self.names.contains(&(squashed(name), false));
+        let is_lacking = |name: &&String| !mapping.is_optional(name) && !self.has(name);
         match mapping
             .inputs
             .iter()

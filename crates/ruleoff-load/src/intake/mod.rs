@@ -190,6 +190,10 @@ impl<'m, 'a> Intake<'m, 'a> {
                 self.header.names.iter().enumerate().filter(is_unused).map(|(_, name)| name.clone()).collect()
             }
         };
+        let has = |name: &str| self.fields.as_ref().map_or_else(|| self.header.has(name), |fields| fields.has(name));
+        if let Some(slip) = self.mapping.slip(&self.report.unused_columns, has) {
+            return Err(slip.on_line(self.header.line).into());
+        }
         self.deliver(gathered, &spelling, true)?;
         let titles = self.gatherer.titles_alone().into_sheet(&spelling, &self.evidence, self.header.presumes_point);
         let title_lines = self.header.titles.iter().filter(|_| !self.header.is_open).map(|&(line, _)| line);

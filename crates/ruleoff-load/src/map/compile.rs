@@ -54,6 +54,7 @@ impl<'a> Mapping<'a> {
             inputs: Vec::new(),
             layout,
             is_lenient,
+            takes_by_name: Vec::new(),
             has_cover_pages: false,
             outputs: Vec::new(),
             filters: Vec::new(),
@@ -105,6 +106,8 @@ impl<'a> Mapping<'a> {
             Mapping::new(options.layout.clone(), true),
             Output::new(table, options, &options.layout).map_err(unreadable)?,
         );
+        let names = table.loadable().into_iter().map(|(name, _)| name);
+        mapping.takes_by_name = names.filter(|name| output.value(name).is_none()).collect();
         // On its own, `id` could be anything.
         let is_offered = |name: &str| {
             header.has(name)

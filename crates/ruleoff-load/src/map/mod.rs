@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use ruleoff_column::Column;
 use ruleoff_expr::Expression;
-use ruleoff_schema::{Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Mode, Table, Unresolved};
+use ruleoff_schema::{Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Mode, Table, Unresolved, is_slip};
 
 pub(crate) use check::{CLEAR, mangled_keys};
 pub(crate) use deliver::Deliverer;
@@ -27,12 +27,15 @@ pub(crate) use values::{respelled, value_faults};
 
 use crate::intake::Input;
 use crate::read::squashed;
+use crate::report::Reject;
 
 pub(crate) struct Mapping<'a> {
     pub inputs: Vec<Input>,
     pub layout: Layout,
     /// Whether a file may lack any of the inputs.
     is_lenient: bool,
+    /// Where columns are taken by their names: all that the table could take from the file.
+    takes_by_name: Vec<&'a str>,
     /// Whether a file without records is a cover page, and not an empty batch.
     pub has_cover_pages: bool,
     outputs: Vec<Output<'a>>,
@@ -107,6 +110,18 @@ fn required(table: &Table) -> impl Iterator<Item = &str> {
 impl Mapping<'_> {
     pub fn is_optional(&self, name: &str) -> bool {
         self.is_lenient || self.layout.optional.iter().any(|optional| squashed(optional) == squashed(name))
+    }
+
+    /// A column that nothing reads, and whose name is a slip for one that the file lacks, would load as nulls in silence.
+    pub fn slip(&self, unused: &[String], has: impl Fn(&str) -> bool) -> Option<Reject> {
+        let lacking = self.takes_by_name.iter().filter(|name| !has(name));
+        let mut pairs = lacking.flat_map(|name| unused.iter().map(move |header| (header, name)));
+        let (header, name) = pairs.find(|(header, name)| is_slip(&squashed(header), &squashed(name)))?;
+        let message = format!("it has a column `{header}` and none `{name}`, which looks like a slip");
+        Some(Reject::new(
+            message,
+            format!("correct the header or, if `{header}` is something else, give `--set {name}=`"),
+        ))
     }
 
     pub fn uses_windows(&self) -> bool {

@@ -24,6 +24,8 @@ pub(crate) struct Quote {
     pub timeline: Arc<Timeline>,
     /// The spans of `fx_rates` that it is made of.
     pub legs: Vec<u32>,
+    /// No cross could take its place: it is the day's own rate, from the best source.
+    pub is_best_possible: bool,
 }
 
 impl Quote {
@@ -59,6 +61,10 @@ struct Route {
 }
 
 impl Route {
+    fn is_unrivalled(&self, date: Date) -> bool {
+        self.date == date && self.rank == 0
+    }
+
     fn inverse(&self) -> Route {
         let legs = self.legs.iter().map(|&(span, is_inverse)| (span, !is_inverse)).collect();
         Route { legs, hundreds: -self.hundreds, ..*self }
@@ -138,7 +144,7 @@ impl RateBoard {
             None => best(day.keys().filter_map(through)),
         };
         match leg(from, to) {
-            Some(route) if route.date == date && route.rank == 0 => Some(route),
+            Some(route) if route.is_unrivalled(date) => Some(route),
             route => best(route.into_iter().chain(cross())),
         }
     }
@@ -168,6 +174,8 @@ impl RateBoard {
                 Rate { times: value, over: None }
             });
         }
-        Ok(Quote { rate, timeline: self.timeline.clone(), legs: route.legs.iter().map(|leg| leg.0).collect() })
+        let is_best_possible = route.legs.len() < 2 && route.is_unrivalled(date);
+        let legs = route.legs.iter().map(|leg| leg.0).collect();
+        Ok(Quote { rate, timeline: self.timeline.clone(), legs, is_best_possible })
     }
 }

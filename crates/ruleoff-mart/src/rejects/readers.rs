@@ -6,14 +6,16 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
-use ruleoff_column::{Column, Heading, NO_ROW};
+use ruleoff_column::{Column, Heading};
 use ruleoff_expr::Failure;
-use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, Kind, Merge, SECURITY_ID, Table, Type, is_same_source};
-use ruleoff_store::{Omission, OpenOmission, Timeline, TimelineSpec, key_column};
+use ruleoff_schema::{
+    Date, DateRange, EFFECTIVE_DATE, Kind, Merge, SECURITY_ID, Table, Type, is_same_source, whole_currency,
+};
+use ruleoff_store::{Omission, OpenOmission, Timeline, TimelineSpec};
 
 use super::{days_of, place_of};
 use crate::evaluate::{self, Extent, Found, Level, Lookups, Observer, Quote};
-use crate::frame::{Entity, Frame, Pool};
+use crate::frame::{Entity, Pool};
 use crate::model::{CompiledLookup, FX};
 use crate::supply::Supplied;
 use crate::vintage::Vintage;
@@ -191,17 +193,9 @@ impl<'a> Search<'a> {
         }
         needs.inputs.extend(has_securities.then(|| SECURITY_ID.into()));
         let headings = model.input_headings(&needs);
-        let input = match model.parent {
-            Some(parent) => {
-                let built =
-                    cells.iter().filter_map(|(cell, _)| Some((&cell.entity, day.cell(parent, &cell.entity)?.built()?)));
-                Frame::of_cells(warehouse.today.store(), &built.collect::<Vec<_>>(), &headings)?
-            }
-            None => {
-                let cells: Vec<_> = cells.iter().map(|&(cell, supplied)| (&cell.entity, supplied)).collect();
-                warehouse.read(model, day.date, &cells, &headings)?.frame
-            }
-        };
+        let parent = |cell: &Assessed| day.cell(model.parent?, &cell.entity)?.built();
+        let cells = cells.iter().map(|&(cell, supplied)| (&cell.entity, supplied, parent(cell)));
+        let input = warehouse.read_from(model, day.date, cells, &headings)?;
         for (held, _) in
             input.rows.get(SECURITY_ID).filter(|_| has_securities).into_iter().flat_map(Column::distinct_texts)
         {
@@ -253,6 +247,13 @@ impl<'a> Search<'a> {
             self.asked(fx, &[Some(from.clone()), Some(to.clone())], date);
             self.asked(fx, &[Some(to), Some(from)], date);
         }
+        // Any other rate of either currency may have been a leg of a better cross.
+        if quote.as_ref().is_ok_and(|quote| !quote.is_best_possible) {
+            let ends = [from, to].map(|code| whole_currency(code).unwrap_or(code));
+            let is_leg = |key: &&&[Option<String>]| key.iter().flatten().any(|code| ends.contains(&code.as_str()));
+            let keys = self.keys.get(FX_RATES).into_iter().flat_map(|keys| keys.whole.keys());
+            keys.filter(is_leg).for_each(|key| self.asked(fx, key, date));
+        }
     }
 }
 
@@ -276,9 +277,8 @@ impl Keys<'_> {
     /// Whether a key has a newer row on `date` than one of `start`, which would then not have counted.
     fn has_later(&self, key: &[Option<String>], start: Option<Date>, date: Date) -> bool {
         let stored_start = || {
-            let key = key_column(&key.iter().map(|part| Column::from_texts([part.as_ref()])).collect::<Vec<_>>());
             let stored = self.stored.as_ref()?;
-            let span = Some(stored.find(stored.key(key.text(0)?)?, date)).filter(|&span| span != NO_ROW)?;
+            let span = stored.span_of_parts(key.iter().map(Option::as_ref), date)?;
             stored.rows().get(EFFECTIVE_DATE)?.date(span as usize)
         };
         start.is_some() && stored_start() > start

@@ -16,7 +16,7 @@ use super::examine::{Examination, Subject};
 use super::upgrade::{Trial, Verdict};
 use crate::Result;
 use crate::evaluate::{self, ByCode, Extent, Found, Level, Lookups, Observer, Quote, RateBoard};
-use crate::frame::{Entity, Frame, Pool};
+use crate::frame::{Entity, Pool};
 use crate::model::{FX, Parts};
 use crate::vintage::Vintage;
 
@@ -111,25 +111,10 @@ impl Examination<'_> {
         let needs = model.needs_of(&Parts { rows: parts.rows, fields: model.with_dependencies(parts.fields.clone()) });
         let upgrade = self.survey.upgrade_after(question.read_at);
         let wanted = upgrade.map_or_else(|| needs.clone(), |_| model.needs_of(&model.all_parts()));
-        let (store, headings) = (self.survey.today().store(), model.input_headings(&wanted));
-        let asked = || question.cells.iter().map(|&(index, _)| &subjects[index]);
-        let input = match model.parent {
-            Some(_) => Frame::of_cells(
-                store,
-                &asked().filter_map(|cell| Some((cell.entity, cell.parent?))).collect::<Vec<_>>(),
-                &headings,
-            )?,
-            None => {
-                warehouse
-                    .read(
-                        model,
-                        self.date,
-                        &asked().map(|cell| (cell.entity, cell.supplied)).collect::<Vec<_>>(),
-                        &headings,
-                    )?
-                    .frame
-            }
-        };
+        let (headings, asked) =
+            (model.input_headings(&wanted), question.cells.iter().map(|&(index, _)| &subjects[index]));
+        let cells = asked.map(|cell| (cell.entity, cell.supplied, cell.parent));
+        let input = warehouse.read_from(model, self.date, cells, &headings)?;
         let watch = Watch {
             question,
             aspects: all_readers().map(|(aspect, _)| aspect.as_deref()).collect(),

@@ -218,6 +218,22 @@ impl Warehouse<'_> {
         Ok(Read { frame, failures })
     }
 
+    /// The rows of `from` for some cells, each given with its supply and, if the model has a parent, that one's cell.
+    pub fn read_from<'c>(
+        &self,
+        model: &CompiledModel,
+        date: Date,
+        cells: impl Iterator<Item = (&'c Entity, &'c Supplied, Option<&'c ruleoff_store::Built>)>,
+        headings: &[Heading],
+    ) -> Result<Frame> {
+        if model.parent.is_some() {
+            let built: Vec<_> = cells.filter_map(|(entity, _, parent)| Some((entity, parent?))).collect();
+            return Frame::of_cells(self.today.store(), &built, headings);
+        }
+        let supplied: Vec<_> = cells.map(|(entity, supplied, _)| (entity, supplied)).collect();
+        Ok(self.read(model, date, &supplied, headings)?.frame)
+    }
+
     fn offered(&self, stock: &Stock, date: Date) -> Result<Arc<Offered>> {
         let make = || match stock {
             Stock::Table { name, rule, only, rates } => {

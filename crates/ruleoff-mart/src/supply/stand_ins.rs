@@ -8,6 +8,9 @@
 //!             CUSTODY         T1                T9     is left out, though accounting may only be late
 //! ```
 //!
+//! Where providers take turns, an event whose key the earlier one has used is left out too. It may be the same trade again,
+//! or the new provider may number its trades afresh.
+//!
 //! It is a fact about batches and not about cells, since the day of an event that is left out may have no cell. So it is
 //! worked out from the catalog when it is asked for, and costs a build nothing.
 
@@ -18,8 +21,8 @@ use ruleoff_column::Heading;
 use ruleoff_schema::{Date, DateRange, Edition, Kind, SourceRule, Table, listed};
 use ruleoff_store::{AcceptedStandIn, Batch, BatchKey};
 
-use super::Stock;
 use super::periods::MOST_DAYS_OFF;
+use super::{MEMBERS, Stock};
 use crate::frame::Entity;
 use crate::model::{CompiledModel, Origin};
 use crate::{Result, Selection, Survey};
@@ -33,8 +36,8 @@ pub struct StandIn {
     pub record: AcceptedStandIn,
     pub waived: bool,
     batch: Batch,
-    /// The better source, and the date of its last batch before this one.
-    usual: (Arc<str>, Date),
+    /// `None` where it is the usual source's own, and has keys that another provider has used.
+    missed: Option<Missed>,
 }
 
 impl StandIn {
@@ -147,16 +150,20 @@ impl Survey<'_> {
         let (mut deliveries, composites) = (None, self.warehouse.composite_names()?);
         for (&date, day) in &self.today().batch_days(&table.name, dates)? {
             let batches = day.batches()?;
+            let reusing = self.reusing_keys(table, rule, date)?;
             for own in batches.chunk_by(|a, b| a.0.entity == b.0.entity) {
-                if own.iter().any(|(key, _)| rule.rank(&key.source, date, Edition::Current) == 0) {
-                    continue;
+                let reuses = |(key, _): &&(BatchKey, Batch)| reusing.get(&key.entity) == Some(&key.source);
+                let mut cases: Vec<_> = own.iter().filter(reuses).map(|batch| (batch, None)).collect();
+                if own.iter().all(|(key, _)| rule.rank(&key.source, date, Edition::Current) > 0) {
+                    let deliveries = match &mut deliveries {
+                        Some(deliveries) => deliveries,
+                        None => deliveries.insert(self.deliveries(table)?),
+                    };
+                    let missed = of_day(table, rule, own, &deliveries[&own[0].0.entity]);
+                    cases.extend(missed.into_iter().map(|(batch, missed)| (batch, Some(missed))));
                 }
-                let deliveries = match &mut deliveries {
-                    Some(deliveries) => deliveries,
-                    None => deliveries.insert(self.deliveries(table)?),
-                };
                 let (entity, roster) = (&own[0].0.entity, self.warehouse.roster()?);
-                for ((key, batch), usual) in of_day(table, rule, own, &deliveries[entity]) {
+                for ((key, batch), missed) in cases {
                     let takes_it = |composite: &&Entity| {
                         roster.all_members(composite, date).contains(&**entity)
                             && (table.kind == Kind::Event || batches.iter().all(|(key, _)| key.entity != **composite))
@@ -181,19 +188,36 @@ impl Survey<'_> {
                             source: key.source.clone(),
                             batch: batch.commit,
                         };
-                        let (batch, usual) = (batch.clone(), usual.clone());
+                        let (batch, missed) = (batch.clone(), missed.clone());
                         found.extend((!models.is_empty()).then_some(StandIn {
                             models,
                             record,
                             waived: false,
                             batch,
-                            usual,
+                            missed,
                         }));
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    /// By entity, the source that supplies a day's events, if some of them are counted under another provider.
+    fn reusing_keys(&self, table: &Table, rule: &SourceRule, date: Date) -> Result<BTreeMap<Entity, Arc<str>>> {
+        if table.kind != Kind::Event || rule.last_days().is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let rates = self.warehouse.mart.project.source_rule("fx_rates", None);
+        let stock = Stock::Table { name: table.name.clone(), rule: rule.clone(), only: false, rates };
+        let offered = self.warehouse.offered(&stock, date)?;
+        let supplies = offered.supplies.iter().filter_map(|(entity, supply)| Some((entity, supply.supplied()?)));
+        let supplies: Vec<_> =
+            supplies.filter(|(_, own)| !own.is_own_batch() && !own.source.starts_with(MEMBERS)).collect();
+        let pieces: Vec<_> = supplies.iter().map(|&(entity, supplied)| (entity, &supplied.pieces[..])).collect();
+        let counted = self.warehouse.read_pieces(&stock, &pieces, &Heading::key_of(table), &[])?;
+        let short = supplies.iter().zip(counted.cells()).filter(|((_, own), (_, rows))| rows.len() < own.row_count());
+        Ok(short.map(|(&(entity, supplied), _)| (entity.clone(), supplied.source.clone())).collect())
     }
 
     fn deliveries(&self, table: &Table) -> Result<Deliveries> {
@@ -214,7 +238,12 @@ impl Survey<'_> {
 
     /// What happened, and what mends it.
     pub(crate) fn describe_stand_in(&self, stand_in: &StandIn) -> Result<String> {
-        let (AcceptedStandIn { table, date, entity, source, .. }, (usual, last)) = (&stand_in.record, &stand_in.usual);
+        let AcceptedStandIn { table, date, entity, source, .. } = &stand_in.record;
+        let Some((usual, last)) = &stand_in.missed else {
+            return Ok(format!(
+                "some of {source}'s {table} for {entity} on {date} are left out, as another source has used their keys on other dates. If they are other events, give them keys of their own"
+            ));
+        };
         let declared = self.warehouse.mart.table(table);
         let mend = format!("Load {usual}'s file or, if it sends no more, date its entry in the source rule");
         if declared.kind != Kind::Event {

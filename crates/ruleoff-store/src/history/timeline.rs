@@ -200,6 +200,17 @@ impl Timeline {
         self.key_after(key, &Cell::new(0))
     }
 
+    /// Of a key that is given as the text of each of its columns.
+    pub fn key_of_parts(&self, parts: impl IntoIterator<Item = Option<impl AsRef<str>>>) -> Option<u32> {
+        let parts: Vec<Column> = parts.into_iter().map(|part| Column::from_texts([part])).collect();
+        self.key(key_column(&parts).text(0)?)
+    }
+
+    /// The span in which such a key is on a date.
+    pub fn span_of_parts(&self, parts: impl IntoIterator<Item = Option<impl AsRef<str>>>, date: Date) -> Option<u32> {
+        Some(self.find(self.key_of_parts(parts)?, date)).filter(|&span| span != NO_ROW)
+    }
+
     /// As [`Timeline::key`], and quicker for keys that come in order. `place` remembers where the last one was.
     #[inline]
     pub fn key_after(&self, key: &str, place: &Cell<u32>) -> Option<u32> {
