@@ -24,5 +24,5 @@ pub use dictionary::{Dictionary, Interner, Recoder};
 pub use exact::{Exact, QUOTIENT_SCALE, Units};
 pub use list::{Lists, Vectors};
 pub use order::{Direction, Groups, SortKeys};
-pub use rows::{Heading, Rows};
+pub use rows::{Heading, NoSuchColumn, Rows};
 pub use simd::{marks, present, vectorized};

@@ -32,6 +32,11 @@ pub struct Rows {
     columns: Vec<(Heading, Column)>,
 }
 
+/// Rows lack a column that they must have. That is a slip in Ruleoff, and never in a user's data.
+#[derive(Debug, thiserror::Error)]
+#[error("Ruleoff looked for a column `{0}` that it had not read")]
+pub struct NoSuchColumn(pub String);
+
 impl Rows {
     /// Rows that have no columns yet.
     pub fn new(len: usize) -> Rows {
@@ -90,8 +95,13 @@ impl Rows {
         self.entry(name).map(|(_, column)| column)
     }
 
-    /// The column of that name. One that these rows lack is all null.
-    pub fn column(&self, heading: &Heading) -> Column {
+    /// A column that must be there.
+    pub fn column(&self, name: &str) -> Result<&Column, NoSuchColumn> {
+        self.get(name).ok_or_else(|| NoSuchColumn(name.into()))
+    }
+
+    /// For rows that may leave out a column which is all null, as those of a file or a load do.
+    pub fn column_or_nulls(&self, heading: &Heading) -> Column {
         self.get(&heading.name).cloned().unwrap_or_else(|| Column::all_null(heading.ty, self.len))
     }
 

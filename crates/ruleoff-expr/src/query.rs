@@ -61,7 +61,7 @@ impl Query {
         for ((name, headings), rows) in self.inputs.iter().zip(inputs) {
             let fields: Vec<Field> =
                 headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect();
-            let arrays = headings.iter().map(|heading| rows.column(heading).to_arrow(&arrow_type(heading.ty)));
+            let arrays = headings.iter().map(|heading| rows.column_or_nulls(heading).to_arrow(&arrow_type(heading.ty)));
             let batch =
                 arrow::array::RecordBatch::try_new(Schema::new(fields).into(), arrays.collect::<Result<_, _>>()?)?;
             context.register_batch(name.as_str(), batch)?;

@@ -69,7 +69,7 @@ fn in_years(tenors: Column, dates: &Column, settings: Frtb) -> Column {
 
 impl Stored {
     fn new(rows: &Rows, measure: Measure, settings: Frtb) -> Stored {
-        let column = |name, ty| rows.column(&Heading::new(name, ty));
+        let column = |name, ty| rows.column_or_nulls(&Heading::new(name, ty));
         let (classes, dates) = (column("risk_class", Type::Text), column(EFFECTIVE_DATE, Type::Date));
         let grid = |name: &str| match RiskClass::named(name)
             .map(|class| (class.vertices(measure), class.has_two_axes(measure)))

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use ruleoff_expr::Compiler;
-use ruleoff_schema::{
-    FRTB, Layout, Mode, Progress, Project, ProjectError, Table, Watcher, counted, listed, suggestion,
-};
-use ruleoff_store::{Action, Note, Store, in_order};
+use ruleoff_schema::{FRTB, Layout, Mode, Project, ProjectError, Table, counted, listed, suggestion};
+use ruleoff_store::{Action, Note, Progress, Store, in_order};
 
 use crate::Result;
 use crate::apply::{Applier, Causes, Claims, Spellings};
@@ -62,13 +60,7 @@ pub fn check_mappings(project: &Project) -> std::result::Result<(), ProjectError
         .try_for_each(|publish| Mapping::of_record(project, &compiler, publish, None, None, &options).map(drop))
 }
 
-pub fn load(
-    project: &Project,
-    store: &Store,
-    options: &LoadOptions,
-    note: &Note,
-    watcher: Watcher,
-) -> Result<LoadReport> {
+pub fn load(project: &Project, store: &Store, options: &LoadOptions, note: &Note) -> Result<LoadReport> {
     let (files, skipped_files) = route(project, options)?;
     if files.is_empty() {
         let error = ProjectError::new(format!(
@@ -84,7 +76,7 @@ pub fn load(
     if !options.dry_run {
         follow_edits_if_possible(project, store, note)?;
     }
-    let report = store.until_unopposed(|| load.attempt(note, watcher, None))?;
+    let report = store.until_unopposed(|| load.attempt(note, None))?;
     // The load has landed. Files that cannot be merged now stay as good as they are.
     report.commit_id.and_then(|_| store.merge_small_files().ok());
     Ok(LoadReport { skipped_files, ..report })
@@ -149,10 +141,12 @@ impl<'a> Load<'a> {
     }
 
     /// `claims` are from an attempt that has seen all files' entities.
-    fn attempt(&self, note: &Note, watcher: Watcher, claims: Option<Claims>) -> Result<LoadReport> {
+    fn attempt(&self, note: &Note, claims: Option<Claims>) -> Result<LoadReport> {
         let snapshot = self.store.head()?;
         snapshot.check(self.project)?;
-        watcher(Progress::Begun { total: self.files.iter().map(|file| file.bytes).sum() });
+        self.store
+            .control()
+            .report(Progress::Begun { task: "Loading", total: self.files.iter().map(|file| file.bytes).sum() });
         let mut mending = Mending::new(self, &snapshot)?;
         let (mut applier, mut report) = (Applier::new(self.project, &snapshot, self.options), LoadReport::default());
         let is_first = claims.is_none();
@@ -161,7 +155,7 @@ impl<'a> Load<'a> {
         let (of_frtb, others): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| file.is_frtb());
         let jobs = ruleoff_store::all_cores().min(self.files.len());
         if !of_frtb.is_empty() {
-            self.load_frtb(of_frtb, jobs, &mut applier, &mut report, watcher)?;
+            self.load_frtb(of_frtb, jobs, &mut applier, &mut report)?;
         }
         let known = OnceLock::new();
         let accounts = || known.get_or_init(|| self.accounts(&snapshot).map_err(unreadable)).clone().map(Some);
@@ -179,13 +173,13 @@ impl<'a> Load<'a> {
                     }
                     Err(refusal) => report.rejects.push(refusal.of_file(&file.name())),
                 }
-                watcher(Progress::Advanced { by: file.bytes });
+                self.store.control().report(Progress::Advanced { by: file.bytes });
                 Ok(())
             },
         )?;
         if let Some(claims) = applier.spellings.overruled().filter(|_| is_first) {
             drop(applier);
-            return self.attempt(note, watcher, Some(claims));
+            return self.attempt(note, Some(claims));
         }
         let files: Vec<_> = self.files.iter().map(|file| file.fingerprint(self.options)).collect();
         let rules = rules_followed(self.project, &snapshot)?;

@@ -59,7 +59,7 @@ impl<'a> Spool<'a> {
 
     fn bucket_of_each(&self, rows: &Rows) -> Column {
         let by = if self.table.kind == Kind::Reference { &self.table.key[0] } else { ENTITY_ID };
-        let texts = ruleoff_store::key_column(&[rows.column(&Heading::new(by, Type::Text))]);
+        let texts = ruleoff_store::key_column(&[rows.column_or_nulls(&Heading::new(by, Type::Text))]);
         let Some((codes, dictionary)) = texts.as_text() else { return Column::whole(vec![0; rows.len()]) };
         let hashes: Vec<i64> = dictionary
             .iter()

@@ -247,7 +247,7 @@ fn row_diffs(model: &CompiledModel, pairing: &Pairing) -> Vec<Vec<RowDiff>> {
     for (_, field) in model.stored_fields() {
         let (name, ty) = (&field.heading.name, field.heading.ty);
         let stored = old.entry(name).map_or(field.heading.clone(), |(heading, _)| heading.clone());
-        let (mut before, mut after) = (pairing.old_values(&stored), new.column(&field.heading));
+        let (mut before, mut after) = (pairing.old_values(&stored), new.column_or_nulls(&field.heading));
         let is_alike = stored.ty == ty || stored.ty.is_exact() && ty.is_exact();
         if !is_alike {
             (before, after) = (before.fitted(stored.ty, Type::Text).0, after.fitted(ty, Type::Text).0);

@@ -110,8 +110,9 @@ impl Frame {
     /// For each row, the row of `other` with the same cell and key, or [`NO_ROW`]. Both have the same cells.
     pub fn matches(&self, other: &Frame, key: &[Heading]) -> Vec<u32> {
         let len = self.rows.len();
-        let both =
-            |heading: &Heading| Column::concat(heading.ty, &[&self.rows.column(heading), &other.rows.column(heading)]);
+        let both = |heading: &Heading| {
+            Column::concat(heading.ty, &[&self.rows.column_or_nulls(heading), &other.rows.column_or_nulls(heading)])
+        };
         let is_idle = |name: &str| is_idle_member(name, &self.rows) && is_idle_member(name, &other.rows);
         let columns: Vec<Column> = key.iter().filter(|heading| !is_idle(&heading.name)).map(both).collect();
         if self.ends == other.ends

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ruleoff_schema::{Date, Watcher, counted};
+use ruleoff_schema::{Date, counted};
 use ruleoff_store::{Built, Note, Snapshot, Store};
 use serde::Serialize;
 
@@ -24,9 +24,9 @@ pub struct Mismatch {
     pub difference: String,
 }
 
-pub fn recheck(mart: &Mart, snapshot: Snapshot, watcher: Watcher) -> Result<Rechecked> {
+pub fn recheck(mart: &Mart, snapshot: Snapshot) -> Result<Rechecked> {
     let trial = snapshot.store().trial_without_mart(snapshot.commit())?;
-    build(mart, &trial, &BuildOptions::default(), &Note::default(), watcher)?;
+    build(mart, &trial, &BuildOptions::default(), &Note::default())?;
     let (clean, mut report, mut in_doubt) = (trial.head()?, Rechecked::default(), BTreeSet::new());
     Survey::new(mart, snapshot.clone())?.each_day(&Selection::default(), |day| {
         for (index, model) in mart.models.iter().enumerate() {
@@ -80,7 +80,7 @@ fn difference(model: &CompiledModel, ours: (&Store, &Built), clean: (&Store, &Bu
         return Ok(Some(format!("it has {}, and a clean build has {}", counted(stored.len(), "row"), rebuilt.len())));
     }
     Ok(headings.iter().find_map(|heading| {
-        let row = stored.column(heading).differences(heading.ty, &rebuilt.column(heading)).next()?;
+        let row = stored.column_or_nulls(heading).differences(heading.ty, &rebuilt.column_or_nulls(heading)).next()?;
         let (was, is) = (stored.shown(row, &heading.name), rebuilt.shown(row, &heading.name));
         Some(format!("`{}` is {was} in row {}, and a clean build gives {is}", heading.name, row + 1))
     }))

@@ -34,7 +34,7 @@ pub(crate) fn try_stage(mart: &Mart, trial: &Store, selection: &Selection, stage
             only_stage: Some(stage),
             ..BuildOptions::default()
         };
-        failures.extend(build(mart, trial, &options, &Note::default(), &|_| {})?.failures);
+        failures.extend(build(mart, trial, &options, &Note::default())?.failures);
     }
     Ok(failures)
 }

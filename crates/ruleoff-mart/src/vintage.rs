@@ -184,7 +184,10 @@ impl Past<'_> {
                 |(row, theirs): (u32, u32)| if theirs == NO_ROW { row } else { frame.rows.len() as u32 + theirs };
             let picks: Vec<u32> = (0..).zip(frame.matches(&other, key)).map(pick).collect();
             for heading in columns {
-                let both = Column::concat(heading.ty, &[&frame.rows.column(&heading), &other.rows.column(&heading)]);
+                let both = Column::concat(
+                    heading.ty,
+                    &[&frame.rows.column_or_nulls(&heading), &other.rows.column_or_nulls(&heading)],
+                );
                 frame.rows.set(heading, both.take(&picks));
             }
         }

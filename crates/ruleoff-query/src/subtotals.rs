@@ -59,7 +59,7 @@ impl Subtotal {
     }
 
     fn by(&self, groups: &Groups, rows: &Rows) -> Column {
-        let Some(values) = self.column().map(|heading| rows.column(heading)) else {
+        let Some(values) = self.column().map(|heading| rows.column_or_nulls(heading)) else {
             return Column::whole(groups.sizes().to_vec());
         };
         let (mut ids, mut counts) = (std::borrow::Cow::from(&groups.ids), groups.sizes().to_vec());

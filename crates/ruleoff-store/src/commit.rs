@@ -198,6 +198,8 @@ impl Snapshot {
         if !store.0.has_priority.load(Relaxed) {
             store.wait_out(PRIORITY)?;
         }
+        // Past this point the commit lands, whatever its caller says.
+        store.control().go_on()?;
         let (author, command) = (note.author.clone(), note.command.clone());
         let committed = store.ask(store.0.catalog.append(Record {
             commit: Commit { id: CommitId::NONE, committed_at: DateTime::default(), author, command, message },

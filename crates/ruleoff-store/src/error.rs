@@ -32,6 +32,10 @@ pub enum StoreError {
     Reshaped { table: String, change: String },
     #[error("there is no commit {0}")]
     NoSuchCommit(CommitId),
+    #[error("it was cancelled")]
+    Cancelled,
+    #[error(transparent)]
+    NoSuchColumn(#[from] ruleoff_column::NoSuchColumn),
 }
 
 impl StoreError {

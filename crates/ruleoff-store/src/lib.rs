@@ -19,6 +19,7 @@ mod claim;
 mod closing;
 mod columns;
 mod commit;
+mod control;
 mod error;
 mod files;
 mod history;
@@ -52,6 +53,7 @@ pub use cell::{
 pub use claim::CommitMark;
 pub use closing::{Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note};
+pub use control::{Cancel, Control, Progress};
 pub use error::{Result, StoreError};
 pub use files::{Bucket, DataFile, FileRecord, Listed, RowRange, Written, list_folders, sync_folder, write_whole};
 pub use history::{

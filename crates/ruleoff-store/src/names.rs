@@ -35,7 +35,8 @@ impl Snapshot {
         for table in project.tables.values().filter(|table| table.kind == Kind::Reference) {
             let heading = Heading::new(SOURCE, Type::Text);
             for segment in self.segments(&table.name, DateRange::ALL)? {
-                let sources = self.store().read_segments(&[segment], std::slice::from_ref(&heading))?.column(&heading);
+                let sources =
+                    self.store().read_segments(&[segment], std::slice::from_ref(&heading))?.column_or_nulls(&heading);
                 let distinct = sources.distinct_texts().into_iter();
                 names.sources.extend(distinct.map(|(source, _)| (table.name.clone(), source.into())));
             }
@@ -69,7 +70,7 @@ impl Snapshot {
         let lists = |table: &&Table| table.kind == Kind::Reference && table.naming(ENTITY_ID) > Some(Naming::Mention);
         for table in project.tables.values().filter(lists) {
             let rows = self.reference_rows(table, &[], DateRange::ALL, None::<fn(&_) -> _>)?;
-            let entities = rows.column(&Heading::new(ENTITY_ID, Type::Text));
+            let entities = rows.column_or_nulls(&Heading::new(ENTITY_ID, Type::Text));
             names.entities.extend(entities.distinct_texts().into_iter().map(|(entity, _)| entity.into()));
         }
         Ok(())

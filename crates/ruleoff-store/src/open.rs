@@ -10,7 +10,7 @@ use crate::catalog::{Catalog, Hindrance, Moved};
 use crate::files::{Files, make_private};
 use crate::store::{Parts, wait};
 use crate::trial::TrialFolder;
-use crate::{Observer, Result, Store, StoreError};
+use crate::{Control, Observer, Result, Store, StoreError};
 
 impl Moved {
     pub(crate) fn of(location: &StoreLocation) -> Moved {
@@ -51,7 +51,7 @@ impl Store {
         let parts = Parts::open(project_folder, location, network.flatten(), observer)?;
         match parts.catalog.moved {
             found if found == wanted || parts.catalog.is_shared() => {
-                let store = Store(parts.into()).with_its_own_files()?;
+                let store = Store(parts.into(), Control::default()).with_its_own_files()?;
                 store.upgrade().map(|()| store)
             }
             Moved::Nothing => Err(unmoved()),
@@ -76,7 +76,10 @@ impl Store {
 
     /// The store in the project's own folder, even if it has been left, or is in a network folder.
     pub(crate) fn open_own(project_folder: &Path) -> Result<Store> {
-        Ok(Store(Parts::open(project_folder, &StoreLocation::default(), None, unobserved())?.into()))
+        Ok(Store(
+            Parts::open(project_folder, &StoreLocation::default(), None, unobserved())?.into(),
+            Control::default(),
+        ))
     }
 
     /// A copy to try things in, which is deleted when it is dropped. Only the catalog is copied.
@@ -85,7 +88,7 @@ impl Store {
         let mut parts = Parts::open(folder.path(), &StoreLocation::default(), None, unobserved())?;
         self.copy_catalog(&parts.catalog)?;
         parts.trial_of = Some((self.clone(), folder));
-        Ok(Store(parts.into()))
+        Ok(Store(parts.into(), self.control().clone()))
     }
 
     /// A trial that has the warehouse as of a commit, and no cell or closing.

@@ -45,6 +45,7 @@ impl Snapshot {
     }
 
     pub(crate) fn entries(&self, shelf: Shelf, name: &str, dates: DateRange) -> Result<Vec<Entry>> {
+        self.store.control().go_on()?;
         let area = Area { shelf, name: name.into(), dates };
         self.store.ask(self.store.0.catalog.entries(&area, self.commit))
     }

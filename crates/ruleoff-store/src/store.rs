@@ -12,11 +12,11 @@ use crate::catalog::Catalog;
 use crate::files::{Files, SCRATCH};
 use crate::trial::TrialFolder;
 use crate::upkeep::Directories;
-use crate::{DataFile, Result, RowRange, Snapshot, StoreError, Writer, parquet};
+use crate::{Control, DataFile, Result, RowRange, Snapshot, StoreError, Writer, parquet};
 
 /// An open store. Clones share it. Its calls block, from any thread.
 #[derive(Clone)]
-pub struct Store(pub(crate) Arc<Parts>);
+pub struct Store(pub(crate) Arc<Parts>, pub(crate) Control);
 
 pub(crate) struct Parts {
     pub catalog: Catalog,
@@ -116,6 +116,7 @@ impl Store {
 
     /// The rows of `ranges`, end to end. Each file is opened once.
     pub fn read(&self, ranges: &[&RowRange], headings: &[Heading]) -> Result<Rows> {
+        self.control().go_on()?;
         let locate =
             || ranges.iter().map(|range| self.holder_of(&range.file).located(range)).collect::<Result<Vec<_>>>();
         let mut located = locate()?;

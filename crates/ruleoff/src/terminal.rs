@@ -1,12 +1,9 @@
 //! Messages, progress bars and small tables.
 
 use std::io::Write;
-use std::time::Duration;
 
 use comfy_table::{CellAlignment, Table, presets};
-use indicatif::{ProgressBar, ProgressStyle};
 use ruleoff_query::printable;
-use ruleoff_schema::{Progress, Watcher};
 
 /// Writes a message to standard error.
 pub fn tell(message: impl AsRef<str>) {
@@ -14,25 +11,8 @@ pub fn tell(message: impl AsRef<str>) {
 }
 
 /// Runs `job` under a progress bar. It shows only on a terminal, and only once the job has proved long.
-pub fn with_progress<T>(verb: &str, job: impl FnOnce(Watcher) -> T) -> T {
-    const PATIENCE: Duration = Duration::from_millis(250);
-    let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}%, {eta} left")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::hidden().with_style(style).with_prefix(verb.to_string());
-    let result = job(&|progress| match progress {
-        Progress::Begun { total } => bar.update(|state| {
-            state.set_len(total);
-            state.set_pos(0);
-        }),
-        Progress::Advanced { by } => {
-            if bar.is_hidden() && bar.elapsed() > PATIENCE {
-                bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
-            }
-            bar.inc(by);
-        }
-    });
-    bar.finish_and_clear();
-    result
+pub fn with_progress<T>(job: impl FnOnce() -> T) -> T {
+    job()
 }
 
 /// Columns without rules. Those in `numbers` are set to the right.

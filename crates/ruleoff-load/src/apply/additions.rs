@@ -42,7 +42,7 @@ pub(super) fn added(pending: &mut Pending, sent: &Rows) -> Result<(Rows, Rejecte
 /// One batch's rows, with `new` added.
 pub(super) fn sum(table: &Table, old: Rows, new: &Rows) -> std::result::Result<Rows, Box<Reject>> {
     let (heading, mark) = (Heading::new(ADDED, Type::Text), fingerprint(table, new));
-    let (marks, stated) = (old.column(&heading), Heading::new(STATED, Type::Text));
+    let (marks, stated) = (old.column_or_nulls(&heading), Heading::new(STATED, Type::Text));
     if (0..old.len()).any(|row| marks.text(row).is_some_and(|marks| marks.contains(&mark))) {
         return Ok(old);
     }

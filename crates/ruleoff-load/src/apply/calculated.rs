@@ -125,7 +125,7 @@ impl<'a> Applier<'a> {
             let gone = stored.take(&gone.map(|outcome| outcome.old).collect::<Vec<_>>());
             let mut by = Heading::of_table(table);
             by.retain(|heading| table.is_key(&heading.name) || heading.name == EFFECTIVE_DATE);
-            let dates = gone.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+            let dates = gone.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
             let Some(dates) = DateRange::spanning((0..gone.len()).filter_map(|row| dates.date(row))) else { continue };
             let mut users = Vec::new();
             if name == UNDERLYINGS {
@@ -171,12 +171,15 @@ impl<'a> Applier<'a> {
         }
         let len = sent.len();
         let mut rows = filled(&sent).with(Heading::new(SOURCE, Type::Text), Column::of_text(DEFAULT_SOURCE, len));
-        let lacking = rows.column(&heading).null_count();
+        let lacking = rows.column_or_nulls(&heading).null_count();
         if has_new_rules {
             let stored = self.all_stored(table)?;
             let now = filled(&stored);
             let mut is_moved = vec![false; stored.len()];
-            stored.column(&heading).differences(Type::Text, &now.column(&heading)).for_each(|row| is_moved[row] = true);
+            stored
+                .column_or_nulls(&heading)
+                .differences(Type::Text, &now.column_or_nulls(&heading))
+                .for_each(|row| is_moved[row] = true);
             let others = merge(table, &stored, &rows, Unmatched::Stay).outcomes;
             let others = others.iter().filter(|other| other.fate == Fate::Left && is_moved[other.old as usize]);
             rows = Rows::concat(&[rows, now.take(&others.map(|other| other.old).collect::<Vec<_>>())]);

@@ -118,7 +118,7 @@ const TOO_LARGE: &str = "their sum is too large";
 pub(super) fn number(table: &Table, mut rows: Rows) -> Rows {
     let Some((counter, by)) = table.sequence.split_first() else { return rows };
     let heading = Heading::new(counter, Type::Integer);
-    let given = rows.column(&heading);
+    let given = rows.column_or_nulls(&heading);
     let shared = rows.sort_keys(table.identity().into_iter().filter(|name| name != counter));
     let values = by.iter().map(String::as_str).chain(table.column_names().filter(|name| table.is_attribute(name)));
     let order = values.filter_map(|name| rows.get(name)).fold(shared.clone(), SortKeys::then).order();

@@ -438,7 +438,7 @@ fn with_identifiers_kept(
         return Ok((new, Vec::new()));
     }
     let merged = merge(table, old, &new, Unmatched::Stay);
-    let dates = [old, &new].map(|rows| rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
+    let dates = [old, &new].map(|rows| rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)));
     let mut moved = vec![NO_ROW; new.len()];
     for outcome in merged.outcomes.iter().filter(|outcome| outcome.fate == Fate::Updated) {
         if dates[0].date(outcome.old as usize) != dates[1].date(outcome.new as usize) {
@@ -450,12 +450,15 @@ fn with_identifiers_kept(
     for (name, _) in table.security_columns() {
         let [security, kept, stated] =
             [name, &identifier_column(name), STATED].map(|name| Heading::new(name, Type::Text));
-        let (identifiers, lists) = (moved.column(&kept), new.column(&stated));
+        let (identifiers, lists) = (moved.column_or_nulls(&kept), new.column_or_nulls(&stated));
         let list =
             |row| lists.text(row).into_iter().chain(identifiers.text(row).map(|_| name)).collect::<Vec<_>>().join(",");
         new.set(stated, Column::from_texts((0..new.len()).map(|row| Some(list(row)))));
         for heading in [security, kept] {
-            let values = moved.column(&heading).with_nulls(identifiers.nulls()).or(Type::Text, &new.column(&heading));
+            let values = moved
+                .column_or_nulls(&heading)
+                .with_nulls(identifiers.nulls())
+                .or(Type::Text, &new.column_or_nulls(&heading));
             new.set(heading, values);
         }
     }

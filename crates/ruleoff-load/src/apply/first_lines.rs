@@ -32,18 +32,19 @@ pub(super) fn reference_lines(beginning: &Snapshot, table: &Table, rows: Rows) -
         }
     }
     // So that two which come together must agree on their ends.
-    let lists = lines.column(&stated).map_texts(|list| format!("{list},{END_DATE}"));
+    let lists = lines.column_or_nulls(&stated).map_texts(|list| format!("{list},{END_DATE}"));
     Ok(lines.with(stated, lists))
 }
 
 fn parted(table: &Table, versions: Rows, rows: Rows) -> Rows {
     let first_row = versions.len() as u32;
     let all = Rows::joined(vec![versions, rows]);
-    let names = all.column(&Heading::new(identifier_column(SECURITY_ID), Type::Text));
-    let removed = all.column(&Heading::new(REMOVED, Type::Boolean));
+    let names = all.column_or_nulls(&Heading::new(identifier_column(SECURITY_ID), Type::Text));
+    let removed = all.column_or_nulls(&Heading::new(REMOVED, Type::Boolean));
     let attributes = Heading::of_table(table).into_iter().filter(|heading| table.is_attribute(&heading.name));
-    let attributes: Vec<(Column, Stated, String)> =
-        attributes.map(|heading| (all.column(&heading), Stated::new(&all, &heading.name), heading.name)).collect();
+    let attributes: Vec<(Column, Stated, String)> = attributes
+        .map(|heading| (all.column_or_nulls(&heading), Stated::new(&all, &heading.name), heading.name))
+        .collect();
     let keys = all.sort_keys(table.identity());
     // For each line: its row, the version that gives its name and file, and what it states.
     let (mut picks, mut namers, mut lists) = (Vec::new(), Vec::new(), Vec::new());
@@ -75,11 +76,11 @@ fn parted(table: &Table, versions: Rows, rows: Rows) -> Rows {
     for heading in stored_headings(table) {
         let name = heading.name.trim_start_matches('_');
         let values = if heading.name == FILE || heading.name == identifier_column(SECURITY_ID) {
-            all.column(&heading).take(&namers)
+            all.column_or_nulls(&heading).take(&namers)
         } else {
             let stated = Stated::new(&lists, name);
             let pick = |(line, &row)| if !table.is_attribute(name) || stated.by(line) { row } else { NO_ROW };
-            all.column(&heading).take(&picks.iter().enumerate().map(pick).collect::<Vec<_>>())
+            all.column_or_nulls(&heading).take(&picks.iter().enumerate().map(pick).collect::<Vec<_>>())
         };
         lines.set(heading, values);
     }

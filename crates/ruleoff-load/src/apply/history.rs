@@ -104,7 +104,7 @@ pub(super) fn senders_of(rows: &Rows) -> BTreeSet<(Arc<str>, Arc<str>)> {
 pub(super) fn in_scope(table: &Table, rows: &Rows, scope: &Rows) -> Vec<bool> {
     let mut is_in = among(rows, scope, &scope_columns(table));
     if table.kind == Kind::Reference {
-        rows.column(&Heading::new(&table.key[0], Type::Text)).null_rows().for_each(|row| is_in[row] = true);
+        rows.column_or_nulls(&Heading::new(&table.key[0], Type::Text)).null_rows().for_each(|row| is_in[row] = true);
     }
     is_in
 }

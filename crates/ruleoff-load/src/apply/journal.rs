@@ -162,7 +162,7 @@ impl<'a> Journal<'a> {
         if let Some((counter, numbered)) = self.table.sequence.first().zip(lines.get(NUMBERED)) {
             let was_sent: Vec<bool> = (0..lines.len()).map(|row| !numbered.is_true(row)).collect();
             let heading = Heading::new(counter, Type::Integer);
-            lines.set(heading.clone(), lines.column(&heading).with_nulls(Some(&was_sent.into())));
+            lines.set(heading.clone(), lines.column_or_nulls(&heading).with_nulls(Some(&was_sent.into())));
         }
         let kept = line_headings(self.table);
         lines.retain(|heading| kept.iter().any(|kept| kept.name == heading.name));

@@ -36,8 +36,10 @@ pub(super) fn apply(
 ) -> Result<(Merged, Option<Rows>)> {
     let (source, file) = (list.shown(0, SOURCE), list.shown(0, FILE));
     let date = list.get(EFFECTIVE_DATE).and_then(|dates| dates.date(0)).unwrap_or(Date::ALWAYS);
-    let (sources, starts) =
-        (old.column(&Heading::new(SOURCE, Type::Text)), old.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
+    let (sources, starts) = (
+        old.column_or_nulls(&Heading::new(SOURCE, Type::Text)),
+        old.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)),
+    );
     let of_source: Vec<u32> =
         (0..old.len() as u32).filter(|&row| sources.text(row as usize) == Some(&source)).collect();
 
@@ -54,7 +56,7 @@ pub(super) fn apply(
     let sent = Rows::concat(&[list.clone(), mark.clone()]);
     // A list that is sent again replaces the first one of its date.
     let is_of_list = |row: usize| sources.text(row) == Some(&source) && starts.date(row) == Some(date);
-    let is_resent = old.column(&Heading::new(&table.key[0], Type::Text)).null_rows().any(is_of_list);
+    let is_resent = old.column_or_nulls(&Heading::new(&table.key[0], Type::Text)).null_rows().any(is_of_list);
     let merged = merge(table, old, &sent, Unmatched::Go(&|row| is_resent && is_of_list(row)));
 
     let too_short = (2 * ended > standing && !force).then(|| {

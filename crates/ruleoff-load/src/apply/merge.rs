@@ -72,7 +72,8 @@ impl Merged {
 /// Each key stands at most once in `old` and once in `new`.
 pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched) -> Merged {
     let (both, first_new) = (Rows::concat(&[old.clone(), new.clone()]), old.len() as u32);
-    let (keys, demands) = (both.sort_keys(table.identity()), new.column(&Heading::new(PROCEDURE_MODE, Type::Text)));
+    let (keys, demands) =
+        (both.sort_keys(table.identity()), new.column_or_nulls(&Heading::new(PROCEDURE_MODE, Type::Text)));
     let (mut outcomes, mut rejects, mut count) = (Vec::with_capacity(both.len()), Vec::new(), 0);
     for run in keys.runs(&keys.order()) {
         let stored = if run[0] < first_new { run[0] } else { NO_ROW };
@@ -149,7 +150,7 @@ pub(crate) fn merge(table: &Table, old: &Rows, new: &Rows, unmatched: Unmatched)
 
 /// The columns that each merged reference row states. To state one more is a change, even with the value it inherited.
 fn merge_stated(table: &Table, both: &Rows, first_new: u32, outcomes: &mut [Outcome], keeps_unstated: bool) -> Column {
-    let lists = both.column(&Heading::new(STATED, Type::Text));
+    let lists = both.column_or_nulls(&Heading::new(STATED, Type::Text));
     let Some((codes, dictionary)) = lists.as_text() else { return lists };
     let (mut unions, mut known, mut last) = (Vec::new(), HashMap::new(), None);
     let mut union = |pair: [Option<u32>; 2]| match last {

@@ -149,7 +149,7 @@ impl Tally {
     }
 
     fn note_dates(&mut self, rows: &Rows) {
-        let dates = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+        let dates = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
         let distinct = rows.sort_keys([EFFECTIVE_DATE]).groups().first_rows;
         self.report
             .dates
@@ -406,7 +406,7 @@ impl<'a> Applier<'a> {
         let named = 0..self.named.size() as u32;
         let mut is_unknown: Vec<bool> = named.map(|code| self.mastered.find(self.named.get(code)).is_none()).collect();
         if is_unknown.contains(&true) {
-            let stored = self.rules.stored_securities()?.column(&Heading::new(SECURITY_ID, Type::Text));
+            let stored = self.rules.stored_securities()?.column_or_nulls(&Heading::new(SECURITY_ID, Type::Text));
             let codes = (0..stored.len()).filter_map(|row| self.named.find(stored.text(row)?));
             codes.for_each(|code| is_unknown[code as usize] = false);
         }

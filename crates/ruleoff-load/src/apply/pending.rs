@@ -16,9 +16,9 @@ const FILE_ROWS: usize = 1 << 18;
 
 /// Splits rows that are sorted by date, entity and source into their batches.
 pub(crate) fn batches_of(rows: &Rows) -> Vec<(BatchKey, Range<usize>)> {
-    let text = |name| rows.column(&Heading::new(name, Type::Text));
+    let text = |name| rows.column_or_nulls(&Heading::new(name, Type::Text));
     let (dates, entities, sources) =
-        (rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)), text(ENTITY_ID), text(SOURCE));
+        (rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)), text(ENTITY_ID), text(SOURCE));
     let (Some(days), Some((by_entity, _)), Some((by_source, _))) =
         (dates.as_wholes(), entities.as_text(), sources.as_text())
     else {

@@ -42,7 +42,7 @@ struct Loader<'a> {
 /// Also gives those of `new` that were accepted.
 pub(super) fn apply(table: &Table, old: &Rows, new: &Rows, mode: Mode, tally: &mut Tally) -> (Merged, Rows) {
     let all = &Rows::concat(&[old.clone(), new.clone()]);
-    let column = |name, ty| all.column(&Heading::new(name, ty));
+    let column = |name, ty| all.column_or_nulls(&Heading::new(name, ty));
     let (starts, ends, procedures) =
         (column(EFFECTIVE_DATE, Type::Date), column(END_DATE, Type::Date), column(PROCEDURE_MODE, Type::Text));
     let loader = Loader { table, all, starts, ends, procedures, states_end: Stated::new(all, END_DATE) };
@@ -122,7 +122,7 @@ pub(super) fn apply(table: &Table, old: &Rows, new: &Rows, mode: Mode, tally: &m
 pub(super) fn overlap(table: &Table, rows: &Rows, is_fault: impl Fn(bool) -> bool) -> Option<Reject> {
     let story = story_columns(table);
     let rows = rows.take(&rows.sort_keys(story.iter().chain(&[EFFECTIVE_DATE])).order());
-    let (keys, date) = (rows.sort_keys(&story), |name| rows.column(&Heading::new(name, Type::Date)));
+    let (keys, date) = (rows.sort_keys(&story), |name| rows.column_or_nulls(&Heading::new(name, Type::Date)));
     let (starts, ends) = (date(EFFECTIVE_DATE), date(END_DATE));
     let span = |row| DateRange {
         first: starts.date(row).unwrap_or(Date::ALWAYS),
@@ -200,7 +200,7 @@ impl Loader<'_> {
                 .iter()
                 .map(|period| period.updated.filter(|_| keeps_old(period)).unwrap_or(period.row) as u32)
                 .collect();
-            rows.set(heading.clone(), self.all.column(&heading).take(&picks));
+            rows.set(heading.clone(), self.all.column_or_nulls(&heading).take(&picks));
         }
 
         rows.with(

@@ -31,7 +31,8 @@ fn telling_headings(table: &Table, change: Change) -> Vec<Heading> {
 
 /// The scope of the rows that differ between two readings, by either.
 fn differing(table: &Table, old: &Rows, new: &Rows) -> Rows {
-    let differences = new.iter().flat_map(|(heading, values)| values.differences(heading.ty, &old.column(heading)));
+    let differences =
+        new.iter().flat_map(|(heading, values)| values.differences(heading.ty, &old.column_or_nulls(heading)));
     let rows: Vec<u32> = differences.map(|row| row as u32).collect();
     scope_of(table, &Rows::concat(&[old.take(&rows), new.take(&rows)]))
 }
@@ -71,7 +72,7 @@ impl<'a> Applier<'a> {
         let (headings, mut scopes) = (telling_headings(table, change), Vec::new());
         let find = |own: &Self, rows: Rows| -> Result<(Rows, Rows)> {
             let unresolved = Heading::new(UNRESOLVED, Type::Boolean);
-            let was_unresolved = own.former.resolved(table, rows.clone())?.column(&unresolved);
+            let was_unresolved = own.former.resolved(table, rows.clone())?.column_or_nulls(&unresolved);
             let now = own.rules.reread(table, rows.clone())?;
             Ok((differing(table, &rows.with(unresolved, was_unresolved), &now), now))
         };

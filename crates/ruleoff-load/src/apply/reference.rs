@@ -99,7 +99,7 @@ impl<'a> ReferenceLoad<'a> {
             if sent.is_empty() {
                 return Ok(());
             }
-            let starts = sent.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+            let starts = sent.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
             let starts = DateRange::spanning((0..sent.len()).filter_map(|row| starts.date(row))).filter(|_| is_local);
             let stored = stored_rows(snapshot, table, &sent, starts.unwrap_or(DateRange::ALL))?;
             self.store(&stored, &sent, tally, changes)
@@ -128,7 +128,7 @@ impl<'a> ReferenceLoad<'a> {
 
     /// Applies each stage in turn to `start`, and gives the result as a merge with `stored`.
     fn run(&self, stored: &Rows, start: &Rows, sent: &Rows, tally: &mut Tally) -> Result<(Merged, Vec<Accepted>)> {
-        let (table, stages) = (self.table, sent.column(&Heading::new(STAGE, Type::Integer)));
+        let (table, stages) = (self.table, sent.column_or_nulls(&Heading::new(STAGE, Type::Integer)));
         let (mut last, mut all_accepted): (Option<Merged>, _) = (None, Vec::new());
         for (index, stage) in (0..).zip(&self.stages) {
             let of_stage =

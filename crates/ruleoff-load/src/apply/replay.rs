@@ -149,7 +149,7 @@ impl Replay<'_> {
         let (mut all, mut batches, mut lists, mut listed) = (Vec::new(), Vec::new(), Vec::new(), BTreeSet::new());
         for (place, step) in steps.iter().enumerate() {
             let lines = at_step(step.lines.clone(), place);
-            let demands = lines.column(&Heading::new(PROCEDURE_MODE, Type::Text));
+            let demands = lines.column_or_nulls(&Heading::new(PROCEDURE_MODE, Type::Text));
             batches.push(match (step.effect, table.kind) {
                 (Effect::Batch, Kind::Reference) => lines.clone(),
                 (Effect::Batch | Effect::Clear, _) => at_step(rows_of_batches(&step.batches), place),
@@ -157,7 +157,7 @@ impl Replay<'_> {
             });
             // A complete list that is sent again replaces the first one of its date.
             if table.kind == Kind::Reference {
-                for mark in lines.column(&Heading::new(&table.key[0], Type::Text)).null_rows() {
+                for mark in lines.column_or_nulls(&Heading::new(&table.key[0], Type::Text)).null_rows() {
                     if !listed.insert(lines.describe(mark, [SOURCE, EFFECTIVE_DATE])) {
                         lists.push(lines.slice(mark..mark + 1));
                     }
@@ -258,11 +258,11 @@ impl Replay<'_> {
             let stated = Stated::new(lines, name);
             let pick =
                 |run: &&[u32]| *run.iter().rfind(|&&line| !is_kept || stated.by(line as usize)).unwrap_or(&run[0]);
-            let values = lines.column(&heading).take(&runs.iter().map(pick).collect::<Vec<_>>());
+            let values = lines.column_or_nulls(&heading).take(&runs.iter().map(pick).collect::<Vec<_>>());
             rows.set(heading, values);
         }
         if table.kind == Kind::Reference {
-            let lists = lines.column(&Heading::new(STATED, Type::Text));
+            let lists = lines.column_or_nulls(&Heading::new(STATED, Type::Text));
             // `merge` brings each list to its one form.
             let all_stated = |run: &&[u32]| {
                 Some(
@@ -286,6 +286,6 @@ fn renumbered(table: &Table, mut rows: Rows) -> Rows {
     let shared: Vec<&str> = table.identity().into_iter().filter(|name| name != counter).collect();
     let stays: Vec<bool> = among(&rows, &rows.take(&twice), &shared).into_iter().map(|is_among| !is_among).collect();
     let heading = Heading::new(counter, Type::Integer);
-    rows.set(heading.clone(), rows.column(&heading).with_nulls(Some(&stays.into())));
+    rows.set(heading.clone(), rows.column_or_nulls(&heading).with_nulls(Some(&stays.into())));
     number(table, rows)
 }

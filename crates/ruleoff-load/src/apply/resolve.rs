@@ -104,7 +104,7 @@ impl Resolver {
                 continue;
             };
             let (dates, heading) =
-                (rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)), Heading::new(name, Type::Text));
+                (rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)), Heading::new(name, Type::Text));
             let distinct = SortKeys::of(rows.len(), [&kept, &dates]).groups();
             // In the order of the file, since a row may create what a later one names.
             let mut firsts: Vec<(u32, usize)> = distinct.first_rows.iter().copied().zip(0..).collect();
@@ -116,7 +116,7 @@ impl Resolver {
             }
             let answers = Column::from_texts(answers).take(&distinct.ids);
             unanswered.extend(answers.null_rows().filter_map(|row| Some((row, kept.text(row)?.to_string()))));
-            rows.set(heading.clone(), answers.or(Type::Text, &rows.column(&heading)));
+            rows.set(heading.clone(), answers.or(Type::Text, &rows.column_or_nulls(&heading)));
         }
         unanswered
     }
@@ -142,7 +142,7 @@ impl Resolver {
     }
 
     fn rejects(&self, rows: &Rows, unresolved: Vec<(usize, String)>) -> Vec<(usize, Reject)> {
-        let dates = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+        let dates = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
         let reject = |(row, identifiers): (usize, String)| {
             let date = dates.date(row).unwrap_or(Date::ALWAYS);
             let (named, on) = (

@@ -132,7 +132,7 @@ impl<'a> Applier<'a> {
         let is_in_key = table.security_columns().iter().any(|(name, _)| table.is_key(name));
         let all = if is_in_key && table.kind != Kind::Event { &replayed.lines } else { &replayed.rows };
         let all = self.rules.resolved(table, all.clone())?;
-        let mut rows = all.take(&all.column(&Heading::new(UNRESOLVED, Type::Boolean)).true_rows());
+        let mut rows = all.take(&all.column_or_nulls(&Heading::new(UNRESOLVED, Type::Boolean)).true_rows());
         if rows.is_empty() {
             return Ok(None);
         }
@@ -142,7 +142,7 @@ impl<'a> Applier<'a> {
             .filter(|&name| table.sequence.first().is_none_or(|counter| counter != name))
             .collect();
         let was_unresolved =
-            self.former.resolved(table, rows.clone())?.column(&Heading::new(UNRESOLVED, Type::Boolean));
+            self.former.resolved(table, rows.clone())?.column_or_nulls(&Heading::new(UNRESOLVED, Type::Boolean));
         let (stands, stood) = (among(&rows, &replayed.rows, &names), among(&rows, stored, &names));
         let rejects = self.rules.resolver()?.resolve(table, &mut rows);
         let is_new = |&(row, _): &(usize, Reject)| !was_unresolved.is_true(row) || stands[row] && !stood[row];

@@ -78,7 +78,7 @@ impl KeptSigns {
     /// `master` has the security and the column that `only` names.
     pub fn new(only: &QuantityOnly, master: &Timeline) -> KeptSigns {
         let (rows, mut kept) = (master.rows(), KeptSigns::default());
-        let kinds = rows.column(&Heading::new(&only.column, Type::Text));
+        let kinds = rows.column_or_nulls(&Heading::new(&only.column, Type::Text));
         for span in (0..rows.len())
             .filter(|&span| kinds.text(span).is_some_and(|kind| only.values.iter().any(|value| value == kind)))
         {

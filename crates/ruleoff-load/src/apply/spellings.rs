@@ -111,7 +111,8 @@ pub(super) fn misspelt(column: &str, sent: &str, known: &str) -> Reject {
 
 fn respell(rows: &mut Rows, column: &str, respelling: &Respelling) {
     let heading = Heading::new(column, Type::Text);
-    let texts = rows.column(&heading).map_texts(|text| respelling.get(text).map_or(text, String::as_str).into());
+    let texts =
+        rows.column_or_nulls(&heading).map_texts(|text| respelling.get(text).map_or(text, String::as_str).into());
     rows.set(heading, texts);
 }
 
@@ -210,7 +211,8 @@ impl<'a> Applier<'a> {
         }
         delivery.respell_batches(column, respelling);
         self.sift(delivery, |rows| {
-            let [sent, procedures] = [column, PROCEDURE_MODE].map(|name| rows.column(&Heading::new(name, Type::Text)));
+            let [sent, procedures] =
+                [column, PROCEDURE_MODE].map(|name| rows.column_or_nulls(&Heading::new(name, Type::Text)));
             // A row that was stored misspelt can still be deleted.
             let fault = |row: usize| {
                 let sent = sent.text(row).filter(|_| procedures.text(row) != Some("DELETE"))?;

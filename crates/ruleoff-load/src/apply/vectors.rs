@@ -48,7 +48,7 @@ impl Job<'_> {
     fn stored_rows(&self, part: usize, piles: &Range<usize>) -> Result<Rows> {
         let ranges = Vec::from_iter(self.stored.get(part * self.stored.len() / self.parts));
         let rows = self.store.read(&ranges, &stored_headings(self.table))?;
-        let trades = rows.column(&Heading::new(TRADE_ID, Type::Text));
+        let trades = rows.column_or_nulls(&Heading::new(TRADE_ID, Type::Text));
         let is_ours = |&row: &u32| piles.contains(&pile_of(trades.text(row as usize).unwrap_or_default()));
         Ok(match self.stored.len() == self.parts {
             true => rows,

@@ -17,7 +17,7 @@ const ANY: &str = "ANY";
 /// The key is `first`, and then the underlying's columns `by`. The row that names most of those counts and, of two that
 /// name as much, the one that names the sector.
 fn looked_up(underlyings: &Rows, first: &[Column], by: &[&str], timeline: &Timeline) -> Column {
-    let (len, dates) = (underlyings.len(), underlyings.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
+    let (len, dates) = (underlyings.len(), underlyings.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)));
     let in_capitals =
         |name: &&str| Column::from_texts((0..len).map(|row| underlyings.get(name)?.text(row).map(str::to_uppercase)));
     let (parts, mut spans): (Vec<Column>, _) = (by.iter().map(in_capitals).collect(), vec![NO_ROW; len]);
@@ -32,7 +32,7 @@ fn looked_up(underlyings: &Rows, first: &[Column], by: &[&str], timeline: &Timel
             *span = key.zip(dates.date(row)).map_or(NO_ROW, |(key, date)| timeline.find(key, date));
         }
     }
-    timeline.rows().column(&Heading::new(BUCKET, Type::Text)).take(&spans)
+    timeline.rows().column_or_nulls(&Heading::new(BUCKET, Type::Text)).take(&spans)
 }
 
 /// `timelines` are those of [`TABLES`]. The bucket of an interest rate or an exchange rate is its currency.
@@ -40,7 +40,7 @@ pub(crate) fn of(underlyings: &Rows, timelines: &[Timeline]) -> Column {
     let (of_equity, of_credit) =
         (["equity_market_cap", "equity_economy", "equity_sector"], ["csr_quality", "csr_sector"]);
     let all = |text| Column::of_text(text, underlyings.len());
-    let own_class = [all(BCBS), underlyings.column(&Heading::new(RISK_CLASS, Type::Text)), all(ANY), all(ANY)];
+    let own_class = [all(BCBS), underlyings.column_or_nulls(&Heading::new(RISK_CLASS, Type::Text)), all(ANY), all(ANY)];
     let equity = looked_up(underlyings, &[], &of_equity, &timelines[0]);
     let credit = looked_up(underlyings, &own_class, &of_credit, &timelines[2])
         .or(Type::Text, &looked_up(underlyings, &[], &of_credit, &timelines[1]));

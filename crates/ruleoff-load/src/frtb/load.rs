@@ -1,6 +1,6 @@
 //! Takes all of a load's FRTB files together, since one vector may stand in several.
 
-use ruleoff_schema::{FRTB, Mode, Progress, ProjectError, Watcher};
+use ruleoff_schema::{FRTB, Mode, ProjectError};
 use ruleoff_store::in_order;
 
 use super::read::{FrtbFile, Reader};
@@ -31,7 +31,6 @@ impl<'a> Load<'a> {
         jobs: usize,
         applier: &mut Applier<'s>,
         report: &mut LoadReport,
-        watcher: Watcher,
     ) -> Result<()> {
         let (project, store, options) = (self.project, self.store, self.options);
         let piles = Piles(store.temporary_file()?.into());
@@ -55,7 +54,7 @@ impl<'a> Load<'a> {
                     refused = Some(file.name());
                 }
             }
-            watcher(Progress::Advanced { by: file.bytes });
+            self.store.control().report(ruleoff_store::Progress::Advanced { by: file.bytes });
             Ok(())
         };
         in_order(files, jobs, jobs + 1, |file| (file, read(file)), note)?;

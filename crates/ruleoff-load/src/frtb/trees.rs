@@ -26,7 +26,7 @@ const IS_IMPLIED: &str = "is_implied";
 const MOST_LEVELS: usize = 100;
 
 pub(crate) fn without_implied(rows: &Rows) -> Rows {
-    let is_implied = rows.column(&Heading::new(IS_IMPLIED, Type::Boolean));
+    let is_implied = rows.column_or_nulls(&Heading::new(IS_IMPLIED, Type::Boolean));
     rows.take(&(0..rows.len() as u32).filter(|&row| !is_implied.is_true(row as usize)).collect::<Vec<_>>())
 }
 
@@ -79,7 +79,7 @@ impl<'r> Walk<'r> {
 
 /// Refuses rows of two sources, since nothing here ranks them.
 pub(crate) fn only_source(rows: &Rows) -> Result<String, Refusal> {
-    let sources = rows.column(&Heading::new(SOURCE, Type::Text));
+    let sources = rows.column_or_nulls(&Heading::new(SOURCE, Type::Text));
     match (0..rows.len()).find(|&row| !sources.same(0, row)) {
         Some(row) => {
             let [first, second] = [0, row].map(|row| sources.shown(row, Type::Text));

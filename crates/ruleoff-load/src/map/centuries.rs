@@ -59,7 +59,8 @@ impl OpenCenturies {
                 continue;
             }
             let (heading, today) = (Heading::new(&name, Type::Date), Date::from(Utc::now().date_naive()));
-            let (given, own) = (rows.column(&heading), rows.get(EFFECTIVE_DATE).filter(|_| name != EFFECTIVE_DATE));
+            let (given, own) =
+                (rows.column_or_nulls(&heading), rows.get(EFFECTIVE_DATE).filter(|_| name != EFFECTIVE_DATE));
             let mut dates: Vec<Option<Date>> = (0..given.len()).map(|row| given.date(row)).collect();
             for row in open.into_iter().map(|row| row as usize) {
                 let anchor = own.and_then(|own| own.date(row)).unwrap_or(today);

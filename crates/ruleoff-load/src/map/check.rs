@@ -49,8 +49,8 @@ pub(super) fn faults_of(table: &Table, mode: Mode, rows: &mut Rows) -> Vec<(usiz
             format!("fill it in, give --set {name}=..., or leave such lines out with a feed's `where`"),
         );
         let (values, instead) = (
-            rows.column(&Heading::new(name, Type::Text)),
-            rows.column(&Heading::new(identifier_column(name), Type::Text)),
+            rows.column_or_nulls(&Heading::new(name, Type::Text)),
+            rows.column_or_nulls(&Heading::new(identifier_column(name), Type::Text)),
         );
         faults.extend(
             values.null_rows().filter(|&row| instead.is_null(row)).map(|row| (row, fault.clone().in_cell(name, None))),
@@ -62,7 +62,7 @@ pub(super) fn faults_of(table: &Table, mode: Mode, rows: &mut Rows) -> Vec<(usiz
     faults.extend(table.columns.iter().flat_map(|column| doubtful_codes(column, rows)));
     if table.kind == Kind::Reference {
         let (start, end) = (Heading::new(EFFECTIVE_DATE, Type::Date), Heading::new(END_DATE, Type::Date));
-        let starts = rows.column(&start).or(Type::Date, &Column::of_date(Date::ALWAYS, rows.len()));
+        let starts = rows.column_or_nulls(&start).or(Type::Date, &Column::of_date(Date::ALWAYS, rows.len()));
         if let Some(ends) = rows.get(END_DATE) {
             let ends = Column::from_wholes(
                 (0..rows.len()).map(|row| ends.date(row).filter(|end| !end.is_open_end()).map(Date::days)),

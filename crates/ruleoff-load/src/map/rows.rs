@@ -100,7 +100,7 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
         rows.set(Heading::new(&column.name, column.ty), adjusted);
     }
     for (name, kinds) in table.security_columns() {
-        let (direct, kept) = (rows.column(&Heading::new(name, Type::Text)), identifier_column(name));
+        let (direct, kept) = (rows.column_or_nulls(&Heading::new(name, Type::Text)), identifier_column(name));
         if direct.null_count() == 0 && len > 0 {
             continue;
         }

@@ -45,7 +45,7 @@ pub(super) fn announce(warehouse: &Warehouse, units: &[&Unit]) -> Result<()> {
                 supplies.flat_map(|supplied| &*supplied.pieces).flat_map(|piece| piece.batch_rows()).collect();
             ranges.sort_by_key(|range| (&range.file.path, range.start));
             ranges.dedup();
-            let found = warehouse.today.store().read(&ranges, &heading)?.column(&heading[0]);
+            let found = warehouse.today.store().read(&ranges, &heading)?.column_or_nulls(&heading[0]);
             tables.iter().for_each(|table| keys.entry(table).or_default().note(&found));
         }
     }

@@ -12,8 +12,8 @@ mod unit;
 
 use std::collections::BTreeSet;
 
-use ruleoff_schema::{Date, DateRange, Progress, Watcher, counted, listed};
-use ruleoff_store::{Changes, Note, Store, in_order};
+use ruleoff_schema::{Date, DateRange, counted, listed};
+use ruleoff_store::{Changes, Note, Progress, Store, in_order};
 
 pub(crate) use compute::{Computer, Task};
 pub(crate) use plan::{Action, Job, Planner, Purpose};
@@ -51,7 +51,7 @@ pub struct BuildOptions {
     pub cluster: Option<Cluster>,
 }
 
-pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, watcher: Watcher) -> Result<BuildReport> {
+pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) -> Result<BuildReport> {
     let (mut report, mut unsettled) = (BuildReport::new(mart), BTreeSet::new());
     let (purpose, start) = (Purpose::of(options), store.head()?.commit());
     let with_details = !options.no_details && matches!(purpose, Purpose::Build { .. });
@@ -77,7 +77,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note, wa
                     unsettled: &mut unsettled,
                     left: &mut left,
                 };
-                store.until_unopposed(|| attempt(mart, store, &mut pass, note, watcher, &mut report))?;
+                store.until_unopposed(|| attempt(mart, store, &mut pass, note, &mut report))?;
             }
         }
     }
@@ -106,14 +106,7 @@ struct Pass<'p> {
 }
 
 /// Narrows the pass past each date that it finishes.
-fn attempt(
-    mart: &Mart,
-    store: &Store,
-    pass: &mut Pass,
-    note: &Note,
-    watcher: Watcher,
-    report: &mut BuildReport,
-) -> Result<()> {
+fn attempt(mart: &Mart, store: &Store, pass: &mut Pass, note: &Note, report: &mut BuildReport) -> Result<()> {
     let Pass { options, purpose, stage, is_planned, unsettled, left } = pass;
     let survey = Survey::new(mart, store.head()?)?;
     let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
@@ -146,7 +139,7 @@ fn attempt(
         left.push(DateRange { first, ..options.selection.dates });
         options.selection.dates.last = first.plus(-1);
         drop(days);
-        return attempt(mart, store, pass, note, watcher, report);
+        return attempt(mart, store, pass, note, report);
     }
     settled?.values().for_each(|tallies| planner.pass_over(tallies));
     // On a cluster, `memory` is for each portion, and an executor cuts its units to fit.
@@ -161,7 +154,7 @@ fn attempt(
     if options.dry_run {
         return Ok(());
     }
-    watcher(Progress::Begun { total: schedule.estimate.rows as u64 });
+    store.control().report(Progress::Begun { task: "Building", total: schedule.estimate.rows as u64 });
     let (mut date, mut next_date) = (DateInProgress::new(mart), options.selection.dates.first);
     let mut finish = |(day, rows, ends_date): (Date, usize, bool), done: Vec<unit::Done>| -> Result<()> {
         done.into_iter().for_each(|done| date.add(mart, day, done));
@@ -176,7 +169,7 @@ fn attempt(
             next_date = day.plus(1);
             survey.warehouse.forget_before(next_date);
         }
-        watcher(Progress::Advanced { by: rows as u64 });
+        store.control().report(Progress::Advanced { by: rows as u64 });
         Ok(())
     };
     let outline = |unit: &Unit| (unit.date, unit.rows, unit.ends_date);

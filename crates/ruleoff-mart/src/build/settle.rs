@@ -56,7 +56,7 @@ impl Pairing {
 
     /// A stored column, in the order of the new rows.
     pub fn old_values(&self, heading: &Heading) -> Column {
-        self.old.rows.column(heading).take(&self.matches)
+        self.old.rows.column_or_nulls(heading).take(&self.matches)
     }
 }
 
@@ -219,7 +219,7 @@ impl<'a> Settler<'a> {
         for field in comparable {
             let heading = &model.fields[field].heading;
             let mut next = 0;
-            for row in pairing.new.rows.column(heading).differences(heading.ty, &pairing.old_values(heading)) {
+            for row in pairing.new.rows.column_or_nulls(heading).differences(heading.ty, &pairing.old_values(heading)) {
                 if row >= next {
                     let cell = pairing.new.cell_of(row);
                     cells[cell].changed.fields.insert(field);

@@ -71,7 +71,7 @@ impl<'a> Level<'a> {
     pub fn slot(&self, slot: &Slot, rows: Option<&[u32]>) -> Result<Column> {
         let model = self.lookups.model;
         let column = match (self.members.and_then(|_| model.key_for(slot)), slot) {
-            (Some(key), _) => self.frame.rows.column(key),
+            (Some(key), _) => self.frame.rows.column_or_nulls(key),
             (None, Slot::Looked(lookup, column)) => return self.lookups.column(*lookup, column, self, rows),
             (None, Slot::Date) => {
                 return Ok(Column::of_date(self.lookups.date, rows.map_or(self.row_count(), <[u32]>::len)));

@@ -119,7 +119,7 @@ fn evaluate(lookups: &Lookups, input: Frame, parts: &Parts, stored: Option<&Fram
         let model = lookups.model;
         let mut rows = Rows::new(level.frame.rows.len());
         for heading in model.key.iter().filter(|key| parts.rows && !is_idle_member(&key.name, &level.frame.rows)) {
-            rows.set(heading.clone(), level.frame.rows.column(heading));
+            rows.set(heading.clone(), level.frame.rows.column_or_nulls(heading));
         }
         for &field in &parts.fields {
             rows.set(model.fields[field].heading.clone(), level.field(field)?);

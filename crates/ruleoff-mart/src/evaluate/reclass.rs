@@ -28,9 +28,9 @@ pub(super) fn with_entries(lookups: &Lookups, reclass: &Reclass, input: Frame) -
     let keys = reclass
         .key
         .iter()
-        .fold(SortKeys::of_groups(&input.groups()), |keys, heading| keys.then(&input.rows.column(heading)))
+        .fold(SortKeys::of_groups(&input.groups()), |keys, heading| keys.then(&input.rows.column_or_nulls(heading)))
         .groups();
-    let dates = input.rows.column(&Heading::new(EVENT_DATE, Type::Date));
+    let dates = input.rows.column_or_nulls(&Heading::new(EVENT_DATE, Type::Date));
     let day = |row: u32| dates.integer(row as usize).unwrap_or_default();
     // A cell's rows are in order of their dates, so a key's first is its earliest.
     let mut days = (0..).zip(&keys.first_rows).map(|(key, &row)| (key, day(row)..=lookups.date.days())).peekable();
@@ -65,7 +65,7 @@ pub(super) fn with_entries(lookups: &Lookups, reclass: &Reclass, input: Frame) -
     added.rows.set(Heading::new(ENTRY_TYPE, Type::Text), Column::from_texts(kinds));
     let signs = Column::whole((0..pairs.len()).map(|row| if is_out(row) { -1 } else { 1 }).collect());
     for heading in &reclass.amounts {
-        let amounts = input.rows.column(heading).take(&rows);
+        let amounts = input.rows.column_or_nulls(heading).take(&rows);
         if let Some(null) = amounts.null_rows().next() {
             let row = input.rows.describe(rows[null] as usize, lookups.model.named_key(&input.rows));
             return Err(ruleoff_expr::Failure(format!(
@@ -96,7 +96,7 @@ fn entries(
 ) -> Frame {
     let firsts: Vec<u32> = changes.iter().map(|&(key, _)| keys.first_rows[key as usize]).collect();
     let mut rows = reclass.key.iter().fold(Rows::new(changes.len()), |rows, heading| {
-        rows.with(heading.clone(), input.rows.column(heading).take(&firsts))
+        rows.with(heading.clone(), input.rows.column_or_nulls(heading).take(&firsts))
     });
     rows.set(Heading::new(EVENT_DATE, Type::Date), Column::whole(changes.iter().map(|&(_, day)| day).collect()));
     rows.set(

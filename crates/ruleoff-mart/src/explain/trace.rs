@@ -245,7 +245,7 @@ impl<'a> Tracer<'a> {
                 let key: Vec<String> = model
                     .input_key
                     .iter()
-                    .map(|key| level.frame.rows.column(key).spelled(row, key.ty).unwrap_or_default())
+                    .map(|key| level.frame.rows.column_or_nulls(key).spelled(row, key.ty).unwrap_or_default())
                     .collect();
                 match model.parent {
                     Some(_) => {

@@ -76,8 +76,10 @@ impl Examination<'_> {
             }
         }
         for heading in headings.iter().filter(|heading| !model.input_key.contains(heading)) {
-            let differences =
-                new.rows.column(heading).differences(heading.ty, &old.rows.column(heading).take(&matches));
+            let differences = new
+                .rows
+                .column_or_nulls(heading)
+                .differences(heading.ty, &old.rows.column_or_nulls(heading).take(&matches));
             let mut cells: Vec<usize> = differences.map(|row| new.cell_of(row)).collect();
             cells.dedup();
             for cell in cells.into_iter().filter(|&cell| same_keys[cell]) {

@@ -119,8 +119,8 @@ impl Survey<'_> {
                     .store()
                     .read_segments(&in_reach, &[&key[..], std::slice::from_ref(&commit)].concat())?;
                 Ok((
-                    key_column(&key.iter().map(|heading| rows.column(heading)).collect::<Vec<_>>()),
-                    rows.column(&commit),
+                    key_column(&key.iter().map(|heading| rows.column_or_nulls(heading)).collect::<Vec<_>>()),
+                    rows.column_or_nulls(&commit),
                 ))
             };
             let (mut texts, mut written_by) = keys_in(later)?;

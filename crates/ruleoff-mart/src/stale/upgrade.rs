@@ -114,7 +114,7 @@ impl Trial<'_> {
 fn is_same(ours: &Pool, theirs: &Pool, entity: &Entity) -> bool {
     let rows = |pool: &Pool| pool.runs([entity]).pop().map(|frame| frame.rows);
     let equal = |a: Rows, b: Rows| {
-        a.len() == b.len() && a.iter().all(|(heading, column)| column.equals(heading.ty, &b.column(heading)))
+        a.len() == b.len() && a.iter().all(|(heading, column)| column.equals(heading.ty, &b.column_or_nulls(heading)))
     };
     match (rows(ours), rows(theirs)) {
         (Some(ours), Some(theirs)) => equal(ours, theirs),

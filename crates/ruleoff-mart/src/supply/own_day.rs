@@ -106,12 +106,15 @@ impl Warehouse<'_> {
             headings.extend((!headings.contains(heading)).then(|| heading.clone()));
         }
         let mut frame = self.read_pieces(stock, &cells, &headings, &[])?;
-        frame.rows.set(path.clone(), frame.rows.column(&path).or(Type::Text, &Column::of_text("", frame.rows.len())));
+        frame.rows.set(
+            path.clone(),
+            frame.rows.column_or_nulls(&path).or(Type::Text, &Column::of_text("", frame.rows.len())),
+        );
         if let Some(table) = table.filter(|_| lookup.key.len() == 1) {
             frame = without_parts_of_totals(table, &frame);
         }
         frame.rows.set(Heading::new(ENTITY_ID, Type::Text), frame.entity_column(&frame.groups()));
-        let key = |rows: &Rows| key_column(&lookup.key.iter().map(|key| rows.column(key)).collect::<Vec<_>>());
+        let key = |rows: &Rows| key_column(&lookup.key.iter().map(|key| rows.column_or_nulls(key)).collect::<Vec<_>>());
         // No lookup finds a key that has a null in it.
         let all = key(&frame.rows);
         let frame = frame.take(&(0..all.len() as u32).filter(|&row| !all.is_null(row as usize)).collect::<Vec<_>>());
@@ -119,14 +122,14 @@ impl Warehouse<'_> {
         let groups = SortKeys::of(keys.len(), [&keys]).groups();
         let mut rows = Rows::new(groups.count());
         for heading in used {
-            let values = frame.rows.column(heading);
+            let values = frame.rows.column_or_nulls(heading);
             let merged = match table {
                 Some(_) => merged(&frame.rows, heading, self.measure(stock, &heading.name).is_additive, &groups),
                 None => values.take(&groups.first_rows),
             };
             rows.set(heading.clone(), merged);
         }
-        let entities = frame.rows.column(&Heading::new(ENTITY_ID, Type::Text)).take(&groups.first_rows);
+        let entities = frame.rows.column_or_nulls(&Heading::new(ENTITY_ID, Type::Text)).take(&groups.first_rows);
         let entity = |row: usize| entities.text(row).unwrap_or_default();
         for (row, _) in groups.sizes().iter().enumerate().filter(|&(_, &size)| size > 1 && table.is_none()) {
             let fault = format!("{} has a row for each member, so look into a model that groups them", lookup.table);
@@ -189,7 +192,7 @@ fn without_parts_of_totals(table: &Table, frame: &Frame) -> Frame {
 
 /// An additive column's sum, unless a row lacks it or it is in several currencies. Any other's value, if the rows agree.
 fn merged(rows: &Rows, heading: &Heading, is_additive: bool, groups: &Groups) -> Column {
-    let values = rows.column(heading);
+    let values = rows.column_or_nulls(heading);
     if groups.count() == values.len() {
         return values.take(&groups.first_rows);
     }

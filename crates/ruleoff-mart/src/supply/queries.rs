@@ -90,7 +90,8 @@ impl Warehouse<'_> {
         let heading = Heading::new(column, Type::Text);
         let headings: Vec<Heading> =
             input.key.iter().filter(|key| **key != heading).cloned().chain([heading.clone()]).collect();
-        let names = self.read_pieces(stock, &[(&pieces[0].entity, pieces)], &headings, &[])?.rows.column(&heading);
+        let names =
+            self.read_pieces(stock, &[(&pieces[0].entity, pieces)], &headings, &[])?.rows.column_or_nulls(&heading);
         Ok((0..names.len()).filter_map(|row| names.text(row)).map(Entity::from).collect())
     }
 

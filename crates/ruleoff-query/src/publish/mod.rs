@@ -21,8 +21,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use ruleoff_column::Heading;
 use ruleoff_mart::{Mart, Survey};
-use ruleoff_schema::{Address, CommitId, Date, DateRange, Fingerprint, Progress, Target, Watcher};
-use ruleoff_store::{Bucket, Built, CommitMark, Snapshot, Store};
+use ruleoff_schema::{Address, CommitId, Date, DateRange, Fingerprint, Target};
+use ruleoff_store::{Bucket, Built, CommitMark, Progress, Snapshot, Store};
 use serde::Serialize;
 
 pub use outgoing::HeldBack;
@@ -67,9 +67,8 @@ pub struct ModelPublished {
 type Cells = BTreeMap<Arc<str>, Arc<Built>>;
 
 /// The mart at one commit.
-struct Source<'a> {
+struct Source {
     snapshot: Snapshot,
-    watcher: Watcher<'a>,
 }
 
 fn version(cell: &Built) -> String {
@@ -78,7 +77,7 @@ fn version(cell: &Built) -> String {
     Fingerprint::of("cell").and_all(places).and_all(fields).to_string()
 }
 
-impl Source<'_> {
+impl Source {
     /// A new, other or older store must not wipe what was published, when the target had `last` from its own.
     fn may_follow(&self, model: &str, last: CommitMark, hint: &str) -> Result<()> {
         if self.snapshot.store().has(last)? {
@@ -101,8 +100,8 @@ impl Source<'_> {
         for model in models {
             dates.extend(self.snapshot.cell_dates(model, DateRange::ALL)?);
         }
-        (self.watcher)(Progress::Begun { total: dates.len() as u64 });
-        Ok(dates.into_iter().inspect(|_| (self.watcher)(Progress::Advanced { by: 1 })))
+        self.snapshot.store().control().report(Progress::Begun { task: "Publishing", total: dates.len() as u64 });
+        Ok(dates.into_iter().inspect(|_| self.snapshot.store().control().report(Progress::Advanced { by: 1 })))
     }
 
     /// Those that the target is to show, and that have rows.
@@ -134,11 +133,10 @@ pub fn publish(
     name: &str,
     target: &Target,
     unfresh: Unfresh,
-    watcher: Watcher,
 ) -> Result<PublishReport> {
     // The commit is chosen under the lock, so that a slow run never lays an older state over a newer one.
     let _turn = store.lock(&format!("publish-{name}"))?;
-    let source = Source { snapshot: store.head()?, watcher };
+    let source = Source { snapshot: store.head()? };
     let survey = Survey::new(mart, source.snapshot.clone())?;
     let mut report = PublishReport { commit_id: source.snapshot.commit(), ..PublishReport::default() };
     let models = target.models.iter().map(|name| Outgoing::new(mart, &survey, name, unfresh, &mut report));

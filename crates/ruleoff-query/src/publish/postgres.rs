@@ -58,12 +58,7 @@ async fn execute(database: &mut PgConnection, sql: String) -> Result<()> {
     Ok(sqlx::raw_sql(AssertSqlSafe(sql)).execute(database).await.map(drop)?)
 }
 
-pub async fn publish(
-    source: &Source<'_>,
-    url: &url::Url,
-    schema: Option<&str>,
-    models: &mut [Outgoing<'_>],
-) -> Result<()> {
+pub async fn publish(source: &Source, url: &url::Url, schema: Option<&str>, models: &mut [Outgoing<'_>]) -> Result<()> {
     // A task of its own goes on listening while this one reads cells.
     let address = url.clone();
     let silence = tokio::spawn(async move { ruleoff_store::silence(&address, None).await });
@@ -74,7 +69,7 @@ pub async fn publish(
     }
 }
 
-async fn send(source: &Source<'_>, url: &url::Url, schema: Option<&str>, models: &mut [Outgoing<'_>]) -> Result<()> {
+async fn send(source: &Source, url: &url::Url, schema: Option<&str>, models: &mut [Outgoing<'_>]) -> Result<()> {
     let connected = tokio::time::timeout(CONNECT_TIME, PgConnection::connect(url.as_str())).await;
     let mut database = connected.map_err(|_| io::Error::other("it does not answer"))??;
     if let Some(schema) = schema {
@@ -99,7 +94,7 @@ async fn send(source: &Source<'_>, url: &url::Url, schema: Option<&str>, models:
     Ok(database.close().await?)
 }
 
-async fn take_over(database: &mut PgConnection, source: &Source<'_>, model: &str) -> Result<()> {
+async fn take_over(database: &mut PgConnection, source: &Source, model: &str) -> Result<()> {
     let last = "SELECT commit_id, micros FROM _ruleoff_commits WHERE model = $1 AND to_regclass(quote_ident(model)) IS NOT NULL";
     if let Some((commit, micros)) = sqlx::query_as(last).bind(model).fetch_optional(&mut *database).await? {
         source.may_follow(model, CommitMark { commit_id: CommitId(commit), micros }, "drop its table there")?;
@@ -118,7 +113,7 @@ async fn versions(database: &mut PgConnection, model: &str, date: Date) -> Resul
 }
 
 /// Gives the cells that are held back the versions that the table has, which are then sent again only if it is emptied.
-async fn keep_held(database: &mut PgConnection, source: &Source<'_>, model: &mut Outgoing<'_>) -> Result<()> {
+async fn keep_held(database: &mut PgConnection, source: &Source, model: &mut Outgoing<'_>) -> Result<()> {
     for date in model.held_dates() {
         let had = versions(database, model.name, date).await?;
         for (entity, cell) in source.snapshot.cell_day(model.name, date)?.ever_built()? {
@@ -193,7 +188,7 @@ async fn reshape(database: &mut PgConnection, model: &mut Outgoing<'_>) -> Resul
 }
 
 /// Each date is one transaction, for all models.
-async fn level(database: &mut PgConnection, source: &Source<'_>, models: &mut [Outgoing<'_>]) -> Result<()> {
+async fn level(database: &mut PgConnection, source: &Source, models: &mut [Outgoing<'_>]) -> Result<()> {
     let names: Vec<&str> = models.iter().map(|model| model.name).collect();
     let dates = sqlx::query_scalar(
         "SELECT DISTINCT effective_date - date '1970-01-01' FROM _ruleoff_cells WHERE model = ANY($1)",
@@ -209,12 +204,7 @@ async fn level(database: &mut PgConnection, source: &Source<'_>, models: &mut [O
     Ok(())
 }
 
-async fn level_date(
-    database: &mut PgConnection,
-    source: &Source<'_>,
-    model: &mut Outgoing<'_>,
-    date: Date,
-) -> Result<()> {
+async fn level_date(database: &mut PgConnection, source: &Source, model: &mut Outgoing<'_>, date: Date) -> Result<()> {
     const ROWS: &str = "effective_date = $1::date AND entity_id = ANY($2)";
     let (had, mut cells) = (versions(database, model.name, date).await?, source.cells(model, date)?);
     let (headings, report, model) = (&model.headings, &mut model.report, model.name);

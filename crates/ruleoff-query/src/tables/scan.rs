@@ -114,7 +114,7 @@ pub fn schema_of(headings: &[Heading]) -> SchemaRef {
 }
 
 pub fn batch_of(rows: &Rows, headings: &[Heading]) -> Result<RecordBatch> {
-    let arrays = headings.iter().map(|heading| rows.column(heading).to_arrow(&arrow_type(heading.ty)));
+    let arrays = headings.iter().map(|heading| rows.column_or_nulls(heading).to_arrow(&arrow_type(heading.ty)));
     let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
     Ok(RecordBatch::try_new_with_options(
         schema_of(headings),

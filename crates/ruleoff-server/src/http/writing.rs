@@ -101,7 +101,7 @@ async fn rebuild(server: Shared, caller: Caller, right: Right, cells: Cells) -> 
         if !options.dry_run {
             follow_edits(caller, store, note)?;
         }
-        Ok(caller.sight.build_report(ruleoff_mart::build(&caller.mart, store, &options, note, &|_| {})?))
+        Ok(caller.sight.build_report(ruleoff_mart::build(&caller.mart, store, &options, note)?))
     };
     write(server, caller, right, work).await
 }

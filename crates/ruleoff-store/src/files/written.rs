@@ -74,6 +74,7 @@ impl Store {
     }
 
     fn put(&self, owner: &str, chunks: &[Rows]) -> Result<Written> {
+        self.control().go_on()?;
         let path = format!("{owner}/{}.parquet", uuid::Uuid::new_v4().simple());
         let content = checksums::added(
             &path,

@@ -57,7 +57,8 @@ impl<'a> Merger<'a> {
     pub fn new(table: &'a Table, spec: &'a TimelineSpec, rows: Rows, edition: Edition) -> Merger<'a> {
         let rows = if edition == Edition::Current { quotes(table, rows) } else { rows };
         let versions = Versions::new(table, rows, edition);
-        let (sources, rule_ends) = (versions.rows.column(&Heading::new(SOURCE, Type::Text)), spec.sources.last_days());
+        let (sources, rule_ends) =
+            (versions.rows.column_or_nulls(&Heading::new(SOURCE, Type::Text)), spec.sources.last_days());
         let ranks_on = |&day: &Date| {
             let names = sources.as_text().into_iter().flat_map(|(_, names)| names.iter());
             names.map(|name| spec.sources.rank(name, day, edition).try_into().unwrap_or(u16::MAX)).collect()
@@ -174,7 +175,7 @@ impl<'a> Merger<'a> {
             return (self.covers().map(|versions| versions[0]).collect(), disputes);
         }
         let rows = &self.versions.rows;
-        let values = rows.column(&Heading::new(&column.name, column.ty));
+        let values = rows.column_or_nulls(&Heading::new(&column.name, column.ty));
         if self.table.merge == Merge::Field && values.null_count() == values.len() {
             return (vec![NO_ROW; self.spans.len()], disputes);
         }
@@ -210,7 +211,7 @@ impl<'a> Merger<'a> {
         let mut values = match column.name.as_str() {
             EFFECTIVE_DATE => open_as_null(spans().map(|span| span.first)),
             END_DATE => open_as_null(spans().map(|span| span.last)),
-            name => self.versions.rows.column(&Heading::new(name, column.ty)).picked(givers),
+            name => self.versions.rows.column_or_nulls(&Heading::new(name, column.ty)).picked(givers),
         };
         let constant = |text: &str, len| {
             Column::constant(text, column.ty, len)

@@ -40,7 +40,7 @@ impl Segment {
 
     pub(crate) fn stated_in(rows: &Rows) -> Option<DateRange> {
         let ends = rows.get(END_DATE).filter(|ends| ends.null_count() < ends.len())?;
-        let starts = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+        let starts = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
         let span = |row| Some(DateRange { first: starts.date(row).unwrap_or(Date::ALWAYS), last: ends.date(row)? });
         (0..rows.len()).filter_map(span).reduce(DateRange::hull)
     }
@@ -78,7 +78,7 @@ impl<'a> Stated<'a> {
 impl Store {
     /// Adds new and removed rows of a reference table to `changes`. No key, source and start may stand twice.
     pub fn write_segments(&self, table: &Table, rows: &Rows, changes: &mut Changes) -> Result<()> {
-        let starts = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+        let starts = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
         let days = rows.sort_keys([EFFECTIVE_DATE]).groups();
         let mut sizes = vec![0; days.count()];
         days.ids.iter().for_each(|&day| sizes[day as usize] += 1);
@@ -163,7 +163,7 @@ impl Snapshot {
             rows.drop_empty_columns();
             // Outside `starts`, a segment that was not read may hold a later word on a row.
             if segments.iter().any(|segment| starts.hull(segment.starts) != starts) {
-                let start = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+                let start = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
                 let is_inside = |&row: &u32| start.date(row as usize).is_some_and(|start| starts.contains(start));
                 rows = rows.take(&(0..rows.len() as u32).filter(is_inside).collect::<Vec<_>>());
             }
@@ -180,7 +180,7 @@ impl Snapshot {
         // Those that no row has come last, so that they are never copied.
         headings.retain(|heading| heading.name != REMOVED && rows.get(&heading.name).is_none());
         for heading in headings {
-            let nulls = rows.column(&heading);
+            let nulls = rows.column_or_nulls(&heading);
             rows.set(heading, nulls);
         }
         Ok(rows)

@@ -136,7 +136,7 @@ impl Timeline {
         let lasting = (reach != young).then(|| lasting_keys(snapshot, table, spec, &segments)).transpose()?;
         let keep = |rows: &Rows| -> Vec<u32> {
             let by_key = keys.map(|keys| Among::new(keys_of(table, rows), |key| keys.find(key).is_some()));
-            let source = rows.column(&Heading::new(SOURCE, Type::Text));
+            let source = rows.column_or_nulls(&Heading::new(SOURCE, Type::Text));
             let by_source = spec.only_source.as_ref().map(|only| {
                 Among::new(source, |source| {
                     source == only || edition == Edition::Current && is_same_source(source, only)
@@ -144,7 +144,7 @@ impl Timeline {
             });
             // Of the rows that are too old, only the keys of a long override matter, so the others are never held.
             let lasts = lasting.as_ref().map(|keys| Among::new(keys_of(table, rows), |key| keys.find(key).is_some()));
-            let starts = rows.column(&Heading::new(ruleoff_schema::EFFECTIVE_DATE, Type::Date));
+            let starts = rows.column_or_nulls(&Heading::new(ruleoff_schema::EFFECTIVE_DATE, Type::Date));
             let matters = |&row: &u32| {
                 by_key.iter().chain(&by_source).all(|test| test.holds(row))
                     && lasts
@@ -278,7 +278,7 @@ fn lasting_keys(snapshot: &Snapshot, table: &Table, spec: &TimelineSpec, segment
     let headings = [Heading::key_of(table), vec![end.clone()]].concat();
     for segment in segments.iter().filter(|segment| segment.stated.is_some_and(|span| span.overlaps(spec.dates))) {
         let rows = snapshot.store().read_segments(std::slice::from_ref(segment), &headings)?;
-        let (texts, ends) = (keys_of(table, &rows), rows.column(&end));
+        let (texts, ends) = (keys_of(table, &rows), rows.column_or_nulls(&end));
         for key in
             (0..rows.len()).filter(|&row| ends.date(row) >= Some(spec.dates.first)).filter_map(|row| texts.text(row))
         {
@@ -293,7 +293,7 @@ pub(super) fn keys_of(table: &Table, rows: &Rows) -> Column {
         &table
             .key
             .iter()
-            .filter_map(|name| Some(rows.column(&Heading::new(name, table.column(name)?.ty))))
+            .filter_map(|name| Some(rows.column_or_nulls(&Heading::new(name, table.column(name)?.ty))))
             .collect::<Vec<_>>(),
     )
 }

@@ -32,7 +32,7 @@ impl Versions {
         let list = |row: usize| Some((rows.get(SOURCE)?.text(row)?.to_string(), rows.get(EFFECTIVE_DATE)?.date(row)?));
         let lists: Vec<(String, Date)> = (keyed..rows.len()).filter_map(list).collect();
         rows = rows.slice(0..keyed);
-        let sources = rows.column(&Heading::new(SOURCE, Type::Text));
+        let sources = rows.column_or_nulls(&Heading::new(SOURCE, Type::Text));
         let next_list = |row: usize, after: Date| {
             let source = sources.text(row).filter(|_| !lists.is_empty())?;
             let next = lists.get(lists.partition_point(|(of, date)| (of.as_str(), *date) <= (source, after)))?;
@@ -42,7 +42,7 @@ impl Versions {
         for column in table.key.iter().map(String::as_str).chain([SOURCE]).filter_map(|name| rows.get(name)) {
             (1..rows.len()).for_each(|row| same_story[row] &= column.same(row - 1, row));
         }
-        let date = |name| rows.column(&Heading::new(name, Type::Date));
+        let date = |name| rows.column_or_nulls(&Heading::new(name, Type::Date));
         let (starts, ends) = (date(EFFECTIVE_DATE), date(END_DATE));
         let mut spans: Vec<DateRange> = Vec::with_capacity(rows.len());
         let mut continues = vec![false; rows.len()];

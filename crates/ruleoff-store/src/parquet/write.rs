@@ -52,7 +52,7 @@ struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     fn new(heading: &'a Heading, chunks: &[Rows]) -> Stored<'a> {
-        let parts: Vec<Column> = chunks.iter().map(|chunk| chunk.column(heading)).collect();
+        let parts: Vec<Column> = chunks.iter().map(|chunk| chunk.column_or_nulls(heading)).collect();
         // Each part begins a page, and a small page is mostly header.
         let is_fine = parts.iter().map(Column::len).sum::<usize>() < parts.len() * PAGE_ROWS / 2;
         let parts = if is_fine { vec![Column::joined(heading.ty, parts)] } else { parts };

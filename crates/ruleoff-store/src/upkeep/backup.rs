@@ -3,13 +3,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use ruleoff_schema::{CommitId, Progress, Project, ProjectFiles, SETTINGS, StoreLocation, Watcher};
+use ruleoff_schema::{CommitId, Project, ProjectFiles, SETTINGS, StoreLocation};
 use serde::Serialize;
 
 use super::verify::note_damage;
 use super::{Damage, FILES_LOCK};
 use crate::files::{FileRecord, Files};
-use crate::{Result, Store, StoreError, in_order, sync_folder, write_whole};
+use crate::{Control, Progress, Result, Store, StoreError, in_order, sync_folder, write_whole};
 
 /// The settings of a backup that is not whole yet. Without its settings a folder is no project, so a copy that was cut
 /// off cannot be taken for a whole one; and by this name the next try knows that it may clear the folder.
@@ -43,13 +43,14 @@ pub(super) fn copy_files(
     from: &Files,
     to: &Files,
     files: &[FileRecord],
-    watcher: Watcher,
+    control: &Control,
     finish: impl FnMut(Result<()>) -> Result<()>,
 ) -> Result<()> {
-    watcher(Progress::Begun { total: files.iter().map(|record| record.file.bytes).sum() });
+    control.report(Progress::Begun { task: "Copying", total: files.iter().map(|record| record.file.bytes).sum() });
     let copy = |record: &FileRecord| {
+        control.go_on()?;
         to.put(&record.file.path, from.get_whole(record)?)?;
-        to.sync(&record.file.path).map(|()| watcher(Progress::Advanced { by: record.file.bytes }))
+        to.sync(&record.file.path).map(|()| control.report(Progress::Advanced { by: record.file.bytes }))
     };
     to.make_root()?;
     in_order(files, 4, 4, copy, finish)?;
@@ -90,13 +91,13 @@ fn restrict(to: &Path, original: &Path) -> io::Result<()> {
 
 impl Store {
     /// Copies the project in `project_folder`, whose store this is, to a folder that is new, empty or an unfinished backup.
-    pub fn back_up(&self, project_folder: &Path, to: &Path, watcher: Watcher) -> Result<Copied> {
+    pub fn back_up(&self, project_folder: &Path, to: &Path) -> Result<Copied> {
         let mut texts = Project::read_files(project_folder)?;
         let settings = StoreLocation::left_out_of(&texts.remove(SETTINGS).unwrap_or_default())?;
         let (mut unfinished, in_copy) = (reserve(to)?, StoreError::file(to.display()));
         let mut fill = || {
             restrict(to, project_folder).map_err(&in_copy)?;
-            let copied = self.copy_to(to, &texts, watcher)?;
+            let copied = self.copy_to(to, &texts)?;
             let written = unfinished.set_len(0).and_then(|()| unfinished.write_all(settings.as_bytes()));
             written.and_then(|()| unfinished.sync_all()).map_err(&in_copy).map(|()| copied)
         };
@@ -106,13 +107,13 @@ impl Store {
         Ok(copied)
     }
 
-    fn copy_to(&self, to: &Path, texts: &ProjectFiles, watcher: Watcher) -> Result<Copied> {
+    fn copy_to(&self, to: &Path, texts: &ProjectFiles) -> Result<Copied> {
         let (_no_merging, copy) = (self.lock_if_able(FILES_LOCK)?, Store::open_own(to)?);
         self.copy_catalog(&copy.0.catalog)?;
         let files = copy.ask(copy.0.catalog.files_under(u64::MAX))?;
         // One damaged file must not keep all the others from ever being backed up.
         let (mut damaged, head) = (BTreeMap::new(), copy.head()?);
-        copy_files(&self.0.files, &copy.0.files, &files, watcher, |copied| note_damage(copied, &mut damaged))?;
+        copy_files(&self.0.files, &copy.0.files, &files, self.control(), |copied| note_damage(copied, &mut damaged))?;
         copy.claim(&copy.0.files, head.mark()?)?;
         for (name, text) in texts {
             let (place, draft) = (to.join(name), to.join("store/draft"));

@@ -167,8 +167,9 @@ impl Store {
     fn merge(&self, members: &[(&DataFile, Rows)]) -> Result<()> {
         let rows = Rows::joined(members.iter().map(|(_, rows)| rows.clone()).collect());
         let mut written = self.write(owner_of(&members[0].0.path), std::slice::from_ref(&rows))?;
-        let is_true = parquet::read_whole(&self.0.files, &written.record())
-            .is_some_and(|read| rows.iter().all(|(heading, column)| column.equals(heading.ty, &read.column(heading))));
+        let is_true = parquet::read_whole(&self.0.files, &written.record()).is_some_and(|read| {
+            rows.iter().all(|(heading, column)| column.equals(heading.ty, &read.column_or_nulls(heading)))
+        });
         if !is_true {
             return Ok(());
         }

@@ -8,19 +8,19 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use ruleoff_schema::{Address, StoreLocation, Watcher};
+use ruleoff_schema::{Address, StoreLocation};
 use sqlx::Executor;
 
 use super::backup::copy_files;
 use super::{Copied, FILES_LOCK};
 use crate::catalog::{Catalog, Moved, copy, files_under};
 use crate::files::{FileRecord, Files};
-use crate::{Result, Store, StoreError};
+use crate::{Control, Result, Store, StoreError};
 
 const LAST_COMMIT: &str = "SELECT commit_id, committed_at FROM commits ORDER BY commit_id DESC LIMIT 1";
 
 /// Gives what was moved, or `None` if it had been already.
-pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>> {
+pub fn migrate(project_folder: &Path, control: &Control) -> Result<Option<Copied>> {
     let project_folder = &std::path::absolute(project_folder).map_err(StoreError::file(project_folder.display()))?;
     let location = StoreLocation::of_project(project_folder)?;
     let wanted = Moved::of(&location);
@@ -64,7 +64,7 @@ pub fn migrate(project_folder: &Path, watcher: Watcher) -> Result<Option<Copied>
             &old.0.files,
             &files,
             &records.iter().filter(|record| !is_there(record)).cloned().collect::<Vec<_>>(),
-            watcher,
+            control,
             |copied| copied,
         )
     };

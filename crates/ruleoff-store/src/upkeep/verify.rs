@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use ruleoff_schema::{CommitId, DateRange, Progress, Watcher};
+use ruleoff_schema::{CommitId, DateRange};
 use serde::Serialize;
 
 use super::FILES_LOCK;
 use crate::catalog::{Entry, Shelf};
 use crate::files::{FileRecord, owner_of};
-use crate::{Result, RowRange, Segment, Snapshot, Store, StoreError, batch, cell, in_order, parquet};
+use crate::{Progress, Result, RowRange, Segment, Snapshot, Store, StoreError, batch, cell, in_order, parquet};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verified {
@@ -165,7 +165,7 @@ impl Store {
     }
 
     /// An error means that it could not be checked. What is found is in the result.
-    pub fn verify(&self, watcher: Watcher) -> Result<Verified> {
+    pub fn verify(&self) -> Result<Verified> {
         let (_no_merging, head) = (self.lock_if_able(FILES_LOCK)?, self.head()?);
         self.0.directories.forget();
         let mut faults = self.ask(self.0.catalog.faults(head.commit()))?;
@@ -174,12 +174,13 @@ impl Store {
         let sizes: HashMap<String, u64> =
             self.0.files.list()?.into_iter().map(|file| (file.path, file.bytes)).collect();
         let bytes = records.iter().map(|record| record.file.bytes).sum();
-        watcher(Progress::Begun { total: bytes });
+        self.control().report(Progress::Begun { task: "Verifying", total: bytes });
 
         let mut damaged: BTreeMap<String, String> = BTreeMap::new();
         let check = |(record, rows): (&FileRecord, u32)| {
             let (files, file) = (&self.0.files, &*record.file);
-            watcher(Progress::Advanced { by: file.bytes });
+            self.control().go_on()?;
+            self.control().report(Progress::Advanced { by: file.bytes });
             match sizes.get(&file.path) {
                 Some(&size) if size != file.bytes => {
                     Err(files.damaged(file, format!("it has {size} bytes, and should have {}", file.bytes)))

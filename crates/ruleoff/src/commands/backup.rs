@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(context: &Context, Args { to }: Args) -> Result<Outcome> {
     let store = context.store_of_any_project()?;
-    let copied = with_progress("Copying", |watcher| store.back_up(&context.folder, &to, watcher))?;
+    let copied = with_progress(|| store.back_up(&context.folder, &to))?;
     context.show(&copied, || {
         let (files, size) = (counted(copied.files, "file"), megabytes(copied.bytes));
         let (to, commit) = (to.display(), copied.commit_id);

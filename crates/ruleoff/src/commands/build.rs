@@ -105,9 +105,7 @@ pub fn execute(context: &Context, command: &str, options: &BuildOptions) -> Resu
     }
     let (mart, store) = if options.dry_run { context.open()? } else { context.open_in_step()? };
     context.warn_unless_in_step(&mart, &store);
-    let report = with_progress("Building", |watcher| {
-        ruleoff_mart::build(&mart, &store, options, &context.note(command), watcher)
-    })?;
+    let report = with_progress(|| ruleoff_mart::build(&mart, &store, options, &context.note(command)))?;
     context.show(&report, || {
         let mut lines = match &report.estimate {
             _ if mart.models.is_empty() => vec!["The project has no models. They go in models/.".into()],

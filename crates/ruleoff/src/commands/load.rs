@@ -92,9 +92,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
         .as_ref()
         .map(|path| File::create(path).map(|file| (path, file)).map_err(|error| unwritable(path, error)))
         .transpose()?;
-    let loaded = with_progress("Loading", |watcher| {
-        ruleoff_load::load(&project, &store, &options, &context.note("load"), watcher)
-    });
+    let loaded = with_progress(|| ruleoff_load::load(&project, &store, &options, &context.note("load")));
     if let Some((path, mut file)) = response {
         let stopped = |error: &LoadError| LoadReport {
             rejects: vec![Reject { message: error.to_string(), rejected: "the load".into(), ..Reject::default() }],

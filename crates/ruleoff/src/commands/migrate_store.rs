@@ -12,7 +12,7 @@ pub fn run(context: &Context) -> Result<()> {
         (Some(_), None) => "store/catalog.sqlite is",
         (None, _) => "store/files is",
     };
-    let moved = with_progress("Moving", |watcher| ruleoff_store::migrate(&context.folder, watcher))?;
+    let moved = with_progress(|| ruleoff_store::migrate(&context.folder, &Default::default()))?;
     context.show(&moved, || match &moved {
         None => vec!["The store has been moved already.".into()],
         Some(moved) => vec![

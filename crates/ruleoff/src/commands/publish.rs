@@ -24,9 +24,7 @@ pub fn run(context: &Context, Args { name, as_is }: Args) -> Result<Outcome> {
             .hint(suggestion(&name, targets.keys().map(String::as_str)))
     })?;
     let unfresh = if as_is { Unfresh::Sent } else { Unfresh::HeldBack };
-    let report = with_progress("Publishing", |watcher| {
-        ruleoff_query::publish(&mart, &store, &context.folder, &name, target, unfresh, watcher)
-    })?;
+    let report = with_progress(|| ruleoff_query::publish(&mart, &store, &context.folder, &name, target, unfresh))?;
     context.show(&report, || {
         let row = |of: &ModelPublished| {
             let counts = [of.dates_written, of.dates_removed, of.dates_unchanged, of.rows_written];

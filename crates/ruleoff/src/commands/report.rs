@@ -43,7 +43,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
             ..LoadOptions::default()
         };
         if let Some(reject) =
-            ruleoff_load::load(&mart.project, &trial, &options, &context.note("report"), &|_| {})?.rejects.first()
+            ruleoff_load::load(&mart.project, &trial, &options, &context.note("report"))?.rejects.first()
         {
             return Err(Failure::refused(reject).hint(&reject.hint));
         }

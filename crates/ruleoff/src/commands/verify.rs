@@ -36,10 +36,10 @@ pub fn with_affected(context: &Context, mut failure: Failure) -> Failure {
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let store = context.store_of_any_project()?;
-    let verified = with_progress("Verifying", |watcher| store.verify(watcher))?;
+    let verified = with_progress(|| store.verify())?;
     let recheck = || -> Result<_> {
         let (mart, snapshot) = (Mart::compile(context.project()?)?, store.at(verified.commit_id)?);
-        Ok(with_progress("Rebuilding", |watcher| ruleoff_mart::recheck(&mart, snapshot, watcher))?)
+        Ok(with_progress(|| ruleoff_mart::recheck(&mart, snapshot))?)
     };
     let rechecked = (args.rebuild && verified.damage.is_empty()).then(recheck).transpose()?;
     let mut faults: Vec<String> = verified.damage.iter().map(describe_damage).collect();

@@ -40,7 +40,7 @@ impl<'a> Applier<'a> {
             let own = self.known(files, table, table, &identity)?;
             for delivery in incomplete(files, name) {
                 self.sift(delivery, |rows| {
-                    let sent = rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date));
+                    let sent = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
                     let find = |known: &Known, by: &[&str], row| Some(known.get(&rows.describe(row, by))?.1);
                     let date = |row| match text(rows, KEEPS_DATE, row) {
                         None => sent.date(row),
@@ -103,7 +103,7 @@ impl<'a> Applier<'a> {
         let (sought, mut known) = (self.sent(files, &table.name)?, Known::new());
         for rows in [stored, self.sent(files, &events.name)?] {
             let (is_sought, dates) =
-                (among(&rows, &sought, by), rows.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
+                (among(&rows, &sought, by), rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)));
             for row in (0..rows.len()).filter(|&row| is_sought[row] && text(&rows, KEEPS_DATE, row).is_none()) {
                 let Some(date) = dates.date(row) else { continue };
                 let (entities, latest) = known.entry(rows.describe(row, by)).or_insert((BTreeSet::new(), date));

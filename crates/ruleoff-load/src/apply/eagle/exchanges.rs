@@ -38,7 +38,7 @@ impl<'a> Applier<'a> {
             incomplete(files, name).into_iter().try_for_each(|delivery| self.resolve(delivery))?;
         }
         let (table, sent) = (&self.project.tables[PRICES], self.sent(files, PRICES)?);
-        let (identity, dates) = (table.identity(), sent.column(&Heading::new(EFFECTIVE_DATE, Type::Date)));
+        let (identity, dates) = (table.identity(), sent.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)));
         let Some(dates) = DateRange::spanning((0..sent.len()).filter_map(|row| dates.date(row))) else { return Ok(()) };
         let mut contested = values(&[stored_rows(self.snapshot, table, &sent, dates)?, sent], &identity, EXCHANGE);
         contested.retain(|_, exchanges| exchanges.len() > 1);

@@ -177,7 +177,11 @@ impl<'a> Reported<'a> {
         let new = self.survey.warehouse.read(compiled, self.date, &[(&cell.entity, now)], &headings)?.frame;
         let matches = new.matches(&old, &compiled.input_key);
         let differs = |heading: &Heading| {
-            new.rows.column(heading).differences(heading.ty, &old.rows.column(heading).take(&matches)).next().is_some()
+            new.rows
+                .column_or_nulls(heading)
+                .differences(heading.ty, &old.rows.column_or_nulls(heading).take(&matches))
+                .next()
+                .is_some()
         };
         Ok(new.rows.len() != old.rows.len() || matches.contains(&NO_ROW) || headings.iter().any(differs))
     }

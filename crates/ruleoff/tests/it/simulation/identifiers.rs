@@ -313,7 +313,7 @@ impl History {
             ..LoadOptions::default()
         };
         self.settle(wanted, false, |own, project| {
-            let report = ruleoff_load::load(project, &own.store, &options, &Note::default(), &|_| {})?;
+            let report = ruleoff_load::load(project, &own.store, &options, &Note::default())?;
             assert!(report.rejects.is_empty() && report.commit_id == Some(commit), "{report:?}");
             Ok(())
         });
@@ -382,7 +382,7 @@ impl History {
             assert_eq!(self.stored(), self.model.warehouse().0);
         }
         self.store.compact().unwrap();
-        assert!(self.store.verify(&|_| {}).unwrap().damage.is_empty());
+        assert!(self.store.verify().unwrap().damage.is_empty());
     }
 }
 

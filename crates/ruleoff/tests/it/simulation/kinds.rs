@@ -299,7 +299,7 @@ impl History {
     }
 
     fn build(&mut self, options: BuildOptions) {
-        let report = ruleoff_mart::build(&self.mart, &self.store, &options, &Note::default(), &|_| {}).unwrap();
+        let report = ruleoff_mart::build(&self.mart, &self.store, &options, &Note::default()).unwrap();
         self.log.push(format!("{options:?}\n  commits {:?}", report.commits));
     }
 

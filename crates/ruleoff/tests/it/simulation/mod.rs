@@ -229,7 +229,7 @@ impl History {
             let head = self.head();
             self.past.extend((head > before).then(|| (head, self.view.clone())));
         }
-        let damage = self.store.verify(&|_| {}).unwrap().damage;
+        let damage = self.store.verify().unwrap().damage;
         assert!(damage.is_empty(), "{damage:?}");
         for (commit, then) in self.past.iter().step_by(5) {
             let snapshot = self.store.at(*commit).unwrap();
@@ -345,7 +345,7 @@ impl History {
             ..options
         };
         self.log.push(format!("{options:?}"));
-        let build = |own: &History| ruleoff_mart::build(&own.mart, &own.store, &options, &Note::default(), &|_| {});
+        let build = |own: &History| ruleoff_mart::build(&own.mart, &own.store, &options, &Note::default());
         self.try_first(licence, build);
         let report = build(self).unwrap();
         self.log.push(format!("  commits {:?}, failures {:?}", report.commits, report.failures));

@@ -141,7 +141,7 @@ impl History {
         let path = self.folder.path().join(file);
         std::fs::write(&path, text).unwrap();
         let options = LoadOptions { paths: vec![path], mode, ..LoadOptions::default() };
-        ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &|_| {}).unwrap()
+        ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default()).unwrap()
     }
 
     fn run(&mut self, steps: usize) {
@@ -262,7 +262,7 @@ impl History {
         }
         let is_held_up =
             entities.iter().any(|entity| (closed(entity) + 1..=through).any(|day| self.deeds.holds_up(entity, day)));
-        ruleoff_mart::build(&self.mart, &self.store, &BuildOptions::default(), &Note::default(), &|_| {}).unwrap();
+        ruleoff_mart::build(&self.mart, &self.store, &BuildOptions::default(), &Note::default()).unwrap();
         let named: BTreeSet<String> = named.iter().map(|entity| entity.to_string()).collect();
         let outcome =
             ruleoff_mart::close(&self.mart, &self.store, &named, day_date(through), false, None, &Note::default());

@@ -344,7 +344,7 @@ fn run(rng: &mut Rng, log: &mut Vec<String>) {
             }
             _ => {
                 log.push("build".into());
-                ruleoff_mart::build(&mart, &store, &BuildOptions::default(), &Note::default(), &|_| {}).unwrap();
+                ruleoff_mart::build(&mart, &store, &BuildOptions::default(), &Note::default()).unwrap();
             }
         }
         if step >= 45 {
