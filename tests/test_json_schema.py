@@ -23,7 +23,7 @@ SHIPPED = sorted(
         CRATE / "eagleml.toml",
         *CRATE.glob("tables/*.toml"),
         *CRATE.glob("feeds/*.toml"),
-        *ROOT.glob("crates/ruleoff/templates/**/*.toml"),
+        *ROOT.glob("crates/*/templates/**/*.toml"),
     ]
 )
 

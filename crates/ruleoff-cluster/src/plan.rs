@@ -26,7 +26,7 @@ fn function() -> Arc<ScalarUDF> {
         let portions = ColumnarValue::values_to_arrays(arguments)?;
         let answer = move || {
             BinaryArray::from_iter(
-                portions[0].as_binary::<i32>().iter().map(|portion| portion.map(ruleoff_mart::run_portion)),
+                portions[0].as_binary::<i32>().iter().map(|portion| portion.map(ruleoff_api::run_portion)),
             )
         };
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(answer)?;

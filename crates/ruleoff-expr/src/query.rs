@@ -1,12 +1,13 @@
 //! A model's query, which DataFusion runs over one cell's inputs at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use datafusion::dataframe::DataFrame;
-use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -22,13 +23,15 @@ pub struct Query {
     sql: String,
     inputs: Vec<(String, Vec<Heading>)>,
     pub columns: Vec<Heading>,
+    /// By input, the columns that its plan takes. Only those need be given to it.
+    pub columns_read: Vec<BTreeSet<String>>,
 }
 
 impl Query {
     pub fn compile(sql: &str, inputs: Vec<(String, Vec<Heading>)>) -> Result<Query, SqlError> {
         crate::check_size(sql)?;
-        let query = Query { sql: sql.into(), inputs, columns: Vec::new() };
-        let columns = apart(async {
+        let query = Query { sql: sql.into(), inputs, columns: Vec::new(), columns_read: Vec::new() };
+        let (columns, columns_read) = apart(async {
             let frame = query.plan(&vec![Rows::default(); query.inputs.len()]).await?;
             frame
                 .logical_plan()
@@ -42,9 +45,26 @@ impl Query {
                     field.data_type()
                 ),
             };
-            frame.into_optimized_plan()?.schema().fields().iter().map(heading).collect()
+            let plan = frame.into_optimized_plan()?;
+            Ok((plan.schema().fields().iter().map(heading).collect::<Result<_>>()?, query.scanned_by(&plan)?))
         })?;
-        Ok(Query { columns, ..query })
+        Ok(Query { columns, columns_read, ..query })
+    }
+
+    /// The optimizer has left each scan just the columns that bear on the result.
+    fn scanned_by(&self, plan: &LogicalPlan) -> Result<Vec<BTreeSet<String>>> {
+        let mut read = vec![BTreeSet::new(); self.inputs.len()];
+        plan.apply_with_subqueries(|step| {
+            if let LogicalPlan::TableScan(scan) = step
+                && let Some(input) = self.inputs.iter().position(|(name, _)| name == scan.table_name.table())
+            {
+                let filtered = scan.filters.iter().flat_map(Expr::column_refs).map(|column| column.name.clone());
+                read[input]
+                    .extend(scan.projected_schema.fields().iter().map(|field| field.name().clone()).chain(filtered));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(read)
     }
 
     /// Its tokens, without spaces and comments.

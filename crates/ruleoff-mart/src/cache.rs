@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::Result;
+use crate::error::Result;
 
 /// Keeps the values that were last asked for. Threads that want the same one wait for the first to make it.
 pub(crate) struct Cache<K, V>(Mutex<Vec<(K, Slot<V>)>>);

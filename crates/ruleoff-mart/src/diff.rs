@@ -8,12 +8,14 @@ use ruleoff_store::{Snapshot, in_order};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::build::{Action, Computer, Job, Pairing, Planner, Purpose, Schedule, Task, Unit};
-use crate::frame::{Entity, Frame, Pool};
-use crate::model::is_idle_member;
+use crate::build::{Action, BuildOptions, BuildReport, Computer, Job, Pairing, Planner, Purpose, Schedule, Task, Unit};
+use crate::error::Result;
+use crate::frame::{Entity, Frame, Pool, is_idle_member};
+use crate::model::{CompiledField, CompiledModel, Mart};
 use crate::report::{reach_of, try_stage};
+use crate::selection::Selection;
+use crate::stale::{Assessed, Survey};
 use crate::warehouse::Warehouse;
-use crate::{Assessed, BuildOptions, BuildReport, CompiledModel, Mart, Result, Selection, Survey};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct CellDiff {
@@ -68,6 +70,7 @@ pub struct FieldDiff {
 }
 
 /// Hands `show` each cell that is built or closed, and not fresh, stage by stage and in order of date.
+#[tracing::instrument(level = "debug", skip_all)]
 pub fn diff(mart: &Mart, snapshot: Snapshot, selection: &Selection, mut show: impl FnMut(CellDiff)) -> Result<()> {
     let (survey, shown) = (Survey::new(mart, snapshot)?, selection.model_indexes(mart)?);
     let mut trial = None;
@@ -86,7 +89,7 @@ pub fn diff(mart: &Mart, snapshot: Snapshot, selection: &Selection, mut show: im
             // What these cells would become depends on what their inputs would.
             let trial = match trial.take() {
                 Some(made) => trial.insert(made),
-                None => trial.insert(survey.today().store().trial()?),
+                None => trial.insert(survey.head().store().trial()?),
             };
             (0..stage).try_for_each(|earlier| try_stage(mart, trial, &reach_of(selection), earlier).map(drop))?;
             let rebuilt = Survey::new(mart, trial.head()?)?;
@@ -122,7 +125,7 @@ fn plan(
 
 fn blank(model: &CompiledModel, date: Date, cell: &Assessed) -> CellDiff {
     let came =
-        cell.supply.as_ref().and_then(|supply| Some(supply.supplied()?.changed)).filter(|_| cell.built().is_none());
+        cell.input.as_ref().and_then(|input| Some(input.base_rows()?.changed)).filter(|_| cell.built().is_none());
     CellDiff {
         model: model.name.clone(),
         entity_id: cell.entity.to_string(),
@@ -163,7 +166,7 @@ type Outcomes = BTreeMap<(usize, Entity), std::result::Result<Vec<RowDiff>, Stri
 fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> Result<Outcomes> {
     let (mut computer, mut outcomes) = (Computer::new(warehouse, unit), Outcomes::new());
     for (index, (model, jobs)) in warehouse.mart.models.iter().zip(&unit.jobs).enumerate() {
-        let mut task = Task { parts: model.all_parts(), vintage: Default::default(), cells: Vec::new() };
+        let mut task = Task { parts: model.all_parts(), read_set: Default::default(), cells: Vec::new() };
         let mut computed = Pool::default();
         for job in jobs {
             let upstream = model.parent.and_then(|parent| outcomes.get(&(parent, job.entity.clone()))?.as_ref().err());
@@ -190,7 +193,7 @@ fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> 
         for job in jobs.iter().filter(|job| shown.contains(&index) && computed.has(&job.entity)) {
             match job.old_built() {
                 Some(built) => {
-                    alike.entry(std::sync::Arc::as_ptr(&built.makeup)).or_default().push((&job.entity, built))
+                    alike.entry(std::sync::Arc::as_ptr(&built.layout)).or_default().push((&job.entity, built))
                 }
                 None => {
                     let new = Frame::concat(computed.runs([&job.entity])).rows;
@@ -202,9 +205,9 @@ fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> 
             }
         }
         for cells in alike.values() {
-            let stored = cells[0].1.makeup.fields.iter().filter(|field| model.field(&field.name).is_some());
+            let stored = cells[0].1.layout.fields.iter().filter(|field| model.field(&field.name).is_some());
             let columns: Vec<Heading> = stored.map(|field| Heading::new(&field.name, field.ty)).collect();
-            let pairing = Pairing::new(warehouse.today.store(), model, cells, &computed, &columns, true)?;
+            let pairing = Pairing::new(warehouse.head.store(), model, cells, &computed, &columns, true)?;
             outcomes.extend(
                 cells
                     .iter()
@@ -229,7 +232,7 @@ fn value(rows: &Rows, row: usize, field: &str) -> Option<String> {
 }
 
 fn whole_row(model: &CompiledModel, rows: &Rows, row: usize, change: Change) -> RowDiff {
-    let field = |(_, field): (usize, &crate::model::CompiledField)| {
+    let field = |(_, field): (usize, &CompiledField)| {
         let (name, value) = (field.heading.name.clone(), value(rows, row, &field.heading.name));
         if change == Change::Added {
             FieldDiff { field: name, old: None, new: value }

@@ -14,12 +14,18 @@ pub enum MartError {
     #[error("{message}")]
     Refused { message: String, hint: String },
     #[error("your role may not see {0}")]
-    OutOfSight(String),
+    Hidden(String),
 }
 
 impl MartError {
     pub(crate) fn refused(message: impl Into<String>, hint: impl Into<String>) -> MartError {
         MartError::Refused { message: message.into(), hint: hint.into() }
+    }
+}
+
+impl From<ruleoff_column::NoSuchColumn> for MartError {
+    fn from(error: ruleoff_column::NoSuchColumn) -> MartError {
+        MartError::Store(error.into())
     }
 }
 

@@ -9,11 +9,18 @@ use parking_lot::Mutex;
 use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_store::{Built, Store};
 
-use crate::Result;
 use crate::by_entity::ByEntity;
-use crate::model::is_idle_member;
+use crate::error::Result;
 
 pub(crate) type Entity = Arc<str>;
+
+/// Of a composite's rows: the fund that a row is from, and the way down to it. They are null in a fund's own.
+pub const MEMBER_ID: &str = "member_id";
+pub const MEMBER_PATH: &str = "member_path";
+/// Whether a column is one that only a composite's rows have, and these are a fund's.
+pub(crate) fn is_idle_member(name: &str, rows: &Rows) -> bool {
+    [MEMBER_ID, MEMBER_PATH].contains(&name) && rows.get(name).is_none_or(|column| column.null_count() == column.len())
+}
 
 type Grouping = (Vec<String>, Arc<Groups>);
 
@@ -105,6 +112,22 @@ impl Frame {
         }
         let rows = Rows::concat(&frames.iter().map(|frame| frame.rows.clone()).collect::<Vec<_>>());
         Frame::new(rows, frames.iter().flat_map(Frame::cells).map(|(entity, rows)| (entity.clone(), rows.len())))
+    }
+
+    /// Each cell's rows in the order of `key`.
+    pub fn sorted(&self, key: &[Heading]) -> Frame {
+        let columns = key.iter().filter_map(|heading| self.rows.get(&heading.name));
+        self.with_rows(self.rows.take(&columns.fold(SortKeys::of_groups(&self.groups()), SortKeys::then).order()))
+    }
+
+    /// Whether `other` has just the same keys, with the same values in `columns`. Both have the same cells.
+    pub fn agrees_with(&self, other: &Frame, key: &[Heading], columns: &[Heading]) -> bool {
+        let matches = self.matches(other, key);
+        // A fund's rows come without the columns of members.
+        let is_same = |heading: &Heading| {
+            self.rows.column_or_nulls(heading).equals(heading.ty, &other.rows.column_or_nulls(heading).take(&matches))
+        };
+        self.rows.len() == other.rows.len() && !matches.contains(&NO_ROW) && columns.iter().all(is_same)
     }
 
     /// For each row, the row of `other` with the same cell and key, or [`NO_ROW`]. Both have the same cells.
@@ -200,5 +223,35 @@ impl Pool {
             filled >= most && std::mem::take(&mut filled) > 0
         };
         entities.chunk_by(|entity, _| !is_full(entity)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ruleoff_schema::Type;
+
+    fn frame(cells: &[(&str, &[(&str, i64)])]) -> Frame {
+        let all = || cells.iter().flat_map(|(_, rows)| rows.iter());
+        let rows = Rows::new(all().count())
+            .with(Heading::new("id", Type::Text), Column::from_texts(all().map(|(id, _)| Some(id))))
+            .with(Heading::new("n", Type::Integer), Column::whole(all().map(|&(_, n)| n).collect()));
+        Frame::new(rows, cells.iter().map(|&(entity, rows)| (entity.into(), rows.len())))
+    }
+
+    #[test]
+    fn a_key_is_matched_only_within_its_own_cell() {
+        let ours = frame(&[("F1", &[("A", 1), ("B", 2)]), ("F2", &[("A", 3)])]);
+        let theirs = frame(&[("F1", &[("B", 2)]), ("F2", &[("B", 9), ("A", 3)])]);
+        assert_eq!(ours.matches(&theirs, &[Heading::new("id", Type::Text)]), [NO_ROW, 0, 2]);
+    }
+
+    #[test]
+    fn frames_agree_whatever_the_order_of_their_rows() {
+        let (key, values) = ([Heading::new("id", Type::Text)], [Heading::new("n", Type::Integer)]);
+        let agrees = |rows| frame(&[("F1", &[("A", 1), ("B", 2)])]).agrees_with(&frame(&[("F1", rows)]), &key, &values);
+        assert!(agrees(&[("B", 2), ("A", 1)]));
+        assert!(!agrees(&[("B", 1), ("A", 2)]));
+        assert!(!agrees(&[("A", 1), ("B", 2), ("C", 3)]));
     }
 }

@@ -1,45 +1,55 @@
 //! The mart: compiles models, finds which cells are stale, and builds them.
+//!
+//! Its modules stack. Each imports only those that stand above it here:
+//!
+//! ```text
+//! error  cache  by_entity  frame          rows of many cells in memory
+//! model  selection  read_set              what is to be computed, and as of which commits
+//! references  warehouse                   what is stored, as of one commit
+//! evaluate  input                         a model's expressions, and the rows that they run over
+//! stale  rejects                          how each cell stands
+//! build                                   brings cells up to date
+//! report  diff  recheck  explain  status  ruling  retire       the other commands
+//! visibility                              all of that for a role that is limited to some entities
+//! ```
 
 mod build;
 mod by_entity;
 mod cache;
 mod diff;
-mod drop_field;
 mod error;
 mod evaluate;
 mod explain;
 mod frame;
+mod input;
 mod model;
-mod obstacles;
+mod read_set;
 mod recheck;
+mod references;
 mod rejects;
 mod report;
+mod retire;
 mod ruling;
 mod selection;
-mod sight;
 mod stale;
 mod status;
-mod supply;
-mod vintage;
-mod waive;
+mod visibility;
 mod warehouse;
 
 pub use build::{
     BuildOptions, BuildReport, CellFailure, Cluster, Estimate, Miss, ModelReport, Order, build, run_portion,
 };
 pub use diff::{CellDiff, Change, FieldDiff, RowDiff, diff};
-pub use drop_field::{Dropped, drop_field};
 pub use error::{MartError, Result};
-pub use evaluate::RateBoard;
 pub use explain::{Explanation, Question, Step, explain};
-pub use model::{CHECK, CompiledCheck, CompiledModel, MEMBER_ID, MEMBER_PATH, Mart};
+pub use frame::{MEMBER_ID, MEMBER_PATH};
+pub use model::{CHECK, CompiledCheck, CompiledModel, Derive, Mart, ReadStored, outline};
 pub use recheck::{Mismatch, Rechecked, recheck};
-pub use rejects::{RejectName, waive_rejects};
+pub use references::RateBoard;
 pub use report::report;
-pub use ruling::{CloseReport, close};
+pub use retire::{Dropped, LostModel, drop_field, drop_model, lost_models, refuse_lost_models};
+pub use ruling::{CloseReport, RejectName, WaiveReport, close, waive, waive_rejects};
 pub use selection::Selection;
-pub use sight::{Mingled, Sight};
-pub use stale::{Assessed, Cause, Day, State, Survey};
+pub use stale::{Assessed, Day, StandIn, State, Survey, USUAL_SOURCE};
 pub use status::{Attention, CheckStatus, ModelStatus, Status, status};
-pub use supply::{StandIn, USUAL_SOURCE};
-pub use waive::{WaiveReport, waive};
+pub use visibility::{CrossEntityModels, Visibility};

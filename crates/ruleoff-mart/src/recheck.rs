@@ -6,7 +6,11 @@ use ruleoff_schema::{Date, counted};
 use ruleoff_store::{Built, Note, Snapshot, Store};
 use serde::Serialize;
 
-use crate::{BuildOptions, CompiledModel, Mart, Result, Selection, State, Survey, build};
+use crate::build::{BuildOptions, build};
+use crate::error::Result;
+use crate::model::{CompiledModel, Mart};
+use crate::selection::Selection;
+use crate::stale::{State, Survey};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Rechecked {
@@ -24,13 +28,14 @@ pub struct Mismatch {
     pub difference: String,
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 pub fn recheck(mart: &Mart, snapshot: Snapshot) -> Result<Rechecked> {
     let trial = snapshot.store().trial_without_mart(snapshot.commit())?;
     build(mart, &trial, &BuildOptions::default(), &Note::default())?;
     let (clean, mut report, mut in_doubt) = (trial.head()?, Rechecked::default(), BTreeSet::new());
     Survey::new(mart, snapshot.clone())?.each_day(&Selection::default(), |day| {
         for (index, model) in mart.models.iter().enumerate() {
-            let rebuilt = clean.cell_day(&model.name, day.date)?.cells()?;
+            let rebuilt = clean.cell_day(&model.stored_as, day.date)?.cells()?;
             // Across entities and dates, a cell reads what was reported, which a waiver or a closing may have left standing.
             let reads_doubt = model.stage > 0
                 && mart.with_ancestors([index]).iter().any(|read| *read != index && in_doubt.contains(read));
@@ -79,9 +84,12 @@ fn difference(model: &CompiledModel, ours: (&Store, &Built), clean: (&Store, &Bu
     if stored.len() != rebuilt.len() {
         return Ok(Some(format!("it has {}, and a clean build has {}", counted(stored.len(), "row"), rebuilt.len())));
     }
-    Ok(headings.iter().find_map(|heading| {
-        let row = stored.column_or_nulls(heading).differences(heading.ty, &rebuilt.column_or_nulls(heading)).next()?;
-        let (was, is) = (stored.shown(row, &heading.name), rebuilt.shown(row, &heading.name));
-        Some(format!("`{}` is {was} in row {}, and a clean build gives {is}", heading.name, row + 1))
-    }))
+    for heading in &headings {
+        if let Some(row) = stored.column(&heading.name)?.differences(heading.ty, rebuilt.column(&heading.name)?).next()
+        {
+            let (was, is) = (stored.shown(row, &heading.name), rebuilt.shown(row, &heading.name));
+            return Ok(Some(format!("`{}` is {was} in row {}, and a clean build gives {is}", heading.name, row + 1)));
+        }
+    }
+    Ok(None)
 }

@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 
 use ruleoff_schema::DateRange;
 
-use crate::{CompiledModel, Mart, Result};
+use crate::error::Result;
+use crate::model::{CompiledModel, Mart};
 
 /// Some cells of the mart. An empty list means all.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -29,6 +30,10 @@ impl Default for Selection {
 }
 
 impl Selection {
+    pub fn all() -> Selection {
+        Selection::default()
+    }
+
     pub fn model_indexes(&self, mart: &Mart) -> Result<BTreeSet<usize>> {
         if self.models.is_empty() {
             return Ok((0..mart.models.len()).collect());
@@ -43,32 +48,5 @@ impl Selection {
 
     pub(crate) fn has_cell(&self, model: &CompiledModel, entity: &str) -> bool {
         self.entities.is_empty() || self.with_details && model.is_for_whole_table || self.entities.contains(entity)
-    }
-}
-
-impl crate::Survey<'_> {
-    /// A slip in an entity's name must not pass for "nothing to do".
-    pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> crate::Result<()> {
-        let tables: BTreeSet<&String> = self.warehouse.mart.models.iter().map(|model| &model.base).collect();
-        if entities.is_empty() {
-            return Ok(());
-        }
-        let mut known = self.warehouse.composite_names()?;
-        known.insert(crate::model::WHOLE_TABLE.into());
-        for table in tables {
-            for day in self.today().batch_days(table, DateRange::ALL)?.values() {
-                known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
-            }
-        }
-        entities.retain(|entity| !known.contains(entity.as_str()));
-        let Some(first) = entities.first() else { return Ok(()) };
-        let hint = match ruleoff_schema::nearest(first, known.iter().map(|entity| &**entity)) {
-            Some(nearest) => format!("did you mean `{nearest}`?"),
-            None => "`select distinct entity_id from system.cells` lists the entities".into(),
-        };
-        Err(crate::MartError::refused(
-            format!("no model has base rows for {}", ruleoff_schema::listed(&entities)),
-            hint,
-        ))
     }
 }

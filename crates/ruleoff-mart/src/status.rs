@@ -7,7 +7,11 @@ use ruleoff_store::{Snapshot, Tally};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Assessed, Mart, Result, Selection, State, Survey, USUAL_SOURCE};
+use crate::error::Result;
+use crate::model::Mart;
+use crate::rejects::OpenRejects;
+use crate::selection::Selection;
+use crate::stale::{Assessed, State, Survey, USUAL_SOURCE};
 
 /// Reasons beyond this many are only counted.
 const MOST_REASONS: usize = 1000;
@@ -70,6 +74,7 @@ pub struct Attention {
     pub is_awaited: bool,
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<Status> {
     let survey = Survey::new(mart, snapshot)?;
     let (chosen, mut unseen) = (selection.model_indexes(mart)?, selection.expected_entities());
@@ -110,7 +115,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
                     .filter(|parent| chosen.contains(parent))
                     .and_then(|parent| day.cell(parent, &cell.entity));
                 let is_knock_on = parent.is_some_and(|parent| parent.state == cell.state && !parent.waived)
-                    && (cell.is_awaited() || cell.causes.iter().all(|cause| cause.is_upstream));
+                    && (cell.is_awaited() || cell.causes.iter().all(|cause| cause.is_upstream()));
                 let group = attention.entry(key).or_insert_with_key(|(_, state, closed, reason)| {
                     let (model, reason, dates) = (model.model.clone(), reason.clone(), DateRange::day(day.date));
                     Attention {
@@ -159,14 +164,14 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         status.entities.insert(record.accepted_for.to_string());
     }
     Ok(Status {
-        commit_id: survey.today().commit(),
+        commit_id: survey.head().commit(),
         models: models.into_values().collect(),
         closed_through: survey.closings.through(None),
         entities_closed_through: survey.closings.ahead().map(|(entity, date)| (entity.into(), date)).collect(),
         attention: attention.into_values().collect(),
         unlisted,
         checks: checks.into_values().collect(),
-        open_rejects: survey.open_rejects(selection)?,
+        open_rejects: OpenRejects { survey: &survey }.count(selection)?,
     })
 }
 

@@ -11,7 +11,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use ruleoff_expr::plain_message;
-use ruleoff_mart::{Mart, Sight, State};
+use ruleoff_mart::{Mart, State, Visibility};
 use ruleoff_schema::{counted, listed, suggestion};
 use ruleoff_store::Snapshot;
 use tokio::runtime::{Builder, Runtime};
@@ -59,9 +59,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(mart: Arc<Mart>, snapshot: Snapshot, sight: Sight) -> Result<Session> {
-        let reader = Arc::new(Reader::new(mart, snapshot, sight));
+    pub fn new(mart: Arc<Mart>, snapshot: Snapshot, visibility: Visibility) -> Result<Session> {
+        let reader = Arc::new(Reader::new(mart, snapshot, visibility));
         Ok(Session { context: context(&reader)?, reader })
+    }
+
+    pub fn mart(&self) -> &Arc<Mart> {
+        &self.reader.mart
+    }
+
+    /// The one that it reads.
+    pub fn commit(&self) -> ruleoff_schema::CommitId {
+        self.reader.snapshot.commit()
     }
 
     /// For a server: a query may take so much memory.
@@ -100,6 +109,7 @@ impl Session {
     }
 
     /// Without `stop`, it may go on for long after its stream is dropped.
+    #[tracing::instrument(level = "debug", name = "plan", skip_all)]
     pub async fn run(&self, sql: &str, stop: Option<&Stop>) -> Result<Batches> {
         let (plan, state) = (crate::subtotals::pushed_down(self.plan(sql).await?)?, self.context.state());
         let plan = match stop {

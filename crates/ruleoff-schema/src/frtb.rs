@@ -32,6 +32,19 @@ pub struct Frtb {
 }
 
 impl Frtb {
+    /// Fingerprints are made of this, so its spelling is part of the store's format.
+    pub(crate) fn definition(self) -> String {
+        let day_count = match self.day_count {
+            DayCount::Actual365 => "Actual365",
+            DayCount::Actual360 => "Actual360",
+        };
+        let interpolation = match self.interpolation {
+            Interpolation::Linear => "Linear",
+            Interpolation::Nearest => "Nearest",
+        };
+        format!("Frtb {{ day_count: {day_count}, interpolation: {interpolation} }}")
+    }
+
     pub(crate) fn read(section: Node) -> Result<Frtb> {
         let keys = section.keys(&["day_count", "interpolation"])?;
         let day_counts = [("actual/365", DayCount::Actual365), ("actual/360", DayCount::Actual360)];

@@ -38,8 +38,8 @@ pub use follows::Follows;
 pub use frtb::{DayCount, FRTB, Frtb, Interpolation};
 pub use layout::{DecimalMark, Layout, Unpivot};
 pub use location::{Address, StoreLocation};
-pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope};
-pub use project::{JSON_SCHEMAS, Project, ProjectFiles, SETTINGS};
+pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope, with_model_renamed};
+pub use project::{Derivation, JSON_SCHEMAS, Project, ProjectFiles, SETTINGS};
 pub use sign::{QuantityOnly, Sign};
 pub use sources::{SourceEntry, SourceRule, SourceRules, is_same_source};
 pub use table::{

@@ -107,6 +107,15 @@ pub struct Project {
     displaced: Vec<String>,
 }
 
+/// How a table's derived columns come about.
+pub struct Derivation {
+    /// The stored column that they are mainly made of.
+    pub from: &'static str,
+    /// The section of `ruleoff.toml` that has their settings, and those settings as fingerprints take them.
+    pub section: &'static str,
+    pub settings: String,
+}
+
 impl Project {
     pub fn open(folder: &Path) -> Result<Project> {
         Project::from_files(Project::read_files(folder)?)
@@ -179,6 +188,15 @@ impl Project {
         for (name, file) in &models {
             check_name(name)?;
             let model = document::read(file, |node| Model::read(name, node, &project.tables, &names))?;
+            if let Some(other) = project.models.values().find(|other| other.stored_as == model.stored_as) {
+                let (first, stored) = (&other.name, &model.stored_as);
+                let error = name
+                    .place
+                    .error(format!("`{first}` and `{}` would both keep their cells as `{stored}`", name.value));
+                return Err(error.hint(format!(
+                    "in the file of the one that is new, write `stored_as = \"{stored}_2\"` at the top"
+                )));
+            }
             project.models.insert(name.value.clone(), model);
         }
         let settings = ProjectFile { path: SETTINGS.into(), text: files.get(SETTINGS).cloned().unwrap_or_default() };
@@ -231,6 +249,17 @@ impl Project {
             return Err(error.hint("that must be a snapshot table with part of this one's key and the same types, and no other may roll up into it"));
         }
         Ok(())
+    }
+
+    /// The name that the rows of a table or a model are kept under.
+    pub fn stored_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.models.get(name).filter(|_| !self.tables.contains_key(name)).map_or(name, |model| &model.stored_as)
+    }
+
+    /// `None` where a table has no derived columns.
+    pub fn derivation(&self, table: &Table) -> Option<Derivation> {
+        let derives = table.columns.iter().any(|column| column.is_derived);
+        derives.then(|| Derivation { from: "amounts", section: crate::FRTB, settings: self.frtb.definition() })
     }
 
     /// The rule for a table: the model's own if it has one, else the project's.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum_server::tls_rustls::RustlsConfig;
+use ruleoff_api::credentials::RESERVED_NAME;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -12,7 +13,7 @@ use serde::Serialize;
 
 use crate::accounts::Accounts;
 use crate::server::Server;
-use crate::{Failure, RESERVED_NAME, Result, Site, http, jobs, wire};
+use crate::{Error, Result, Site, http, jobs, wire};
 
 pub struct ServeOptions {
     pub http: SocketAddr,
@@ -38,7 +39,7 @@ pub struct Listening {
 
 impl Tls {
     fn config(&self) -> Result<ServerConfig> {
-        let unusable = |path: &PathBuf| Failure::cannot(format!("use {}", path.display()));
+        let unusable = |path: &PathBuf| Error::cannot(format!("use {}", path.display()));
         let chain = CertificateDer::pem_file_iter(&self.certificate)
             .and_then(Iterator::collect)
             .map_err(unusable(&self.certificate))?;
@@ -48,12 +49,12 @@ impl Tls {
         let config = builder
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-        config.map_err(Failure::cannot(format!("use {} with {}", self.certificate.display(), self.key.display())))
+        config.map_err(Error::cannot(format!("use {} with {}", self.certificate.display(), self.key.display())))
     }
 }
 
 fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).map_err(Failure::cannot(format!("listen on {address}")));
+    let listener = TcpListener::bind(address).map_err(Error::cannot(format!("listen on {address}")));
     let listener = listener.map_err(|failure| failure.hint(format!("{flag} names another address")))?;
     listener.set_nonblocking(true)?;
     Ok(listener)
@@ -62,7 +63,7 @@ fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 pub fn serve(site: Arc<Site>, options: &ServeOptions, announce: impl FnOnce(&Listening) -> Result<()>) -> Result<()> {
     let tls = options.tls.as_ref().map(Tls::config).transpose()?;
     if let Some(open) = [options.http, options.pg].iter().find(|address| !address.ip().is_loopback() && tls.is_none()) {
-        let refusal = Failure::wrong(format!("{open} is beyond loopback, and needs TLS"));
+        let refusal = Error::wrong(format!("{open} is beyond loopback, and needs TLS"));
         return Err(refusal.hint("give --tls-cert FILE and --tls-key FILE"));
     }
     let (web, database) = (bind(options.http, "--http")?, bind(options.pg, "--pg")?);

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ruleoff_mart::{Mart, Selection};
+use ruleoff_api::{Ruleoff, Selection};
 
 use crate::Result;
 use crate::server::Server;
@@ -30,7 +30,7 @@ impl Counters {
     }
 }
 
-pub(crate) fn text(server: &Server, mart: &Mart) -> Result<String> {
+pub(crate) fn text(server: &Server, caller: &Ruleoff) -> Result<String> {
     let (counters, store, mut text) = (&server.counters, &server.site.store, String::new());
     let mut add = |name: &str, help: &str, samples: Vec<(String, f64)>| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -44,7 +44,7 @@ pub(crate) fn text(server: &Server, mart: &Mart) -> Result<String> {
     add("query_seconds_total", "Time spent on queries.", one(read(&counters.query_micros) / 1e6));
     add("failed_logins_total", "Wrong names, passwords and tokens.", one(read(&counters.failed_logins)));
 
-    let status = ruleoff_mart::status(mart, store.head()?, &Selection::default())?;
+    let status = caller.status(Selection::all())?;
     add("commit", "The latest commit.", one(status.commit_id.0 as f64));
     let cells = status.models.iter().flat_map(|of| {
         let counts = [

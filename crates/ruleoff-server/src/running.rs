@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use crate::server::Server;
-use crate::{Failure, Kind, Result};
+use crate::{Error, Kind, Result};
 
 pub(crate) struct Running {
     pub schema: SchemaRef,
@@ -64,9 +64,9 @@ impl Running {
         let received = tokio::time::timeout(self.limit.saturating_sub(self.spent), self.batches.recv()).await;
         self.spent += start.elapsed();
         let next = match received.ok().filter(|_| self.spent < self.limit) {
-            Some(Some(batch)) => batch.map_err(Failure::from),
-            Some(None) => Err(Failure::new(Kind::Broken, "the query ended in a fault of Ruleoff's")),
-            None => Err(Failure::new(Kind::Stopped, format!("the query ran past its limit of {:?}", self.limit))
+            Some(Some(batch)) => batch.map_err(Error::from),
+            Some(None) => Err(Error::new(Kind::Broken, "the query ended in a fault of Ruleoff's")),
+            None => Err(Error::new(Kind::Stopped, format!("the query ran past its limit of {:?}", self.limit))
                 .hint("narrow it by entity and date, or raise `query_seconds` under [serve]")),
         };
         self.has_failed = next.is_err();

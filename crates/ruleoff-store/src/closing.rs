@@ -16,8 +16,17 @@ pub struct Closing {
     /// That stored it.
     #[serde(skip)]
     pub commit: CommitId,
-    /// The models that there were, each with its `from`. Any other is new, and may be back-filled.
-    pub models: BTreeMap<String, String>,
+    /// The models that there were, by the names that their cells are kept under. Any other is new, and may be back-filled.
+    pub models: BTreeMap<String, ClosedModel>,
+}
+
+/// Where a model had cells when a date was closed. That tells a batch that came late from one that no model wanted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ClosedModel {
+    /// The relation whose entities and dates gave it its own.
+    pub from: String,
+    /// It had cells on only some of those dates.
+    pub skips_dates: bool,
 }
 
 /// Every closing so far.
@@ -38,13 +47,23 @@ impl Closings {
         Some(&self.in_order[index])
     }
 
+    /// Whether a model's cell was ruled off: it was there for the closing, or has been back-filled since.
+    pub fn rule_off(&self, model: &str, (entity, date): (&str, Date), stored: CommitId) -> bool {
+        self.covering(entity, date).is_some_and(|closing| closing.models.contains_key(model) || stored > closing.commit)
+    }
+
+    /// The last date that is closed for any entity.
+    pub fn latest(&self) -> Option<Date> {
+        self.in_order.iter().map(|closing| closing.through).max()
+    }
+
     /// Whether a date was closed, for any entity, before there was a model of this name.
     pub fn any_without(&self, model: &str, date: Date) -> bool {
         self.in_order.iter().any(|closing| closing.through >= date && !closing.models.contains_key(model))
     }
 
-    /// The models that there were when a date was closed, for any entity. Each comes with its `from`.
-    pub fn models_on(&self, date: Date) -> impl Iterator<Item = (&String, &String)> {
+    /// The models that there were when a date was closed, for any entity.
+    pub fn models_on(&self, date: Date) -> impl Iterator<Item = (&String, &ClosedModel)> {
         self.in_order.iter().filter(move |closing| closing.through >= date).flat_map(|closing| &closing.models)
     }
 

@@ -1,4 +1,7 @@
-//! Every column that a model's cells have ever had. A query can so learn a model's columns without reading its history.
+//! Every column that a model's cells have ever had. A query can so learn a model's columns without reading its history,
+//! and a command which models the store has.
+
+use std::collections::BTreeSet;
 
 use ruleoff_schema::{CommitId, DateRange, Type};
 
@@ -9,13 +12,26 @@ use crate::{Changes, Result, Snapshot};
 type Noted = (String, String, Type);
 
 impl Snapshot {
-    /// Two writers may note the same one.
+    /// Two writers may note the same one. A model that was dropped starts afresh.
     fn noted_columns(&self) -> Result<Vec<Noted>> {
-        let mut noted = Vec::new();
+        let (mut noted, dropped) = (Vec::new(), self.dropped_models()?);
         for entry in self.entries(Shelf::Columns, "", DateRange::ALL)? {
-            noted.extend(postcard::from_bytes::<Vec<Noted>>(&entry.packed)?);
+            let stands =
+                |(model, ..): &Noted| !dropped.iter().any(|(commit, name)| name == model && *commit > entry.commit);
+            noted.extend(postcard::from_bytes::<Vec<Noted>>(&entry.packed)?.into_iter().filter(stands));
         }
         Ok(noted)
+    }
+
+    /// Each name that cells are kept under, whether or not the project still has such a model.
+    pub fn stored_models(&self) -> Result<BTreeSet<String>> {
+        Ok(self.noted_columns()?.into_iter().map(|(model, ..)| model).collect())
+    }
+
+    /// Each commit that dropped a model, with that model, oldest first.
+    pub fn dropped_models(&self) -> Result<Vec<(CommitId, String)>> {
+        let entries = self.entries(Shelf::Drops, "", DateRange::ALL)?;
+        entries.into_iter().map(|entry| Ok((entry.commit, postcard::from_bytes(&entry.packed)?))).collect()
     }
 
     /// Those that no commit has had so far, not even one after this snapshot.
@@ -26,9 +42,9 @@ impl Snapshot {
         let mut noted = Snapshot::new(self.store().clone(), CommitId(i64::MAX)).noted_columns()?;
         let (known, mut seen) = (noted.len(), hashbrown::HashSet::new());
         for ((model, _), cells) in &changes.cells {
-            let makeups = cells.iter().filter_map(|(_, cell)| Some(&cell.built.as_ref()?.makeup));
-            let distinct = makeups.filter(|&makeup| seen.insert((model, std::sync::Arc::as_ptr(makeup))));
-            for (name, ty) in distinct.flat_map(|makeup| makeup.columns()) {
+            let layouts = cells.iter().filter_map(|(_, cell)| Some(&cell.built.as_ref()?.layout));
+            let distinct = layouts.filter(|&layout| seen.insert((model, std::sync::Arc::as_ptr(layout))));
+            for (name, ty) in distinct.flat_map(|layout| layout.columns()) {
                 if !noted.iter().any(|other| (&other.0, &other.1, other.2) == (model, &name, ty)) {
                     noted.push((model.clone(), name, ty));
                 }

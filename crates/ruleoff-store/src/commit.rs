@@ -45,6 +45,8 @@ pub struct Changes {
     /// By model and date.
     pub cells: BTreeMap<(String, Date), EntityCells>,
     pub closing: Option<Closing>,
+    /// The model that is finished with. `cells` removes all that it has.
+    pub dropped_model: Option<String>,
     pub stand_ins: Vec<crate::AcceptedStandIn>,
     /// Kept with the commit. They are no change to any table.
     pub rejects: Vec<crate::KeptError>,
@@ -96,6 +98,9 @@ impl Changes {
         }
         if let Some(cause) = &self.cause {
             entries.push((area(Shelf::Causes, "", DateRange::ALL), postcard::to_stdvec(cause)?));
+        }
+        if let Some(model) = &self.dropped_model {
+            entries.push((area(Shelf::Drops, "", DateRange::ALL), postcard::to_stdvec(model)?));
         }
         if let Some(closing) = &self.closing {
             entries.push((area(Shelf::Closings, "", DateRange::ALL), postcard::to_stdvec(closing)?));
@@ -159,6 +164,7 @@ impl Snapshot {
     ///
     /// Fails with [`StoreError::Conflict`](crate::StoreError::Conflict) if what they write or have read has changed
     /// since, or if they write cells and a period has been closed since.
+    #[tracing::instrument(level = "debug", name = "commit", skip_all, fields(command = note.command, files = changes.files.len()))]
     pub fn commit_changes(
         &self,
         mut changes: Changes,

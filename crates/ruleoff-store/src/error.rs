@@ -26,6 +26,8 @@ pub enum StoreError {
     Damaged(String),
     #[error("the store has format {found}, and this Ruleoff reads formats up to {known}")]
     NewerFormat { found: i64, known: i64 },
+    #[error("the store has format {0}, and has not been upgraded")]
+    OlderFormat(i64),
     #[error("commit {0} changed the same data meanwhile")]
     Conflict(CommitId),
     #[error("table `{table}` holds data, so {change}")]
@@ -42,6 +44,7 @@ impl StoreError {
     pub fn hint(&self) -> Option<&'static str> {
         match self {
             StoreError::NewerFormat { .. } => Some("upgrade Ruleoff"),
+            StoreError::OlderFormat(_) => Some("run `ruleoff upgrade`"),
             StoreError::Conflict(_) => Some("run the command again"),
             StoreError::Reshaped { .. } => {
                 Some("put the table's file back, and add a column or a table under a new name")

@@ -45,13 +45,13 @@ mod users;
 mod workers;
 
 pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
-pub use catalog::{Hindrance, silence};
+pub use catalog::{FORMAT, Hindrance, silence};
 pub use cell::{
-    Built, Cell, EntityCells, FailedCheck, Makeup, Reading, Stamp, StoredField, Waiver, pack as pack_cells,
-    unpack_pending as unpack_cells,
+    Built, Cell, CellLayout, EntityCells, FailedCheck, Read, ReadExtent, Stamp, StoredField, Via, Waiver,
+    pack as pack_cells, unpack_pending as unpack_cells,
 };
 pub use claim::CommitMark;
-pub use closing::{Closing, Closings};
+pub use closing::{ClosedModel, Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note};
 pub use control::{Cancel, Control, Progress};
 pub use error::{Result, StoreError};
@@ -63,6 +63,7 @@ pub use journal::{Action, Cause, Effect, Sending};
 pub use known::Known;
 pub use lock::{Lock, Writer};
 pub use names::Names;
+pub use open::unobserved;
 pub use rejects::{
     Extent, Identifiers, KeptError, KeptReject, Omission, OmissionId, OpenOmission, RejectId, RejectLog, RejectState,
 };
@@ -73,6 +74,7 @@ pub use stand_ins::AcceptedStandIn;
 pub use steps::{Observer, Step};
 pub use store::Store;
 pub use trial::discard_trials;
+pub use upgrade::{ModelOutline, Outliner, ReadsColumn};
 pub use upkeep::{Affected, Compacted, Copied, Damage, Verified, migrate};
 pub use users::User;
 pub use workers::{all_cores, in_order};

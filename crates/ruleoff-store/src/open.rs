@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ruleoff_schema::{CommitId, StoreLocation};
 use tokio::runtime::Builder;
 
-use crate::catalog::{Catalog, Hindrance, Moved};
+use crate::catalog::{Catalog, FORMAT, Hindrance, Moved};
 use crate::files::{Files, make_private};
 use crate::store::{Parts, wait};
 use crate::trial::TrialFolder;
@@ -22,7 +22,7 @@ impl Moved {
     }
 }
 
-fn unobserved() -> Observer {
+pub fn unobserved() -> Observer {
     Arc::new(|_| Ok(()))
 }
 
@@ -39,7 +39,21 @@ impl Store {
         Store::open_at(project_folder, &StoreLocation::of_project(project_folder)?, unobserved())
     }
 
+    /// It refuses a store of an earlier format, which needs [`Store::upgraded`].
     pub fn open_at(project_folder: &Path, location: &StoreLocation, observer: Observer) -> Result<Store> {
+        let store = Store::open_in_any_format(project_folder, location, observer)?;
+        match store.ask(store.0.catalog.format())? {
+            FORMAT => Ok(store),
+            older => Err(StoreError::OlderFormat(older)),
+        }
+    }
+
+    #[tracing::instrument(level = "debug", name = "open_store", skip_all)]
+    pub(crate) fn open_in_any_format(
+        project_folder: &Path,
+        location: &StoreLocation,
+        observer: Observer,
+    ) -> Result<Store> {
         let wanted = Moved::of(location);
         if wanted == Moved::Catalog && project_folder.join("store/catalog.sqlite").exists() {
             let own = Store::open_own(project_folder)?;
@@ -51,8 +65,7 @@ impl Store {
         let parts = Parts::open(project_folder, location, network.flatten(), observer)?;
         match parts.catalog.moved {
             found if found == wanted || parts.catalog.is_shared() => {
-                let store = Store(parts.into(), Control::default()).with_its_own_files()?;
-                store.upgrade().map(|()| store)
+                Store(parts.into(), Control::default()).with_its_own_files()
             }
             Moved::Nothing => Err(unmoved()),
             _ => Err(StoreError::Moved),

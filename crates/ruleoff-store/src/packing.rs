@@ -1,4 +1,4 @@
-//! What the packed lists of batches and cells share: each file, source or makeup stands once, and is named by number.
+//! What the packed lists of batches and cells share: each file, source or layout stands once, and is named by number.
 
 use std::hash::Hash;
 use std::sync::Arc;

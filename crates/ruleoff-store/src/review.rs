@@ -64,7 +64,7 @@ impl Snapshot {
             Shelf::Cells => Some((Writing::Cells, area.dates)),
             Shelf::Closings => Some((Writing::Closing, area.dates)),
             Shelf::Shapes | Shelf::Columns | Shelf::Rejects | Shelf::Names | Shelf::StandIns => None,
-            Shelf::Sendings | Shelf::Causes => None,
+            Shelf::Sendings | Shelf::Causes | Shelf::Drops => None,
         });
         Ok(writings.collect())
     }

@@ -190,18 +190,19 @@ pub struct CellDay(Vec<Entry>);
 impl CellDay {
     /// The name and type of every column that a cell has and that is not known, perhaps several times.
     pub(crate) fn columns(&self, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
-        let unknown = |mut makeups: Vec<Arc<crate::Makeup>>| {
-            makeups.dedup_by(|a, b| Arc::ptr_eq(a, b));
-            let columns = makeups.iter().flat_map(|makeup| makeup.columns());
+        let unknown = |mut layouts: Vec<Arc<crate::CellLayout>>| {
+            layouts.dedup_by(|a, b| Arc::ptr_eq(a, b));
+            let columns = layouts.iter().flat_map(|layout| layout.columns());
             columns.filter(|(name, ty)| !is_known(name, *ty)).collect::<Vec<_>>()
         };
-        let makeups = self.0.iter().map(|entry| cell::unpack_makeups(&entry.packed)).collect::<Result<Vec<_>>>()?;
-        let ever = unknown(makeups.concat());
+        let layouts =
+            self.0.iter().map(|entry| cell::unpack_layouts(&entry.packed, entry.commit)).collect::<Result<Vec<_>>>()?;
+        let ever = unknown(layouts.concat());
         if ever.is_empty() || self.0.len() == 1 {
             return Ok(ever);
         }
         // Only the cells themselves tell which of those are still in use.
-        Ok(unknown(self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.makeup.clone())).collect()))
+        Ok(unknown(self.cells()?.into_iter().filter_map(|(_, cell)| Some(cell.built?.layout.clone())).collect()))
     }
 
     pub fn last_commit(&self) -> CommitId {

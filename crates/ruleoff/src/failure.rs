@@ -3,14 +3,12 @@
 use std::process::ExitCode;
 
 use miette::{GraphicalReportHandler, LabeledSpan, MietteDiagnostic, NamedSource};
-use ruleoff_query::printable;
+use ruleoff_api::{Error, printable};
 use ruleoff_schema::Place;
-use ruleoff_server::Kind;
-pub use ruleoff_server::{Failure, Result};
 
 use crate::terminal;
 
-pub fn report(failure: Failure, json: bool) -> ExitCode {
+pub fn report(failure: Error, json: bool) -> ExitCode {
     let mut text = format!("error: {}", failure.message);
     if let Some(place) = failure.place.as_ref().filter(|place| !place.span.is_empty()) {
         let diagnostic = MietteDiagnostic::new("").with_label(LabeledSpan::underline(place.span.clone()));
@@ -30,5 +28,5 @@ pub fn report(failure: Failure, json: bool) -> ExitCode {
         let error = serde_json::json!({ "error": failure.message, "hint": failure.hint, "file": file, "line": line });
         std::io::Write::write_all(&mut std::io::stdout(), format!("{error:#}\n").as_bytes()).ok();
     }
-    ExitCode::from(if failure.kind == Kind::Wrong { 2 } else { 1 })
+    ExitCode::from(failure.kind.exit_code())
 }

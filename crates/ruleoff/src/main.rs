@@ -3,11 +3,12 @@
 mod commands;
 mod context;
 mod demo;
-mod difference;
+
 mod failure;
 mod layout;
 mod narrowing;
 mod terminal;
+mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -35,6 +36,10 @@ struct Cli {
     #[arg(long, global = true)]
     json: bool,
 
+    /// Show each stage of the work and its time, on standard error. RULEOFF_LOG narrows that: ruleoff_mart=debug
+    #[arg(long, short, global = true)]
+    verbose: bool,
+
     #[command(subcommand)]
     command: Command,
 }
@@ -46,12 +51,13 @@ fn main() -> ExitCode {
 }
 
 fn run() -> ExitCode {
-    let Cli { folder, json, command } = Cli::parse();
+    let Cli { folder, json, verbose, command } = Cli::parse();
     let context = Context { folder, json, quiet: false };
     if let Command::Verify(_) | Command::Diff(_) | Command::Report(_) = command {
-        ruleoff_server::on_interrupt(|| ruleoff_store::discard_trials(|| std::process::exit(INTERRUPTED)));
+        ruleoff_server::on_interrupt(|| ruleoff_api::discard_trials(|| std::process::exit(INTERRUPTED)));
     }
-    match ruleoff_server::join_run(&context.folder).and_then(|_step| command.run(&context)) {
+    let step = trace::start(verbose).and_then(|()| ruleoff_server::join_run(&context.folder));
+    match step.and_then(|_step| command.run(&context)) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Incomplete) => ExitCode::FAILURE,
         Err(failure) => failure::report(commands::verify::with_affected(&context, failure), context.json),

@@ -1,8 +1,6 @@
 use clap::Args;
-use ruleoff_mart::Selection;
+use ruleoff_api::Selection;
 use ruleoff_schema::{Date, DateRange};
-
-use crate::failure::{Failure, Result};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Narrowing")]
@@ -29,17 +27,14 @@ pub struct Narrowing {
 }
 
 impl Narrowing {
-    pub fn selection(self) -> Result<Selection> {
+    pub fn selection(self) -> Selection {
         let (first, last) =
             (self.date.or(self.from).unwrap_or(Date::ALWAYS), self.date.or(self.to).unwrap_or(Date::FOREVER));
-        if first > last {
-            return Err(Failure::wrong(format!("--from {first} is after --to {last}")));
-        }
-        Ok(Selection {
+        Selection {
             models: self.models,
             entities: self.entities.into_iter().collect(),
             dates: DateRange { first, last },
-            ..Selection::default()
-        })
+            ..Selection::all()
+        }
     }
 }

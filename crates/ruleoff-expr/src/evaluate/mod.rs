@@ -29,6 +29,12 @@ impl From<DataFusionError> for Failure {
     }
 }
 
+impl From<ruleoff_column::NoSuchColumn> for Failure {
+    fn from(error: ruleoff_column::NoSuchColumn) -> Failure {
+        Failure(error.to_string())
+    }
+}
+
 impl From<ArrowError> for Failure {
     fn from(error: ArrowError) -> Failure {
         DataFusionError::from(error).into()

@@ -9,20 +9,20 @@ use ruleoff_column::Heading;
 use ruleoff_expr::Failure;
 use ruleoff_store::Built;
 
-use super::plan::parts_in;
-use super::{Job, Unit};
-use crate::Result;
+use super::plan::{Job, parts_in};
+use super::schedule::Unit;
+use crate::error::Result;
 use crate::evaluate::{self, Extent, Lookups};
 use crate::frame::{Entity, Frame, Pool};
-use crate::model::{CompiledModel, Parts};
-use crate::supply::Stock;
-use crate::vintage::{Past, Vintage};
+use crate::input::{InputFrame, ModelInput};
+use crate::model::{CompiledModel, Parts, Relation};
+use crate::read_set::ReadSet;
 use crate::warehouse::Warehouse;
 
 /// Cells of one model that need the same parts computed from the same commits.
 pub(crate) struct Task<'a> {
     pub parts: Parts,
-    pub vintage: Arc<Vintage>,
+    pub read_set: Arc<ReadSet>,
     /// Each with the cell that it is built from, as that stands now.
     pub cells: Vec<(&'a Job, Option<Arc<Built>>)>,
 }
@@ -37,7 +37,7 @@ pub(crate) struct Computed {
 pub(crate) struct Computer<'a> {
     warehouse: &'a Warehouse<'a>,
     unit: &'a Unit,
-    bases: HashMap<Option<&'a Stock>, Pool>,
+    bases: HashMap<Option<&'a Relation>, Pool>,
     /// By model, the cells that this unit has computed in full.
     pub in_flight: Vec<Pool>,
 }
@@ -52,6 +52,7 @@ impl<'a> Computer<'a> {
         }
     }
 
+    #[tracing::instrument(level = "debug", skip_all, fields(model = self.warehouse.mart.models[index].name, cells = task.cells.len()))]
     pub fn compute(&mut self, index: usize, task: &Task) -> Result<Computed> {
         let (warehouse, unit, model) = (self.warehouse, self.unit, &self.warehouse.mart.models[index]);
         let needs = model.needs_of(&task.parts);
@@ -62,16 +63,16 @@ impl<'a> Computer<'a> {
         // Where the survey has found a batch's rows to be those that are stored, their keys need not be compared again.
         let has_same_rows = model.is_one_batch()
             && !model.is_grouped()
-            && task.vintage.rows.is_none()
+            && task.read_set.rows.is_none()
             && task.cells.iter().all(|(job, _)| {
-                job.has_fresh_rows && job.supplied.as_ref().is_some_and(|supplied| supplied.is_own_batch())
+                job.has_fresh_rows && job.base_rows.as_ref().is_some_and(|base_rows| base_rows.is_own_batch())
             });
         let key = if has_same_rows { &[][..] } else { &model.key };
         let (mut failures, own, mut checked) = (Vec::new(), [key, &named].concat(), None);
         let mut of_own = |built: Option<&Built>| {
-            let makeup = built.map(|built| Arc::as_ptr(&built.makeup));
-            let lack = (makeup.is_none() || makeup != checked).then(|| lacks(built, &own, "the cell")).flatten();
-            checked = makeup.filter(|_| lack.is_none());
+            let layout = built.map(|built| Arc::as_ptr(&built.layout));
+            let lack = (layout.is_none() || layout != checked).then(|| lacks(built, &own, "the cell")).flatten();
+            checked = layout.filter(|_| lack.is_none());
             lack
         };
         let mut cells: Vec<&(&Job, Option<Arc<Built>>)> = task.cells.iter().collect();
@@ -84,7 +85,7 @@ impl<'a> Computer<'a> {
             of_parent.or(of_own).map(|lack| failures.push((job.entity.clone(), Failure(lack)))).is_none()
         });
         let mut entities: Vec<Entity> = cells.iter().map(|(job, _)| job.entity.clone()).collect();
-        let store = warehouse.today.store();
+        let store = warehouse.head.store();
         let stored = match task.parts.rows {
             true => None,
             false => {
@@ -92,11 +93,16 @@ impl<'a> Computer<'a> {
                 Some(Pool::of(Frame::of_cells(store, &built, &own)?))
             }
         };
+        let input = ModelInput::new(warehouse, model, unit.date);
         let gathered;
+        let mut without_failed = |read: InputFrame, entities: &mut Vec<Entity>| {
+            entities.retain(|entity| read.failures.iter().all(|(failed, _)| failed != entity));
+            failures.extend(read.failures);
+            Pool::of(read.frame)
+        };
         let inputs = match model.parent {
-            _ if task.vintage.rows.is_some() => {
-                let past = Past { warehouse, model, date: unit.date };
-                gathered = Pool::of(past.inputs(&task.vintage, &entities, &headings)?);
+            _ if task.read_set.rows.is_some() => {
+                gathered = without_failed(input.read_as(&task.read_set, &entities, &headings)?, &mut entities);
                 &gathered
             }
             Some(parent) if entities.iter().all(|entity| self.in_flight[parent].has(entity)) => &self.in_flight[parent],
@@ -112,19 +118,16 @@ impl<'a> Computer<'a> {
             }
             None if model.is_one_batch() => self.base(model)?,
             None => {
-                let supplied: Vec<_> =
-                    cells.iter().filter_map(|(job, _)| Some((&job.entity, job.supplied.as_deref()?))).collect();
-                let read = warehouse.read(model, unit.date, &supplied, &headings)?;
-                entities.retain(|entity| read.failures.iter().all(|(failed, _)| failed != entity));
-                failures.extend(read.failures);
-                gathered = Pool::of(read.frame);
+                let base_rows: Vec<_> =
+                    cells.iter().filter_map(|(job, _)| Some((&job.entity, job.base_rows.as_deref()?))).collect();
+                gathered = without_failed(input.read_to_compute(&base_rows, &headings)?, &mut entities);
                 &gathered
             }
         };
         let absent = entities.extract_if(.., |entity| !inputs.has(entity));
         failures.extend(absent.map(|entity| (entity, Failure("its base rows cannot be found".into()))));
         let reach = Extent { date: unit.date, window: unit.window, rows: Some(inputs) };
-        let lookups = Lookups::new(warehouse, model, &needs, &task.vintage, reach)?;
+        let lookups = Lookups::new(warehouse, model, &needs, &task.read_set, reach)?;
         let mut pool = Pool::default();
         failures.extend(evaluate::each_cell(
             &lookups,
@@ -139,18 +142,21 @@ impl<'a> Computer<'a> {
 
     /// Today's base rows for all models of the unit that take them by the same rule as `model`.
     fn base(&mut self, model: &'a CompiledModel) -> Result<&Pool> {
-        let key = model.table_stock();
+        let key = model.table_relation();
         if !self.bases.contains_key(&key) {
             let models = self.warehouse.mart.models.iter().zip(&self.unit.jobs);
             let (mut cells, mut headings) = (Vec::new(), Vec::new());
-            for (other, jobs) in models.filter(|(other, _)| other.is_one_batch() && other.table_stock() == key) {
-                cells.extend(jobs.iter().filter_map(|job| Some((&job.entity, job.supplied.as_deref()?))));
+            for (other, jobs) in models.filter(|(other, _)| other.is_one_batch() && other.table_relation() == key) {
+                cells.extend(jobs.iter().filter_map(|job| Some((&job.entity, job.base_rows.as_deref()?))));
                 let needed = other.input_headings(&other.needs_of(&parts_in(other, jobs)));
                 headings.extend(needed.into_iter().filter(|heading| !headings.contains(heading)).collect::<Vec<_>>());
             }
             cells.sort_by_key(|&(entity, _)| entity);
             cells.dedup_by_key(|(entity, _)| *entity);
-            self.bases.insert(key, Pool::of(self.warehouse.read(model, self.unit.date, &cells, &headings)?.frame));
+            self.bases.insert(
+                key,
+                Pool::of(ModelInput::new(self.warehouse, model, self.unit.date).read(&cells, &headings)?.frame),
+            );
         }
         Ok(&self.bases[&key])
     }
@@ -161,6 +167,6 @@ fn lacks(built: Option<&Built>, wanted: &[Heading], owner: &str) -> Option<Strin
     let Some(built) = built else { return Some(format!("{owner} is not built")) };
     let lacking = wanted
         .iter()
-        .find(|heading| !built.makeup.column(&heading.name).is_some_and(|(_, ty)| heading.ty.holds(ty)))?;
+        .find(|heading| !built.layout.column(&heading.name).is_some_and(|(_, ty)| heading.ty.holds(ty)))?;
     Some(format!("{owner} does not hold `{}` as it is now defined; build that first", lacking.name))
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use ruleoff_column::{Heading, Recoder};
 use ruleoff_schema::Type;
 
-use super::Unit;
 use super::plan::parts_in;
-use crate::Result;
+use super::schedule::Unit;
+use crate::error::Result;
 use crate::model::Origin;
 use crate::warehouse::Warehouse;
 
@@ -23,9 +23,10 @@ pub(super) fn announce(warehouse: &Warehouse, units: &[&Unit]) -> Result<()> {
     };
     // By base table and column: the tables that it is the key of, and the models that look them up.
     let mut uses = BTreeMap::<_, (Vec<&str>, Vec<usize>)>::new();
-    for (index, model) in models.iter().enumerate().filter(|(_, model)| model.table_stock().is_some()) {
+    for (index, model) in models.iter().enumerate().filter(|(_, model)| model.table_relation().is_some()) {
         for (lookup, column) in model.lookups.iter().filter_map(|lookup| Some((lookup, model.key_column_of(lookup)?))) {
-            let rows: usize = warehouse.segments(&lookup.table)?.iter().map(|segment| segment.rows.len as usize).sum();
+            let rows: usize =
+                warehouse.references.segments(&lookup.table)?.iter().map(|segment| segment.rows.len as usize).sum();
             let is_huge = rows >= HUGE_ROWS && lookup.max_age_days.is_none();
             if (is_huge || rows > 8 * base_rows) && !is_read_whole(&lookup.table) {
                 let (tables, users) = uses.entry((&model.base, column)).or_default();
@@ -40,12 +41,12 @@ pub(super) fn announce(warehouse: &Warehouse, units: &[&Unit]) -> Result<()> {
         tables.dedup();
         let heading = [Heading::new(column, Type::Text)];
         for unit in units {
-            let supplies = users.iter().flat_map(|&model| &unit.jobs[model]).flat_map(|job| &job.supplied);
+            let inputs = users.iter().flat_map(|&model| &unit.jobs[model]).flat_map(|job| &job.base_rows);
             let mut ranges: Vec<_> =
-                supplies.flat_map(|supplied| &*supplied.pieces).flat_map(|piece| piece.batch_rows()).collect();
+                inputs.flat_map(|base_rows| &*base_rows.pieces).flat_map(|piece| piece.batch_rows()).collect();
             ranges.sort_by_key(|range| (&range.file.path, range.start));
             ranges.dedup();
-            let found = warehouse.today.store().read(&ranges, &heading)?.column_or_nulls(&heading[0]);
+            let found = warehouse.head.store().read(&ranges, &heading)?.column(column)?.clone();
             tables.iter().for_each(|table| keys.entry(table).or_default().note(&found));
         }
     }
@@ -56,7 +57,7 @@ pub(super) fn announce(warehouse: &Warehouse, units: &[&Unit]) -> Result<()> {
         }
     }
     for (table, keys) in keys {
-        warehouse.expect(table, keys.interner, columns.remove(table).into_iter().flatten().collect());
+        warehouse.references.expect(table, keys.interner, columns.remove(table).into_iter().flatten().collect());
     }
     Ok(())
 }

@@ -1,11 +1,12 @@
 //! Builds: survey the cells, plan what each needs, cut the work into units, run them on all cores, and commit date by date.
 
+mod back_fill;
 mod compute;
 mod keys;
 mod plan;
 mod portion;
 mod report;
-mod reported;
+
 mod schedule;
 mod settle;
 mod unit;
@@ -15,6 +16,11 @@ use std::collections::BTreeSet;
 use ruleoff_schema::{Date, DateRange, counted, listed};
 use ruleoff_store::{Changes, Note, Progress, Store, in_order};
 
+use crate::error::{MartError, Result};
+use crate::model::Mart;
+use crate::selection::Selection;
+use crate::stale::{Day, Survey};
+
 pub(crate) use compute::{Computer, Task};
 pub(crate) use plan::{Action, Job, Planner, Purpose};
 pub use portion::{Cluster, run_portion};
@@ -22,8 +28,6 @@ pub use report::{BuildReport, CellFailure, Miss, ModelReport};
 pub use schedule::{Estimate, Order};
 pub(crate) use schedule::{Schedule, Unit};
 pub(crate) use settle::Pairing;
-
-use crate::{Day, Mart, MartError, Result, Selection, Survey};
 
 /// What a pass plans at most, but for the rest of its last date, and about what each cell takes in a plan.
 const MOST_CELLS: u64 = 1 << 20;
@@ -51,6 +55,13 @@ pub struct BuildOptions {
     pub cluster: Option<Cluster>,
 }
 
+impl From<Selection> for BuildOptions {
+    fn from(selection: Selection) -> BuildOptions {
+        BuildOptions { selection, ..BuildOptions::default() }
+    }
+}
+
+#[tracing::instrument(level = "debug", skip_all)]
 pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) -> Result<BuildReport> {
     let (mut report, mut unsettled) = (BuildReport::new(mart), BTreeSet::new());
     let (purpose, start) = (Purpose::of(options), store.head()?.commit());
@@ -106,6 +117,7 @@ struct Pass<'p> {
 }
 
 /// Narrows the pass past each date that it finishes.
+#[tracing::instrument(level = "debug", name = "pass", skip_all, fields(stage = pass.stage))]
 fn attempt(mart: &Mart, store: &Store, pass: &mut Pass, note: &Note, report: &mut BuildReport) -> Result<()> {
     let Pass { options, purpose, stage, is_planned, unsettled, left } = pass;
     let survey = Survey::new(mart, store.head()?)?;
@@ -167,7 +179,7 @@ fn attempt(mart: &Mart, store: &Store, pass: &mut Pass, note: &Note, report: &mu
                 report,
             )?;
             next_date = day.plus(1);
-            survey.warehouse.forget_before(next_date);
+            survey.warehouse.references.forget_before(next_date);
         }
         store.control().report(Progress::Advanced { by: rows as u64 });
         Ok(())
@@ -203,8 +215,10 @@ impl DateInProgress {
     fn add(&mut self, mart: &Mart, date: Date, done: unit::Done) {
         self.changes.files.extend(done.files);
         for (model, cells) in mart.models.iter().zip(done.cells).filter(|(_, cells)| !cells.is_empty()) {
-            self.changes.cells.entry((model.name.clone(), date)).or_default().extend(cells);
-            self.changes.cells_read.extend(model.parent.map(|_| (model.from.clone(), DateRange::day(date))));
+            self.changes.cells.entry((model.stored_as.clone(), date)).or_default().extend(cells);
+            self.changes
+                .cells_read
+                .extend(model.parent.map(|_| (model.leading_relation().into(), DateRange::day(date))));
         }
         self.report.add(done.report);
     }
@@ -219,14 +233,21 @@ impl DateInProgress {
     ) -> Result<()> {
         if !self.changes.is_empty() {
             let cells = counted(self.changes.cells.values().map(Vec::len).sum(), "cell");
-            let what = format!("{cells} of {} on {date}", listed(self.changes.cells.keys().map(|(model, _)| model)));
+            let built = survey
+                .warehouse
+                .mart
+                .models
+                .iter()
+                .filter(|model| self.changes.cells.contains_key(&(model.stored_as.clone(), date)));
+            let what =
+                format!("{cells} of {} on {date}", listed(built.map(|model| &model.name).collect::<BTreeSet<_>>()));
             let message = match &options.restate {
                 Some(reason) => format!("Restated {what}: {reason}"),
                 None if options.fields.is_empty() => format!("Built {what}"),
                 None => format!("Built {} into {what}", listed(&options.fields)),
             };
             let project = &survey.warehouse.mart.project;
-            self.report.commits.push(survey.today().commit_changes(self.changes, project, note, message)?);
+            self.report.commits.push(survey.head().commit_changes(self.changes, project, note, message)?);
         }
         report.add(self.report);
         Ok(())

@@ -6,13 +6,16 @@ use std::sync::Arc;
 use ruleoff_schema::{CommitId, ProjectError, suggestion};
 use ruleoff_store::{Built, Cell, Tally};
 
-use super::reported::Reported;
-use super::{BuildOptions, BuildReport};
+use super::BuildOptions;
+use super::back_fill::BackFill;
+use super::report::BuildReport;
+use crate::error::Result;
 use crate::frame::Entity;
-use crate::model::{CompiledModel, Parts};
-use crate::supply::{Supplied, Supply};
-use crate::vintage::Vintage;
-use crate::{Assessed, Day, Result, Selection, State, Survey};
+use crate::model::{CHECK, CompiledModel, Parts};
+use crate::read_set::ReadSet;
+use crate::selection::Selection;
+use crate::stale::{Assessed, Day, State, Survey};
+use crate::warehouse::{BaseRows, CellInput};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Purpose {
@@ -44,11 +47,11 @@ pub(crate) enum Action {
     Remove,
     Fail(Arc<str>),
     /// All of the cell.
-    Build(Arc<Vintage>),
+    Build(Arc<ReadSet>),
     /// These parts, and those that a rebuild of the model above makes stale. All others are fresh.
     Refresh(Parts),
-    /// Just these fields, by the first vintage under which the cell has the rows that are stored.
-    Fill(BTreeSet<usize>, Vec<Arc<Vintage>>),
+    /// Just these fields, by the first read set under which the cell has the rows that are stored.
+    Fill(BTreeSet<usize>, Vec<Arc<ReadSet>>),
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +64,7 @@ pub(crate) struct Job {
     pub has_fresh_rows: bool,
     /// A failure is reported, and not recorded: the cell is closed.
     pub is_protected: bool,
-    pub supplied: Option<Arc<Supplied>>,
+    pub base_rows: Option<Arc<BaseRows>>,
     /// The cell that it is built from, as it stood before this build.
     pub parent: Option<Arc<Built>>,
 }
@@ -94,7 +97,7 @@ pub(crate) struct Planner<'a> {
     followers: BTreeSet<usize>,
     /// By model, the fields that `--fields` names.
     fields: Vec<BTreeSet<usize>>,
-    today: Arc<Vintage>,
+    at_head: Arc<ReadSet>,
     unseen_entities: BTreeSet<String>,
     left: BuildReport,
 }
@@ -116,10 +119,7 @@ impl<'a> Planner<'a> {
                     .filter_map(|&model| {
                         Some((
                             model,
-                            mart.models[model]
-                                .field(name)
-                                .or(mart.models[model].field(&format!("{}{name}", crate::CHECK)))?
-                                .0,
+                            mart.models[model].field(name).or(mart.models[model].field(&format!("{}{name}", CHECK)))?.0,
                         ))
                     })
                     .collect();
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
             chosen,
             followers,
             fields,
-            today: Arc::default(),
+            at_head: Arc::default(),
             unseen_entities,
             left,
         })
@@ -174,7 +174,7 @@ impl<'a> Planner<'a> {
     /// The jobs of a day, by model.
     pub fn plan(&mut self, day: &Day) -> Result<Vec<Vec<Job>>> {
         let mart = self.survey.warehouse.mart;
-        let mut reported = Reported::new(self.survey, day.date);
+        let back_fill = BackFill::new(self.survey, day.date);
         let mut jobs: Vec<Vec<Job>> = vec![Vec::new(); mart.models.len()];
         for model in &self.chosen | &self.followers {
             let (parent, below) = (mart.models[model].parent, mart.with_descendants(&[model].into()));
@@ -188,13 +188,19 @@ impl<'a> Planner<'a> {
                         jobs[parent].get(jobs[model].len()).filter(|job| Arc::ptr_eq(&job.entity, &cell.entity));
                     likely.is_some() || jobs[parent].binary_search_by(|job| job.entity.cmp(&cell.entity)).is_ok()
                 });
-                let supplied = cell.supply.as_ref().and_then(Supply::supplied).filter(|_| parent.is_none());
+                let base_rows = cell.input.as_ref().and_then(CellInput::base_rows).filter(|_| parent.is_none());
                 let follows = parent_has_job
-                    || matches!(self.purpose, Purpose::Restate { after: Some(since), .. } if supplied.is_some_and(|supplied| supplied.changed > since));
+                    || matches!(self.purpose, Purpose::Restate { after: Some(since), .. } if base_rows.is_some_and(|base_rows| base_rows.changed > since));
+                let above =
+                    parent.and_then(|parent| day.cell_near(parent, place, &cell.entity)?.cell.as_ref()?.built.as_ref());
                 let action = match &self.purpose {
                     _ if cell.is_awaited() => None,
-                    Purpose::Fields(_) => self.fill(model, cell, &mut reported)?,
-                    Purpose::Build { .. } if cell.closed => reported.for_new_model(model, cell)?.map(Action::Build),
+                    Purpose::Fields(_) => self.fill(model, cell, &back_fill)?,
+                    // A closed cell that waits for a restatement holds up the cells that would be built from it.
+                    Purpose::Build { .. } if cell.closed && parent.is_some() && !parent_has_job && above.is_none() => {
+                        None
+                    }
+                    Purpose::Build { .. } if cell.closed => back_fill.for_new_model(model, cell)?.map(Action::Build),
                     &Purpose::Build { force } => self.bring_up_to_date(cell, force, parent_has_job),
                     Purpose::Restate { .. } if !cell.closed || self.followers.contains(&model) && !follows => None,
                     Purpose::Restate { waived: false, .. } if cell.waived => None,
@@ -222,9 +228,8 @@ impl<'a> Planner<'a> {
                     is_protected: cell.closed
                         && cell.built().is_some()
                         && !matches!(self.purpose, Purpose::Restate { .. }),
-                    supplied: cell.supply.as_ref().and_then(Supply::shared).cloned(),
-                    parent: parent
-                        .and_then(|parent| day.cell_near(parent, place, &cell.entity)?.cell.as_ref()?.built.clone()),
+                    base_rows: cell.input.as_ref().and_then(CellInput::shared).cloned(),
+                    parent: above.cloned(),
                 });
             }
         }
@@ -232,32 +237,33 @@ impl<'a> Planner<'a> {
     }
 
     fn bring_up_to_date(&self, cell: &Assessed, force: bool, parent_has_job: bool) -> Option<Action> {
-        Some(match (&cell.supply, cell.state) {
-            (None | Some(Supply::Awaited), _) => Action::Remove,
-            (Some(Supply::Unusable(dispute)), _) => Action::Fail(dispute.clone()),
-            (_, State::Missing | State::Failed) => Action::Build(self.today.clone()),
-            _ if force => Action::Build(self.today.clone()),
+        Some(match (&cell.input, cell.state) {
+            (None | Some(CellInput::Awaited), _) => Action::Remove,
+            (Some(CellInput::Unusable(dispute)), _) => Action::Fail(dispute.clone()),
+            (_, State::Missing | State::Failed) => Action::Build(self.at_head.clone()),
+            _ if force => Action::Build(self.at_head.clone()),
             (_, State::Fresh) if !parent_has_job => return None,
-            (_, State::Fresh | State::Stale) => Action::Refresh(cell.stale_parts(|cause| !cause.is_upstream)),
+            (_, State::Fresh | State::Stale) => Action::Refresh(cell.stale_parts(|cause| !cause.is_upstream())),
         })
     }
 
-    fn fill(&self, model: usize, cell: &Assessed, reported: &mut Reported) -> Result<Option<Action>> {
+    fn fill(&self, model: usize, cell: &Assessed, back_fill: &BackFill) -> Result<Option<Action>> {
         let Some(built) = cell.built() else { return Ok(None) };
         let (compiled, mut fields) = (&self.survey.warehouse.mart.models[model], self.fields[model].clone());
         if cell.closed {
-            fields.retain(|&field| built.makeup.field(&compiled.fields[field].heading.name).is_none());
+            fields.retain(|&field| built.layout.field(&compiled.fields[field].heading.name).is_none());
             return Ok(if fields.is_empty() {
                 None
             } else {
-                Some(Action::Fill(fields, vec![reported.vintage(model, cell)?]))
+                Some(Action::Fill(fields, vec![back_fill.read_set(model, cell)?]))
             });
         }
-        let supplied = cell.supply.as_ref().and_then(Supply::supplied);
-        let today = supplied.filter(|supplied| supplied.source == built.source).map(|_| self.today.clone());
-        let then = (cell.state != State::Fresh && cell.stale_parts(|_| true).rows || today.is_none())
-            .then(|| reported.of_rows(model, built));
-        Ok(Some(Action::Fill(fields, today.into_iter().chain(then).collect())))
+        let base_rows = cell.input.as_ref().and_then(CellInput::base_rows);
+        let at_head = base_rows.filter(|base_rows| base_rows.source == built.source).map(|_| self.at_head.clone());
+        let then = (cell.state != State::Fresh && cell.stale_parts(|_| true).rows || at_head.is_none())
+            .then(|| back_fill.of_rows(model, built))
+            .transpose()?;
+        Ok(Some(Action::Fill(fields, at_head.into_iter().chain(then).collect())))
     }
 
     /// Counts the cells of a date that needs nothing.

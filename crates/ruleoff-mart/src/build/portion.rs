@@ -16,9 +16,15 @@ use ruleoff_schema::{Date, DateRange, Project, ProjectFiles, SETTINGS, StoreLoca
 use ruleoff_store::{CommitMark, FileRecord, Snapshot, Store, StoreError, pack_cells, unpack_cells};
 use serde::{Deserialize, Serialize};
 
+use super::plan::{Planner, Purpose};
+use super::report::{BuildReport, CellFailure, ModelReport};
+use super::schedule::{Schedule, Unit};
 use super::unit::{self, Done};
-use super::{BuildOptions, BuildReport, CellFailure, ModelReport, Pass, Planner, Purpose, Schedule, Unit, keys};
-use crate::{Mart, MartError, Result, Selection, Survey};
+use super::{BuildOptions, Pass, keys};
+use crate::error::{MartError, Result};
+use crate::model::{Derive, Mart};
+use crate::selection::Selection;
+use crate::stale::Survey;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Below the first, reading the reference tables outweighs the work. The second bounds what a lost executor costs.
@@ -78,7 +84,7 @@ pub(super) fn dispatch(
     jobs: usize,
     mut finish: impl FnMut(&Unit, Vec<Done>) -> Result<()>,
 ) -> Result<()> {
-    let (mart, store, commit) = (survey.warehouse.mart, survey.today().store(), survey.today().mark()?);
+    let (mart, store, commit) = (survey.warehouse.mart, survey.head().store(), survey.head().mark()?);
     let pack = |units: &&[Unit]| {
         let entities = |unit: &Unit| unit.jobs.iter().flatten().map(|job| job.entity.to_string()).collect();
         let portion = Portion {
@@ -135,11 +141,12 @@ fn portions(units: &[Unit], jobs: usize) -> Vec<&[Unit]> {
 }
 
 /// An error is in the answer, since trying again elsewhere would seldom help.
-pub fn run_portion(portion: &[u8]) -> Vec<u8> {
+pub fn run_portion(portion: &[u8], derive: Derive) -> Vec<u8> {
     let answer: Answer = match postcard::take_from_bytes(portion) {
-        Ok((VERSION, rest)) => {
-            postcard::from_bytes(rest).map_err(failed).and_then(run).map_err(|error| error.to_string())
-        }
+        Ok((VERSION, rest)) => postcard::from_bytes(rest)
+            .map_err(failed)
+            .and_then(|portion| run(portion, derive))
+            .map_err(|error| error.to_string()),
         _ => Err(format!("it is Ruleoff {VERSION}, and the coordinator is another version")),
     };
     postcard::to_stdvec(&answer).unwrap_or_default()
@@ -157,8 +164,8 @@ fn open(portion: &Portion) -> Result<Snapshot> {
     }
 }
 
-fn run(portion: Portion) -> Result<Vec<Vec<Sent>>> {
-    let (snapshot, mart) = (open(&portion)?, Mart::compile(Project::from_files(portion.project)?)?);
+fn run(portion: Portion, derive: Derive) -> Result<Vec<Vec<Sent>>> {
+    let (snapshot, mart) = (open(&portion)?, Mart::compile(Project::from_files(portion.project)?)?.deriving(derive));
     let survey = Survey::new(&mart, snapshot.clone())?;
     let mut planner = Planner::new(&survey, portion.purpose, &portion.selection, portion.stage)?;
     let (options, mut planned) =

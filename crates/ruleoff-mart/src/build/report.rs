@@ -2,8 +2,8 @@ use ruleoff_schema::{CommitId, Date};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Estimate;
-use crate::Mart;
+use super::schedule::Estimate;
+use crate::model::Mart;
 
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub struct BuildReport {

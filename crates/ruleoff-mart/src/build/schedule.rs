@@ -7,10 +7,11 @@ use ruleoff_schema::{Date, DateRange, Type};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Action, BuildOptions, Job};
-use crate::Mart;
+use super::BuildOptions;
+use super::plan::{Action, Job};
 use crate::frame::Entity;
-use crate::warehouse::windows;
+use crate::model::{CompiledModel, Mart};
+use crate::references::windows;
 
 const DEFAULT_MEMORY_BYTES: u64 = 800 << 20;
 /// A unit's rows share a file and its dictionaries, so larger is smaller on disk. Past this the gain is slight.
@@ -65,14 +66,13 @@ fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> BTreeMap<Entity, usize> {
     let is_alike = |ours: &[Job], theirs: &[Job]| {
         ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| Arc::ptr_eq(&a.entity, &b.entity))
     };
-    let adds_any = |&(model, own): &(&crate::CompiledModel, &Vec<Job>)| {
-        model.parent.is_none_or(|parent| !is_alike(own, &jobs[parent]))
-    };
+    let adds_any =
+        |&(model, own): &(&CompiledModel, &Vec<Job>)| model.parent.is_none_or(|parent| !is_alike(own, &jobs[parent]));
     for (model, jobs) in mart.models.iter().zip(jobs).filter(adds_any) {
         let sizes = by_table.entry(&model.base).or_default();
         for job in jobs {
             let size = sizes.entry(&job.entity).or_default();
-            *size = job.supplied.as_ref().map_or(0, |supplied| supplied.row_count()).max(*size);
+            *size = job.base_rows.as_ref().map_or(0, |base_rows| base_rows.row_count()).max(*size);
         }
     }
     let mut rows = BTreeMap::new();
@@ -87,7 +87,7 @@ fn bytes_per_row(mart: &Mart, days: &[(Date, Vec<Vec<Job>>)]) -> u64 {
         Type::Vector | Type::Labels => 80,
         _ => 8,
     };
-    let model_bytes = |(index, model): (usize, &crate::CompiledModel)| {
+    let model_bytes = |(index, model): (usize, &CompiledModel)| {
         let mut jobs = days.iter().flat_map(|(_, jobs)| &jobs[index]).peekable();
         if jobs.peek().is_none() || model.is_grouped() && model.parent.is_some() {
             return 0;

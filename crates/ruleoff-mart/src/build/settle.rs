@@ -6,15 +6,17 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ruleoff_column::{Column, Dictionary, Heading, NO_ROW, Rows, Values};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Type};
-use ruleoff_store::{Built, FailedCheck, Makeup, RowRange, Store, StoreError, StoredField, Written};
+use ruleoff_store::{Built, CellLayout, FailedCheck, RowRange, Store, StoreError, StoredField, Written};
 
-use super::{Action, Job, Task};
+use super::compute::Task;
+use super::plan::{Action, Job};
 use crate::by_entity::ByEntity;
+use crate::error::{MartError, Result};
 use crate::frame::{Entity, Frame, Pool};
-use crate::model::{CompiledModel, Parts};
-use crate::vintage::Past;
+use crate::input::ModelInput;
+use crate::model::{CHECK, CompiledCheck, CompiledModel, Parts};
+use crate::read_set::RowsAt;
 use crate::warehouse::Warehouse;
-use crate::{MartError, Result};
 
 /// New rows beside the stored rows of the same cells, which share one makeup.
 pub(crate) struct Pairing {
@@ -35,7 +37,7 @@ impl Pairing {
         by_key: bool,
     ) -> Result<Pairing> {
         let new = Frame::concat(computed.runs(cells.iter().map(|&(entity, _)| entity)));
-        let key = cells.iter().take(usize::from(by_key)).flat_map(|(_, built)| &built.makeup.key);
+        let key = cells.iter().take(usize::from(by_key)).flat_map(|(_, built)| &built.layout.key);
         let key: Vec<Heading> = key.map(|(name, ty)| Heading::new(name, *ty)).collect();
         let old = Frame::of_cells(store, cells, &[&key[..], columns].concat())?;
         let widened = |(old, new): (&Heading, &Heading)| old.name == new.name && new.ty.holds(old.ty);
@@ -54,7 +56,7 @@ impl Pairing {
         rows.len() == self.old.range(cell).len() && !self.matches[rows].contains(&NO_ROW)
     }
 
-    /// A stored column, in the order of the new rows.
+    /// A stored column, in the order of the new rows. It is null where the cells were built without it.
     pub fn old_values(&self, heading: &Heading) -> Column {
         self.old.rows.column_or_nulls(heading).take(&self.matches)
     }
@@ -80,19 +82,21 @@ struct Compared<'a> {
 }
 
 impl<'a> Settler<'a> {
+    #[tracing::instrument(level = "debug", skip_all, fields(model = self.model.name))]
     pub fn settle(&self, computed: &Pool, files: &mut Vec<Written>) -> Result<Vec<(&'a Job, Settled)>> {
-        let past = Past { warehouse: self.warehouse, model: self.model, date: self.date };
-        let pinned = self.task.vintage.rows.as_ref().filter(|_| self.task.parts.rows);
-        let supplied_then =
-            pinned.map(|(at, source)| past.supplies(&self.warehouse.earlier(*at), source.as_deref())).transpose()?;
-        let mut alike: BTreeMap<Option<*const Makeup>, Vec<Compared>> = BTreeMap::new();
+        let then = |at: &RowsAt| {
+            ModelInput::new(&self.warehouse.earlier(at.commit), self.model, self.date)
+                .base_rows_from(at.source.as_deref())
+        };
+        let earlier = self.task.read_set.rows.as_ref().filter(|_| self.task.parts.rows).map(then).transpose()?;
+        let mut alike: BTreeMap<Option<*const CellLayout>, Vec<Compared>> = BTreeMap::new();
         for (job, parent) in self.task.cells.iter().filter(|(job, _)| computed.has(&job.entity)) {
             let kept =
                 job.old_built().filter(|_| !self.task.parts.rows).or(parent.as_deref()).map(|built| &built.source);
-            let supplied = supplied_then.as_ref().map_or(job.supplied.as_deref(), |supplies| supplies.get(&job.entity));
-            let source = kept.or(supplied.map(|supplied| &supplied.source)).cloned().unwrap_or_default();
+            let base_rows = earlier.as_ref().map_or(job.base_rows.as_ref(), |inputs| inputs.get(&job.entity));
+            let source = kept.or(base_rows.map(|base_rows| &base_rows.source)).cloned().unwrap_or_default();
             let changed = if job.old_built().is_some() { Parts::default() } else { Parts::rows() };
-            alike.entry(job.old_built().map(|built| Arc::as_ptr(&built.makeup))).or_default().push(Compared {
+            alike.entry(job.old_built().map(|built| Arc::as_ptr(&built.layout))).or_default().push(Compared {
                 job,
                 source,
                 changed,
@@ -114,13 +118,13 @@ impl<'a> Settler<'a> {
 
         let mut settled = Vec::new();
         for cells in alike.into_values() {
-            let mut makeups = HashMap::new();
+            let mut layouts = HashMap::new();
             let refreshes = |cell: &Compared| matches!(cell.job.action, Action::Refresh(_));
             for run in cells.chunk_by(|a, b| a.changed == b.changed && refreshes(a) == refreshes(b)) {
-                let (changed, old) = (&run[0].changed, run[0].job.old_built().map(|old| &*old.makeup));
-                let made = makeups.entry((changed, refreshes(&run[0])));
-                let (makeup, parts) =
-                    made.or_insert_with_key(|&(changed, refreshes)| self.makeup(old, changed, refreshes));
+                let (changed, old) = (&run[0].changed, run[0].job.old_built().map(|old| &*old.layout));
+                let made = layouts.entry((changed, refreshes(&run[0])));
+                let (layout, parts) =
+                    made.or_insert_with_key(|&(changed, refreshes)| self.layout(old, changed, refreshes));
                 for &Compared { job, ref source, .. } in run {
                     let (has_changed, old) = (!changed.is_empty(), job.old_built());
                     let part = |part: &Option<usize>| match part {
@@ -136,7 +140,7 @@ impl<'a> Settler<'a> {
                     settled.push((
                         job,
                         Settled {
-                            built: Built { source: source.clone(), makeup: makeup.clone(), parts, failed_checks }
+                            built: Built { source: source.clone(), layout: layout.clone(), parts, failed_checks }
                                 .into(),
                             has_changed,
                         },
@@ -153,11 +157,11 @@ impl<'a> Settler<'a> {
             return Vec::new();
         }
         let is_new = |&field: &usize| {
-            job.old_built().is_some_and(|old| old.makeup.field(&self.model.fields[field].heading.name).is_none())
+            job.old_built().is_some_and(|old| old.layout.field(&self.model.fields[field].heading.name).is_none())
         };
         let keeps_waivers = !has_changed || !self.task.parts.rows && self.task.parts.fields.iter().all(is_new);
         let frames = computed.runs([&job.entity]);
-        let failed = |check: &crate::CompiledCheck| {
+        let failed = |check: &CompiledCheck| {
             let old = job.old_built().and_then(|old| old.failed_checks.iter().find(|old| old.field == check.field));
             let rows = match frames.first()?.rows.get(&check.field) {
                 Some(holds) => (holds.len() - holds.true_rows().len()) as u32,
@@ -173,17 +177,17 @@ impl<'a> Settler<'a> {
     }
 
     /// The stored fields that the model no longer has.
-    fn retired<'m>(&self, old: &'m Makeup) -> impl Iterator<Item = &'m StoredField> {
+    fn retired<'m>(&self, old: &'m CellLayout) -> impl Iterator<Item = &'m StoredField> {
         let current = self.model.columns();
         old.fields.iter().filter(move |field| {
-            !field.name.starts_with(crate::CHECK) && !current.iter().any(|heading| heading.name == field.name)
+            !field.name.starts_with(CHECK) && !current.iter().any(|heading| heading.name == field.name)
         })
     }
 
     /// Fills in what changed in cells of one makeup. Where rewritten rows must carry retired fields, gives them with those.
     fn compare(&self, cells: &mut [Compared], computed: &Pool) -> Result<Option<Frame>> {
         let built: Vec<_> = cells.iter().filter_map(|cell| Some((&cell.job.entity, cell.job.old_built()?))).collect();
-        let Some(old) = built.first().map(|(_, built)| &*built.makeup) else { return Ok(None) };
+        let Some(old) = built.first().map(|(_, built)| &*built.layout) else { return Ok(None) };
         let (model, whole) = (self.model, self.task.parts.rows);
         let is_stored = |&field: &usize| {
             old.field(&model.fields[field].heading.name)
@@ -203,7 +207,7 @@ impl<'a> Settler<'a> {
             .chain(retired.iter().cloned())
             .collect();
         let is_replaceable = whole && retired.is_empty() && cells.iter().all(|cell| !cell.job.is_protected);
-        let pairing = match Pairing::new(self.warehouse.today.store(), model, &built, computed, &columns, whole) {
+        let pairing = match Pairing::new(self.warehouse.head.store(), model, &built, computed, &columns, whole) {
             // So a build remakes cells whose file is damaged.
             Err(MartError::Store(StoreError::DamagedFile { .. })) if is_replaceable => {
                 cells.iter_mut().for_each(|cell| cell.changed.rows = true);
@@ -219,7 +223,7 @@ impl<'a> Settler<'a> {
         for field in comparable {
             let heading = &model.fields[field].heading;
             let mut next = 0;
-            for row in pairing.new.rows.column_or_nulls(heading).differences(heading.ty, &pairing.old_values(heading)) {
+            for row in pairing.new.rows.column(&heading.name)?.differences(heading.ty, &pairing.old_values(heading)) {
                 if row >= next {
                     let cell = pairing.new.cell_of(row);
                     cells[cell].changed.fields.insert(field);
@@ -255,7 +259,7 @@ impl<'a> Settler<'a> {
             frame.rows.iter().fold(rows, |rows, (heading, column)| rows.with(heading.clone(), column.clone()))
         };
         let written =
-            self.warehouse.today.store().write(&self.model.name, &frames.iter().map(rows).collect::<Vec<_>>())?;
+            self.warehouse.head.store().write(&self.model.stored_as, &frames.iter().map(rows).collect::<Vec<_>>())?;
         let mut start = 0;
         for (entity, rows) in frames.iter().flat_map(Frame::cells) {
             places.add(entity.clone(), written.rows(start..start + rows.len()));
@@ -268,8 +272,13 @@ impl<'a> Settler<'a> {
     /// A cell's new makeup, and its parts: each an old one by number, or `None` for what was just written.
     ///
     /// With `refreshes`, the parts that were not computed are known to be fresh, and are stamped as read today.
-    fn makeup(&self, old: Option<&Makeup>, changed: &Parts, refreshes: bool) -> (Arc<Makeup>, Vec<Option<usize>>) {
-        let (model, computed, today) = (self.model, &self.task.parts, self.warehouse.today.commit());
+    fn layout(
+        &self,
+        old: Option<&CellLayout>,
+        changed: &Parts,
+        refreshes: bool,
+    ) -> (Arc<CellLayout>, Vec<Option<usize>>) {
+        let (model, computed, head) = (self.model, &self.task.parts, self.warehouse.head.commit());
         let is_rewritten = computed.rows && !changed.is_empty();
         let mut parts: Vec<Option<usize>> = vec![if is_rewritten { None } else { Some(0) }];
         let mut part_of = |part: Option<usize>| {
@@ -277,7 +286,7 @@ impl<'a> Settler<'a> {
             parts.extend((number == parts.len()).then_some(part));
             number as u32
         };
-        let mut rows = self.task.vintage.stamp(model, &model.rows_and_keys_needs(), model.rows_definition, today);
+        let mut rows = self.task.read_set.stamp(model, &model.rows_and_keys_needs(), model.rows_definition, head);
         match old {
             Some(old) if !computed.rows && !refreshes => rows = old.rows.clone(),
             Some(old) if !changed.rows => rows.changed = old.rows.changed,
@@ -287,7 +296,7 @@ impl<'a> Settler<'a> {
         for (index, field) in model.stored_fields() {
             let (name, stored) = (&field.heading.name, old.and_then(|old| old.field(&field.heading.name)));
             let is_computed = computed.fields.contains(&index);
-            let mut stamp = self.task.vintage.stamp(model, &field.needs, field.definition, today);
+            let mut stamp = self.task.read_set.stamp(model, &field.needs, field.definition, head);
             match stored {
                 Some(stored) if !is_computed && !refreshes => stamp = stored.stamp.clone(),
                 Some(stored) if !changed.rows && !changed.fields.contains(&index) => {
@@ -314,6 +323,6 @@ impl<'a> Settler<'a> {
             Some(old) => old.key.clone(),
             None => model.key.iter().map(|key| (key.name.clone(), key.ty)).collect(),
         };
-        (Arc::new(Makeup { rows, key, fields }), parts)
+        (Arc::new(CellLayout { rows, key, fields }), parts)
     }
 }

@@ -7,14 +7,17 @@ use hashbrown::HashMap;
 use ruleoff_schema::CommitId;
 use ruleoff_store::{Built, Cell, EntityCells, Written};
 
+use super::compute::{Computer, Task};
+use super::plan::{Action, Job};
+use super::report::{BuildReport, CellFailure};
+use super::schedule::Unit;
 use super::settle::{Settled, Settler};
-use super::{Action, BuildReport, CellFailure, Computer, Job, Task, Unit};
-use crate::Result;
 use crate::by_entity::ByEntity;
+use crate::error::Result;
 use crate::evaluate::ROWS_DIFFER;
 use crate::model::Parts;
+use crate::read_set::ReadSet;
 use crate::stale::parent_changes;
-use crate::vintage::Vintage;
 use crate::warehouse::Warehouse;
 
 pub(super) struct Done {
@@ -32,6 +35,7 @@ struct Run<'a> {
     done: Done,
 }
 
+#[tracing::instrument(level = "debug", name = "unit", skip_all, fields(date = %unit.date, rows = unit.rows))]
 pub(super) fn run(warehouse: &Warehouse, unit: &Unit) -> Result<Done> {
     let done =
         Done { files: Vec::new(), cells: vec![Vec::new(); unit.jobs.len()], report: BuildReport::new(warehouse.mart) };
@@ -51,7 +55,7 @@ pub(super) fn run(warehouse: &Warehouse, unit: &Unit) -> Result<Done> {
                 let Some(failure) = failures.get(&job.entity) else { continue };
                 match &job.action {
                     Action::Fill(_, attempts) if failure.0 == ROWS_DIFFER => {
-                        match attempts.iter().skip_while(|tried| !Arc::ptr_eq(tried, &task.vintage)).nth(1) {
+                        match attempts.iter().skip_while(|tried| !Arc::ptr_eq(tried, &task.read_set)).nth(1) {
                             Some(next) => retries.add(&task.parts, next, job, parent.clone()),
                             None => run.fail(
                                 model,
@@ -81,14 +85,14 @@ pub(super) fn run(warehouse: &Warehouse, unit: &Unit) -> Result<Done> {
 struct Tasks<'a>(Vec<Task<'a>>);
 
 impl<'a> Tasks<'a> {
-    fn add(&mut self, parts: &Parts, vintage: &Arc<Vintage>, job: &'a Job, parent: Option<Arc<Built>>) {
+    fn add(&mut self, parts: &Parts, read_set: &Arc<ReadSet>, job: &'a Job, parent: Option<Arc<Built>>) {
         match self.0.iter_mut().find(|task| {
             (task.parts.rows && parts.rows || task.parts == *parts)
-                && (Arc::ptr_eq(&task.vintage, vintage)
-                    || task.vintage == *vintage && !matches!(job.action, Action::Fill(..)))
+                && (Arc::ptr_eq(&task.read_set, read_set)
+                    || task.read_set == *read_set && !matches!(job.action, Action::Fill(..)))
         }) {
             Some(task) => task.cells.push((job, parent)),
-            None => self.0.push(Task { parts: parts.clone(), vintage: vintage.clone(), cells: vec![(job, parent)] }),
+            None => self.0.push(Task { parts: parts.clone(), read_set: read_set.clone(), cells: vec![(job, parent)] }),
         }
     }
 }
@@ -97,7 +101,7 @@ impl<'a> Run<'a> {
     /// Deals with the jobs that need no computing, and gathers the others.
     fn tasks(&mut self, index: usize) -> Vec<Task<'a>> {
         let model = &self.warehouse.mart.models[index];
-        let (whole, today, mut tasks) = (model.all_parts(), Arc::default(), Tasks::default());
+        let (whole, at_head, mut tasks) = (model.all_parts(), Arc::default(), Tasks::default());
         let mut followed: BTreeMap<_, Parts> = BTreeMap::new();
         for job in &self.unit.jobs[index] {
             let parent = match (&job.action, model.parent.and_then(|parent| self.outcomes[parent].get(&job.entity))) {
@@ -115,7 +119,7 @@ impl<'a> Run<'a> {
                     self.done.cells[index].push((job.entity.clone(), Cell::default()));
                 }
                 Action::Fail(reason) => self.fail(index, job, reason.clone()),
-                Action::Build(vintage) => tasks.add(&whole, vintage, job, parent),
+                Action::Build(read_set) => tasks.add(&whole, read_set, job, parent),
                 Action::Fill(fields, attempts) => {
                     tasks.add(&Parts::of_fields(fields.iter().copied()), &attempts[0], job, parent)
                 }
@@ -123,10 +127,10 @@ impl<'a> Run<'a> {
                     let mut stale = stale.clone();
                     if let Some((ours, theirs)) = job.old_built().zip(parent.as_ref()) {
                         stale.add(
-                            followed.entry((Arc::as_ptr(&ours.makeup), Arc::as_ptr(&theirs.makeup))).or_insert_with(
+                            followed.entry((Arc::as_ptr(&ours.layout), Arc::as_ptr(&theirs.layout))).or_insert_with(
                                 || {
                                     let mut parts = Parts::default();
-                                    parent_changes(model, &ours.makeup, &theirs.makeup, CommitId::NONE)
+                                    parent_changes(model, &ours.layout, &theirs.layout, CommitId::NONE)
                                         .iter()
                                         .for_each(|cause| parts.add(&cause.parts));
                                     parts
@@ -136,7 +140,7 @@ impl<'a> Run<'a> {
                     }
                     match stale {
                         stale if stale.is_empty() => self.done.report.models[index].fresh += 1,
-                        stale => tasks.add(if stale.rows { &whole } else { &stale }, &today, job, parent),
+                        stale => tasks.add(if stale.rows { &whole } else { &stale }, &at_head, job, parent),
                     }
                 }
             }

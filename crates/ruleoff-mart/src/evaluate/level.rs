@@ -6,9 +6,10 @@ use ruleoff_column::{Column, Groups};
 use ruleoff_expr::{Failure, Rate, Scope};
 use ruleoff_schema::{Date, Type};
 
-use super::{Found, Lookups, Result};
-use crate::frame::Frame;
-use crate::model::{Slot, is_idle_member};
+use super::Result;
+use super::lookups::{Found, Lookups};
+use crate::frame::{Frame, is_idle_member};
+use crate::model::Slot;
 
 /// Fields and lookups are worked out when they are first needed, and once.
 pub(crate) struct Level<'a> {
@@ -71,7 +72,7 @@ impl<'a> Level<'a> {
     pub fn slot(&self, slot: &Slot, rows: Option<&[u32]>) -> Result<Column> {
         let model = self.lookups.model;
         let column = match (self.members.and_then(|_| model.key_for(slot)), slot) {
-            (Some(key), _) => self.frame.rows.column_or_nulls(key),
+            (Some(key), _) => self.frame.rows.column(&key.name)?.clone(),
             (None, Slot::Looked(lookup, column)) => return self.lookups.column(*lookup, column, self, rows),
             (None, Slot::Date) => {
                 return Ok(Column::of_date(self.lookups.date, rows.map_or(self.row_count(), <[u32]>::len)));

@@ -8,12 +8,13 @@ use ruleoff_expr::{Failure, Rate};
 use ruleoff_schema::{Date, DateRange, Type};
 use ruleoff_store::{Timeline, key_column};
 
-use super::{Level, Quote, RateBoard, Result};
+use super::Result;
+use super::level::Level;
 use crate::frame::Pool;
 use crate::model::{CompiledModel, FX, Needs};
-use crate::supply::OwnDay;
-use crate::vintage::Vintage;
-use crate::warehouse::Warehouse;
+use crate::read_set::ReadSet;
+use crate::references::{Quote, RateBoard};
+use crate::warehouse::{OwnDay, Warehouse};
 
 /// Is told of each value that an evaluation reads from a reference table.
 pub(crate) trait Observer {
@@ -133,41 +134,40 @@ impl<'a> Lookups<'a> {
         warehouse: &'a Warehouse<'a>,
         model: &'a CompiledModel,
         needs: &Needs,
-        vintage: &Vintage,
+        read_set: &ReadSet,
         Extent { date, window, rows }: Extent,
-    ) -> crate::Result<Lookups<'a>> {
-        let today = warehouse.today.commit();
+    ) -> crate::error::Result<Lookups<'a>> {
+        let head = warehouse.head.commit();
         let (mut finders, mut boards): (Vec<Vec<Finder>>, _) =
             (model.lookups.iter().map(|_| Vec::new()).collect(), Vec::new());
-        let readings = needs.looked.iter().flat_map(|(&index, columns)| {
-            vintage.readings(&model.lookups[index], columns, today).into_iter().map(move |reading| (index, reading))
+        let reads = needs.looked.iter().flat_map(|(&index, columns)| {
+            read_set.of_lookup(&model.lookups[index], columns, head).into_iter().map(move |read| (index, read))
         });
-        let (of_days, readings): (Vec<_>, Vec<_>) =
-            readings.partition(|(index, _)| model.lookups[*index].stock.is_some());
-        for (index, reading) in of_days {
-            let day = warehouse.own_day(&model.lookups[index], reading.at, &reading.sources, date)?;
-            let (timeline, columns) = (day.timeline.clone(), reading.columns);
+        let (of_days, reads): (Vec<_>, Vec<_>) = reads.partition(|(index, _)| model.lookups[*index].relation.is_some());
+        for (index, read) in of_days {
+            let day = warehouse.own_day(&model.lookups[index], read.at, &read.sources, date)?;
+            let (timeline, columns) = (day.timeline.clone(), read.columns);
             finders[index].push(Finder { timeline, columns, memo: ByCode::default(), own_day: Some(day) });
         }
-        let views = readings.iter().map(|(index, reading)| {
+        let views = reads.iter().map(|(index, read)| {
             let lookup = &model.lookups[*index];
             let keys =
-                rows.zip(model.key_column_of(lookup)).map(|(rows, name)| (rows.columns(name), &reading.columns[..]));
-            warehouse.view(lookup, reading.at, &reading.sources, window, keys)
+                rows.zip(model.key_column_of(lookup)).map(|(rows, name)| (rows.columns(name), &read.columns[..]));
+            warehouse.references.view(lookup, read.at, &read.sources, window, keys)
         });
-        let views = views.collect::<crate::Result<Vec<_>>>()?;
+        let views = views.collect::<crate::error::Result<Vec<_>>>()?;
         views.iter().try_for_each(|view| view.prepare())?;
-        for ((index, reading), view) in readings.into_iter().zip(views) {
+        for ((index, read), view) in reads.into_iter().zip(views) {
             finders[index].push(Finder {
                 timeline: view.timeline()?,
-                columns: reading.columns,
+                columns: read.columns,
                 memo: ByCode::default(),
                 own_day: None,
             });
         }
         if let Some(pinned) = finders[FX].first() {
             // A rate that did not exist then cannot have been used then, so it may come from today.
-            let current = warehouse.get(&model.lookups[FX], today, &model.lookups[FX].sources, window)?;
+            let current = warehouse.references.get(&model.lookups[FX], head, &model.lookups[FX].sources, window)?;
             let via = &warehouse.mart.project.fx_via;
             boards.push(RateBoard::new(pinned.timeline.clone(), via.clone()));
             boards.extend((!Arc::ptr_eq(&current, &pinned.timeline)).then(|| RateBoard::new(current, via.clone())));
@@ -192,10 +192,12 @@ impl<'a> Lookups<'a> {
             let within = |row| dates.date(row).filter(|&date| reach.contains(date)).map(Date::days);
             *dates = Column::from_wholes((0..dates.len()).map(within));
         }
-        let mut days = self.finders[index].iter().flat_map(|finder| &finder.own_day);
-        if let Some(fault) = days.find_map(|day| level.frame.entities.iter().find_map(|entity| day.faults.get(entity)))
-        {
-            return Err(within(Failure(fault.clone())));
+        let fault = |finder: &Finder| {
+            let day = finder.own_day.as_ref()?;
+            level.frame.entities.iter().find_map(|entity| day.fault(lookup, entity, &finder.columns))
+        };
+        if let Some(fault) = self.finders[index].iter().find_map(fault) {
+            return Err(within(Failure(fault)));
         }
         let (key, place) = (key_column(&key_parts), Cell::new(0));
         let spans = |Finder { timeline, memo, .. }: &Finder| match &dates {

@@ -2,7 +2,7 @@
 
 mod level;
 mod lookups;
-mod rates;
+
 mod reclass;
 
 use std::collections::BTreeSet;
@@ -11,13 +11,11 @@ use std::sync::Arc;
 use ruleoff_column::{Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_expr::{Failure, Scope};
 
+use crate::frame::{Entity, Frame, Pool, is_idle_member};
+use crate::model::{CompiledModel, Parts};
+
 pub(crate) use level::Level;
 pub(crate) use lookups::{ByCode, Extent, Found, Lookups, Observer};
-pub(crate) use rates::Quote;
-pub use rates::RateBoard;
-
-use crate::frame::{Entity, Frame, Pool};
-use crate::model::{Parts, is_idle_member};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -119,7 +117,7 @@ fn evaluate(lookups: &Lookups, input: Frame, parts: &Parts, stored: Option<&Fram
         let model = lookups.model;
         let mut rows = Rows::new(level.frame.rows.len());
         for heading in model.key.iter().filter(|key| parts.rows && !is_idle_member(&key.name, &level.frame.rows)) {
-            rows.set(heading.clone(), level.frame.rows.column_or_nulls(heading));
+            rows.set(heading.clone(), level.frame.rows.column(&heading.name)?.clone());
         }
         for &field in &parts.fields {
             rows.set(model.fields[field].heading.clone(), level.field(field)?);
@@ -129,7 +127,7 @@ fn evaluate(lookups: &Lookups, input: Frame, parts: &Parts, stored: Option<&Fram
 }
 
 /// The stored fields that computing `fields` alone reads.
-pub(crate) fn named_by(model: &crate::CompiledModel, fields: &BTreeSet<usize>) -> BTreeSet<usize> {
+pub(crate) fn named_by(model: &CompiledModel, fields: &BTreeSet<usize>) -> BTreeSet<usize> {
     let named = fields.iter().flat_map(|&field| &model.fields[field].needs.fields);
     named.copied().filter(|named| !fields.contains(named) && !model.fields[*named].is_key).collect()
 }

@@ -14,7 +14,9 @@
 use ruleoff_column::{Column, Groups, Heading, Rows, SortKeys};
 use ruleoff_schema::Type;
 
-use super::{Level, Lookups, Result};
+use super::Result;
+use super::level::Level;
+use super::lookups::Lookups;
 use crate::frame::Frame;
 use crate::model::{ATTRIBUTE_DATE, ENTRY_TYPE, EVENT_DATE, Reclass};
 
@@ -30,7 +32,7 @@ pub(super) fn with_entries(lookups: &Lookups, reclass: &Reclass, input: Frame) -
         .iter()
         .fold(SortKeys::of_groups(&input.groups()), |keys, heading| keys.then(&input.rows.column_or_nulls(heading)))
         .groups();
-    let dates = input.rows.column_or_nulls(&Heading::new(EVENT_DATE, Type::Date));
+    let dates = input.rows.column(EVENT_DATE)?;
     let day = |row: u32| dates.integer(row as usize).unwrap_or_default();
     // A cell's rows are in order of their dates, so a key's first is its earliest.
     let mut days = (0..).zip(&keys.first_rows).map(|(key, &row)| (key, day(row)..=lookups.date.days())).peekable();
@@ -65,7 +67,7 @@ pub(super) fn with_entries(lookups: &Lookups, reclass: &Reclass, input: Frame) -
     added.rows.set(Heading::new(ENTRY_TYPE, Type::Text), Column::from_texts(kinds));
     let signs = Column::whole((0..pairs.len()).map(|row| if is_out(row) { -1 } else { 1 }).collect());
     for heading in &reclass.amounts {
-        let amounts = input.rows.column_or_nulls(heading).take(&rows);
+        let amounts = input.rows.column(&heading.name)?.take(&rows);
         if let Some(null) = amounts.null_rows().next() {
             let row = input.rows.describe(rows[null] as usize, lookups.model.named_key(&input.rows));
             return Err(ruleoff_expr::Failure(format!(

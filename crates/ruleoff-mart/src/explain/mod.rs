@@ -10,8 +10,11 @@ use ruleoff_store::{Built, Snapshot};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::model::is_idle_member;
-use crate::{Mart, MartError, Result, Selection, State, Survey};
+use crate::error::{MartError, Result};
+use crate::frame::is_idle_member;
+use crate::model::Mart;
+use crate::selection::Selection;
+use crate::stale::{State, Survey};
 
 pub struct Question {
     pub model: String,
@@ -63,6 +66,7 @@ pub struct Step {
     pub inputs: Vec<Step>,
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<Explanation> {
     let Question { model, field, entity, date, .. } = question;
     let index = mart.model_index(model)?;
@@ -84,15 +88,15 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
             "`ruleoff status` shows what is built",
         ));
     };
-    if built.makeup.column(field).is_none() {
-        let known = built.makeup.fields.iter().map(|field| field.name.as_str());
+    if built.layout.column(field).is_none() {
+        let known = built.layout.fields.iter().map(|field| field.name.as_str());
         return Err(ProjectError::new(format!("this cell of {model} has no field `{field}`"))
             .hint(suggestion(field, known))
             .into());
     }
     let keys = snapshot.store().read_cells(&[built], &key_headings(built))?;
     let row = find_row(mart, index, &keys, question.key.as_deref())?;
-    let tracer = trace::Tracer::new(&snapshot, entity, *date);
+    let tracer = trace::Tracer::new(&snapshot, mart.derive, entity, *date);
     Ok(Explanation {
         model: model.clone(),
         entity_id: entity.clone(),
@@ -102,12 +106,12 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
         state: cell.state,
         closed: cell.closed,
         reason: cell.reason(),
-        step: tracer.stored(snapshot.commit(), model, field, &spelled_key(&keys, row))?,
+        step: tracer.stored(snapshot.commit(), &mart.models[index].stored_as, field, &spelled_key(&keys, row))?,
     })
 }
 
 fn key_headings(built: &Built) -> Vec<Heading> {
-    built.makeup.key.iter().map(|(name, ty)| Heading::new(name, *ty)).collect()
+    built.layout.key.iter().map(|(name, ty)| Heading::new(name, *ty)).collect()
 }
 
 fn spelled_key(keys: &Rows, row: usize) -> Vec<String> {

@@ -6,13 +6,14 @@ use std::collections::BTreeSet;
 use ruleoff_column::{Column, Exact, Heading, NO_ROW};
 use ruleoff_expr::Failure;
 use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Table, Type, counted, listed};
-use ruleoff_store::{COMMIT, FILE, Origin, Snapshot};
+use ruleoff_store::{COMMIT, FILE, Origin};
 
 use super::Step;
-use crate::Result;
-use crate::evaluate::{Found, Level, Observer, Quote};
+use crate::error::Result;
+use crate::evaluate::{Found, Level, Observer};
 use crate::model::{CompiledInput, Plan, Slot};
-use crate::supply::{Piece, SENT_BY};
+use crate::references::Quote;
+use crate::warehouse::{Piece, SENT_BY, Warehouse};
 
 /// A slot's name, and its value in one row.
 pub(super) fn valued(level: &Level, row: usize, slot: &Slot) -> Step {
@@ -55,7 +56,7 @@ pub(super) fn of_lookup(level: &Level, row: usize, index: usize, column: &str, s
     match timeline.origin(column, spans[row]) {
         Some(origin) => with_origin(Step { detail: Some(place), ..step }, origin),
         None if spans[row] == NO_ROW => Step { detail: Some(format!("not found in {place}")), ..step },
-        None if lookups.model.lookups[index].stock.is_some() => {
+        None if lookups.model.lookups[index].relation.is_some() => {
             let (rows, span) = (timeline.rows(), spans[row] as usize);
             let text = |name| rows.get(name)?.text(span).filter(|text| !text.is_empty()).map(String::from);
             let commit_id = rows.get(COMMIT).and_then(|commits| commits.integer(span)).map(CommitId);
@@ -70,7 +71,7 @@ pub(super) fn of_lookup(level: &Level, row: usize, index: usize, column: &str, s
 
 /// Walks back through a batch's versions to the one that brought a row's value. `key` is the table's own.
 pub(super) fn of_batch(
-    then: &Snapshot,
+    then: &Warehouse,
     table: &Table,
     (piece, source): (&Piece, &str),
     column: &str,
@@ -78,8 +79,9 @@ pub(super) fn of_batch(
     step: Step,
 ) -> Result<Step> {
     let mut step = Step { detail: Some(table.name.clone()), source: Some(source.into()), ..step };
-    let column =
-        if table.column(column).is_some_and(|column| column.is_derived) { ruleoff_frtb::AMOUNTS } else { column };
+    let (derivation, then) = (then.mart.project.derivation(table), &then.head);
+    let is_derived = table.column(column).is_some_and(|column| column.is_derived);
+    let column = derivation.filter(|_| is_derived).map_or(column, |derivation| derivation.from);
     let mut headings = Heading::of_table(table);
     headings.retain(|heading| table.is_key(&heading.name) || heading.name == column);
     headings.push(Heading::new(FILE, Type::Text));
@@ -122,8 +124,11 @@ pub(super) fn of_query(plan: &Plan, pieces: &[Piece], step: Step) -> Step {
         let entities: BTreeSet<&str> = own().filter_map(|piece| Some(&*piece.input.as_ref()?.1)).collect();
         let place = DateRange::spanning(own().map(|piece| piece.date))
             .map(|dates| format!(" for {}, {dates}", listed(entities)));
-        let value =
-            input.stock.as_ref().map(|_| counted(own().map(Piece::row_count).sum(), "row")).or(Some("all rows".into()));
+        let value = input
+            .relation
+            .as_ref()
+            .map(|_| counted(own().map(Piece::row_count).sum(), "row"))
+            .or(Some("all rows".into()));
         let detail = Some(format!("{}{}", input.declared.from.value, place.unwrap_or_default()));
         Step { name: format!("input {}", input.declared.name.value), value, detail, ..Step::default() }
     };

@@ -11,19 +11,20 @@ use ruleoff_store::{Built, Snapshot, Stamp};
 
 use super::origins::{self, Rates};
 use super::{Step, key_headings, spelled_key};
+use crate::error::Result;
 use crate::evaluate::{Extent, Level, Lookups, with_rows};
-use crate::frame::{Entity, Frame};
-use crate::model::{EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, MEMBER_PATH, Origin, Parts, Slot};
-use crate::supply::{Piece, Stored};
-use crate::vintage::{Past, Vintage};
-use crate::warehouse::Warehouse;
-use crate::{Mart, Result};
+use crate::frame::{Entity, Frame, MEMBER_PATH};
+use crate::input::ModelInput;
+use crate::model::{Derive, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, Mart, Origin, Parts, Slot};
+use crate::read_set::ReadSet;
+use crate::warehouse::{Piece, Stored, Warehouse};
 
 /// How many of a group's rows are listed.
 const MEMBERS_SHOWN: usize = 10;
 
 pub(super) struct Tracer<'a> {
-    today: &'a Snapshot,
+    head: &'a Snapshot,
+    derive: Option<Derive>,
     entity: Entity,
     date: Date,
     marts: RefCell<BTreeMap<CommitId, Rc<Mart>>>,
@@ -33,23 +34,24 @@ pub(super) struct Tracer<'a> {
 
 /// One field being evaluated again.
 struct Again<'a> {
-    past: Past<'a>,
+    input: ModelInput<'a>,
     stamp: &'a Stamp,
     built: &'a Built,
     key: &'a [String],
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(today: &'a Snapshot, entity: &str, date: Date) -> Tracer<'a> {
-        Tracer { today, entity: entity.into(), date, marts: RefCell::default(), followed: RefCell::default() }
+    pub fn new(head: &'a Snapshot, derive: Option<Derive>, entity: &str, date: Date) -> Tracer<'a> {
+        Tracer { head, derive, entity: entity.into(), date, marts: RefCell::default(), followed: RefCell::default() }
     }
 
     fn mart_at(&self, commit: CommitId) -> Result<Rc<Mart>> {
         if let Some(mart) = self.marts.borrow().get(&commit) {
             return Ok(mart.clone());
         }
-        let mart = Rc::new(Mart::compile(Project::from_files(self.today.earlier(commit).project_files()?)?)?);
-        Ok(self.marts.borrow_mut().entry(commit).or_insert(mart).clone())
+        let mut mart = Mart::compile(Project::from_files(self.head.earlier(commit).project_files()?)?)?;
+        mart.derive = self.derive;
+        Ok(self.marts.borrow_mut().entry(commit).or_insert(mart.into()).clone())
     }
 
     /// A cell as of a commit, with its key and `columns`, and the row that has `key`.
@@ -60,21 +62,21 @@ impl<'a> Tracer<'a> {
         columns: &[&str],
         key: &[String],
     ) -> Result<Option<(std::sync::Arc<Built>, Frame, usize)>> {
-        let Some(built) = self.today.earlier(at).cell(model, &self.entity, self.date)?.and_then(|cell| cell.built)
+        let Some(built) = self.head.earlier(at).cell(model, &self.entity, self.date)?.and_then(|cell| cell.built)
         else {
             return Ok(None);
         };
-        let fields = columns.iter().filter_map(|name| Some(Heading::new(*name, built.makeup.field(name)?.ty)));
-        let keys = self.today.store().read_cells(&[&built], &key_headings(&built))?;
+        let fields = columns.iter().filter_map(|name| Some(Heading::new(*name, built.layout.field(name)?.ty)));
+        let keys = self.head.store().read_cells(&[&built], &key_headings(&built))?;
         let frame = Frame::of_cells(
-            self.today.store(),
+            self.head.store(),
             &[(&self.entity, &built)],
             &key_headings(&built).into_iter().chain(fields).collect::<Vec<_>>(),
         )?;
         Ok((0..keys.len()).find(|&row| spelled_key(&keys, row) == key).map(|row| (built, frame, row)))
     }
 
-    /// A field of a model, as it stood at a commit.
+    /// A field as it stood at a commit. `model` is the name that the cells are kept under, which is the same at all commits.
     pub fn stored(&self, at: CommitId, model: &str, field: &str, key: &[String]) -> Result<Step> {
         let mut step = Step { name: field.into(), ..Step::default() };
         let Some((built, frame, row)) = self.row_at(at, model, &[field], key)? else { return Ok(step) };
@@ -82,14 +84,14 @@ impl<'a> Tracer<'a> {
         if !self.followed.borrow_mut().insert((model.into(), field.into())) {
             return Ok(Step { detail: Some("as above".into()), ..step });
         }
-        let stamp = built.makeup.field(field).map_or(&built.makeup.rows, |stored| &stored.stamp);
+        let stamp = built.layout.field(field).map_or(&built.layout.rows, |stored| &stored.stamp);
         step.commit_id = Some(stamp.changed);
         let mart = self.mart_at(stamp.computed)?;
-        let compiled = &mart.models[mart.model_index(model)?];
+        let compiled = &mart.models[mart.keeper_of(model).map_or_else(|| mart.model_index(model), Ok)?];
         let index = compiled.fields.iter().position(|known| known.heading.name == field);
         step.expression = index.map(|index| compiled.fields[index].text.clone());
 
-        let then = self.today.earlier(stamp.computed);
+        let then = self.head.earlier(stamp.computed);
         let named: Vec<&str> = index
             .iter()
             .flat_map(|&index| &compiled.fields[index].needs.fields)
@@ -99,19 +101,25 @@ impl<'a> Tracer<'a> {
             return Ok(Step { detail: Some("the field was retired before this row came".into()), ..step });
         };
         let warehouse = Warehouse::new(&mart, then).with_origins();
-        let again =
-            Again { past: Past { warehouse: &warehouse, model: compiled, date: self.date }, stamp, built: &built, key };
-        let mut vintage = Vintage { rows: Some((stamp.read_at, Some(built.source.to_string()))), ..Vintage::default() };
+        let again = Again { input: ModelInput::new(&warehouse, compiled, self.date), stamp, built: &built, key };
+        let mut read_set = ReadSet::of_rows(stamp, &built);
         // What chose the rows may be older than the field.
-        for pinned in [stamp, &built.makeup.rows] {
-            vintage.pin_lookups(pinned);
-            vintage.pin_inputs(pinned);
+        for pinned in [stamp, &built.layout.rows] {
+            read_set.add_lookups_of(pinned);
+            read_set.add_columns(pinned.base_columns());
             let (needs, rates) = (compiled.needs_of(&Parts::of_fields(index)), Rates::default());
-            let input =
-                again.past.inputs(&vintage, std::slice::from_ref(&self.entity), &compiled.input_headings(&needs))?;
-            let lookups =
-                Lookups::new(&warehouse, compiled, &needs, &vintage, Extent::of(self.date, DateRange::day(self.date)))?
-                    .observed_by(&rates);
+            let input = again
+                .input
+                .read_as(&read_set, std::slice::from_ref(&self.entity), &compiled.input_headings(&needs))?
+                .frame;
+            let lookups = Lookups::new(
+                &warehouse,
+                compiled,
+                &needs,
+                &read_set,
+                Extent::of(self.date, DateRange::day(self.date)),
+            )?
+            .observed_by(&rates);
             match with_rows(&lookups, input, false, Some(&stored), |level| {
                 Ok(self.inputs(&again, level, row, index, field, &rates))
             }) {
@@ -131,7 +139,7 @@ impl<'a> Tracer<'a> {
         name: &str,
         rates: &Rates,
     ) -> Result<Vec<Step>> {
-        let model = again.past.model;
+        let model = again.input.model;
         let members: Vec<usize> = level
             .members
             .iter()
@@ -167,7 +175,7 @@ impl<'a> Tracer<'a> {
 
     /// The names in an expression that have one value for the row.
     fn named(&self, again: &Again, level: &Level, row: usize, expression: &Expression) -> Result<Vec<Step>> {
-        let model = again.past.model;
+        let model = again.input.model;
         let slots = expression
             .slots
             .iter()
@@ -178,8 +186,11 @@ impl<'a> Tracer<'a> {
 
     /// A column of the base rows, in the row that has `key`.
     fn base(&self, again: &Again, at: CommitId, column: &str, key: &[String], step: Step) -> Result<Step> {
-        let (model, then) = (again.past.model, again.past.warehouse.earlier(at));
-        let supplied = again.past.supplies(&then, Some(&again.built.source))?.remove(&self.entity).unwrap_or_default();
+        let (model, then) = (again.input.model, again.input.warehouse.earlier(at));
+        let base_rows = ModelInput::new(&then, model, self.date)
+            .base_rows_from(Some(&again.built.source))?
+            .remove(&self.entity)
+            .unwrap_or_default();
         let part = |name: &str| {
             model.input_key.iter().zip(key).find(|(heading, _)| heading.name == name).map(|(_, part)| part.as_str())
         };
@@ -190,23 +201,28 @@ impl<'a> Tracer<'a> {
         let own_key = |names: &[&String]| -> Vec<String> {
             names.iter().map(|name| part(name).unwrap_or_default().into()).collect()
         };
-        Ok(match (&model.origin, supplied.pieces.iter().find(holds_it)) {
-            (Origin::Query(plan), _) => origins::of_query(plan, &supplied.pieces, step),
+        Ok(match (&model.origin, base_rows.pieces.iter().find(holds_it)) {
+            (Origin::Query(plan), _) => origins::of_query(plan, &base_rows.pieces, step),
             (Origin::Keys(_), _) => Step { detail: Some(format!("a key of {}", model.base)), ..step },
             _ if part(ENTRY_TYPE).is_some_and(|entry| model.reclass.is_some() && entry != "event") => {
                 Step { detail: Some("a reclass entry: the balance of the period's earlier days".into()), ..step }
             }
-            (_, Some(Piece { stored: Stored::Cell(built), date, .. })) if built.makeup.column(column).is_some() => {
-                let key = own_key(&built.makeup.key.iter().map(|(name, _)| name).collect::<Vec<_>>());
+            (_, Some(Piece { stored: Stored::Cell(built), date, .. })) if built.layout.column(column).is_some() => {
+                let key = own_key(&built.layout.key.iter().map(|(name, _)| name).collect::<Vec<_>>());
                 Step {
                     name: format!("{}.{column} on {date}", model.from),
-                    ..Tracer::new(self.today, &self.entity, *date).stored(at, &model.from, column, &key)?
+                    ..Tracer::new(self.head, self.derive, &self.entity, *date).stored(
+                        at,
+                        model.leading_relation(),
+                        column,
+                        &key,
+                    )?
                 }
             }
             (_, Some(piece @ Piece { stored: Stored::Batch { source, .. }, .. })) => {
                 let table = then.mart.table(&model.base);
                 origins::of_batch(
-                    &then.today,
+                    &then,
                     table,
                     (piece, source),
                     column,
@@ -219,7 +235,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn slot(&self, again: &Again, level: &Level, row: usize, slot: &Slot) -> Result<Step> {
-        let model = again.past.model;
+        let model = again.input.model;
         let step = origins::valued(level, row, slot);
         if level.members.is_some() && model.key_for(slot).is_some() {
             return Ok(Step { detail: Some("the group's key".into()), ..step });
@@ -234,23 +250,23 @@ impl<'a> Tracer<'a> {
                     ..step
                 }
             }
-            Slot::Field(_) => self.stored(again.stamp.computed, &model.name, &step.name, again.key)?,
+            Slot::Field(_) => self.stored(again.stamp.computed, &model.stored_as, &step.name, again.key)?,
             Slot::Input(name) => {
                 let at = again
                     .stamp
-                    .inputs
-                    .iter()
-                    .find(|(input, _)| input == name)
-                    .map_or(again.stamp.read_at, |&(_, at)| at);
+                    .base_columns()
+                    .find(|&(column, _)| column == name)
+                    .map_or(again.stamp.rows_at(), |(_, at)| at);
                 let key: Vec<String> = model
                     .input_key
                     .iter()
                     .map(|key| level.frame.rows.column_or_nulls(key).spelled(row, key.ty).unwrap_or_default())
                     .collect();
                 match model.parent {
-                    Some(_) => {
-                        Step { name: format!("{}.{name}", model.from), ..self.stored(at, &model.from, name, &key)? }
-                    }
+                    Some(_) => Step {
+                        name: format!("{}.{name}", model.from),
+                        ..self.stored(at, model.leading_relation(), name, &key)?
+                    },
                     None => self.base(again, at, name, &key, step)?,
                 }
             }

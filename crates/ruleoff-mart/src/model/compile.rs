@@ -9,11 +9,14 @@ use ruleoff_schema::{
     Type, suggestion,
 };
 
-use super::origin::{Origin, Start, column};
-use super::{
-    ATTRIBUTE_DATE, CHECK, CompiledCheck, CompiledField, CompiledModel, EVENT_DATE, FX, Needs, Reclass, Slot, names,
-};
-use crate::supply::Stock;
+use super::compiled::{CHECK, CompiledCheck, CompiledField, CompiledModel, Reclass};
+use super::definition::of_dates;
+use super::lookups::FX;
+use super::needs::Needs;
+use super::origin::{ATTRIBUTE_DATE, EVENT_DATE, Origin, Start, column};
+use super::reads::base_reads;
+use super::relation::Relation;
+use super::{Slot, names};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
@@ -26,13 +29,15 @@ pub(super) fn model(
     models: &[CompiledModel],
 ) -> Result<CompiledModel> {
     let Start { origin, base, parent, inputs, key: input_key, definition } = start;
-    if matches!(origin, Origin::Stock(Stock::Cells(_))) && model.sources.contains_key(&base) {
+    if matches!(origin, Origin::Relation(Relation::Cells(_))) && model.sources.contains_key(&base) {
         let error =
             model.from.place.error(format!("a source rule for `{base}` has no effect on a model built from another"));
         return Err(error.hint(format!("give it to the model that is built from `{base}`")));
     }
     let compiled = CompiledModel {
         name: model.name.clone(),
+        stored_as: model.stored_as.clone(),
+        base_reads: base_reads(project, model, &origin),
         from: model.from.value.clone(),
         base_sources: project.source_rule(&base, Some(model)),
         base,
@@ -333,7 +338,7 @@ impl<'a> Draft<'a> {
         let key = model.key.iter().map(|key| &key.name);
         model.rows_definition = model.rows_definition.and_all(key);
         // Which of an event's sources counts it depends on the rule. For snapshots the cell records the batch itself.
-        if model.table_stock().is_some() && self.project.tables[&model.base].kind == Kind::Event {
+        if model.table_relation().is_some() && self.project.tables[&model.base].kind == Kind::Event {
             model.rows_definition = model.rows_definition.and_all(&model.base_sources.0);
         }
         let fields = model.fields.iter().map(|field| field.definition.and(&field.heading.name));
@@ -341,7 +346,7 @@ impl<'a> Draft<'a> {
         model.definition = model
             .rows_definition
             .and_all(&model.base_sources.0)
-            .and(format!("{:?}", (model.dates, model.since)))
+            .and(of_dates(model.dates, model.since))
             .and_all(fields)
             .and_all(lookups);
         model

@@ -2,8 +2,8 @@
 
 use ruleoff_schema::{Field, Located, Lookup, Model, ProjectError, Type};
 
-use super::origin::{Origin, Start};
-use super::{ATTRIBUTE_DATE, CHECK, CompiledModel, EARLIER_CURRENCY, EARLIER_RATE, EVENT_DATE, IS_HELD};
+use super::compiled::{CHECK, CompiledModel};
+use super::origin::{ATTRIBUTE_DATE, EARLIER_CURRENCY, EARLIER_RATE, EVENT_DATE, IS_HELD, Origin, Start};
 
 /// The lookup that gives an entity's base currency.
 const OWNER: &str = "_entity";
@@ -47,7 +47,7 @@ pub(super) fn written_out(model: &Model, start: &Start, above: Option<&CompiledM
             };
             full.fields.splice(0..0, start.inputs.iter().filter(|heading| is_free(&heading.name)).map(column));
         }
-        Origin::Stock(_) => {}
+        Origin::Relation(_) => {}
     }
     for at in full
         .lookups

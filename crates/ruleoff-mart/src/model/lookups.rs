@@ -7,9 +7,11 @@ use ruleoff_schema::{
 };
 
 use super::compile::{Draft, parse};
-use super::origin::{From, rules};
-use super::{MEMBER_ID, MEMBER_PATH, Needs, WHOLE_TABLE};
-use crate::supply::Stock;
+use super::definition::rules;
+use super::needs::Needs;
+use super::origin::{From, WHOLE_TABLE};
+use super::relation::Relation;
+use crate::frame::{MEMBER_ID, MEMBER_PATH};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
@@ -23,8 +25,10 @@ pub(crate) struct CompiledLookup {
     pub name: String,
     /// Or a model.
     pub table: String,
+    /// The name that its rows are kept under.
+    pub stored_as: String,
     /// Where it is no reference table: its batches or cells. The key then starts with the entity.
-    pub stock: Option<Stock>,
+    pub relation: Option<Relation>,
     pub columns: Vec<Heading>,
     pub key: Vec<Heading>,
     pub on: Vec<Expression>,
@@ -36,6 +40,8 @@ pub(crate) struct CompiledLookup {
     pub units_from: Option<usize>,
     pub optional: bool,
     pub sources: SourceRule,
+    /// The model chose those sources itself.
+    pub has_own_rule: bool,
     pub only_source: Option<String>,
     pub next_source: bool,
     pub max_age_days: Option<u32>,
@@ -49,7 +55,8 @@ impl CompiledLookup {
         CompiledLookup {
             name: name.into(),
             table: table.into(),
-            stock: None,
+            stored_as: table.into(),
+            relation: None,
             columns,
             key,
             on: Vec::new(),
@@ -59,6 +66,7 @@ impl CompiledLookup {
             units_from: None,
             optional: true,
             sources: SourceRule::default(),
+            has_own_rule: false,
             only_source: None,
             next_source: false,
             max_age_days: None,
@@ -88,6 +96,7 @@ impl Draft<'_> {
             Fingerprint::of(&table.name).and(merges_rows).and_all(table.max_age_days).and_all(max_age_days);
         CompiledLookup {
             sources: self.project.source_rule(&table.name, Some(self.model)),
+            has_own_rule: self.model.sources.contains_key(&table.name),
             max_age_days,
             definition: table.with_quote(definition),
             ..CompiledLookup::new(name, &table.name, Heading::of_table(table), Heading::key_of(table))
@@ -96,7 +105,7 @@ impl Draft<'_> {
 
     /// With the expressions for the part of its key that goes without saying.
     fn in_own_day(&self, lookup: &Lookup, from: From) -> Result<(CompiledLookup, Vec<String>)> {
-        let (mut stock, mut columns, mut key) = from.rows(self.project, self.model);
+        let (mut relation, mut columns, mut key) = from.rows(self.project, self.model);
         let is_member = |heading: &Heading| {
             [MEMBER_ID, MEMBER_PATH].contains(&heading.name.as_str())
                 && self.project.tables[&from.base()].column(&heading.name).is_none()
@@ -106,9 +115,10 @@ impl Draft<'_> {
         columns.retain(|heading| !is_member(heading));
         let mut implied = vec![(ENTITY_ID, ENTITY_ID.to_string())];
         let mut sources = SourceRule::default();
-        let mut definition = Fingerprint::of(&lookup.table);
-        match (from, &mut stock) {
-            (From::Table(table), Stock::Table { rule, only, .. }) => {
+        let stored_as = self.project.stored_name(&lookup.table).to_string();
+        let mut definition = Fingerprint::of(&stored_as);
+        match (from, &mut relation) {
+            (From::Table(table), Relation::Table { rule, only, .. }) => {
                 if let Some(source) = &lookup.source {
                     (*rule, *only) = (SourceRule::of([source]), true);
                 }
@@ -131,12 +141,16 @@ impl Draft<'_> {
                     implied.push((MEMBER_PATH, format!("coalesce({MEMBER_PATH}, '')")));
                 }
             }
-            (From::Table(_), Stock::Cells(_)) => {}
+            (From::Table(_), Relation::Cells(_)) => {}
         }
         key.splice(0..0, implied.iter().map(|(name, _)| Heading::new(*name, Type::Text)));
         let own_day = CompiledLookup::new(&lookup.name, &lookup.table, columns, key);
         let implied = implied.into_iter().map(|(_, text)| text).collect();
-        Ok((CompiledLookup { stock: Some(stock), sources, definition, ..own_day }, implied))
+        let has_own_rule = lookup.source.is_some() || self.model.sources.contains_key(&lookup.table);
+        Ok((
+            CompiledLookup { relation: Some(relation), stored_as, has_own_rule, sources, definition, ..own_day },
+            implied,
+        ))
     }
 
     pub(super) fn add_fx(&mut self) {

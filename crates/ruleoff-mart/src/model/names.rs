@@ -3,7 +3,8 @@
 use ruleoff_expr::{Mention, SqlError};
 use ruleoff_schema::{EFFECTIVE_DATE, ENTITY_ID, Model, Project, Type, suggestion};
 
-use super::{CompiledModel, FX};
+use super::compiled::CompiledModel;
+use super::lookups::FX;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Slot {
@@ -40,7 +41,8 @@ pub(super) fn resolve(
             };
             return Ok((looked(index), lookup.type_of(name).ok_or_else(unknown)?));
         }
-        if *qualifier != model.from.value {
+        // A model that has been renamed still answers to its first name, so that no expression has to change.
+        if *qualifier != model.from.value && qualifier != project.stored_name(&model.from) {
             let hint = match model.lookups.iter().any(|lookup| lookup.name.value == *qualifier) {
                 true => "a lookup can use only those above it".into(),
                 false => suggestion(qualifier, lookups().map(|(_, lookup)| lookup.name.as_str())),

@@ -1,8 +1,9 @@
 //! What the parts of a model read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
-use super::CompiledModel;
+use super::compiled::CompiledModel;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Needs {

@@ -5,16 +5,15 @@ use ruleoff_schema::{
     EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Kind, Located, Model, Project, ProjectError, Scope, Table, Type, suggestion,
 };
 
-use super::CompiledModel;
+use super::compiled::{CHECK, CompiledModel};
+use super::definition::{of_period, rules, with_settings};
 use super::query::Plan;
 use super::referrers::KeyScope;
-use crate::supply::{Stock, roster_rules};
+use super::relation::Relation;
+use crate::frame::{MEMBER_ID, MEMBER_PATH};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
-/// Of a composite's rows: the fund that a row is from, and the way down to it. They are null in a fund's own.
-pub const MEMBER_ID: &str = "member_id";
-pub const MEMBER_PATH: &str = "member_path";
 /// Where a cell has rows of other days: each row's own.
 pub(crate) const EVENT_DATE: &str = "event_date";
 /// Over a period: the first date on which the entity sent this table, or any snapshot.
@@ -31,7 +30,7 @@ pub(crate) const WHOLE_TABLE: &str = "ALL";
 
 pub(crate) enum Origin {
     /// For a model with a parent, that one's cells.
-    Stock(Stock),
+    Relation(Relation),
     Keys(KeyScope),
     Query(Box<Plan>),
 }
@@ -59,13 +58,13 @@ fn add_key(inputs: &mut Vec<Heading>, key: &mut Vec<Heading>, heading: Heading) 
 
 impl From<'_> {
     /// Its stock, its columns but for entity and date, and its key.
-    pub fn rows(self, project: &Project, model: &Model) -> (Stock, Vec<Heading>, Vec<Heading>) {
-        let (stock, mut inputs, mut key) = match self {
-            From::Model(index, other) => (Stock::Cells(index), other.columns(), other.key.clone()),
+    pub fn rows(self, project: &Project, model: &Model) -> (Relation, Vec<Heading>, Vec<Heading>) {
+        let (relation, mut inputs, mut key) = match self {
+            From::Model(index, other) => (Relation::Cells(index), other.columns(), other.key.clone()),
             From::Table(table) => {
                 let [rule, rates] = [&table.name, "fx_rates"].map(|table| project.source_rule(table, Some(model)));
                 (
-                    Stock::Table { name: table.name.clone(), rule, only: false, rates },
+                    Relation::Table { name: table.name.clone(), rule, only: false, rates },
                     Heading::of_table(table),
                     Heading::key_of(table),
                 )
@@ -78,9 +77,9 @@ impl From<'_> {
             add_key(&mut inputs, &mut key, Heading::new(name, Type::Text));
         }
         inputs.retain(|input| {
-            ![ENTITY_ID, EFFECTIVE_DATE].contains(&input.name.as_str()) && !input.name.starts_with(super::CHECK)
+            ![ENTITY_ID, EFFECTIVE_DATE].contains(&input.name.as_str()) && !input.name.starts_with(CHECK)
         });
-        (stock, inputs, key)
+        (relation, inputs, key)
     }
 
     pub fn base(self) -> String {
@@ -91,25 +90,12 @@ impl From<'_> {
     }
 }
 
-/// With the settings by which a table's derived columns are worked out, if it has any.
-pub(super) fn with_settings(definition: Fingerprint, project: &Project, from: From) -> Fingerprint {
-    let derives = matches!(from, From::Table(table) if table.columns.iter().any(|column| column.is_derived));
-    if derives { definition.and(format!("{:?}", project.frtb)) } else { definition }
-}
-
-/// The rules that decide a supply without showing in it.
-pub(super) fn rules(project: &Project, model: &Model, tables: &[&str]) -> Fingerprint {
-    let rates = project.source_rule("fx_rates", Some(model));
-    let all = tables.iter().map(|table| project.source_rule(table, Some(model)));
-    all.fold(roster_rules(project, &rates), |all, rule| all.and_all(&rule.0))
-}
-
 impl Start {
     pub fn of(project: &Project, model: &Model, from: From) -> Result<Start> {
         let misplaced = |key: &str, whom: &str| {
             Err(model.from.place.error(format!("`{key}` is for a model that is built from {whom}")))
         };
-        let definition = with_settings(Fingerprint::of(&model.from.value), project, from);
+        let definition = with_settings(Fingerprint::of(project.stored_name(&model.from)), project, &model.from);
         if let From::Table(table) = from
             && table.kind == Kind::Reference
         {
@@ -122,7 +108,7 @@ impl Start {
         if model.scope.is_some() || model.also.is_some() {
             return misplaced(if model.scope.is_some() { "scope" } else { "also" }, "a reference table");
         }
-        let (stock, mut inputs, mut key) = from.rows(project, model);
+        let (relation, mut inputs, mut key) = from.rows(project, model);
         let is_plain = model.period.is_none() && model.dates.is_none();
         if !is_plain {
             let date = Heading::new(EVENT_DATE, Type::Date);
@@ -159,9 +145,9 @@ impl Start {
         };
         let definition = match is_plain {
             true => definition,
-            false => definition.and(format!("{:?}", model.period)).and(rules(project, model, &[&from.base()])),
+            false => definition.and(of_period(model.period)).and(rules(project, model, &[&from.base()])),
         };
-        Ok(Start { origin: Origin::Stock(stock), base: from.base(), parent, inputs, key, definition })
+        Ok(Start { origin: Origin::Relation(relation), base: from.base(), parent, inputs, key, definition })
     }
 
     fn of_keys(model: &Model, table: &Table, definition: Fingerprint) -> Result<Start> {

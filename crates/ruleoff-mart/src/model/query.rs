@@ -5,9 +5,11 @@ use ruleoff_expr::Query;
 use ruleoff_schema::{
     EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Input, Kind, Located, Model, Project, ProjectError, SourceRule, Type,
 };
+use ruleoff_store::ReadsColumn;
 
-use super::origin::{EVENT_DATE, From, Origin, Start, WHOLE_TABLE, column, rules, with_settings};
-use crate::supply::Stock;
+use super::definition::{of_input, rules, with_settings};
+use super::origin::{EVENT_DATE, From, Origin, Start, WHOLE_TABLE, column};
+use super::relation::Relation;
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
@@ -20,11 +22,13 @@ pub(crate) struct Plan {
 pub(crate) struct CompiledInput {
     pub declared: Input,
     /// `None` is a reference table.
-    pub stock: Option<Stock>,
+    pub relation: Option<Relation>,
     /// By which a reference table is read.
     pub sources: SourceRule,
     pub whose: Whose,
     pub headings: Vec<Heading>,
+    /// Those of them that bear on the result.
+    pub read: Vec<Heading>,
     pub key: Vec<Heading>,
 }
 
@@ -37,16 +41,6 @@ pub(crate) enum Whose {
     Named(usize, String),
 }
 
-fn may_read(sql: &str, column: &str) -> bool {
-    sql.to_lowercase().contains(column) || sql.contains('*')
-}
-
-impl Plan {
-    pub fn may_read(&self, column: &str) -> bool {
-        may_read(&self.sql, column)
-    }
-}
-
 impl Start {
     /// `froms` are those of the inputs.
     pub fn of_query(
@@ -54,23 +48,33 @@ impl Start {
         model: &Model,
         declared: &ruleoff_schema::Query,
         froms: &[From],
+        reads_column: Option<ReadsColumn>,
     ) -> Result<Start> {
-        let (mut inputs, mut definition) =
-            (Vec::<CompiledInput>::new(), Fingerprint::of("query").and_all(Query::words(&declared.sql)));
+        let mut inputs = Vec::<CompiledInput>::new();
         for (input, &from) in declared.inputs.iter().zip(froms) {
-            let Input { name, entity, previous, period, source, optional, max_age_days, .. } = input;
-            let said = format!(
-                "{:?}",
-                (&name.value, &input.from.value, entity.as_deref(), previous, period, source, optional, max_age_days)
-            );
-            definition = with_settings(definition, project, from).and(said).and(rules(project, model, &[&from.base()]));
-            if let From::Table(table) = from {
-                definition = definition.and(table.meaning(|column| may_read(&declared.sql, column)));
-            }
             inputs.push(compile_input(project, model, input, from, &inputs)?);
         }
         let tables = inputs.iter().map(|input| (input.declared.name.value.clone(), input.headings.clone())).collect();
         let query = Query::compile(&declared.sql, tables).map_err(|error| error.at(&declared.sql))?;
+        let mut read = query.columns_read.clone();
+        for input in &inputs {
+            // A column that names another input's entities is read whether or not the query shows it.
+            if let Whose::Named(earlier, column) = &input.whose {
+                read[*earlier].insert(column.clone());
+            }
+        }
+        let mut definition = Fingerprint::of("query").and_all(Query::words(&declared.sql));
+        for ((input, &from), read) in inputs.iter_mut().zip(froms).zip(read) {
+            input.read = input.headings.iter().filter(|heading| read.contains(&heading.name)).cloned().collect();
+            definition = with_settings(definition, project, &input.declared.from)
+                .and(of_input(project, &input.declared))
+                .and(rules(project, model, &[&from.base()]));
+            if let From::Table(table) = from {
+                let is_read =
+                    |column: &str| reads_column.map_or(read.contains(column), |reads| reads(&declared.sql, column));
+                definition = definition.and(table.meaning(is_read));
+            }
+        }
         for (nth, heading) in query.columns.iter().enumerate() {
             let is_plain = heading.name.starts_with(char::is_alphabetic)
                 && heading.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
@@ -123,17 +127,20 @@ fn compile_input(
         }
         return Ok(CompiledInput {
             declared,
-            stock: None,
+            relation: None,
             sources: project.source_rule(&table.name, Some(model)),
             whose: Whose::Own,
             headings: Heading::of_table(table),
+            read: Vec::new(),
             key: Heading::key_of(table),
         });
     }
-    let (mut stock, mut headings, mut key) = from.rows(project, model);
-    match (&input.source, &mut stock) {
-        (Some(source), Stock::Table { rule, only, .. }) => (*rule, *only) = (SourceRule::of([source]), true),
-        (Some(_), Stock::Cells(_)) => return Err(input.name.place.error("`source` is for an input that is a table")),
+    let (mut relation, mut headings, mut key) = from.rows(project, model);
+    match (&input.source, &mut relation) {
+        (Some(source), Relation::Table { rule, only, .. }) => (*rule, *only) = (SourceRule::of([source]), true),
+        (Some(_), Relation::Cells(_)) => {
+            return Err(input.name.place.error("`source` is for an input that is a table"));
+        }
         (None, _) => {}
     }
     let place = [Heading::new(ENTITY_ID, Type::Text), Heading::new(EFFECTIVE_DATE, Type::Date)];
@@ -149,7 +156,15 @@ fn compile_input(
         None => Whose::Own,
         Some(text) => whose(project, text, earlier)?,
     };
-    Ok(CompiledInput { declared, stock: Some(stock), sources: SourceRule::default(), whose, headings, key })
+    Ok(CompiledInput {
+        declared,
+        relation: Some(relation),
+        sources: SourceRule::default(),
+        whose,
+        headings,
+        read: Vec::new(),
+        key,
+    })
 }
 
 fn whose(project: &Project, text: &Located<String>, earlier: &[CompiledInput]) -> Result<Whose> {
@@ -158,7 +173,7 @@ fn whose(project: &Project, text: &Located<String>, earlier: &[CompiledInput]) -
     }
     let Some((owner, name)) = text.trim().split_once('.') else { return Ok(Whose::Constant(text.trim().into())) };
     let [owner, name] = [owner, name].map(|value| Located { value: value.to_string(), place: text.place.clone() });
-    let index = earlier.iter().position(|input| input.declared.name.value == owner.value && input.stock.is_some());
+    let index = earlier.iter().position(|input| input.declared.name.value == owner.value && input.relation.is_some());
     let headings = match index {
         Some(index) => earlier[index].headings.clone(),
         None if owner.value == "entity" => Heading::of_table(&project.tables["entities"]),

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use ruleoff_schema::Fingerprint;
 
-use super::{CompiledModel, Needs, Origin, Slot};
+use super::Slot;
+use super::compiled::CompiledModel;
+use super::definition::of_dates;
+use super::needs::Needs;
+use super::origin::Origin;
 
 pub(crate) struct KeyScope {
     pub wants_held: bool,
@@ -31,7 +35,7 @@ pub(super) fn find_referrers(models: &mut [CompiledModel]) {
         for (at, other) in models
             .iter()
             .enumerate()
-            .filter(|(_, other)| other.table_stock().is_some() || other.is_of_keys() && other.base != model.base)
+            .filter(|(_, other)| other.table_relation().is_some() || other.is_of_keys() && other.base != model.base)
         {
             let key = &model.input_key[0];
             let column = other.inputs.contains(key).then(|| key.name.clone());
@@ -50,8 +54,7 @@ pub(super) fn find_referrers(models: &mut [CompiledModel]) {
                 needs.looked.entry(lookup).or_default();
             }
             // Models that refer alike count once, so that one more of them makes nothing stale.
-            let rows =
-                other.filter_definition.and_all(&other.base_sources.0).and(format!("{:?}", (other.dates, other.since)));
+            let rows = other.filter_definition.and_all(&other.base_sources.0).and(of_dates(other.dates, other.since));
             let by_lookup = lookups.iter().map(|&lookup| &other.lookups[lookup]).map(|lookup| {
                 lookup
                     .needs

@@ -11,17 +11,16 @@
 //! The first three need no cell: a fund whose only trade was rejected has none.
 
 mod readers;
-mod waive;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_schema::{Date, DateRange, Kind, Table, counted};
 use ruleoff_store::{Omission, OpenOmission, RejectId};
 
-pub use waive::{RejectName, waive_rejects};
-
-use crate::supply::{COMPOSITE_MEMBERS, ENTITIES};
-use crate::{MartError, Result, Selection, Survey};
+use crate::error::{MartError, Result};
+use crate::model::{COMPOSITE_MEMBERS, ENTITIES};
+use crate::selection::Selection;
+use crate::stale::Survey;
 
 /// A refusal's command names this many rejects one by one.
 const MOST_NAMED: usize = 20;
@@ -81,9 +80,15 @@ fn days_of(omission: &Omission, table: Option<&Table>, max_age_days: Option<u32>
     vec![DateRange { first, last: omission.end.filter(|&end| end >= first).or(expiry).unwrap_or(Date::FOREVER) }]
 }
 
-impl Survey<'_> {
-    fn table_of(&self, omission: &Omission) -> Option<&Table> {
-        self.warehouse.mart.project.tables.get(omission.table.as_ref()?)
+/// The open rejects, as they bear on the entities of one survey.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenRejects<'a> {
+    pub survey: &'a Survey<'a>,
+}
+
+impl<'a> OpenRejects<'a> {
+    fn table_of(&self, omission: &Omission) -> Option<&'a Table> {
+        self.survey.warehouse.mart.project.tables.get(omission.table.as_ref()?)
     }
 
     fn days_of(&self, omission: &Omission) -> Vec<DateRange> {
@@ -110,11 +115,11 @@ impl Survey<'_> {
     }
 
     fn takes_from(&self, composite: &str, days: DateRange, omission: &Omission) -> Result<bool> {
-        if !self.warehouse.has_member(composite, omission.entity.as_deref().unwrap_or_default(), days)? {
+        if !self.survey.warehouse.has_member(composite, omission.entity.as_deref().unwrap_or_default(), days)? {
             return Ok(false);
         }
         let snapshots = self.table_of(omission).filter(|table| table.kind == Kind::Snapshot && days.first == days.last);
-        let batches = snapshots.map(|table| self.today().batches(&table.name, days)).transpose()?;
+        let batches = snapshots.map(|table| self.survey.head().batches(&table.name, days)).transpose()?;
         Ok(!batches.is_some_and(|batches| batches.keys().any(|key| *key.entity == *composite)))
     }
 
@@ -125,7 +130,7 @@ impl Survey<'_> {
         if entities.is_empty() {
             // Where the entity cannot be told, it may be one that no closing has named.
             entities.push(omission.entity.clone().unwrap_or_default());
-            entities.extend(self.warehouse.composite_names()?.iter().map(|name| name.to_string()));
+            entities.extend(self.survey.warehouse.composite_names()?.iter().map(|name| name.to_string()));
         }
         for entity in entities {
             let dates = DateRange { first: from(&entity).max(selection.dates.first), ..selection.dates };
@@ -155,21 +160,22 @@ impl Survey<'_> {
     }
 
     /// How many open rejects may bear on the entities and dates of `selection`.
-    pub(crate) fn open_rejects(&self, selection: &Selection) -> Result<usize> {
-        let [selected, _] = self.sorted_out(self.today().open_omissions()?, selection, &|_| Date::ALWAYS)?;
+    pub fn count(&self, selection: &Selection) -> Result<usize> {
+        let [selected, _] = self.sorted_out(self.survey.head().open_omissions()?, selection, &|_| Date::ALWAYS)?;
         Ok(selected.iter().map(|open| open.id.0).collect::<BTreeSet<_>>().len())
     }
 
     /// The open rejects that bear on what closing `selection` would newly close.
-    pub(crate) fn rejects_in_the_way(&self, selection: &Selection) -> Result<InTheWay> {
-        let mut open = self.today().open_omissions()?;
-        self.today().name_securities(&self.warehouse.mart.project, &mut open)?;
+    pub fn in_the_way(&self, selection: &Selection) -> Result<InTheWay> {
+        let mut open = self.survey.head().open_omissions()?;
+        self.survey.head().name_securities(&self.survey.warehouse.mart.project, &mut open)?;
         let (of_entities, mut others): (Vec<_>, Vec<_>) =
             open.into_iter().partition(|open| self.is_of_an_entity(&open.omission));
-        let first_open = |entity: &str| self.closings.through(Some(entity)).map_or(Date::ALWAYS, |date| date.plus(1));
+        let first_open =
+            |entity: &str| self.survey.closings.through(Some(entity)).map_or(Date::ALWAYS, |date| date.plus(1));
         let [direct, elsewhere] = self.sorted_out(of_entities, selection, &first_open)?;
         others.extend(elsewhere);
-        let read = readers::read_by_cells(self, selection, &others)?;
+        let read = readers::read_by_cells(self.survey, selection, &others)?;
         let held = direct.iter().chain(read.into_iter().map(|place| &others[place]));
         Ok(InTheWay(held.map(|open| (open.id.0, open.error.to_string())).collect()))
     }

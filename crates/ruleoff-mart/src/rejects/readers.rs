@@ -13,13 +13,17 @@ use ruleoff_schema::{
 };
 use ruleoff_store::{Omission, OpenOmission, Timeline, TimelineSpec};
 
-use super::{days_of, place_of};
-use crate::evaluate::{self, Extent, Found, Level, Lookups, Observer, Quote};
+use super::{OpenRejects, days_of, place_of};
+use crate::error::Result;
+use crate::evaluate::{self, Extent, Found, Level, Lookups, Observer};
 use crate::frame::{Entity, Pool};
-use crate::model::{CompiledLookup, FX};
-use crate::supply::Supplied;
-use crate::vintage::Vintage;
-use crate::{Assessed, CompiledModel, Day, Result, Selection, Survey};
+use crate::input::ModelInput;
+use crate::model::{CompiledLookup, CompiledModel, FX};
+use crate::read_set::ReadSet;
+use crate::references::Quote;
+use crate::selection::Selection;
+use crate::stale::{Assessed, Day, Survey};
+use crate::warehouse::BaseRows;
 
 const FX_RATES: &str = "fx_rates";
 
@@ -37,10 +41,10 @@ pub(super) fn read_by_cells(survey: &Survey, selection: &Selection, open: &[Open
         survey.each_day(&round, |day| {
             for (index, model) in mart.models.iter().enumerate() {
                 let open = day.cells[index].iter().filter(|cell| !cell.closed);
-                let cells: Vec<_> = open.filter_map(|cell| Some((cell, cell.supply.as_ref()?.supplied()?))).collect();
-                for &(cell, supplied) in cells.iter().filter(|_| model.parent.is_none()) {
-                    search.look_at_base_rows(index, day.date, &cell.entity, supplied)?;
-                    let others = supplied.reaches.iter().filter(|reach| !seen.contains(&*reach.entity));
+                let cells: Vec<_> = open.filter_map(|cell| Some((cell, cell.input.as_ref()?.base_rows()?))).collect();
+                for &(cell, base_rows) in cells.iter().filter(|_| model.parent.is_none()) {
+                    search.look_at_base_rows(index, day.date, &cell.entity, base_rows)?;
+                    let others = base_rows.reaches.iter().filter(|reach| !seen.contains(&*reach.entity));
                     reached.extend(others.map(|reach| (reach.entity.to_string(), reach.model)));
                 }
                 search.watch_lookups(model, &day, &cells)?;
@@ -84,10 +88,10 @@ impl<'a> Search<'a> {
         let (project, (places, keys, securities, hits)) = (&survey.warehouse.mart.project, Default::default());
         let (mut search, mut identifiers) = (Search { survey, open, places, keys, securities, hits }, None);
         for (place, OpenOmission { omission, .. }) in open.iter().enumerate() {
-            if survey.is_of_an_entity(omission) {
+            if search.rejects().is_of_an_entity(omission) {
                 search.places.entry(place_of(omission)).or_default().push(place);
             }
-            let Some(table) = survey.table_of(omission).filter(|table| table.kind == Kind::Reference) else {
+            let Some(table) = search.rejects().table_of(omission).filter(|table| table.kind == Kind::Reference) else {
                 continue;
             };
             let keys = search.keys.entry(&table.name).or_default();
@@ -100,7 +104,7 @@ impl<'a> Search<'a> {
             match (table.name.as_str(), &omission.key[..]) {
                 ("identifiers", [Some(kind), Some(id)]) => {
                     if identifiers.is_none() {
-                        identifiers = Some(survey.today().identifiers(project)?);
+                        identifiers = Some(survey.head().identifiers(project)?);
                     }
                     if let Some(named) = identifiers.as_ref().and_then(|known| known.security(kind, id, omission.date))
                     {
@@ -117,22 +121,26 @@ impl<'a> Search<'a> {
         Ok(search)
     }
 
+    fn rejects(&self) -> OpenRejects<'a> {
+        OpenRejects { survey: self.survey }
+    }
+
     fn hit(&self, places: impl IntoIterator<Item = usize>) {
         self.hits.borrow_mut().extend(places);
     }
 
     fn counts_on(&self, place: usize, date: Date) -> bool {
-        self.survey.days_of(&self.open[place].omission).iter().any(|days| days.contains(date))
+        self.rejects().days_of(&self.open[place].omission).iter().any(|days| days.contains(date))
     }
 
     /// For a cell of a model that has no parent.
-    fn look_at_base_rows(&self, index: usize, date: Date, entity: &Entity, supplied: &Supplied) -> Result<()> {
+    fn look_at_base_rows(&self, index: usize, date: Date, entity: &Entity, base_rows: &BaseRows) -> Result<()> {
         let (survey, mart) = (self.survey, self.survey.warehouse.mart);
         let model = &mart.models[index];
         let inputs = || model.plan().into_iter().flat_map(|plan| &plan.inputs);
         // A query has all of a reference table.
         for keys in inputs()
-            .filter(|input| input.stock.is_none())
+            .filter(|input| input.relation.is_none())
             .filter_map(|input| self.keys.get(input.declared.from.as_str()))
         {
             self.hit(
@@ -145,7 +153,7 @@ impl<'a> Search<'a> {
             );
         }
         if self.keys.contains_key(FX_RATES) {
-            for ([from, to], date, quote) in survey.warehouse.member_quotes(entity, &supplied.pieces)? {
+            for ([from, to], date, quote) in survey.warehouse.member_quotes(entity, &base_rows.pieces)? {
                 self.converted(&model.lookups[FX], (&from, &to, date), &quote);
             }
         }
@@ -156,8 +164,8 @@ impl<'a> Search<'a> {
         let periods = inputs().filter_map(|input| input.declared.period).chain(model.period);
         let since = periods.map(|period| period.through(date).first).min().unwrap_or(date);
         let mut read = BTreeMap::from([(entity, since)]);
-        let pieces = supplied.pieces.iter().map(|piece| (&piece.entity, piece.date));
-        for (entity, first) in pieces.chain(supplied.reaches.iter().map(|reach| (&reach.entity, reach.dates.first))) {
+        let pieces = base_rows.pieces.iter().map(|piece| (&piece.entity, piece.date));
+        for (entity, first) in pieces.chain(base_rows.reaches.iter().map(|reach| (&reach.entity, reach.dates.first))) {
             read.entry(entity).and_modify(|known| *known = first.min(*known)).or_insert(first.min(since));
         }
         let tables: BTreeSet<&str> =
@@ -170,11 +178,11 @@ impl<'a> Search<'a> {
                     .any(|name| tables.contains(name.as_str()))
         };
         for (omission, places) in
-            self.places.iter().filter(|(omission, _)| survey.table_of(omission).is_none_or(is_read))
+            self.places.iter().filter(|(omission, _)| self.rejects().table_of(omission).is_none_or(is_read))
         {
             for (entity, &first) in &read {
                 if !self.hits.borrow().contains(&places[0])
-                    && survey.would_have(entity, DateRange { first, last: date }, omission)?
+                    && self.rejects().would_have(entity, DateRange { first, last: date }, omission)?
                 {
                     self.hit(places.iter().copied());
                 }
@@ -183,7 +191,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn watch_lookups(&self, model: &CompiledModel, day: &Day, cells: &[(&Assessed, &Supplied)]) -> Result<()> {
+    fn watch_lookups(&self, model: &CompiledModel, day: &Day, cells: &[(&Assessed, &BaseRows)]) -> Result<()> {
         let (warehouse, parts) = (&self.survey.warehouse, model.all_parts());
         let (mut needs, security) = (model.needs_of(&parts), Heading::new(SECURITY_ID, Type::Text));
         let has_securities = !self.securities.is_empty() && model.parent.is_none() && model.inputs.contains(&security);
@@ -194,8 +202,8 @@ impl<'a> Search<'a> {
         needs.inputs.extend(has_securities.then(|| SECURITY_ID.into()));
         let headings = model.input_headings(&needs);
         let parent = |cell: &Assessed| day.cell(model.parent?, &cell.entity)?.built();
-        let cells = cells.iter().map(|&(cell, supplied)| (&cell.entity, supplied, parent(cell)));
-        let input = warehouse.read_from(model, day.date, cells, &headings)?;
+        let cells = cells.iter().map(|&(cell, base_rows)| (&cell.entity, base_rows, parent(cell)));
+        let input = ModelInput::new(warehouse, model, day.date).read_from(cells, &headings)?;
         for (held, _) in
             input.rows.get(SECURITY_ID).filter(|_| has_securities).into_iter().flat_map(Column::distinct_texts)
         {
@@ -204,7 +212,7 @@ impl<'a> Search<'a> {
         }
         if is_watched {
             let (extent, entities) = (Extent::of(day.date, DateRange::day(day.date)), input.entities.clone());
-            let lookups = Lookups::new(warehouse, model, &needs, &Vintage::default(), extent)?.observed_by(self);
+            let lookups = Lookups::new(warehouse, model, &needs, &ReadSet::default(), extent)?.observed_by(self);
             evaluate::each_cell(&lookups, (&Pool::of(input), &headings), &entities, &parts, None, drop);
         }
         Ok(())
@@ -224,7 +232,7 @@ impl<'a> Search<'a> {
             let is_outdated =
                 lookup.only_source.is_none() && omission.end.is_none() && keys.has_later(key, omission.date, date);
             sources.is_none_or(|(only, sent)| is_same_source(only, sent))
-                && days_of(omission, self.survey.table_of(omission), lookup.max_age_days)
+                && days_of(omission, self.rejects().table_of(omission), lookup.max_age_days)
                     .iter()
                     .any(|days| days.contains(date))
                 && !is_outdated
@@ -260,7 +268,9 @@ impl<'a> Search<'a> {
 impl Keys<'_> {
     fn read_stored(&self, survey: &Survey, table: &Table, open: &[OpenOmission]) -> Result<Option<Timeline>> {
         let omissions = self.whole.values().flatten().chain(&self.partial).map(|&place| &open[place].omission);
-        let days = omissions.filter(|omission| omission.date.is_some()).flat_map(|omission| survey.days_of(omission));
+        let days = omissions
+            .filter(|omission| omission.date.is_some())
+            .flat_map(|omission| OpenRejects { survey }.days_of(omission));
         let Some(days) =
             days.reduce(DateRange::hull).filter(|_| table.merge == Merge::Row && table.max_age_days.is_some())
         else {
@@ -268,7 +278,7 @@ impl Keys<'_> {
         };
         let rule = survey.warehouse.mart.project.source_rule(&table.name, None);
         Ok(Some(Timeline::read(
-            survey.today(),
+            survey.head(),
             table,
             &TimelineSpec::new(table, rule, vec![EFFECTIVE_DATE.into()], days),
         )?))

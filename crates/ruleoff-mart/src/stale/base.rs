@@ -5,31 +5,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashMap;
 use ruleoff_column::NO_ROW;
 use ruleoff_schema::CommitId;
-use ruleoff_store::{Makeup, StoreError};
+use ruleoff_store::{CellLayout, StoreError};
 
-use super::Cause;
+use super::cause::{Cause, Reason};
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
+use crate::error::{MartError, Result};
 use crate::frame::Entity;
-use crate::model::{Origin, Parts};
-use crate::supply::{Read, Supplied};
-use crate::vintage::Past;
-use crate::{MartError, Result};
+use crate::input::InputFrame;
+use crate::model::Parts;
+use crate::read_set::RowsAt;
+use crate::warehouse::BaseRows;
 
 impl Examination<'_> {
     pub(super) fn compare_base_rows(&mut self, subjects: &mut [Subject]) -> Result<()> {
-        let mut commits_read: HashMap<*const Makeup, BTreeSet<CommitId>> = HashMap::new();
+        let mut commits_read: HashMap<*const CellLayout, BTreeSet<CommitId>> = HashMap::new();
         let mut resent: BTreeMap<(CommitId, &str), Vec<usize>> = BTreeMap::new();
         for (index, subject) in subjects.iter().enumerate() {
-            let makeup = &*subject.built.makeup;
-            let commits = commits_read.entry(makeup).or_insert_with(|| {
-                let inputs = unedited(self.model, makeup).flat_map(|(_, stamp)| &stamp.inputs).map(|&(_, at)| at);
-                inputs.chain([makeup.rows.read_at]).collect()
+            let layout = &*subject.built.layout;
+            let commits = commits_read.entry(layout).or_insert_with(|| {
+                let inputs = unedited(self.model, layout).flat_map(|(_, stamp)| stamp.base_columns()).map(|(_, at)| at);
+                inputs.chain([layout.rows.rows_at()]).collect()
             });
             // Another source's batch makes the cell stale whatever it holds, unless that too was accepted.
-            if subject.supplied.source == subject.built.source || subject.since > CommitId::NONE {
-                for at in commits.iter().map(|&at| at.max(subject.since)).filter(|&at| at < subject.supplied.changed) {
-                    let members = resent.entry((at, &subject.supplied.source)).or_default();
+            if subject.base_rows.source == subject.built.source || subject.since > CommitId::NONE {
+                for at in commits.iter().map(|&at| at.max(subject.since)).filter(|&at| at < subject.base_rows.changed) {
+                    let members = resent.entry((at, &subject.base_rows.source)).or_default();
                     members.extend((members.last() != Some(&index)).then_some(index));
                 }
             }
@@ -42,26 +43,26 @@ impl Examination<'_> {
     }
 
     fn compare_batches(&self, subjects: &mut [Subject], at: CommitId, source: &str, members: &[usize]) -> Result<()> {
-        let (model, warehouse) = (self.model, &self.survey.warehouse);
-        let from = if matches!(model.origin, Origin::Query(_)) { "the query" } else { &model.from };
+        let (model, then) = (self.model, RowsAt { commit: at, source: Some(source.into()) });
+        let from = || model.plan().is_none().then(|| model.from.clone());
         let headings = model.input_headings(&model.needs_of(&model.all_parts()));
-        let cells: Vec<_> = members.iter().map(|&index| (subjects[index].entity, subjects[index].supplied)).collect();
+        let cells: Vec<_> = members.iter().map(|&index| (subjects[index].entity, subjects[index].base_rows)).collect();
         let entities: Vec<Entity> = cells.iter().map(|&(entity, _)| entity.clone()).collect();
-        let old = match (Past { warehouse, model, date: self.date }).base_rows(at, Some(source), &entities, &headings) {
+        let old = match self.input().read_at(&then, &entities, &headings, None) {
             Err(MartError::Store(damage @ StoreError::DamagedFile { .. })) => {
                 for &index in members {
-                    let reason = format!("{from} was sent again, and {damage}");
-                    subjects[index].causes.push(Cause::new(Parts::rows(), reason, [subjects[index].supplied.changed]));
+                    let reason = Reason::Resent { from: model.from.clone(), damage: damage.to_string() };
+                    subjects[index].causes.push(Cause::new(Parts::rows(), reason, [subjects[index].base_rows.changed]));
                 }
                 return Ok(());
             }
-            old => old?,
+            old => old?.frame,
         };
-        let Read { frame: new, failures } = warehouse.read(model, self.date, &cells, &headings)?;
+        let InputFrame { frame: new, failures } = self.input().read(&cells, &headings)?;
         let matches = new.matches(&old, &model.input_key);
-        let cause = |parts, text: String, supplied: &Supplied| match supplied.changed_before_upgrade {
-            Some(sent) if sent <= at => Cause::of_upgrade(parts, &text, supplied.changed),
-            _ => Cause::new(parts, text, [supplied.sent()]),
+        let cause = |parts, reason, base_rows: &BaseRows| match base_rows.changed_before_upgrade {
+            Some(sent) if sent <= at => Cause::of_upgrade(parts, reason, base_rows.changed),
+            _ => Cause::new(parts, reason, [base_rows.sent()]),
         };
         let mut same_keys = Vec::new();
         for (cell, &index) in members.iter().enumerate() {
@@ -72,10 +73,11 @@ impl Examination<'_> {
                     && !matches[rows].contains(&NO_ROW),
             );
             if !same_keys[cell] && !subject.causes.iter().any(|cause| cause.parts.rows) {
-                subject.causes.push(cause(Parts::rows(), format!("rows of {from} came or went"), subject.supplied));
+                subject.causes.push(cause(Parts::rows(), Reason::RowsCameOrWent { from: from() }, subject.base_rows));
             }
         }
         for heading in headings.iter().filter(|heading| !model.input_key.contains(heading)) {
+            // A cell whose query failed has no columns at all.
             let differences = new
                 .rows
                 .column_or_nulls(heading)
@@ -85,15 +87,15 @@ impl Examination<'_> {
             for cell in cells.into_iter().filter(|&cell| same_keys[cell]) {
                 let subject = &mut subjects[members[cell]];
                 let read_then =
-                    |(name, read): &(String, CommitId)| *name == heading.name && subject.since.max(*read) == at;
+                    |(name, read): (&String, CommitId)| *name == heading.name && subject.since.max(read) == at;
                 let readers =
-                    unedited(model, &subject.built.makeup).filter(|(_, stamp)| stamp.inputs.iter().any(read_then));
+                    unedited(model, &subject.built.layout).filter(|(_, stamp)| stamp.base_columns().any(read_then));
                 let parts = parts_of(model, readers.map(|(part, _)| part));
                 if !parts.is_empty() {
                     subject.causes.push(cause(
                         parts,
-                        format!("{from}{}{} changed", if from == model.from { "." } else { "'s " }, heading.name),
-                        subject.supplied,
+                        Reason::ColumnChanged { from: from(), column: heading.name.clone() },
+                        subject.base_rows,
                     ));
                 }
             }

@@ -7,8 +7,8 @@ use ruleoff_schema::{CommitId, Date, DateRange, SourceRule, Type};
 use ruleoff_store::{COMMIT, Segment, Timeline, TimelineSpec, key_column};
 
 use super::Survey;
-use crate::Result;
-use crate::model::CompiledLookup;
+use crate::error::Result;
+use crate::model::{CompiledLookup, FX_NAME};
 
 /// Table, commit then, rule then, and today's spec.
 pub(super) type Key = (String, CommitId, SourceRule, TimelineSpec);
@@ -90,12 +90,13 @@ impl Survey<'_> {
         window: DateRange,
     ) -> Result<Option<Arc<Comparison>>> {
         let warehouse = &self.warehouse;
-        if let Some(stock) = &lookup.stock {
-            let is_unchanged = *sources == lookup.sources && warehouse.own_day_changed(stock, date)? <= since;
+        if let Some(relation) = &lookup.relation {
+            let is_unchanged = *sources == lookup.sources && warehouse.own_day_changed(relation, date)? <= since;
             return (!is_unchanged).then(|| self.compare_days(lookup, since, sources, date)).transpose();
         }
-        let (table, spec) = (warehouse.mart.table(&lookup.table), warehouse.spec(lookup, &lookup.sources, window));
-        let segments = warehouse.segments(&table.name)?;
+        let (table, spec) =
+            (warehouse.mart.table(&lookup.table), warehouse.references.spec(lookup, &lookup.sources, window));
+        let segments = warehouse.references.segments(&table.name)?;
         let later = &segments[segments.partition_point(|segment| segment.commit <= since)..];
         let same_rule = *sources == lookup.sources && self.upgrade_after(since).is_none();
         if same_rule && later.is_empty() {
@@ -106,7 +107,7 @@ impl Survey<'_> {
         if same_rule && !later.iter().any(|segment| segment.starts.overlaps(reach)) {
             return Ok(None);
         }
-        let since = warehouse.last_change(&table.name, since)?;
+        let since = warehouse.references.last_change(&table.name, since)?;
         let make = || {
             let key: Vec<Heading> = Heading::key_of(table);
             let commit = Heading::new(COMMIT, Type::Integer);
@@ -115,12 +116,16 @@ impl Survey<'_> {
                 let in_reach: Vec<Segment> =
                     segments.iter().filter(|segment| segment.starts.overlaps(reach)).cloned().collect();
                 let rows = self
-                    .today()
+                    .head()
                     .store()
                     .read_segments(&in_reach, &[&key[..], std::slice::from_ref(&commit)].concat())?;
                 Ok((
-                    key_column(&key.iter().map(|heading| rows.column_or_nulls(heading)).collect::<Vec<_>>()),
-                    rows.column_or_nulls(&commit),
+                    key_column(
+                        &key.iter()
+                            .map(|heading| rows.column(&heading.name).cloned())
+                            .collect::<std::result::Result<Vec<_>, _>>()?,
+                    ),
+                    rows.column(COMMIT)?.clone(),
                 ))
             };
             let (mut texts, mut written_by) = keys_in(later)?;
@@ -144,12 +149,12 @@ impl Survey<'_> {
             let is_of_rates = lookup.name == crate::model::FX_NAME;
             let only = (!is_of_rates).then_some(&touched);
             let old_spec = TimelineSpec { sources: sources.clone(), ..spec.clone() };
-            let old = Arc::new(Timeline::read_keys(&self.today().earlier(since), table, &old_spec, only)?);
-            let new = Arc::new(Timeline::read_keys(self.today(), table, &spec, only)?);
+            let old = Arc::new(Timeline::read_keys(&self.head().earlier(since), table, &old_spec, only)?);
+            let new = Arc::new(Timeline::read_keys(self.head(), table, &spec, only)?);
             let is_in_doubt = is_of_rates && !same_rule;
             Ok(Comparison { is_of_rates, is_in_doubt, ..Comparison::new(old, new, touched, commits) })
         };
-        let name = if lookup.name == crate::model::FX_NAME { &lookup.name } else { &table.name };
+        let name = if lookup.name == FX_NAME { &lookup.name } else { &table.name };
         self.comparisons
             .get((name.clone(), since, sources.clone(), spec.clone()), 8, |key| key.0 == *name, make)
             .map(Some)
@@ -164,7 +169,7 @@ impl Survey<'_> {
         date: Date,
     ) -> Result<Arc<Comparison>> {
         let old = self.warehouse.own_day(lookup, since, sources, date)?;
-        let new = self.warehouse.own_day(lookup, self.today().commit(), &lookup.sources, date)?;
+        let new = self.warehouse.own_day(lookup, self.head().commit(), &lookup.sources, date)?;
         let (mut touched, mut commits) = (Interner::default(), Vec::new());
         for (key, entity) in old.keys().chain(new.keys()) {
             if touched.intern(key) as usize == commits.len() {

@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{Built, Cell, CellDay, Makeup, Review};
+use ruleoff_store::{Built, Cell, CellDay, CellLayout, Review};
 
-use super::{Assessed, Cause, Day, Records, State, Survey, definitions};
+use super::cause::{Cause, Reason};
+use super::{Assessed, Day, Records, State, Survey, definitions};
+use crate::error::Result;
 use crate::frame::Entity;
-use crate::model::{CompiledModel, Parts};
-use crate::supply::{MEMBERS, Supplied, Supply};
-use crate::{Result, Selection};
-
-const GONE: &str = "its base rows are gone";
+use crate::input::ModelInput;
+use crate::model::{CompiledModel, Parts, leading};
+use crate::selection::Selection;
+use crate::warehouse::{BaseRows, CellInput, MEMBERS};
 
 /// A built cell whose inputs are to be compared with what it read.
 pub(super) struct Subject<'a> {
@@ -22,7 +23,7 @@ pub(super) struct Subject<'a> {
     pub index: usize,
     pub entity: &'a Entity,
     pub built: &'a Built,
-    pub supplied: &'a Supplied,
+    pub base_rows: &'a BaseRows,
     pub parent: Option<&'a Built>,
     /// Changes through this commit are known not to matter.
     pub since: CommitId,
@@ -33,6 +34,8 @@ pub(super) struct Subject<'a> {
 pub(super) struct Examination<'a> {
     pub survey: &'a Survey<'a>,
     pub model: &'a CompiledModel,
+    /// The model's place in the mart.
+    pub index: usize,
     pub date: Date,
     pub window: DateRange,
     /// Whether any data had to be read.
@@ -40,40 +43,41 @@ pub(super) struct Examination<'a> {
 }
 
 impl Survey<'_> {
+    #[tracing::instrument(level = "debug", skip_all, fields(date = %records.date))]
     pub(super) fn examine(&self, mut records: Records, models: &BTreeSet<usize>, selection: &Selection) -> Result<Day> {
         let mart = self.warehouse.mart;
         let mut day = Day { date: records.date, cells: vec![Vec::new(); mart.models.len()], reviews: Vec::new() };
         for &index in models {
             let model = &mart.models[index];
-            let supplies: Vec<(Entity, Supply)> = match model.parent {
+            let inputs: Vec<(Entity, CellInput)> = match model.parent {
                 Some(parent) => day.cells[parent]
                     .iter()
-                    .filter_map(|cell| Some((cell.entity.clone(), cell.supply.clone()?)))
+                    .filter_map(|cell| Some((cell.entity.clone(), cell.input.clone()?)))
                     .collect(),
-                None => self.warehouse.supplies(model, day.date)?.into_iter().collect(),
+                None => ModelInput::new(&self.warehouse, model, day.date).inputs()?.into_iter().collect(),
             };
             let stored = records.cells.remove(&index).unwrap_or_default();
-            let owed = self.owed(model, &day, &supplies, &stored)?;
+            let owed = self.owed(model, &day, &inputs, &stored)?;
             let has_owed = !owed.is_empty();
-            let mut supplies: Vec<_> = supplies
+            let mut inputs: Vec<_> = inputs
                 .into_iter()
-                .map(|(entity, supply)| (entity, Some(supply)))
+                .map(|(entity, input)| (entity, Some(input)))
                 .chain(owed.into_iter().map(|entity| (entity, None)))
                 .collect();
             if has_owed {
-                supplies.sort_by(|a, b| a.0.cmp(&b.0));
+                inputs.sort_by(|a, b| a.0.cmp(&b.0));
             }
             let stored = stored.cells()?;
-            let mut cells = self.pair_up(supplies, stored, day.date, &|entity| selection.has_cell(model, entity));
+            let mut cells = self.pair_up(inputs, stored, day.date, &|entity| selection.has_cell(model, entity));
             let mut examination =
-                Examination { survey: self, model, date: day.date, window: records.window, took_work: false };
+                Examination { survey: self, model, index, date: day.date, window: records.window, took_work: false };
             let review = records.reviews.get(&index).filter(|review| review.definition == model.definition);
             examination.assess(&mut cells, &day, review)?;
             if examination.took_work && selection.entities.is_empty() {
                 let except =
                     cells.iter().filter(|cell| cell.state != State::Fresh).map(|cell| cell.entity.clone()).collect();
                 day.reviews
-                    .push((index, Review { through: self.today().commit(), definition: model.definition, except }));
+                    .push((index, Review { through: self.head().commit(), definition: model.definition, except }));
             }
             day.cells[index] = cells;
         }
@@ -96,41 +100,44 @@ impl Survey<'_> {
         &self,
         model: &CompiledModel,
         day: &Day,
-        supplies: &[(Entity, Supply)],
+        inputs: &[(Entity, CellInput)],
         stored: &CellDay,
     ) -> Result<BTreeSet<Entity>> {
-        if !self.closings.any_without(&model.name, day.date) {
+        if !self.closings.any_without(&model.stored_as, day.date) {
             return Ok(BTreeSet::new());
         }
         // A cell that was restated away is owed no longer.
         let ever_stored = stored.last_commits()?;
         let is_new = |entity: &str| {
-            self.closings.covering(entity, day.date).is_some_and(|closing| !closing.models.contains_key(&model.name))
+            self.closings
+                .covering(entity, day.date)
+                .is_some_and(|closing| !closing.models.contains_key(&model.stored_as))
         };
         let lacks_rows = |entity: &Entity| {
             is_new(entity)
                 && !ever_stored.contains_key(entity)
-                && supplies.binary_search_by(|(other, _)| other.cmp(entity)).is_err()
+                && inputs.binary_search_by(|(other, _)| other.cmp(entity)).is_err()
         };
         if let Some(parent) = model.parent {
             let reported = day.cells[parent].iter().filter(|cell| cell.built().is_some() || cell.is_owed());
             return Ok(reported.map(|cell| cell.entity.clone()).filter(lacks_rows).collect());
         }
         let mut owed = BTreeSet::new();
-        // Models that have since left the project count too.
-        let all = self.warehouse.mart.models.iter().map(|other| (&other.name, &other.from));
-        let alike = all.chain(self.closings.models_on(day.date)).filter(|(_, from)| **from == model.from);
-        for (other, _) in alike.filter(|_| model.table_stock().is_some()).collect::<BTreeSet<_>>() {
-            for (entity, built) in self.today().cell_day(other, day.date)?.built()? {
-                if lacks_rows(&entity)
-                    && self
-                        .warehouse
-                        .earlier(built.makeup.rows.read_at)
-                        .supplies(model, day.date)?
-                        .contains_key(&entity)
-                {
-                    owed.insert(entity);
-                }
+        if model.table_relation().is_none() {
+            return Ok(owed);
+        }
+        let mut reported = self.former_cells(day.date)?;
+        for other in self.warehouse.mart.models.iter().filter(|other| other.from == model.from) {
+            reported.push(self.head().cell_day(&other.stored_as, day.date)?.built()?);
+        }
+        for (entity, built) in reported.into_iter().flatten().filter(|(entity, _)| lacks_rows(entity)) {
+            let Some(read) =
+                leading(built.layout.reads().map(|read| &**read)).filter(|read| read.relation == model.from)
+            else {
+                continue;
+            };
+            if ModelInput::new(&self.warehouse.earlier(read.at), model, day.date).inputs()?.contains_key(&entity) {
+                owed.insert(entity);
             }
         }
         Ok(owed)
@@ -139,26 +146,25 @@ impl Survey<'_> {
     /// One entry for each entity that has base rows or a cell. Both lists are in order of entity.
     fn pair_up(
         &self,
-        supplies: Vec<(Entity, Option<Supply>)>,
+        inputs: Vec<(Entity, Option<CellInput>)>,
         stored: Vec<(Entity, Cell)>,
         date: Date,
         is_selected: &dyn Fn(&str) -> bool,
     ) -> Vec<Assessed> {
-        let mut cells = Vec::with_capacity(supplies.len());
-        let (mut supplies, mut stored) = (supplies.into_iter().peekable(), stored.into_iter().peekable());
+        let mut cells = Vec::with_capacity(inputs.len());
+        let (mut inputs, mut stored) = (inputs.into_iter().peekable(), stored.into_iter().peekable());
         loop {
-            let order = match (supplies.peek(), stored.peek()) {
-                (Some(supply), Some(cell)) => supply.0.cmp(&cell.0),
-                (supply, _) => supply.map_or(Ordering::Greater, |_| Ordering::Less),
+            let order = match (inputs.peek(), stored.peek()) {
+                (Some(input), Some(cell)) => input.0.cmp(&cell.0),
+                (input, _) => input.map_or(Ordering::Greater, |_| Ordering::Less),
             };
-            let (entity, supply, cell) = match (supplies.next_if(|_| order.is_le()), stored.next_if(|_| order.is_ge()))
-            {
-                (Some((entity, supply)), cell) => (entity, Some(supply), cell.map(|(_, cell)| cell)),
+            let (entity, input, cell) = match (inputs.next_if(|_| order.is_le()), stored.next_if(|_| order.is_ge())) {
+                (Some((entity, input)), cell) => (entity, Some(input), cell.map(|(_, cell)| cell)),
                 (None, Some((entity, cell))) => (entity, None, Some(cell)),
                 (None, None) => break,
             };
             let is_there =
-                supply.is_some() || cell.as_ref().is_some_and(|cell| cell.built.is_some() || cell.failure.is_some());
+                input.is_some() || cell.as_ref().is_some_and(|cell| cell.built.is_some() || cell.failure.is_some());
             if is_there && is_selected(&entity) {
                 let closed = self.closings.covering(&entity, date).is_some();
                 cells.push(Assessed {
@@ -168,7 +174,7 @@ impl Survey<'_> {
                     waived: false,
                     cell,
                     causes: Vec::new(),
-                    supply: supply.flatten(),
+                    input: input.flatten(),
                 });
             }
         }
@@ -177,8 +183,12 @@ impl Survey<'_> {
 }
 
 impl Examination<'_> {
+    pub fn input(&self) -> ModelInput<'_> {
+        ModelInput::new(&self.survey.warehouse, self.model, self.date)
+    }
+
     fn assess(&mut self, cells: &mut [Assessed], day: &Day, review: Option<&Review>) -> Result<()> {
-        let model = self.model;
+        let (model, mart) = (self.model, self.survey.warehouse.mart);
         let reviewed = |cell: &Assessed| {
             let covers = |review: &&Review| {
                 cell.cell.as_ref().is_some_and(|record| record.commit <= review.through)
@@ -187,50 +197,43 @@ impl Examination<'_> {
             Some(review.filter(covers).map_or(CommitId::NONE, |review| review.through))
         };
         let mut found = self.changed_inputs(cells, day, reviewed)?.into_iter().peekable();
-        let mut edits: HashMap<*const Makeup, Vec<Arc<Cause>>> = HashMap::new();
-        let (resupplied, upgrade) = (self.resupplied(cells)?, self.survey.today().upgrade().unwrap_or_default());
+        let mut edits: HashMap<*const CellLayout, Vec<Arc<Cause>>> = HashMap::new();
+        let (resupplied, upgrade) = (self.resupplied(cells)?, self.survey.head().upgrade().unwrap_or_default());
         for (index, cell) in cells.iter_mut().enumerate() {
-            let mut causes = Vec::new();
             let changed = found.next_if(|(at, _)| *at == index).map(|(_, causes)| causes);
-            let doubt = if model.parent.is_none() { self.survey.doubt_inputs(&mut cell.supply)? } else { None };
-            match (&cell.supply, cell.built()) {
-                (None, _) | (Some(Supply::Awaited), Some(_)) => causes.push(Cause::new(Parts::rows(), GONE, [])),
-                (Some(Supply::Awaited), None) => {
-                    causes.push(Cause::new(Parts::rows(), format!("no batch of {} has come", model.base), []))
+            let doubt = if model.parent.is_none() { self.doubt_inputs(cell)? } else { None };
+            let of_rows = |reason, commit: Option<CommitId>| match resupplied.contains(&cell.entity) {
+                true => Cause::of_upgrade(Parts::rows(), reason, upgrade),
+                false => Cause::new(Parts::rows(), reason, commit),
+            };
+            let mut causes = Vec::new();
+            match (&cell.input, cell.built()) {
+                (None, _) | (Some(CellInput::Awaited), Some(_)) => {
+                    causes.push(Cause::new(Parts::rows(), Reason::RowsGone, []))
                 }
-                (Some(Supply::Unusable(fault)), Some(_)) if resupplied.contains(&cell.entity) => {
-                    causes.push(Cause::of_upgrade(Parts::rows(), &format!("{fault}; it fails so"), upgrade))
+                (Some(CellInput::Awaited), None) => {
+                    causes.push(Cause::new(Parts::rows(), Reason::NoBatch { table: model.base.clone() }, []))
                 }
-                (Some(Supply::Unusable(dispute)), _) => causes.push(Cause::new(Parts::rows(), &**dispute, [])),
-                (Some(Supply::Batch(_)), None) => {}
-                (Some(Supply::Batch(supplied)), Some(built)) => {
+                (Some(CellInput::Unusable(fault)), _) => causes.push(of_rows(Reason::Unusable(fault.clone()), None)),
+                (Some(CellInput::Rows(_)), None) => {}
+                (Some(CellInput::Rows(base_rows)), Some(built)) => {
                     let edited = edits
-                        .entry(Arc::as_ptr(&built.makeup))
-                        .or_insert_with(|| definitions::edits(model, &built.makeup));
+                        .entry(Arc::as_ptr(&built.layout))
+                        .or_insert_with(|| definitions::edits(mart, model, &built.layout));
                     causes.extend(edited.iter().cloned());
-                    if model.parent.is_none() && supplied.source != built.source {
-                        let [new, old] = [&supplied.source, &built.source].map(|source| super::shown_source(source));
-                        causes.push(match supplied.source.starts_with(MEMBERS) && new == old {
-                            true => Cause::new(Parts::rows(), "a source rule for its members' rows has changed", []),
-                            false if resupplied.contains(&cell.entity) => Cause::of_upgrade(
-                                Parts::rows(),
-                                &format!("{new} supplies it in place of {old}"),
-                                upgrade,
-                            ),
-                            false => Cause::new(
-                                Parts::rows(),
-                                format!("{new} now supplies it, in place of {old}, with the batch stored"),
-                                [supplied.changed],
-                            ),
-                        });
+                    if model.parent.is_none() && base_rows.source != built.source {
+                        let reason = Reason::OtherSource { new: base_rows.source.clone(), old: built.source.clone() };
+                        // A composite's source changes with the project's rules, and so in no commit.
+                        causes.push(
+                            match [&base_rows.source, &built.source].iter().all(|source| source.starts_with(MEMBERS)) {
+                                true => Cause::new(Parts::rows(), reason, []),
+                                false => of_rows(reason, Some(base_rows.changed)),
+                            },
+                        );
                     }
                     causes.extend(changed.into_iter().flatten().chain(doubt));
                     causes.extend(model.parent.and_then(|parent| {
-                        definitions::upstream(
-                            model,
-                            &self.survey.warehouse.mart.models[parent],
-                            day.cell_near(parent, index, &cell.entity)?,
-                        )
+                        definitions::upstream(model, &mart.models[parent], day.cell_near(parent, index, &cell.entity)?)
                     }));
                 }
             }
@@ -246,7 +249,7 @@ impl Examination<'_> {
     }
 
     /// For the built cells to which `since` gives a commit: their places, and how their inputs have changed after it.
-    fn changed_inputs(
+    pub(super) fn changed_inputs(
         &mut self,
         cells: &[Assessed],
         day: &Day,
@@ -254,27 +257,27 @@ impl Examination<'_> {
     ) -> Result<Vec<(usize, Vec<Arc<Cause>>)>> {
         let model = self.model;
         let subjects = cells.iter().enumerate().filter_map(|(index, cell)| {
-            let (built, supplied) = (cell.built()?, cell.supply.as_ref()?.supplied()?);
+            let (built, base_rows) = (cell.built()?, cell.input.as_ref()?.base_rows()?);
             let parent = model.parent.and_then(|parent| day.cell_near(parent, index, &cell.entity)?.built());
             Some(Subject {
                 index,
                 entity: &cell.entity,
                 built,
-                supplied,
+                base_rows,
                 parent,
                 since: since(cell)?,
                 causes: Vec::new(),
             })
         });
         let mut subjects: Vec<Subject> =
-            subjects.filter(|subject| subject.built.makeup.rows.definition == model.rows_definition).collect();
+            subjects.filter(|subject| subject.built.layout.rows.definition == model.rows_definition).collect();
         if model.parent.is_none() {
             self.compare_base_rows(&mut subjects)?;
         }
         let mut known: HashMap<_, Vec<Arc<Cause>>> = HashMap::new();
         for subject in &mut subjects {
             if let Some(parent) = subject.parent {
-                let (ours, theirs) = (&subject.built.makeup, &parent.makeup);
+                let (ours, theirs) = (&subject.built.layout, &parent.layout);
                 let causes = known.entry((Arc::as_ptr(ours), Arc::as_ptr(theirs), subject.since));
                 subject.causes.extend(
                     causes
@@ -290,31 +293,5 @@ impl Examination<'_> {
             .filter(|subject| !subject.causes.is_empty())
             .map(|subject| (subject.index, subject.causes))
             .collect())
-    }
-
-    /// A waiver holds until something else changes.
-    fn apply_waivers(&mut self, cells: &mut [Assessed], day: &Day) -> Result<()> {
-        let model = self.model;
-        let waived_through = |cell: &Assessed| {
-            let waiver = cell.cell.as_ref()?.waiver.as_ref().filter(|waiver| waiver.definition == model.definition)?;
-            let same_supply = match &cell.supply {
-                Some(Supply::Batch(supplied)) => {
-                    cell.built().is_some() && waiver.difference != GONE || supplied.sent() <= waiver.through
-                }
-                _ => cell.reason().is_some_and(|reason| reason == waiver.difference),
-            };
-            let parent = model.parent.and_then(|parent| day.cell(parent, &cell.entity));
-            let parent_rests =
-                parent.is_none_or(|parent| parent.waived || !cell.causes.iter().any(|cause| cause.is_upstream));
-            (cell.state != State::Fresh && same_supply && parent_rests).then_some(waiver.through)
-        };
-        if cells.iter().any(|cell| waived_through(cell).is_some()) {
-            let changed: BTreeSet<usize> =
-                self.changed_inputs(cells, day, waived_through)?.into_iter().map(|(index, _)| index).collect();
-            for (index, cell) in cells.iter_mut().enumerate() {
-                cell.waived = waived_through(cell).is_some() && !changed.contains(&index);
-            }
-        }
-        Ok(())
     }
 }

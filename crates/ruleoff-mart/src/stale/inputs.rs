@@ -6,17 +6,20 @@ use std::sync::Arc;
 
 use ruleoff_schema::Date;
 
-use super::{Assessed, Cause, State, Survey};
+use super::cause::{Cause, Reason};
+use super::examine::Examination;
+use super::{Assessed, State, Survey};
+use crate::error::Result;
 use crate::frame::Entity;
 use crate::model::Parts;
-use crate::supply::Supply;
-use crate::{Result, Selection};
+use crate::selection::Selection;
+use crate::warehouse::CellInput;
 
 /// The cells of one model and date that are not fresh.
 pub(super) type Doubts = BTreeMap<Entity, Assessed>;
 
 impl Survey<'_> {
-    fn doubts(&self, model: usize, date: Date) -> Result<Arc<Doubts>> {
+    pub(super) fn doubts(&self, model: usize, date: Date) -> Result<Arc<Doubts>> {
         self.doubts.get((model, date), || {
             let chain = self.warehouse.mart.with_parents([model]);
             let mut doubts = Doubts::new();
@@ -34,35 +37,43 @@ impl Survey<'_> {
     pub(crate) fn has_moved(&self, model: usize, entity: &str, date: Date) -> Result<bool> {
         Ok(self.doubts(model, date)?.contains_key(entity))
     }
+}
 
-    /// Gives the cause if an input is stale, and spoils the supply if one has no rows to trust.
-    pub(super) fn doubt_inputs(&self, supply: &mut Option<Supply>) -> Result<Option<Arc<Cause>>> {
-        let mut cause = None;
-        let Some(supplied) =
-            supply.iter().filter_map(Supply::shared).find(|supplied| !supplied.reaches.is_empty()).cloned()
+impl Examination<'_> {
+    /// Gives the cause if a cell that it reads is stale, and spoils its input if one has no rows to trust.
+    pub(super) fn doubt_inputs(&self, cell: &mut Assessed) -> Result<Option<Arc<Cause>>> {
+        let (survey, mut cause) = (self.survey, None);
+        let Some(base_rows) =
+            cell.input.iter().filter_map(CellInput::shared).find(|rows| !rows.reaches.is_empty()).cloned()
         else {
             return Ok(None);
         };
-        for reach in &supplied.reaches {
-            let dates = self.dates_of.get(reach.model, || self.dates(&[reach.model].into()))?;
+        for reach in &base_rows.reaches {
+            let dates = survey.dates_of.get(reach.model, || survey.dates(&[reach.model].into()))?;
             for &date in dates.range(reach.dates.first..=reach.dates.last.max(reach.dates.first)) {
-                let doubts = self.doubts(reach.model, date)?;
+                let doubts = survey.doubts(reach.model, date)?;
                 let Some(input) = doubts.get(&reach.entity).filter(|input| !input.waived) else { continue };
-                let why = input.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
-                let text = format!(
-                    "it reads {} for {} on {date}, which is {}{why}",
-                    self.warehouse.mart.models[reach.model].name, reach.entity, input.state
-                );
+                let (model, place) =
+                    (survey.warehouse.mart.models[reach.model].name.clone(), Some((reach.entity.clone(), date)));
+                let reason = Reason::Upstream { model, place, state: input.state, why: input.reason() };
                 // In a closed date, what was reported stands, and so does a batch's absence if it came late.
                 let stands =
                     input.closed && (input.built().is_some() || input.state == State::Missing && !input.is_awaited());
                 if input.state != State::Stale && !stands {
-                    *supply = Some(Supply::Unusable(text.into()));
+                    cell.input = Some(CellInput::Unusable(reason.to_string().into()));
                     return Ok(None);
                 }
-                let commits = input.causes.iter().flat_map(|cause| &cause.commits).copied().collect();
-                cause.get_or_insert(Arc::new(Cause { text, commits, parts: Parts::rows(), is_upstream: true }));
+                cause.get_or_insert_with(|| {
+                    Cause::new(Parts::rows(), reason, input.causes.iter().flat_map(|cause| &cause.commits).copied())
+                });
             }
+        }
+        // A build brings open cells up to date first. It adds no field to closed ones, so a new cell must wait for that.
+        if cell.closed
+            && cell.built().is_none()
+            && let Some(lack) = self.input().lack(&cell.entity, &base_rows)?
+        {
+            cell.input = Some(CellInput::Unusable(lack.into()));
         }
         Ok(cause)
     }

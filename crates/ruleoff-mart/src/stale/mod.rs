@@ -1,7 +1,7 @@
 //! Staleness: one mechanism for every kind of model.
 //!
-//! Each part of a cell (its set of rows, and each field) has a stamp: a fingerprint of its definition, and the commit at
-//! which it read each base column and each lookup's columns. No row per value is kept. A part is stale when
+//! Each part of a cell (its set of rows, and each field) has a stamp: a fingerprint of its definition, and the list of what
+//! it read, each column with its commit. No row per value is kept. A part is stale when
 //!
 //! 1. its fingerprint is not today's (`definitions.rs`),
 //! 2. a base column that it read has other values today, or the base rows are others (`base.rs`),
@@ -24,30 +24,39 @@
 //! Most dates need no look at all (`settled.rs`).
 
 mod base;
+mod cause;
 mod comparison;
 mod definitions;
 mod examine;
+mod former;
 mod inputs;
 mod probe;
 mod settled;
+mod stand_ins;
 mod upgrade;
+mod waivers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Review, Snapshot, in_order};
+use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Progress, Review, Snapshot, in_order};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub(crate) use definitions::parent_changes;
-
 use crate::cache::{Cache, Memo};
+use crate::error::{MartError, Result};
 use crate::frame::Entity;
-use crate::model::Parts;
-use crate::supply::{MEMBERS, Supply};
-use crate::warehouse::{Warehouse, windows};
-use crate::{CompiledCheck, CompiledModel, Mart, Result, Selection};
+use crate::input::cell_dates;
+use crate::model::{CompiledCheck, CompiledModel, Mart, Parts, WHOLE_TABLE};
+use crate::references::windows;
+use crate::selection::Selection;
+use crate::warehouse::{CellInput, MEMBERS, Warehouse};
+
+pub(crate) use cause::Cause;
+pub(crate) use definitions::parent_changes;
+pub(crate) use former::Cells;
+pub use stand_ins::{StandIn, USUAL_SOURCE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -69,29 +78,6 @@ impl std::fmt::Display for State {
     }
 }
 
-/// One reason why some parts of a cell are stale.
-#[derive(Debug)]
-pub struct Cause {
-    pub text: String,
-    /// The loads or builds that brought it about.
-    pub commits: Vec<CommitId>,
-    pub(crate) parts: Parts,
-    /// The model that the cell is built from is stale. Whether the cell changes shows once that is rebuilt.
-    pub(crate) is_upstream: bool,
-}
-
-impl Cause {
-    fn new(parts: Parts, text: impl Into<String>, commits: impl IntoIterator<Item = CommitId>) -> Arc<Cause> {
-        let commits: Vec<CommitId> = commits.into_iter().collect();
-        let mut text = text.into();
-        if !commits.is_empty() {
-            text +=
-                &format!(" in commit{} {}", if commits.len() > 1 { "s" } else { "" }, ruleoff_schema::listed(&commits));
-        }
-        Arc::new(Cause { text, commits, parts, is_upstream: false })
-    }
-}
-
 /// A cell that exists or should, and how it stands.
 #[derive(Clone, Debug)]
 pub struct Assessed {
@@ -101,9 +87,9 @@ pub struct Assessed {
     /// It is closed and not fresh, someone has accepted that, and nothing has changed since.
     pub waived: bool,
     pub cell: Option<Cell>,
-    pub causes: Vec<Arc<Cause>>,
+    pub(crate) causes: Vec<Arc<Cause>>,
     /// `None` where the base rows are gone.
-    pub(crate) supply: Option<Supply>,
+    pub(crate) input: Option<CellInput>,
 }
 
 impl Assessed {
@@ -116,29 +102,29 @@ impl Assessed {
         match self.cell.as_ref().and_then(|cell| cell.failure.as_ref()) {
             Some(failure) if self.state == State::Failed => Some(failure.to_string()),
             _ if self.causes.is_empty() => None,
-            _ => Some(self.causes.iter().map(|cause| cause.text.as_str()).collect::<Vec<_>>().join("; ")),
+            _ => Some(self.causes.iter().map(|cause| cause.to_string()).collect::<Vec<_>>().join("; ")),
         }
     }
 
     /// The source that it was built from, or else would be.
     pub fn source(&self) -> Option<&str> {
         let source =
-            self.built().map(|built| &built.source).or_else(|| Some(&self.supply.as_ref()?.supplied()?.source));
+            self.built().map(|built| &built.source).or_else(|| Some(&self.input.as_ref()?.base_rows()?.source));
         source.map(|source| shown_source(source)).filter(|source| !source.is_empty())
     }
 
     pub(crate) fn has_no_rows(&self) -> bool {
-        matches!(self.supply, None | Some(Supply::Awaited))
+        matches!(self.input, None | Some(CellInput::Awaited))
     }
 
     /// Its rows have gone since they were reported in other models, and it is of a new model that is to tie to those.
     pub(crate) fn is_owed(&self) -> bool {
-        self.supply.is_none() && self.cell.is_none()
+        self.input.is_none() && self.cell.is_none()
     }
 
     /// Its calendar expects a batch, and no build can help until that comes.
     pub fn is_awaited(&self) -> bool {
-        matches!(self.supply, Some(Supply::Awaited)) && self.state == State::Missing
+        matches!(self.input, Some(CellInput::Awaited)) && self.state == State::Missing
     }
 
     /// The model's checks that its stored rows fail.
@@ -172,7 +158,10 @@ pub struct Day {
 
 impl Day {
     pub(crate) fn take_reviews(&mut self, mart: &Mart) -> Vec<(String, Date, Review)> {
-        self.reviews.drain(..).map(|(model, review)| (mart.models[model].name.clone(), self.date, review)).collect()
+        self.reviews
+            .drain(..)
+            .map(|(model, review)| (mart.models[model].stored_as.clone(), self.date, review))
+            .collect()
     }
 
     /// As [`Day::cell`], given a likely place. Most models have the same cells as their parent.
@@ -202,12 +191,13 @@ pub struct Survey<'a> {
     comparisons: Cache<comparison::Key, comparison::Comparison>,
     doubts: Memo<(usize, Date), inputs::Doubts>,
     dates_of: Memo<usize, BTreeSet<Date>>,
+    former_models: Memo<(), Vec<(String, CommitId)>>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(mart: &'a Mart, today: Snapshot) -> Result<Survey<'a>> {
-        today.check(&mart.project)?;
-        let (closings, mut warehouse) = (today.closings()?, Warehouse::new(mart, today));
+    pub fn new(mart: &'a Mart, head: Snapshot) -> Result<Survey<'a>> {
+        head.check(&mart.project)?;
+        let (closings, mut warehouse) = (head.closings()?, Warehouse::new(mart, head));
         warehouse.expects_through = closings.through(None).unwrap_or(Date::ALWAYS);
         Ok(Survey {
             closings,
@@ -215,6 +205,7 @@ impl<'a> Survey<'a> {
             comparisons: Cache::default(),
             doubts: Memo::default(),
             dates_of: Memo::default(),
+            former_models: Memo::default(),
         })
     }
 
@@ -226,16 +217,16 @@ impl<'a> Survey<'a> {
     fn dates_in(&self, models: &BTreeSet<usize>, range: DateRange) -> Result<BTreeSet<Date>> {
         let (mart, mut dates) = (self.warehouse.mart, BTreeSet::new());
         for model in mart.with_parents(models.iter().copied()).into_iter().map(|model| &mart.models[model]) {
-            dates.extend(self.today().cell_dates(&model.name, range)?);
+            dates.extend(self.head().cell_dates(&model.stored_as, range)?);
             if model.parent.is_none() {
-                dates.extend(self.warehouse.dates(model)?.into_iter().filter(|&date| range.contains(date)));
+                dates.extend(cell_dates(&self.warehouse, model)?.into_iter().filter(|&date| range.contains(date)));
             }
         }
         Ok(dates)
     }
 
-    pub fn today(&self) -> &Snapshot {
-        &self.warehouse.today
+    pub fn head(&self) -> &Snapshot {
+        &self.warehouse.head
     }
 
     /// Visits each date in order, with the selected models and those that they are built from.
@@ -267,7 +258,12 @@ impl<'a> Survey<'a> {
             Err(error) => vec![Err(error)],
         });
         let examine = |records: Result<Records>| self.examine(records?, models, selection);
-        in_order(records, jobs.min(dates.len()), 2 * jobs, examine, |day| visit(day?))
+        let control = self.head().store().control();
+        control.report(Progress::Begun { task: "Checking", total: dates.len() as u64 });
+        in_order(records, jobs.min(dates.len()), 2 * jobs, examine, |day| {
+            control.report(Progress::Advanced { by: 1 });
+            visit(day?)
+        })
     }
 
     fn records(&self, dates: &[Date], models: &BTreeSet<usize>) -> Result<Vec<Records>> {
@@ -275,13 +271,37 @@ impl<'a> Survey<'a> {
         let blank = |&date| Records { date, window, cells: BTreeMap::new(), reviews: BTreeMap::new() };
         let mut records: Vec<Records> = dates.iter().map(blank).collect();
         for &model in models {
-            let name = &self.warehouse.mart.models[model].name;
-            let (mut cells, mut reviews) = (self.today().cell_days(name, window)?, self.today().reviews(name, window)?);
+            let name = &self.warehouse.mart.models[model].stored_as;
+            let (mut cells, mut reviews) = (self.head().cell_days(name, window)?, self.head().reviews(name, window)?);
             for day in &mut records {
                 day.cells.extend(cells.remove(&day.date).map(|cells| (model, cells)));
                 day.reviews.extend(reviews.remove(&day.date).map(|review| (model, review)));
             }
         }
         Ok(records)
+    }
+}
+
+impl Survey<'_> {
+    /// A slip in an entity's name must not pass for "nothing to do".
+    pub(crate) fn refuse_unknown(&self, mut entities: BTreeSet<String>) -> Result<()> {
+        let tables: BTreeSet<&String> = self.warehouse.mart.models.iter().map(|model| &model.base).collect();
+        if entities.is_empty() {
+            return Ok(());
+        }
+        let mut known = self.warehouse.composite_names()?;
+        known.insert(WHOLE_TABLE.into());
+        for table in tables {
+            for day in self.head().batch_days(table, DateRange::ALL)?.values() {
+                known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
+            }
+        }
+        entities.retain(|entity| !known.contains(entity.as_str()));
+        let Some(first) = entities.first() else { return Ok(()) };
+        let hint = match ruleoff_schema::nearest(first, known.iter().map(|entity| &**entity)) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "`select distinct entity_id from system.cells` lists the entities".into(),
+        };
+        Err(MartError::refused(format!("no model has base rows for {}", ruleoff_schema::listed(&entities)), hint))
     }
 }

@@ -9,16 +9,17 @@ use ruleoff_column::NO_ROW;
 use ruleoff_expr::Failure;
 use ruleoff_schema::{CommitId, Date, SourceRule};
 
-use super::Cause;
+use super::cause::{Cause, Reason};
 use super::comparison::Comparison;
 use super::definitions::{parts_of, unedited};
 use super::examine::{Examination, Subject};
 use super::upgrade::{Trial, Verdict};
-use crate::Result;
-use crate::evaluate::{self, ByCode, Extent, Found, Level, Lookups, Observer, Quote, RateBoard};
+use crate::error::Result;
+use crate::evaluate::{self, ByCode, Extent, Found, Level, Lookups, Observer};
 use crate::frame::{Entity, Pool};
 use crate::model::{FX, Parts};
-use crate::vintage::Vintage;
+use crate::read_set::ReadSet;
+use crate::references::{Quote, RateBoard};
 
 /// A column of a lookup or, as `None`, whether its key is found.
 type Aspect = Option<String>;
@@ -42,7 +43,7 @@ impl Examination<'_> {
         let mut questions: Vec<(Asked, Option<Question>)> = Vec::new();
         let mut known = HashMap::new();
         for (index, subject) in subjects.iter().enumerate() {
-            let key = (Arc::as_ptr(&subject.built.makeup), subject.since);
+            let key = (Arc::as_ptr(&subject.built.layout), subject.since);
             if !known.contains_key(&key) {
                 known.insert(key, self.readers(subject, &mut questions)?);
             }
@@ -63,16 +64,16 @@ impl Examination<'_> {
     ) -> Result<Vec<(usize, Arc<Readers>)>> {
         let (model, rows_needs) = (self.model, self.model.rows_and_keys_needs());
         let mut readers: BTreeMap<usize, Readers> = BTreeMap::new();
-        for (part, stamp) in unedited(model, &subject.built.makeup) {
+        for (part, stamp) in unedited(model, &subject.built.layout) {
             let needs = part.map_or(&rows_needs, |field| &model.fields[field].needs);
-            for reading in &stamp.readings {
-                let current = needs.looked.iter().map(|(&index, columns)| (index, &model.lookups[index], columns));
-                let mut current = current
-                    .filter(|(_, lookup, _)| lookup.name == reading.lookup && lookup.definition == reading.definition);
-                let Some((index, lookup, columns)) = current.next() else { continue };
-                let asked = match subject.since >= reading.at {
+            let looked = needs.looked.iter().map(|(&index, columns)| (index, &model.lookups[index], columns));
+            let reads = looked.flat_map(|(index, lookup, columns)| {
+                stamp.looked_up(&lookup.name, lookup.definition).map(move |read| (index, lookup, columns, read))
+            });
+            for (index, lookup, columns, read) in reads {
+                let asked = match subject.since >= read.at {
                     true => (index, subject.since, lookup.sources.clone()),
-                    false => (index, reading.at, reading.sources.clone()),
+                    false => (index, read.at, read.sources.clone()),
                 };
                 let place = questions.iter().position(|(known, _)| *known == asked).unwrap_or(questions.len());
                 if place == questions.len() {
@@ -83,8 +84,8 @@ impl Examination<'_> {
                     questions.push((asked, comparison.map(question)));
                 }
                 if questions[place].1.is_some() {
-                    let read = reading.columns.iter().filter(|column| columns.contains(*column)).cloned().map(Some);
-                    for aspect in read.chain((!lookup.optional).then_some(None)) {
+                    let aspects = read.columns.iter().filter(|column| columns.contains(*column)).cloned().map(Some);
+                    for aspect in aspects.chain((!lookup.optional).then_some(None)) {
                         readers.entry(place).or_default().entry(aspect).or_default().insert(part);
                     }
                 }
@@ -113,8 +114,8 @@ impl Examination<'_> {
         let wanted = upgrade.map_or_else(|| needs.clone(), |_| model.needs_of(&model.all_parts()));
         let (headings, asked) =
             (model.input_headings(&wanted), question.cells.iter().map(|&(index, _)| &subjects[index]));
-        let cells = asked.map(|cell| (cell.entity, cell.supplied, cell.parent));
-        let input = warehouse.read_from(model, self.date, cells, &headings)?;
+        let cells = asked.map(|cell| (cell.entity, cell.base_rows, cell.parent));
+        let input = self.input().read_from(cells, &headings)?;
         let watch = Watch {
             question,
             aspects: all_readers().map(|(aspect, _)| aspect.as_deref()).collect(),
@@ -122,7 +123,7 @@ impl Examination<'_> {
             memo: ByCode::default(),
             hits: RefCell::default(),
         };
-        let lookups = Lookups::new(warehouse, model, &needs, &Vintage::default(), Extent::of(self.date, self.window))?
+        let lookups = Lookups::new(warehouse, model, &needs, &ReadSet::default(), Extent::of(self.date, self.window))?
             .observed_by(&watch);
         let (entities, input) = (input.entities.clone(), Pool::of(input));
         let computed = evaluate::each_cell(&lookups, (&input, &headings), &entities, &parts, None, drop);
@@ -138,10 +139,10 @@ impl Examination<'_> {
         let verdicts = upgrade.map(|upgrade| trial.verdicts(read_as, upgrade)).transpose()?.unwrap_or_default();
         for (index, readers) in &question.cells {
             let subject = &mut subjects[*index];
-            let cause = |parts, text: String, commits: Vec<CommitId>| match verdicts.get(subject.entity) {
+            let cause = |parts, reason, commits: Vec<CommitId>| match verdicts.get(subject.entity) {
                 Some(Verdict::Same) => None,
-                Some(&Verdict::NewRule(upgrade)) => Some(Cause::of_upgrade(parts, &text, upgrade)),
-                None => Some(Cause::new(parts, text, commits)),
+                Some(&Verdict::NewRule(upgrade)) => Some(Cause::of_upgrade(parts, reason, upgrade)),
+                None => Some(Cause::new(parts, reason, commits)),
             };
             for (aspect, hit) in hits.get(subject.entity).into_iter().flatten() {
                 // Every column of a rate is read together.
@@ -153,7 +154,7 @@ impl Examination<'_> {
                 if !parts.is_empty() {
                     subject.causes.extend(cause(
                         parts_of(model, parts.into_iter().copied()),
-                        hit.text(),
+                        Reason::LookedUp { first: hit.first.clone(), keys: hit.keys.len() },
                         hit.commits.iter().copied().collect(),
                     ));
                 }
@@ -162,7 +163,7 @@ impl Examination<'_> {
             if let Some(failure) = failures.get(subject.entity) {
                 subject.causes.extend(cause(
                     model.with_dependents(parts.clone()),
-                    format!("it would now fail: {failure}"),
+                    Reason::WouldFail(failure.clone()),
                     Vec::new(),
                 ));
             }
@@ -176,15 +177,6 @@ struct Hit {
     first: String,
     keys: BTreeSet<u32>,
     commits: BTreeSet<CommitId>,
-}
-
-impl Hit {
-    fn text(&self) -> String {
-        match self.keys.len() {
-            0 | 1 => format!("{} changed", self.first),
-            keys => format!("{} and {} changed", self.first, ruleoff_schema::counted(keys - 1, "other key")),
-        }
-    }
 }
 
 struct Watch<'a> {

@@ -19,9 +19,9 @@ use ruleoff_schema::{Date, DateRange, END_DATE, Fingerprint, Kind};
 use ruleoff_store::{Ledger, Tally, Writing, in_order};
 
 use super::{Day, State, Survey};
-use crate::model::Origin;
-use crate::supply::ROSTER_TABLES;
-use crate::{Mart, Result, Selection};
+use crate::error::Result;
+use crate::model::{ENTITY_TABLES, Mart, Origin};
+use crate::selection::Selection;
 
 /// The dates of all models.
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Survey<'_> {
         let mart = self.warehouse.mart;
         let files = mart.project.files.iter().flat_map(|(name, text)| [name, text]);
         let models = mart.models.iter().map(|model| format!("{} {}", model.name, model.definition.0));
-        Fingerprint::of(env!("CARGO_PKG_VERSION")).and_all(files).and_all(models).and(format!("{:?}", mart.report_date))
+        Fingerprint::of(env!("CARGO_PKG_VERSION")).and_all(files).and_all(models).and_all(mart.report_date)
     }
 
     fn every_model(&self) -> BTreeSet<usize> {
@@ -63,11 +63,11 @@ impl Survey<'_> {
     }
 
     fn outlook(&self) -> Result<Outlook> {
-        let Some(ledger) = self.today().ledger()?.filter(|ledger| ledger.definition == self.definition()) else {
+        let Some(ledger) = self.head().ledger()?.filter(|ledger| ledger.definition == self.definition()) else {
             return Ok(Outlook { others: self.dates(&self.every_model())?, ..Outlook::default() });
         };
         let mut reaches = Vec::new();
-        for (writing, dates) in self.today().written_since(ledger.through)? {
+        for (writing, dates) in self.head().written_since(ledger.through)? {
             reaches.push(self.reach(&writing, dates, &ledger)?);
         }
         let mut outlook = Outlook { settled: ledger.settled, others: ledger.others, is_saved: reaches.is_empty() };
@@ -81,7 +81,7 @@ impl Survey<'_> {
 
     fn reach(&self, writing: &Writing, dates: DateRange, ledger: &Ledger) -> Result<DateRange> {
         let (warehouse, models) = (&self.warehouse, &self.warehouse.mart.models);
-        let (from, then) = (|first| DateRange { first, ..DateRange::ALL }, self.today().earlier(ledger.through));
+        let (from, then) = (|first| DateRange { first, ..DateRange::ALL }, self.head().earlier(ledger.through));
         Ok(match writing {
             Writing::Closing => from(then.closings()?.through(None).map_or(Date::ALWAYS, |closed| closed.plus(1))),
             Writing::Cells if warehouse.mart.looks_across_dates => from(dates.first),
@@ -90,12 +90,12 @@ impl Survey<'_> {
                 let mut lookups =
                     models.iter().flat_map(|model| &model.lookups).filter(|lookup| lookup.table == *table);
                 let is_read_whole = models.iter().any(|model| {
-                    matches!(&model.origin, Origin::Query(plan) if plan.inputs.iter().any(|input| input.stock.is_none()))
+                    matches!(&model.origin, Origin::Query(plan) if plan.inputs.iter().any(|input| input.relation.is_none()))
                 });
                 // A new row gives the one before it an end.
                 let reaches_back = lookups.any(|lookup| lookup.any_date && lookup.look_back_days.is_none())
-                    || warehouse.uses_column(table, END_DATE);
-                if reaches_back || is_read_whole || ROSTER_TABLES.contains(&table.as_str()) {
+                    || warehouse.references.uses_column(table, END_DATE);
+                if reaches_back || is_read_whole || ENTITY_TABLES.contains(&table.as_str()) {
                     DateRange::ALL
                 } else {
                     from(dates.first)
@@ -112,7 +112,7 @@ impl Survey<'_> {
                     DateRange::ALL
                 } else if has_events || warehouse.mart.looks_across_dates || warehouse.has_calendars()? {
                     // A date that is later than any before makes those in between due, and its undoing takes that back.
-                    let latest = then.last_batch_date(table)?.min(self.today().last_batch_date(table)?);
+                    let latest = then.last_batch_date(table)?.min(self.head().last_batch_date(table)?);
                     from(latest.map_or(Date::ALWAYS, |latest| dates.first.min(latest.plus(1))))
                 } else {
                     dates
@@ -178,7 +178,7 @@ impl Survey<'_> {
             }
             Ok(())
         })?;
-        let ledger = Ledger { through: self.today().commit(), definition: self.definition(), settled, others };
-        Ok(self.today().store().save_reviews(&reviews, Some(&ledger).filter(|_| !is_saved))?)
+        let ledger = Ledger { through: self.head().commit(), definition: self.definition(), settled, others };
+        Ok(self.head().store().save_reviews(&reviews, Some(&ledger).filter(|_| !is_saved))?)
     }
 }

@@ -5,49 +5,43 @@
 //! The cell is then computed both ways, and is stale only if it comes out differently.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::{CommitId, SourceRule};
 
 use super::examine::Examination;
-use super::{Assessed, Cause, Survey};
-use crate::Result;
+use super::{Assessed, Survey};
+use crate::error::Result;
 use crate::evaluate::{Extent, Lookups, each_cell};
 use crate::frame::{Entity, Pool};
+use crate::input::ModelInput;
 use crate::model::Parts;
-use crate::supply::Supply;
-use crate::vintage::Vintage;
-
-impl Cause {
-    pub(super) fn of_upgrade(parts: Parts, text: &str, upgrade: CommitId) -> Arc<Cause> {
-        Cause::new(parts, format!("{text}, by a new rule that came with the store's upgrade"), [upgrade])
-    }
-}
+use crate::read_set::ReadSet;
+use crate::warehouse::CellInput;
 
 impl Survey<'_> {
     pub(super) fn upgrade_after(&self, commit: CommitId) -> Option<CommitId> {
-        self.today().upgrade().filter(|&upgrade| commit < upgrade)
+        self.head().upgrade().filter(|&upgrade| commit < upgrade)
     }
 }
 
 impl Examination<'_> {
     /// Of the cells that no longer have the source that they were built from, those that the upgrade took it from.
     pub(super) fn resupplied(&self, cells: &[Assessed]) -> Result<BTreeSet<Entity>> {
-        let source = |supply: Option<&Supply>| Some(supply?.supplied()?.source.clone());
+        let source = |input: Option<&CellInput>| Some(input?.base_rows()?.source.clone());
         let has_lost_it = |cell: &&Assessed| {
             cell.built().is_some_and(|built| {
-                self.survey.upgrade_after(built.makeup.rows.read_at).is_some()
-                    && source(cell.supply.as_ref()).is_none_or(|source| source != built.source)
+                self.survey.upgrade_after(built.layout.rows.rows_at()).is_some()
+                    && source(cell.input.as_ref()).is_none_or(|source| source != built.source)
             })
         };
-        let upgrade = self.survey.today().upgrade().filter(|_| self.model.parent.is_none());
+        let upgrade = self.survey.head().upgrade().filter(|_| self.model.parent.is_none());
         let Some(upgrade) = upgrade.filter(|_| cells.iter().any(|cell| has_lost_it(&cell))) else {
             return Ok(BTreeSet::new());
         };
-        let supplies = |at| self.survey.warehouse.earlier(at).supplies(self.model, self.date);
-        let (before, after) = (supplies(CommitId(upgrade.0 - 1))?, supplies(upgrade)?);
+        let inputs = |at| ModelInput::new(&self.survey.warehouse.earlier(at), self.model, self.date).inputs();
+        let (before, after) = (inputs(CommitId(upgrade.0 - 1))?, inputs(upgrade)?);
         let entities = cells.iter().filter(has_lost_it).map(|cell| cell.entity.clone());
         Ok(entities.filter(|entity| source(before.get(entity)) != source(after.get(entity))).collect())
     }
@@ -79,7 +73,7 @@ impl Trial<'_> {
             return Ok(verdicts);
         }
         let then = self.computed(read_at, Some((lookup, sources)))?;
-        let now = self.computed(self.examination.survey.today().commit(), None)?;
+        let now = self.computed(self.examination.survey.head().commit(), None)?;
         let (same, moved): (Vec<&Entity>, Vec<&Entity>) =
             self.suspects.iter().partition(|entity| is_same(&then, &now, entity));
         verdicts.extend(same.into_iter().map(|entity| (entity.clone(), Verdict::Same)));
@@ -97,15 +91,15 @@ impl Trial<'_> {
         // Other rows in a group may change its totals and leave its key.
         let fields = if self.parts.rows { model.all_parts().fields } else { self.parts.fields.clone() };
         let needs = model.needs_of(&Parts { rows: true, fields: model.with_dependencies(fields.clone()) });
-        let mut vintage = Vintage::default();
+        let mut read_set = ReadSet::default();
         for (&index, columns) in &needs.looked {
-            for mut reading in Vintage::default().readings(&model.lookups[index], columns, at) {
-                rule.filter(|&(lookup, _)| lookup == index).inspect(|(_, sources)| reading.sources.clone_from(sources));
-                vintage.readings.push(reading);
+            for mut read in ReadSet::default().of_lookup(&model.lookups[index], columns, at) {
+                rule.filter(|&(lookup, _)| lookup == index).inspect(|(_, sources)| read.sources.clone_from(sources));
+                read_set.add_lookups([read.into()]);
             }
         }
         let (lookups, mut pool) =
-            (Lookups::new(&survey.warehouse, model, &needs, &vintage, Extent::of(date, window))?, Pool::default());
+            (Lookups::new(&survey.warehouse, model, &needs, &read_set, Extent::of(date, window))?, Pool::default());
         each_cell(&lookups, self.input, &self.suspects, &Parts { rows: true, fields }, None, |frame| pool.add(frame));
         Ok(pool)
     }

@@ -4,7 +4,6 @@ mod spelling;
 mod workbook;
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
@@ -14,13 +13,11 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use ruleoff_mart::{Mart, Sight};
-use ruleoff_store::Snapshot;
 
 pub use spelling::{postgres_text, printable, spelled};
 use workbook::Workbook;
 
-use crate::{Doubt, Result, Session};
+use crate::{Doubt, Result, Session, Stop};
 
 /// A table is laid out in memory, and is for people to read.
 const MOST_TABLE_ROWS: usize = 10_000;
@@ -52,12 +49,13 @@ pub struct Answer {
     pub doubts: Vec<Doubt>,
 }
 
-/// Runs one query, with no limits on what it sees or takes.
-pub fn query(mart: Arc<Mart>, snapshot: Snapshot, sql: &str, output: Output) -> Result<Answer> {
-    let (runtime, session) = (crate::runtime()?, Session::new(mart, snapshot, Sight::default())?);
+/// Runs one query to its end, and writes its result.
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn query(session: &Session, sql: &str, stop: Option<Stop>, output: Output) -> Result<Answer> {
+    let runtime = crate::runtime()?;
     // The runtime's own threads have the deep stacks.
     let (planner, sql) = (session.clone(), sql.to_string());
-    let started = runtime.spawn(async move { planner.run(&sql, None).await });
+    let started = runtime.spawn(async move { planner.run(&sql, stop.as_ref()).await });
     let mut batches =
         runtime.block_on(started).unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
     let (mut writer, mut answer) = (output.begin(batches.schema())?, Answer::default());

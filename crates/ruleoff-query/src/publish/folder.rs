@@ -84,7 +84,7 @@ fn keep_held(
         let mut earlier = BTreeMap::<CommitId, Cells>::new();
         for (entity, &commit) in &commits {
             if let Entry::Vacant(unread) = earlier.entry(commit) {
-                unread.insert(source.snapshot.earlier(commit).cell_day(model.name, date)?.built()?);
+                unread.insert(source.snapshot.earlier(commit).cell_day(&model.stored_as, date)?.built()?);
             }
             earlier[&commit].get(entity.as_str()).into_iter().for_each(|cell| model.keep(date, entity, cell));
         }
@@ -117,7 +117,7 @@ fn level(source: &Source, place: &Place, model: &mut Outgoing) -> Result<()> {
     let shape =
         Fingerprint::of("columns").and_all(headings.iter().map(|heading| format!("{} {}", heading.name, heading.ty)));
     let (mut changed, mut gone) = (Vec::new(), Vec::new());
-    for date in source.dates([name], present.keys().copied())? {
+    for date in source.dates([model.stored_as.clone().as_str()], present.keys().copied())? {
         let cells = source.cells(model, date)?;
         let all = shape.and_all(cells.iter().map(|(entity, cell)| format!("{entity} {}", version(cell))));
         let (wanted, had) = (all.to_string(), old.dates.get(&date));

@@ -73,7 +73,7 @@ struct Source {
 
 fn version(cell: &Built) -> String {
     let places = cell.parts.iter().map(|part| format!("{} {} {}", part.file.path, part.start, part.len));
-    let fields = cell.makeup.fields.iter().map(|field| format!("{} {} {}", field.name, field.ty, field.part));
+    let fields = cell.layout.fields.iter().map(|field| format!("{} {} {}", field.name, field.ty, field.part));
     Fingerprint::of("cell").and_all(places).and_all(fields).to_string()
 }
 
@@ -106,7 +106,7 @@ impl Source {
 
     /// Those that the target is to show, and that have rows.
     fn cells(&self, model: &Outgoing, date: Date) -> Result<Cells> {
-        let mut cells = self.snapshot.cell_day(model.name, date)?.built()?;
+        let mut cells = self.snapshot.cell_day(&model.stored_as, date)?.built()?;
         model.hold_back(date, &mut cells);
         cells.retain(|_, built| built.row_count() > 0);
         Ok(cells)
@@ -126,6 +126,7 @@ impl Source {
     }
 }
 
+#[tracing::instrument(level = "debug", skip_all)]
 pub fn publish(
     mart: &Mart,
     store: &Store,

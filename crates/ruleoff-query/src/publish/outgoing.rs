@@ -38,6 +38,8 @@ impl fmt::Display for HeldBack {
 
 pub(super) struct Outgoing<'a> {
     pub name: &'a str,
+    /// The name that its cells are kept under.
+    pub stored_as: String,
     pub headings: Vec<Heading>,
     /// By date and entity, each with what the target is to show in its place.
     held: BTreeMap<Date, BTreeMap<Arc<str>, Option<Arc<Built>>>>,
@@ -77,7 +79,13 @@ impl<'a> Outgoing<'a> {
         report.held_back.extend(held_back);
         report.doubts.extend((!doubtful.is_empty()).then(|| Doubt { model: name.into(), cells: doubtful }));
         let report = ModelPublished { model: name.into(), ..ModelPublished::default() };
-        Ok(Outgoing { name, headings: model_headings(mart, survey.today(), index)?, held, report })
+        Ok(Outgoing {
+            name,
+            stored_as: mart.models[index].stored_as.clone(),
+            headings: model_headings(mart, survey.head(), index)?,
+            held,
+            report,
+        })
     }
 
     pub fn held_dates(&self) -> Vec<Date> {
@@ -94,7 +102,7 @@ impl<'a> Outgoing<'a> {
         *kept = Some(sent.clone());
         // The model's types may have changed since, and must still show those values as they were.
         for heading in &mut self.headings {
-            heading.ty = sent.makeup.column(&heading.name).map_or(heading.ty, |(_, ty)| heading.ty.union(ty));
+            heading.ty = sent.layout.column(&heading.name).map_or(heading.ty, |(_, ty)| heading.ty.union(ty));
         }
     }
 

@@ -116,7 +116,7 @@ async fn versions(database: &mut PgConnection, model: &str, date: Date) -> Resul
 async fn keep_held(database: &mut PgConnection, source: &Source, model: &mut Outgoing<'_>) -> Result<()> {
     for date in model.held_dates() {
         let had = versions(database, model.name, date).await?;
-        for (entity, cell) in source.snapshot.cell_day(model.name, date)?.ever_built()? {
+        for (entity, cell) in source.snapshot.cell_day(&model.stored_as, date)?.ever_built()? {
             if had.get(&*entity) == Some(&version(&cell)) {
                 model.keep(date, &entity, &cell);
             }
@@ -194,7 +194,8 @@ async fn level(database: &mut PgConnection, source: &Source, models: &mut [Outgo
         "SELECT DISTINCT effective_date - date '1970-01-01' FROM _ruleoff_cells WHERE model = ANY($1)",
     );
     let dates: Vec<i32> = dates.bind(&names).fetch_all(&mut *database).await?;
-    for date in source.dates(names, dates.into_iter().map(Date))? {
+    let stored: Vec<String> = models.iter().map(|model| model.stored_as.clone()).collect();
+    for date in source.dates(stored.iter().map(String::as_str), dates.into_iter().map(Date))? {
         let mut transaction = database.begin().await?;
         for model in &mut *models {
             level_date(&mut transaction, source, model, date).await?;

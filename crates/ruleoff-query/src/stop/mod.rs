@@ -15,7 +15,6 @@ mod windows;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::common::exec_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -23,18 +22,25 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
+use ruleoff_store::Cancel;
 
 /// One query's flag. Clones share it.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop(Arc<Cancel>);
+
+impl From<Cancel> for Stop {
+    fn from(cancel: Cancel) -> Stop {
+        Stop(cancel.into())
+    }
+}
 
 impl Stop {
     pub fn raise(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.raise();
     }
 
     fn check(&self) -> Result<()> {
-        if self.0.load(Ordering::Relaxed) { exec_err!("the query was stopped") } else { Ok(()) }
+        if self.0.is_raised() { exec_err!("the query was stopped") } else { Ok(()) }
     }
 
     /// A physical plan that heeds the flag. The checks go in after each optimizer, so that they change none of its choices.

@@ -25,13 +25,13 @@ impl Reader {
         let Some(dates) = filters.date_range(dates.into_iter().collect())? else { return Ok(()) };
         let names = models.iter().map(|&model| self.mart.models[model].name.clone()).collect();
         let entities = Some(filters.confined(ENTITY_ID)?).filter(|named| !named.is_empty());
-        let entities = entities.unwrap_or_else(|| self.sight.entities_to_survey());
+        let entities = entities.unwrap_or_else(|| self.visibility.entities_to_survey());
         let selection = Selection { models: names, entities, dates, ..Selection::default() };
         let mut filtered = Ok(());
         let surveyed = survey.each_day_to_read(&selection, |mut day| {
             for &model in models {
                 let mut cells = std::mem::take(&mut day.cells[model]);
-                cells.retain(|cell| self.sight.shows_cell(&self.mart.models[model], &cell.entity));
+                cells.retain(|cell| self.visibility.shows_cell(&self.mart.models[model], &cell.entity));
                 filtered = std::mem::replace(&mut filtered, Ok(()))
                     .and(filters.retain(&mut cells, |cell| (&cell.entity, day.date)));
                 visit(model, day.date, cells);
@@ -48,7 +48,7 @@ pub fn headings(mart: &Mart, snapshot: &Snapshot, model: usize) -> ruleoff_store
     let model = &mart.models[model];
     let mut headings = [vec![entity_heading(), date_heading()], model.columns()].concat();
     let is_known = |name: &str, ty| headings.iter().any(|known| known.name == name && known.ty.union(ty) == known.ty);
-    for (name, ty) in snapshot.other_columns(&model.name, is_known)? {
+    for (name, ty) in snapshot.other_columns(&model.stored_as, is_known)? {
         match headings.iter_mut().find(|heading| heading.name == name) {
             Some(heading) => heading.ty = heading.ty.union(ty),
             None => headings.push(Heading::new(name, ty)),

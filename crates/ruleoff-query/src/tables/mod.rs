@@ -19,7 +19,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
 use ruleoff_column::{Column, Heading, Rows};
-use ruleoff_mart::{Mart, Sight, State};
+use ruleoff_mart::{Mart, State, Visibility};
 use ruleoff_schema::{Date, ENTITY_ID, FRTB, Table, Type};
 use ruleoff_store::Snapshot;
 
@@ -35,9 +35,9 @@ type Place = (Date, Arc<str>);
 
 /// What one query reads from.
 pub struct Reader {
-    mart: Arc<Mart>,
-    snapshot: Snapshot,
-    sight: Sight,
+    pub mart: Arc<Mart>,
+    pub snapshot: Snapshot,
+    visibility: Visibility,
     /// By model and state, the cells that were in a scan's reach and are not fresh.
     doubtful: Mutex<BTreeMap<(String, State), BTreeSet<Place>>>,
 }
@@ -66,14 +66,14 @@ const GROUPS: [(&str, Group); 4] =
     [(SCHEMAS[0], Group::Mart), (SCHEMAS[1], Group::Warehouse), (SCHEMAS[2], Group::System), (SCHEMAS[3], Group::Frtb)];
 
 impl Reader {
-    pub fn new(mart: Arc<Mart>, snapshot: Snapshot, sight: Sight) -> Reader {
-        Reader { mart, snapshot, sight, doubtful: Mutex::default() }
+    pub fn new(mart: Arc<Mart>, snapshot: Snapshot, visibility: Visibility) -> Reader {
+        Reader { mart, snapshot, visibility, doubtful: Mutex::default() }
     }
 
     fn names_in(&self, group: Group) -> Vec<String> {
         match group {
             Group::Mart => {
-                self.mart.project.models.keys().filter(|name| self.sight.shows_model(name)).cloned().collect()
+                self.mart.project.models.keys().filter(|name| self.visibility.shows_model(name)).cloned().collect()
             }
             Group::Warehouse => self.mart.project.tables.keys().filter(|name| !name.contains('.')).cloned().collect(),
             Group::Frtb => {
@@ -97,15 +97,15 @@ impl Reader {
         wanted
             .iter()
             .cloned()
-            .chain(entity.filter(|entity| self.sight.is_limited() && !wanted.contains(entity)))
+            .chain(entity.filter(|entity| self.visibility.is_limited() && !wanted.contains(entity)))
             .collect()
     }
 
     /// Whether a row of a reference table is shared by all entities, or is of one in sight.
     fn is_visible(&self, table: &Table, rows: &Rows, row: usize) -> bool {
-        !self.sight.is_limited()
+        !self.visibility.is_limited()
             || table.column(ENTITY_ID).is_none()
-            || self.sight.shows_entity(&rows.shown(row, ENTITY_ID))
+            || self.visibility.shows_entity(&rows.shown(row, ENTITY_ID))
     }
 
     /// Those of `places` in a reference table's rows that are in sight.
@@ -113,8 +113,9 @@ impl Reader {
         let mut rows = rows.take(&places.filter(|&row| self.is_visible(table, rows, row as usize)).collect::<Vec<_>>());
         let benchmark = Heading::new("benchmark_id", Type::Text);
         if let Some(ids) = rows.get(&benchmark.name).filter(|_| table.name == "entities") {
-            let shown =
-                Column::from_texts((0..ids.len()).map(|row| ids.text(row).filter(|id| self.sight.shows_entity(id))));
+            let shown = Column::from_texts(
+                (0..ids.len()).map(|row| ids.text(row).filter(|id| self.visibility.shows_entity(id))),
+            );
             rows.set(benchmark, shown);
         }
         rows

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::{Column, Heading, Rows};
-use ruleoff_mart::{Assessed, CompiledModel, Selection, Sight, Survey, USUAL_SOURCE};
+use ruleoff_mart::{Assessed, CompiledModel, Selection, Survey, USUAL_SOURCE, Visibility};
 use ruleoff_schema::{CommitId, Date, Type};
 use ruleoff_store::{Commit, KeptError, KeptReject, Omission, Run};
 
@@ -17,28 +17,28 @@ pub(super) const NAMES: [&str; 5] = ["cells", "checks", "commits", "rejects", "r
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
     // Commits and runs do not say which entities a row is about, so a limited role gets no row, or none of its free text.
-    let (reader, sight) = (reader.clone(), reader.sight.clone());
+    let (reader, visibility) = (reader.clone(), reader.visibility.clone());
     let whole = |blank: Rows, read: Box<dyn Fn() -> ruleoff_store::Result<Rows> + Send + Sync>| {
         Scanned::new(blank.headings(), move |_, _| Ok(vec![Piece::ready(read().map_err(external)?)]))
     };
     match name {
         "commits" => whole(
-            commit_rows(&[], &sight),
-            Box::new(move || Ok(commit_rows(&reader.snapshot.commits(CommitId::NONE)?, &sight))),
+            commit_rows(&[], &visibility),
+            Box::new(move || Ok(commit_rows(&reader.snapshot.commits(CommitId::NONE)?, &visibility))),
         ),
         "rejects" => whole(
-            reject_rows(Vec::new(), &sight),
-            Box::new(move || Ok(reject_rows(reader.snapshot.rejects()?, &sight))),
+            reject_rows(Vec::new(), &visibility),
+            Box::new(move || Ok(reject_rows(reader.snapshot.rejects()?, &visibility))),
         ),
-        "runs" if sight.is_limited() => whole(run_rows(&[]), Box::new(|| Ok(run_rows(&[])))),
+        "runs" if visibility.is_limited() => whole(run_rows(&[]), Box::new(|| Ok(run_rows(&[])))),
         "runs" => whole(run_rows(&[]), Box::new(move || Ok(run_rows(&reader.snapshot.store().runs()?)))),
         "checks" => Scanned::new(result_rows(&[]).headings(), move |_, filters| {
             let mut pieces = of_cells(&reader, filters, |model| !model.checks.is_empty(), check_rows)?;
             pieces.push(Piece::ready(stand_in_rows(&reader).map_err(external)?));
             Ok(pieces)
         }),
-        _ => Scanned::new(cell_rows(None, Date(0), &[], &sight).headings(), move |_, filters| {
-            of_cells(&reader, filters, |_| true, |model, date, cells| cell_rows(Some(model), date, cells, &sight))
+        _ => Scanned::new(cell_rows(None, Date(0), &[], &visibility).headings(), move |_, filters| {
+            of_cells(&reader, filters, |_| true, |model, date, cells| cell_rows(Some(model), date, cells, &visibility))
         }),
     }
 }
@@ -85,9 +85,9 @@ fn run_rows(runs: &[Run]) -> Rows {
     rows(runs.len(), columns)
 }
 
-fn commit_rows(commits: &[Commit], sight: &Sight) -> Rows {
+fn commit_rows(commits: &[Commit], visibility: &Visibility) -> Rows {
     let text = |field: fn(&Commit) -> &str| {
-        Column::from_texts(commits.iter().map(|commit| Some(field(commit)).filter(|_| !sight.is_limited())))
+        Column::from_texts(commits.iter().map(|commit| Some(field(commit)).filter(|_| !visibility.is_limited())))
     };
     let columns = [
         ("commit_id", Type::Integer, Column::whole(commits.iter().map(|commit| commit.id.0).collect())),
@@ -104,9 +104,10 @@ fn commit_rows(commits: &[Commit], sight: &Sight) -> Rows {
 }
 
 /// A limited role gets what was left out of its own entities, and no text: a broken line may hold another's row.
-fn reject_rows(mut rejects: Vec<KeptReject>, sight: &Sight) -> Rows {
-    if sight.is_limited() {
-        let is_own = |omission: &Omission| omission.entity.as_ref().is_some_and(|entity| sight.shows_entity(entity));
+fn reject_rows(mut rejects: Vec<KeptReject>, visibility: &Visibility) -> Rows {
+    if visibility.is_limited() {
+        let is_own =
+            |omission: &Omission| omission.entity.as_ref().is_some_and(|entity| visibility.shows_entity(entity));
         rejects.iter_mut().for_each(|reject| reject.omissions.retain(|(omission, _)| is_own(omission)));
         rejects.retain(|reject| !reject.omissions.is_empty());
     }
@@ -116,7 +117,7 @@ fn reject_rows(mut rejects: Vec<KeptReject>, sight: &Sight) -> Rows {
         parts.next()?.filter(|first| parts.all(|other| other.as_ref() == Some(first)))
     }
     let text = |field: fn(&KeptError) -> Option<&String>| {
-        Column::from_texts(rejects.iter().map(|reject| field(&reject.error).filter(|_| !sight.is_limited())))
+        Column::from_texts(rejects.iter().map(|reject| field(&reject.error).filter(|_| !visibility.is_limited())))
     };
     let place =
         |part: fn(&Omission) -> Option<&String>| Column::from_texts(rejects.iter().map(|reject| shared(reject, part)));
@@ -145,7 +146,7 @@ type CheckResult<'a> = ((&'a str, &'a str, &'a str, Date), (usize, bool));
 fn check_rows(model: &CompiledModel, date: Date, cells: &[Assessed]) -> Rows {
     let mut results: Vec<CheckResult> = Vec::new();
     for (cell, built) in cells.iter().filter_map(|cell| Some((cell, cell.built()?))) {
-        for check in model.checks.iter().filter(|check| built.makeup.field(&check.field).is_some()) {
+        for check in model.checks.iter().filter(|check| built.layout.field(&check.field).is_some()) {
             let failed = built.failed_checks.iter().find(|failed| failed.field == check.field);
             let result = failed.map_or((0, false), |failed| (failed.rows as usize, failed.waived));
             results.push(((&model.name, &check.name, &cell.entity, date), result));
@@ -161,7 +162,7 @@ fn stand_in_rows(reader: &Reader) -> ruleoff_mart::Result<Rows> {
     for found in &stand_ins {
         let (entity, models) =
             (&*found.record.accepted_for, found.models.iter().map(|&model| &reader.mart.models[model]));
-        for model in models.filter(|model| reader.sight.shows_cell(model, entity)) {
+        for model in models.filter(|model| reader.visibility.shows_cell(model, entity)) {
             let (rows, waived) =
                 results.entry((model.name.as_str(), USUAL_SOURCE, entity, found.record.date)).or_insert((0, true));
             (*rows, *waived) = (*rows + found.failed_rows(), *waived && found.waived);
@@ -183,7 +184,7 @@ fn result_rows(results: &[CheckResult]) -> Rows {
     rows(results.len(), columns)
 }
 
-fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed], sight: &Sight) -> Rows {
+fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed], visibility: &Visibility) -> Rows {
     let name = model.map_or("", |model| &model.name);
     let truth = |test: fn(&Assessed) -> bool| Column::whole(cells.iter().map(|cell| test(cell).into()).collect());
     let columns = [
@@ -196,9 +197,9 @@ fn cell_rows(model: Option<&CompiledModel>, date: Date, cells: &[Assessed], sigh
         (
             "commit_id",
             Type::Integer,
-            Column::from_wholes(cells.iter().map(|cell| Some(cell.built()?.makeup.changed().0))),
+            Column::from_wholes(cells.iter().map(|cell| Some(cell.built()?.layout.changed().0))),
         ),
-        ("reason", Type::Text, Column::from_texts(cells.iter().map(|cell| sight.reason(name, cell.reason())))),
+        ("reason", Type::Text, Column::from_texts(cells.iter().map(|cell| visibility.reason(name, cell.reason())))),
         ("waived", Type::Boolean, truth(|cell| cell.waived)),
     ];
     rows(cells.len(), columns)

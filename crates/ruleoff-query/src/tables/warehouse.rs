@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::Heading;
-use ruleoff_frtb::with_derived;
+
 use ruleoff_schema::{DateRange, Edition, Kind, SourceRule};
 use ruleoff_store::{Batch, BatchKey, Versions};
 
@@ -42,14 +42,14 @@ fn best_batches(
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scanned {
     let (snapshot, table) = (reader.snapshot.clone(), reader.mart.project.tables[name].clone());
-    let (settings, rule) = (reader.mart.project.frtb, reader.mart.project.source_rule(name, None));
+    let rule = reader.mart.project.source_rule(name, None);
     let reader = reader.clone();
     Scanned::new(Heading::of_table(&table), move |wanted, filters| {
         if table.kind == Kind::Reference {
             let rows = Versions::read(&snapshot, &table, &reader.with_entity(&table, wanted))
                 .map_err(external)?
                 .into_rows(&table);
-            let is_limited = reader.sight.is_limited();
+            let is_limited = reader.visibility.is_limited();
             return Ok(vec![Piece::ready(if is_limited {
                 reader.visible(&table, &rows, 0..rows.len() as u32)
             } else {
@@ -61,7 +61,7 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scann
             return Ok(Vec::new());
         };
         let mut batches: Vec<_> = snapshot.batches(&table.name, dates).map_err(external)?.into_iter().collect();
-        batches.retain(|(key, _)| reader.sight.shows_entity(&key.entity));
+        batches.retain(|(key, _)| reader.visibility.shows_entity(&key.entity));
         filters.retain(&mut batches, |(key, _)| (&key.entity, key.date))?;
         if sources == Sources::Best {
             batches = best_batches(&table.name, (&rule, snapshot.edition()), &batches)?;
@@ -69,10 +69,11 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scann
         let ranges = batches
             .into_iter()
             .flat_map(|(key, batch)| batch.rows.into_iter().map(move |rows| (key.date, rows.len as usize, rows)));
+        let mart = reader.mart.clone();
         let (store, wanted, table) = (snapshot.store().clone(), wanted.to_vec(), table.clone());
         Ok(Piece::of(ranges.collect(), move |ranges| {
             let ranges: Vec<_> = ranges.iter().map(|(_, _, rows)| rows).collect();
-            with_derived(&table, settings, &wanted, |stored| store.read(&ranges, stored)).map_err(external)
+            mart.read_table(&table, &wanted, &|stored| store.read(&ranges, stored)).map_err(external)
         }))
     })
 }

@@ -2,11 +2,13 @@
 
 mod lookup;
 mod query;
+mod rename;
 
 use std::collections::BTreeMap;
 
 pub use lookup::Lookup;
 pub use query::{Input, Query};
+pub use rename::with_model_renamed;
 
 use crate::document::{Node, Result, check_name};
 use crate::sources::read_rules;
@@ -15,6 +17,8 @@ use crate::{Date, Dates, Located, Period, SourceRules, Table, Type};
 #[derive(Clone, Debug)]
 pub struct Model {
     pub name: String,
+    /// The name that its cells are kept under. It is the model's first name, and stays when the model is renamed.
+    pub stored_as: String,
     /// A table or another model. With a query, its first input's.
     pub from: Located<String>,
     pub filter: Option<Located<String>>,
@@ -78,9 +82,25 @@ impl Field {
 }
 
 impl Model {
+    /// Of a model's file, within the project.
+    pub fn path_of(name: &str) -> String {
+        format!("models/{name}.toml")
+    }
+
     /// `models` names all of the project's.
     pub(crate) fn read(name: &str, document: Node, tables: &BTreeMap<String, Table>, models: &[&str]) -> Result<Model> {
-        let shared = ["where", "group_by", "lookups", "fields", "sources", "checks", "currencies", "dates", "since"];
+        let shared = [
+            "stored_as",
+            "where",
+            "group_by",
+            "lookups",
+            "fields",
+            "sources",
+            "checks",
+            "currencies",
+            "dates",
+            "since",
+        ];
         let all = document
             .keys(&[&shared[..], &["from", "period", "reclass", "scope", "also", "sql", "key", "inputs"]].concat())?;
         let is_query = all.node("sql").or(all.node("inputs")).is_some();
@@ -97,8 +117,11 @@ impl Model {
         }
         let lookups = keys.or_default("lookups", Node::entries)?;
         let fields = keys.or_default("fields", Node::entries)?;
+        let stored_as = keys.get("stored_as", Node::text)?;
+        stored_as.iter().try_for_each(check_name)?;
         Ok(Model {
             name: name.into(),
+            stored_as: stored_as.map_or(name.into(), |stored| stored.value),
             from: query
                 .as_ref()
                 .map_or_else(|| keys.require("from", Node::text), |query| Ok(query.inputs[0].from.clone()))?,

@@ -4,7 +4,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
-use crate::Failure;
+use crate::Error;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../console/", $name)))),*] };
@@ -52,8 +52,8 @@ const FILES: &[(&str, &str)] = files![
 pub async fn file(uri: Uri) -> Response {
     let wanted = Some(uri.path().trim_start_matches('/')).filter(|path| !path.is_empty()).unwrap_or("index.html");
     let Some((name, text)) = FILES.iter().find(|(name, _)| *name == wanted) else {
-        let refusal = Failure::wrong("there is no such page").hint("/openapi.json describes the requests");
-        return (StatusCode::NOT_FOUND, refusal).into_response();
+        let refusal = Error::wrong("there is no such page").hint("/openapi.json describes the requests");
+        return (StatusCode::NOT_FOUND, super::Rejection(refusal)).into_response();
     };
     let media_type = match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",

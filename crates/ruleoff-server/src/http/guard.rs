@@ -13,11 +13,12 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use ruleoff_api::Ruleoff;
 
-use super::Shared;
+use super::{Caller, Rejection, Shared};
 use crate::accounts::{Identity, PENALTY, wrong_password};
-use crate::server::{Caller, Server, blocking};
-use crate::{Failure, Kind, Result};
+use crate::server::{Server, blocking};
+use crate::{Error, Kind, Result};
 
 const HEADERS: [(&str, &str); 5] = [
     ("content-security-policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
@@ -39,7 +40,7 @@ fn admit(server: &Server, request: &Request) -> Result<()> {
         name == "localhost" || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     };
     if !server.is_secure && !host.parse().is_ok_and(|host: Authority| is_local(host.host())) {
-        return Err(Failure::new(
+        return Err(Error::new(
             Kind::Forbidden,
             "without TLS, the server answers only to localhost and loopback addresses",
         ));
@@ -50,7 +51,7 @@ fn admit(server: &Server, request: &Request) -> Result<()> {
     };
     let follows_a_link = request.method() == Method::GET && request.uri().path() == "/";
     if is_foreign && !follows_a_link {
-        return Err(Failure::new(Kind::Forbidden, "the request comes from another site's page"));
+        return Err(Error::new(Kind::Forbidden, "the request comes from another site's page"));
     }
     Ok(())
 }
@@ -58,7 +59,7 @@ fn admit(server: &Server, request: &Request) -> Result<()> {
 pub(super) async fn guard(State(server): Shared, request: Request, next: Next) -> Response {
     let mut response = match admit(&server, &request) {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
+        Err(refusal) => Rejection(refusal).into_response(),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -75,7 +76,7 @@ pub(super) fn credentials(headers: &HeaderMap, scheme: &str) -> Option<String> {
 pub(super) async fn identify(
     server: &Arc<Server>,
     prove: impl FnOnce(&Server) -> Result<Identity> + Send + 'static,
-) -> Result<(Identity, Caller)> {
+) -> Result<(Identity, Ruleoff)> {
     let shared = server.clone();
     let found =
         blocking(move || prove(&shared).and_then(|identity| Ok((identity.clone(), shared.caller(&identity)?)))).await;
@@ -87,9 +88,9 @@ pub(super) async fn identify(
 }
 
 impl FromRequestParts<Arc<Server>> for Caller {
-    type Rejection = Failure;
+    type Rejection = Rejection;
 
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Caller> {
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> super::Result<Caller> {
         let found = match (credentials(&parts.headers, "bearer"), credentials(&parts.headers, "basic")) {
             (Some(token), _) => identify(server, move |server| server.accounts.by_token(&token)).await,
             (_, Some(pair)) => {
@@ -101,9 +102,9 @@ impl FromRequestParts<Arc<Server>> for Caller {
                 };
                 identify(server, prove).await
             }
-            _ => Err(Failure::new(Kind::NotLoggedIn, "this needs a login")
+            _ => Err(Error::new(Kind::NotLoggedIn, "this needs a login")
                 .hint("send `Authorization: Bearer TOKEN`, with a token from /api/login or `ruleoff user token`")),
         };
-        found.map(|(_, caller)| caller)
+        Ok(Caller(found?.1))
     }
 }

@@ -1,7 +1,7 @@
 //! The HTTP API, and the console that is built on it.
 
 mod console;
-mod grid;
+
 mod guard;
 mod login;
 mod operations;
@@ -18,7 +18,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use ruleoff_store::Known;
+use ruleoff_api::{Known, Ruleoff};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -27,8 +27,8 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::server::Server;
-use crate::{Failure, Kind, Result};
+use crate::server::{Server, blocking};
+use crate::{Error, Kind};
 
 type Shared = axum::extract::State<Arc<Server>>;
 
@@ -43,7 +43,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(login::session))
         .routes(routes!(query::query))
         .routes(routes!(reading::status))
-        .routes(routes!(grid::grid))
+        .routes(routes!(reading::grid))
         .routes(routes!(reading::diff))
         .routes(routes!(reading::explain))
         .merge(OpenApiRouter::new().routes(routes!(upload::load)).layer(DefaultBodyLimit::disable()))
@@ -84,19 +84,30 @@ struct Refusal {
     hint: Option<String>,
 }
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let status = match self.kind {
-            Kind::Wrong | Kind::ReadOnly => StatusCode::BAD_REQUEST,
-            Kind::NotLoggedIn => StatusCode::UNAUTHORIZED,
-            Kind::Forbidden => StatusCode::FORBIDDEN,
-            Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            // Not 408, after which browsers send the request again.
-            Kind::Refused | Kind::Stopped => StatusCode::UNPROCESSABLE_ENTITY,
-            Kind::Broken => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        (status, Json(Refusal { error: self.message, hint: self.hint })).into_response()
+/// An [`Error`] on its way to a client.
+struct Rejection(Error);
+
+type Result<T> = std::result::Result<T, Rejection>;
+
+impl<E: Into<Error>> From<E> for Rejection {
+    fn from(error: E) -> Rejection {
+        Rejection(error.into())
     }
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0.kind.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, Json(Refusal { error: self.0.message, hint: self.0.hint })).into_response()
+    }
+}
+
+/// The handle of whoever sent a request.
+struct Caller(Ruleoff);
+
+/// Runs an operation to its end, whether or not its client waits.
+async fn answer<T: Send + 'static>(work: impl FnOnce() -> ruleoff_api::Result<T> + Send + 'static) -> Result<Json<T>> {
+    Ok(Json(blocking(work).await?))
 }
 
 /// A JSON body, whose faults are told as all others are.
@@ -106,28 +117,28 @@ struct Body<T>(T);
 struct Parameters<T>(T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
-    type Rejection = Failure;
+    type Rejection = Rejection;
 
     async fn from_request(request: Request, state: &S) -> Result<Body<T>> {
         match Json::from_request(request, state).await {
             Ok(Json(body)) => Ok(Body(body)),
             Err(fault) if fault.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                Err(Failure::new(Kind::TooLarge, "the request is larger than 2 MB"))
+                Err(Error::new(Kind::TooLarge, "the request is larger than 2 MB").into())
             }
-            Err(fault) => Err(Failure::wrong(fault.body_text()).hint("/openapi.json describes the requests")),
+            Err(fault) => Err(Error::wrong(fault.body_text()).hint("/openapi.json describes the requests").into()),
         }
     }
 }
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Parameters<T> {
-    type Rejection = Failure;
+    type Rejection = Rejection;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Parameters<T>> {
         let read = axum::extract::Query::try_from_uri(&parts.uri);
-        read.map(|read| Parameters(read.0)).map_err(|fault| Failure::wrong(fault.body_text()))
+        read.map(|read| Parameters(read.0)).map_err(|fault| Error::wrong(fault.body_text()).into())
     }
 }
 
-fn known(text: Option<&str>) -> Result<Option<Known>> {
-    text.map(str::parse).transpose().map_err(|hint: String| Failure::wrong("`as_known` cannot be read").hint(hint))
+fn known(text: Option<&str>) -> ruleoff_api::Result<Option<Known>> {
+    text.map(str::parse).transpose().map_err(|hint: String| Error::wrong("`as_known` cannot be read").hint(hint))
 }

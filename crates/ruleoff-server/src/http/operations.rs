@@ -7,16 +7,15 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use chrono::Utc;
-use ruleoff_mart::Sight;
-use ruleoff_query::Session;
+
 use ruleoff_schema::{Right, Trigger};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Shared;
+use super::{Caller, Result, Shared};
+use crate::Error;
 use crate::jobs::Turn;
-use crate::server::{Caller, Server, blocking};
-use crate::{Failure, Kind, Result};
+use crate::server::{Server, blocking};
 
 const HEALTH_TIME: Duration = Duration::from_secs(5);
 
@@ -30,20 +29,11 @@ pub struct JobOutline {
     next_due: Option<String>,
 }
 
-/// These tell of all entities at once.
-fn oversees(caller: &Caller) -> Result<()> {
-    caller.may(Right::Status)?;
-    if caller.sight.is_limited() {
-        return Err(Failure::new(Kind::Forbidden, "a role that is limited to some entities may not see this"));
-    }
-    Ok(())
-}
-
 /// The project's jobs. Their runs are in `system.runs`.
 #[utoipa::path(get, path = "/api/jobs", responses((status = OK, body = Vec<JobOutline>)))]
-pub async fn jobs(caller: Caller) -> Result<Json<Vec<JobOutline>>> {
-    oversees(&caller)?;
-    let outlines = caller.team().jobs.iter().map(|(name, job)| JobOutline {
+pub async fn jobs(Caller(caller): Caller) -> Result<Json<Vec<JobOutline>>> {
+    let mart = caller.mart()?;
+    let outlines = mart.project.team.jobs.iter().map(|(name, job)| JobOutline {
         name: name.clone(),
         trigger: job.trigger.to_string(),
         steps: job.steps.iter().map(|words| words.join(" ")).collect(),
@@ -57,22 +47,22 @@ pub async fn jobs(caller: Caller) -> Result<Json<Vec<JobOutline>>> {
 
 /// Starts a job, and does not wait for it.
 #[utoipa::path(post, path = "/api/jobs/{name}/run", params(("name" = String, Path)), responses((status = ACCEPTED)))]
-pub async fn run(State(server): Shared, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
+pub async fn run(State(server): Shared, Caller(caller): Caller, Path(name): Path<String>) -> Result<StatusCode> {
     caller.may(Right::Run)?;
     let (answer, answered) = tokio::sync::oneshot::channel();
     tokio::task::spawn_blocking(move || {
-        let is_busy = || Failure::refused(format!("{name} is running already"));
+        let is_busy = || Error::refused(format!("{name} is running already"));
         match Turn::try_take(&server.site, &name).and_then(|turn| turn.ok_or_else(is_busy)) {
             Err(refusal) => drop(answer.send(Err(refusal))),
             Ok(turn) => {
                 answer.send(Ok(StatusCode::ACCEPTED)).ok();
-                if let Err(fault) = turn.run_by_hand(&caller.user.name) {
+                if let Err(fault) = turn.run_by_hand(caller.author()) {
                     (server.site.tell)(format!("error: job {name}: {}", fault.message));
                 }
             }
         }
     });
-    answered.await.map_err(Failure::cannot("start the job"))?
+    Ok(answered.await.map_err(Error::cannot("start the job"))??)
 }
 
 /// Whether the project's files and its store can be read, and a query can run. It needs no login, and says no more than that.
@@ -85,20 +75,15 @@ pub async fn health(State(server): Shared) -> (StatusCode, &'static str) {
 }
 
 /// It waits for a thread as any user's query does.
-async fn try_a_query(server: Arc<Server>) -> Result<()> {
+async fn try_a_query(server: Arc<Server>) -> ruleoff_api::Result<()> {
     let site = server.site.clone();
-    let session = blocking(move || {
-        let (mart, head) = (site.mart()?, site.store.head()?);
-        head.check(&mart.project)?;
-        Ok(Session::new(mart, head, Sight::default())?)
-    });
-    let session = session.await?;
+    let session = blocking(move || site.project.session(None)).await?;
     Ok(server.engine.spawn(async move { session.run("select 1", None).await.map(drop) }).await??)
 }
 
 /// For Prometheus.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
-pub async fn metrics(State(server): Shared, caller: Caller) -> Result<String> {
-    oversees(&caller)?;
-    blocking(move || crate::metrics::text(&server, &caller.mart)).await
+pub async fn metrics(State(server): Shared, Caller(caller): Caller) -> Result<String> {
+    caller.may_oversee()?;
+    Ok(blocking(move || crate::metrics::text(&server, &caller)).await?)
 }

@@ -14,10 +14,10 @@ use tokio::runtime::Handle;
 use tokio_util::io::ReaderStream;
 use utoipa::ToSchema;
 
-use super::{Body, Shared, known};
+use super::{Body, Caller, Shared, known};
 use crate::running::Running;
-use crate::server::{Caller, blocking};
-use crate::{Failure, Kind, Result};
+use crate::server::blocking;
+use crate::{Error, Kind, Result};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -75,12 +75,12 @@ fn parameter(json: &RawValue) -> Parameter {
 
 /// Runs a query.
 #[utoipa::path(post, path = "/api/query", request_body = Query, responses((status = OK, body = QueryResult)))]
-pub async fn query(State(server): Shared, caller: Caller, Body(query): Body<Query>) -> Result<Response> {
-    let (limits, known) = (caller.limits(), known(query.as_known.as_deref())?);
+pub async fn query(State(server): Shared, Caller(caller): Caller, Body(query): Body<Query>) -> super::Result<Response> {
+    let (limits, known) = (caller.limits()?, known(query.as_known.as_deref())?);
     let parameters: Vec<Parameter> = query.parameters.iter().map(|json| parameter(json)).collect();
     let (commit_id, session, sql) = blocking(move || {
-        let view = caller.view(known)?;
-        Ok((view.1.commit(), caller.session(view)?, Tokens::of_one(&query.sql)?.with(&parameters)?))
+        let session = caller.as_known(known).session(None)?;
+        Ok((session.commit(), session, Tokens::of_one(&query.sql)?.with(&parameters)?))
     })
     .await?;
     let planner = session.clone();
@@ -89,7 +89,7 @@ pub async fn query(State(server): Shared, caller: Caller, Body(query): Body<Quer
     let warnings: Vec<String> = session.doubts().iter().map(ToString::to_string).collect();
     let Some(format) = query.format else {
         let result = collect(running, query.limit.unwrap_or(usize::MAX), limits.query_bytes).await?;
-        return blocking(move || Ok(Json(QueryResult { commit_id, warnings, ..result }).into_response())).await;
+        return Ok(blocking(move || Ok(Json(QueryResult { commit_id, warnings, ..result }).into_response())).await?);
     };
     let (format, media_type, extension) = match format {
         FileFormat::Csv => (Format::Csv { verbatim: false }, "text/csv; charset=utf-8", "csv"),
@@ -136,7 +136,7 @@ async fn collect(mut running: Running, most_rows: usize, most_bytes: u64) -> Res
         }
         if bytes > most_bytes {
             return Err(
-                Failure::new(Kind::TooLarge, "the result is too large to hold").hint("give a `format` or a `limit`")
+                Error::new(Kind::TooLarge, "the result is too large to hold").hint("give a `format` or a `limit`")
             );
         }
         result.is_cut_short = taken.num_rows() < batch.num_rows();

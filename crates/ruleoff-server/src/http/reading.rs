@@ -1,12 +1,11 @@
 use axum::Json;
-use ruleoff_mart::{CellDiff, Explanation, Question, Selection, Status};
-use ruleoff_schema::{Date, DateRange, Right};
+use ruleoff_api::{CellDiff, Explanation, Grid, Question, Selection, Status};
+use ruleoff_schema::{Date, DateRange};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Parameters, known};
-use crate::server::{Caller, blocking};
-use crate::{Failure, Result};
+use super::{Caller, Parameters, Result, answer, known};
+use crate::Error;
 
 const MOST_DIFF_CELLS: usize = 200;
 const MOST_DIFF_ROWS: usize = 1000;
@@ -23,17 +22,17 @@ pub struct Narrowing {
     to: Option<Date>,
 }
 
-pub fn dates(date: Option<Date>, from: Option<Date>, to: Option<Date>) -> Result<DateRange> {
+pub fn dates(date: Option<Date>, from: Option<Date>, to: Option<Date>) -> ruleoff_api::Result<DateRange> {
     let (first, last) = (date.or(from).unwrap_or(Date::ALWAYS), date.or(to).unwrap_or(Date::FOREVER));
     match date.and(from.or(to)) {
-        Some(_) => Err(Failure::wrong("give either `date`, or `from` and `to`")),
-        None if first > last => Err(Failure::wrong(format!("`from` {first} is after `to` {last}"))),
+        Some(_) => Err(Error::wrong("give either `date`, or `from` and `to`")),
+
         None => Ok(DateRange { first, last }),
     }
 }
 
 impl Narrowing {
-    fn selection(self) -> Result<Selection> {
+    fn selection(self) -> ruleoff_api::Result<Selection> {
         let (models, entities) = (self.model.into_iter().collect(), self.entity.into_iter().collect());
         Ok(Selection { models, entities, dates: dates(self.date, self.from, self.to)?, ..Selection::default() })
     }
@@ -41,13 +40,24 @@ impl Narrowing {
 
 /// Which cells are fresh, stale, missing, failed and closed, and why.
 #[utoipa::path(get, path = "/api/status", params(Narrowing), responses((status = OK, body = Status)))]
-pub async fn status(caller: Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Status>> {
-    caller.may(Right::Status)?;
-    blocking(move || {
-        let (mart, snapshot, sight) = caller.view(None)?;
-        Ok(Json(sight.status(&mart, snapshot, narrowing.selection()?)?))
-    })
-    .await
+pub async fn status(Caller(caller): Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Status>> {
+    answer(move || caller.status(narrowing.selection()?)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Window {
+    /// By default, each place shows the worst of all models' cells.
+    model: Option<String>,
+    /// The last date. By default, the latest.
+    to: Option<Date>,
+}
+
+/// The state of each entity on each date.
+#[utoipa::path(get, path = "/api/grid", params(Window), responses((status = OK, body = Grid)))]
+pub async fn grid(Caller(caller): Caller, Parameters(window): Parameters<Window>) -> Result<Json<Grid>> {
+    answer(move || caller.grid(window.model, window.to)).await
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -70,16 +80,15 @@ struct ListedDiff {
 
 /// What a rebuild would change.
 #[utoipa::path(get, path = "/api/diff", params(Narrowing), responses((status = OK, body = Diff)))]
-pub async fn diff(caller: Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Diff>> {
-    caller.may(Right::Diff)?;
-    blocking(move || {
-        let ((mart, snapshot, sight), mut diff) = (caller.view(None)?, Diff::default());
-        sight.diff(&mart, snapshot, narrowing.selection()?, |mut cell| match diff.cells.len() {
+pub async fn diff(Caller(caller): Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Diff>> {
+    answer(move || {
+        let mut diff = Diff::default();
+        caller.diff(narrowing.selection()?, |mut cell| match diff.cells.len() {
             _ if cell.changes_nothing() => diff.unchanged += 1,
             MOST_DIFF_CELLS => diff.unlisted += 1,
             _ => diff.cells.push(ListedDiff { unlisted_rows: cell.keep_telling_rows(MOST_DIFF_ROWS), cell }),
         })?;
-        Ok(Json(diff))
+        Ok(diff)
     })
     .await
 }
@@ -100,12 +109,8 @@ pub struct Value {
 
 /// How a stored value came about.
 #[utoipa::path(get, path = "/api/explain", params(Value), responses((status = OK, body = Explanation)))]
-pub async fn explain(caller: Caller, Parameters(value): Parameters<Value>) -> Result<Json<Explanation>> {
-    caller.may(Right::Explain)?;
+pub async fn explain(Caller(caller): Caller, Parameters(value): Parameters<Value>) -> Result<Json<Explanation>> {
     let Value { model, field, entity, date, key, as_known } = value;
-    blocking(move || {
-        let (mart, snapshot, sight) = caller.view(known(as_known.as_deref())?)?;
-        Ok(Json(sight.explain(&mart, snapshot, &Question { model, field, entity, date, key })?))
-    })
-    .await
+    answer(move || caller.as_known(known(as_known.as_deref())?).explain(&Question { model, field, entity, date, key }))
+        .await
 }

@@ -4,16 +4,14 @@ use axum::Json;
 use axum::extract::multipart::{Multipart, MultipartError, MultipartRejection};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_LENGTH;
-use ruleoff_load::{LoadOptions, LoadReport};
+use ruleoff_api::{LoadOptions, LoadReport};
 use ruleoff_schema::{Layout, Right, thousands};
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 use utoipa::{IntoParams, ToSchema};
 
-use super::writing::write;
-use super::{Parameters, Shared};
-use crate::server::Caller;
-use crate::{Failure, Kind, Result};
+use super::{Caller, Parameters, Shared, answer};
+use crate::{Error, Kind, Result};
 
 const MOST_FILES: usize = 10_000;
 
@@ -51,9 +49,7 @@ struct Upload {
 impl Load {
     fn options(self) -> std::result::Result<LoadOptions, String> {
         let Load { table, feed, all_errors, force, parts, dry_run, sheet, .. } = self;
-        if table.is_some() && feed.is_some() {
-            return Err("give either `table` or `feed`".into());
-        }
+
         let layout = Layout {
             date_format: self.date_format.as_deref().map(Layout::parse_date_format).transpose()?,
             decimal: self.decimal.as_deref().map(str::parse).transpose()?,
@@ -78,28 +74,24 @@ impl Load {
     responses((status = OK, body = LoadReport)))]
 pub async fn load(
     server: Shared,
-    caller: Caller,
+    Caller(caller): Caller,
     Parameters(load): Parameters<Load>,
     headers: HeaderMap,
     form: std::result::Result<Multipart, MultipartRejection>,
-) -> Result<Json<LoadReport>> {
+) -> super::Result<Json<LoadReport>> {
+    // Before the upload is taken in.
     caller.may(Right::Load)?;
-    let (options, limit) = (load.options().map_err(Failure::wrong)?, caller.limits().upload_bytes);
+    let (options, limit) = (load.options().map_err(Error::wrong)?, caller.limits()?.upload_bytes);
     let form =
-        form.map_err(|_| Failure::wrong("send the files as multipart/form-data").hint("curl -F file=@positions.csv"))?;
+        form.map_err(|_| Error::wrong("send the files as multipart/form-data").hint("curl -F file=@positions.csv"))?;
     within(headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0), limit)?;
     let (folder, _writer) = server.site.store.temporary_folder()?;
     let paths = receive(form, folder.path(), limit).await?;
-    write(server, caller, Right::Load, move |caller, store, note| {
-        let options = LoadOptions { paths, staged_in: Some(folder.path().into()), ..options };
-        Ok(ruleoff_load::load(&caller.mart.project, store, &options, note)?)
-    })
-    .await
+    answer(move || caller.load(paths, LoadOptions { staged_in: Some(folder.path().into()), ..options })).await
 }
 
 fn within(bytes: u64, limit: u64) -> Result<()> {
-    let refusal =
-        Failure::new(Kind::TooLarge, format!("the upload is larger than {} bytes", thousands(limit as usize)));
+    let refusal = Error::new(Kind::TooLarge, format!("the upload is larger than {} bytes", thousands(limit as usize)));
     if bytes <= limit {
         Ok(())
     } else {
@@ -108,19 +100,18 @@ fn within(bytes: u64, limit: u64) -> Result<()> {
 }
 
 async fn receive(mut form: Multipart, folder: &Path, limit: u64) -> Result<Vec<PathBuf>> {
-    let (mut paths, mut bytes, broken) = (Vec::new(), 0, |error: MultipartError| Failure::wrong(error.body_text()));
+    let (mut paths, mut bytes, broken) = (Vec::new(), 0, |error: MultipartError| Error::wrong(error.body_text()));
     while let Some(mut part) = form.next_field().await.map_err(broken)? {
         let name = part.file_name().and_then(|name| Path::new(name.rsplit(['/', '\\']).next()?).file_name());
-        let name = name
-            .ok_or_else(|| Failure::wrong("a part of the form is no file").hint("options go in the URL"))?
-            .to_owned();
+        let name =
+            name.ok_or_else(|| Error::wrong("a part of the form is no file").hint("options go in the URL"))?.to_owned();
         if paths.len() == MOST_FILES {
-            return Err(Failure::new(
+            return Err(Error::new(
                 Kind::TooLarge,
                 format!("the upload has more than {} files", thousands(MOST_FILES)),
             ));
         }
-        let unusable = |error| Failure::wrong(format!("cannot take a file called {}: {error}", name.display()));
+        let unusable = |error| Error::wrong(format!("cannot take a file called {}: {error}", name.display()));
         let mut file = tokio::fs::File::create_new(folder.join(&name)).await.map_err(unusable)?;
         while let Some(chunk) = part.chunk().await.map_err(broken)? {
             bytes += chunk.len() as u64;
@@ -130,5 +121,5 @@ async fn receive(mut form: Multipart, folder: &Path, limit: u64) -> Result<Vec<P
         file.flush().await?;
         paths.push(folder.join(name));
     }
-    if paths.is_empty() { Err(Failure::wrong("the form has no file")) } else { Ok(paths) }
+    if paths.is_empty() { Err(Error::wrong("the form has no file")) } else { Ok(paths) }
 }

@@ -21,7 +21,7 @@ use serde_json::json;
 
 use super::moved::{Lately, Moved};
 use super::step::{StepReport, Steps};
-use crate::{Failure, Result, Site};
+use crate::{Error, Result, Site};
 
 /// What transfer programs call a file until it is whole.
 const UNFINISHED: [&str; 6] = ["tmp", "part", "partial", "filepart", "crdownload", "writing"];
@@ -48,12 +48,12 @@ fn look(file: &Path) -> io::Result<Look> {
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    listed.map_err(Failure::cannot(format!("read {}", folder.display())))
+    listed.map_err(Error::cannot(format!("read {}", folder.display())))
 }
 
 /// A name in `folder` that nothing has: `a.csv`, or else `a.2.csv` and so on.
 fn free_place(file: &Path, folder: &Path) -> Result<PathBuf> {
-    fs::create_dir_all(folder).map_err(Failure::cannot(format!("make {}", folder.display())))?;
+    fs::create_dir_all(folder).map_err(Error::cannot(format!("make {}", folder.display())))?;
     folder.parent().map(sync_folder).transpose()?;
     let (plain, extension) = (folder.join(file.file_name().unwrap_or_default()), file.extension().unwrap_or_default());
     let numbered = (2..).map(|number| plain.with_extension(number.to_string()).with_added_extension(extension));
@@ -61,7 +61,7 @@ fn free_place(file: &Path, folder: &Path) -> Result<PathBuf> {
 }
 
 fn rename(from: &Path, to: &Path) -> Result<()> {
-    fs::rename(from, to).map_err(Failure::cannot(format!("move {} to {}", from.display(), to.display())))?;
+    fs::rename(from, to).map_err(Error::cannot(format!("move {} to {}", from.display(), to.display())))?;
     Ok([to, from].into_iter().filter_map(Path::parent).try_for_each(sync_folder)?)
 }
 
@@ -69,11 +69,11 @@ impl<'a> Inbox<'a> {
     pub fn open(site: &'a Site, job: &'a str, name: &str) -> Result<Inbox<'a>> {
         let folder = site.folder.join(name);
         let made = fs::create_dir_all(&folder).and_then(|()| fs::canonicalize(&folder));
-        let folder = made.map_err(Failure::cannot(format!("use {}", folder.display())))?;
+        let folder = made.map_err(Error::cannot(format!("use {}", folder.display())))?;
         let is_ours =
             ["tables", "feeds", "models", "store"].iter().any(|own| folder.starts_with(site.folder.join(own)));
         if is_ours || folder == site.folder {
-            return Err(Failure::wrong(format!("the folder `{name}` has the project's own files"))
+            return Err(Error::wrong(format!("the folder `{name}` has the project's own files"))
                 .hint("name one such as \"inbox\""));
         }
         Ok(Inbox { site, job, taken: folder.join(format!(".taken-{job}")), folder })
@@ -136,12 +136,12 @@ impl<'a> Inbox<'a> {
                 && !file.extension().is_some_and(|end| UNFINISHED.iter().any(|mark| end.eq_ignore_ascii_case(mark)))
                 && file.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
         };
-        let sight = |file: PathBuf| {
+        let visibility = |file: PathBuf| {
             let now = look(&file).ok()?;
             let seen = sightings.0.get(&file).copied().filter(|(before, _)| *before == now);
             Some((file, seen.unwrap_or((now, Instant::now()))))
         };
-        sightings.0 = entries(&self.folder)?.into_iter().filter(is_data).filter_map(sight).collect();
+        sightings.0 = entries(&self.folder)?.into_iter().filter(is_data).filter_map(visibility).collect();
         let mut files: Vec<_> = sightings.0.iter().collect();
         files.sort_by_key(|(_, ((modified, _), _))| *modified);
         Ok(files.into_iter().filter(|(_, (_, since))| since.elapsed() >= quiet).map(|(file, _)| file.clone()).collect())
@@ -164,7 +164,7 @@ impl<'a> Inbox<'a> {
         done: &mut Vec<StepReport>,
     ) -> Result<()> {
         let looks: Vec<_> = files.iter().map(|file| look(file).ok()).collect();
-        fs::create_dir_all(&self.taken).map_err(Failure::cannot(format!("make {}", self.taken.display())))?;
+        fs::create_dir_all(&self.taken).map_err(Error::cannot(format!("make {}", self.taken.display())))?;
         sync_folder(&self.folder)?;
         for claim in entries(&self.taken)? {
             done.extend(self.settle(steps, load, &claim)?);
@@ -186,16 +186,16 @@ impl<'a> Inbox<'a> {
         if let Some(file) = entries(claim)?.pop() {
             let number = claim.file_name().unwrap_or_default().to_string_lossy().parse();
             let (before, head) =
-                (look(&file)?, CommitId(number.map_err(Failure::cannot(format!("tell what {} is", claim.display())))?));
+                (look(&file)?, CommitId(number.map_err(Error::cannot(format!("tell what {} is", claim.display())))?));
             let mut step = self.landed(load, head, &file)?.map_or_else(|| steps.take(load, Some(&file)), Ok)?;
             if step.exit_code.is_none() {
                 step = self.landed(load, head, &file)?.unwrap_or(step);
             }
             // A fault in the project or the store is not the file's, which stays for the next run.
-            self.site.store.head()?.check(&self.site.mart()?.project)?;
+            self.site.store.head()?.check(&self.site.project.mart()?.project)?;
             let is_not_its_own = step.exit_code == Some(1) || !step.report["file"].is_null();
             if let Some(error) = step.report["error"].as_str().filter(|_| is_not_its_own) {
-                return Err(Failure::refused(error));
+                return Err(Error::refused(error));
             }
             if look(&file)? == before {
                 let (place, commit) = (self.place_for(&file, &step)?, step.report["commit_id"].as_i64().map(CommitId));
@@ -235,6 +235,6 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn finish(self) -> Result<()> {
-        fs::remove_dir(&self.taken).map_err(Failure::cannot(format!("remove {}", self.taken.display())))
+        fs::remove_dir(&self.taken).map_err(Error::cannot(format!("remove {}", self.taken.display())))
     }
 }

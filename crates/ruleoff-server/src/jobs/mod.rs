@@ -21,7 +21,7 @@ pub use step::{StepReport, join_run};
 use step::{Steps, step_lock};
 pub(crate) use watch::watch;
 
-use crate::{Failure, Result, Site};
+use crate::{Error, Result, Site};
 
 #[derive(Debug, Serialize)]
 pub struct RunReport {
@@ -42,9 +42,9 @@ pub(crate) struct Turn<'a> {
 }
 
 pub(crate) fn named(site: &Site, name: &str) -> Result<Job> {
-    let jobs = &site.mart()?.project.team.jobs;
+    let jobs = &site.project.mart()?.project.team.jobs;
     let unknown =
-        || Failure::wrong(format!("there is no job `{name}`")).hint(suggestion(name, jobs.keys().map(String::as_str)));
+        || Error::wrong(format!("there is no job `{name}`")).hint(suggestion(name, jobs.keys().map(String::as_str)));
     jobs.get(name).cloned().ok_or_else(unknown)
 }
 

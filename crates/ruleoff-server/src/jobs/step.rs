@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::RunReport;
-use crate::{Failure, Result, Site};
+use crate::{Error, Result, Site};
 
 /// After this long, an `on_failure` program is stopped, since it holds up its job.
 const HOOK_TIME: Duration = Duration::from_secs(300);
@@ -63,7 +63,7 @@ pub fn join_run(project_folder: &Path) -> Result<Option<(Lock, Store)>> {
     let lock = store.lock(&step_lock(job))?;
     // Another run may have begun before this step had the lock.
     if !store.is_running(run_id)? {
-        return Err(Failure::refused(format!("run {run_id} of {job} was cut off before this step began")));
+        return Err(Error::refused(format!("run {run_id} of {job} was cut off before this step began")));
     }
     Ok(Some((lock, store)))
 }
@@ -77,7 +77,7 @@ impl Steps<'_> {
         command.current_dir(file.and_then(Path::parent).unwrap_or(&self.site.folder));
         command.env("RULEOFF_AUTHOR", self.author).stdin(self.lock.file.try_clone()?);
         command.envs(self.site.store.is_shared().then(|| (RUN, format!("{} {}", self.run_id, self.job))));
-        let output = command.output().map_err(Failure::cannot(format!("run {}", self.site.program.display())))?;
+        let output = command.output().map_err(Error::cannot(format!("run {}", self.site.program.display())))?;
         Ok(StepReport {
             command: words.join(" "),
             file: name.map(|name| name.to_string_lossy().into()),
@@ -95,11 +95,11 @@ impl Steps<'_> {
         let is_path = Path::new(program).components().count() > 1;
         let mut command = Command::new(if is_path { self.site.folder.join(program) } else { program.into() });
         command.args(arguments).current_dir(&self.site.folder).stdin(input).stdout(Stdio::from(std::io::stderr()));
-        let (mut child, start) = (command.spawn().map_err(Failure::cannot(format!("run {program}")))?, Instant::now());
+        let (mut child, start) = (command.spawn().map_err(Error::cannot(format!("run {program}")))?, Instant::now());
         loop {
             match child.try_wait()? {
                 Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(Failure::refused(format!("{program} failed too, with {status}"))),
+                Some(status) => return Err(Error::refused(format!("{program} failed too, with {status}"))),
                 None if start.elapsed() > HOOK_TIME => child.kill()?,
                 None => std::thread::sleep(Duration::from_millis(20)),
             }

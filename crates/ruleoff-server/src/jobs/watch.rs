@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use ruleoff_mart::Selection;
+use ruleoff_api::{Attention, Selection};
 use ruleoff_schema::{CommitId, Job, Trigger, counted};
 use ruleoff_store::Bookmark;
 
@@ -26,7 +26,7 @@ pub(crate) fn watch(site: &Arc<Site>) {
     let (mut threads, mut told) = (BTreeMap::<String, thread::JoinHandle<()>>::new(), None);
     loop {
         threads.retain(|_, thread| !thread.is_finished());
-        let mart = site.mart();
+        let mart = site.project.mart();
         for name in mart.iter().flat_map(|mart| mart.project.team.jobs.keys()) {
             let (site, own) = (site.clone(), name.clone());
             threads
@@ -142,9 +142,9 @@ impl Watcher {
         if last_seen.elapsed() < job.quiet && first_seen.elapsed() < MOST_DELAY.max(job.quiet) {
             return Ok(None);
         }
-        let status = ruleoff_mart::status(&*site.mart()?, head, &Selection::default())?;
+        let status = site.project.status(Selection::all())?;
         // A late price or rate may mend a failed cell.
-        let can_be_built = |cells: &ruleoff_mart::Attention| !cells.closed && !cells.is_awaited;
+        let can_be_built = |cells: &Attention| !cells.closed && !cells.is_awaited;
         if status.unlisted > 0 || status.attention.iter().any(can_be_built) {
             return Ok(Some(format!("commit {load} left cells stale")));
         }

@@ -22,7 +22,7 @@ use super::session::WireSession;
 use super::socket::Socket;
 use super::values::{self, Formats};
 use crate::running::Running;
-use crate::{Failure, Kind, Result};
+use crate::{Error, Kind, Result};
 
 const MOST_STATEMENTS: usize = 10_000;
 /// Each may hold a query's memory.
@@ -75,13 +75,13 @@ pub struct Connection<'a> {
     reported: BTreeMap<&'static str, String>,
 }
 
-fn unknown(noun: &str, name: &str) -> Failure {
-    Failure::wrong(format!("there is no {noun} `{name}`"))
+fn unknown(noun: &str, name: &str) -> Error {
+    Error::wrong(format!("there is no {noun} `{name}`"))
 }
 
 fn add<T>(known: &mut HashMap<String, T>, name: Option<String>, item: T, most: usize, noun: &str) -> Result<()> {
     if known.len() >= most {
-        return Err(Failure::new(Kind::TooLarge, format!("a connection may have {most} {noun}")));
+        return Err(Error::new(Kind::TooLarge, format!("a connection may have {most} {noun}")));
     }
     known.insert(name.unwrap_or_default(), item);
     Ok(())
@@ -103,7 +103,7 @@ impl<'a> Connection<'a> {
                 matches!(message, Message::Sync(_)) || matches!(message, Message::Query(_)) && !awaits_sync;
             let handled = tokio::select! {
                 handled = async { if awaits_sync { Ok(()) } else { self.handle(message).await } } => handled,
-                () = cancel.notified() => Err(Failure::new(Kind::Stopped, "the query was cancelled")),
+                () = cancel.notified() => Err(Error::new(Kind::Stopped, "the query was cancelled")),
             };
             match handled {
                 Err(failure) if failure.kind == Kind::NotLoggedIn => return Err(failure),
@@ -167,7 +167,7 @@ impl<'a> Connection<'a> {
             }
             Message::Flush(_) => self.socket.flush().await,
             Message::Sync(_) => Ok(()),
-            _ => Err(Failure::wrong("this message of the protocol is not supported")),
+            _ => Err(Error::wrong("this message of the protocol is not supported")),
         }
     }
 
@@ -266,8 +266,9 @@ impl<'a> Connection<'a> {
             if portal.expected.as_ref().is_some_and(|expected| *expected != values::types_of(&running.schema))
                 || !portal.names.still_fit(&running.schema)
             {
-                return Err(Failure::refused("the result's columns have changed since it was prepared")
-                    .hint("prepare it again"));
+                return Err(
+                    Error::refused("the result's columns have changed since it was prepared").hint("prepare it again")
+                );
             }
             for doubt in doubts {
                 self.socket.warn(doubt.to_string()).await?;

@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::tokenizer::Token;
 use ruleoff_query::{Parameter, Tokens};
 
-use crate::{Failure, Result};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum Request {
@@ -71,7 +71,7 @@ fn set(words: &[&str], is_local: bool) -> Result<Control> {
         (["names", value @ ..], _) => (&["client_encoding"][..], value),
         (["schema", value @ ..], _) => (&["search_path"][..], value),
         (_, Some(sign)) => (&words[..sign], &words[sign + 1..]),
-        _ => return Err(Failure::wrong("write SET name = value")),
+        _ => return Err(Error::wrong("write SET name = value")),
     };
     Ok(Control::Set { name: setting(name), value: (value != ["default"]).then(|| value.concat()), is_local })
 }

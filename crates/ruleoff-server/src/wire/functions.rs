@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use ruleoff_query::CATALOG;
 
 use super::settings::{SERVER_VERSION, Settings};
-use crate::Failure;
+use crate::Error;
 
 fn constant(name: &str, value: impl Into<ScalarValue>) -> ScalarUDF {
     let value = value.into();
@@ -25,7 +25,7 @@ fn of_settings(
 ) -> ScalarUDF {
     let text = |argument: &ColumnarValue| match argument {
         ColumnarValue::Scalar(value) => Ok(value.to_string()),
-        ColumnarValue::Array(_) => Err(Failure::wrong("a setting's name and value must be constants")),
+        ColumnarValue::Array(_) => Err(Error::wrong("a setting's name and value must be constants")),
     };
     let evaluate = move |arguments: &[ColumnarValue]| {
         let value = arguments.iter().map(text).collect::<crate::Result<Vec<_>>>().and_then(|texts| call(&texts));

@@ -14,7 +14,7 @@ use ruleoff_query::{Parameter, Tokens};
 use ruleoff_schema::Date;
 
 use super::values::{DAYS_TO_2000, MICROS_TO_2000, array_of, item_of, type_of};
-use crate::{Failure, Result};
+use crate::{Error, Result};
 
 /// The type of a parameter that the client left open.
 pub fn undeclared(tokens: &Tokens, place: usize, inferred: &HashMap<String, Option<DataType>>) -> Type {
@@ -61,7 +61,7 @@ fn without_zone(text: &str) -> &str {
 }
 
 pub fn read(ty: &Type, bytes: Option<&[u8]>, is_binary: bool) -> Result<Parameter> {
-    let unreadable = || Failure::wrong(format!("a parameter cannot be read as {}", ty.name()));
+    let unreadable = || Error::wrong(format!("a parameter cannot be read as {}", ty.name()));
     let Some(bytes) = bytes else {
         return Ok(Parameter::Null(match from_text(ty, "") {
             Parameter::Typed(_, name) => name,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 use pgwire::messages::response::TransactionStatus;
-use ruleoff_mart::Mart;
+use ruleoff_api::{Mart, Ruleoff};
 use ruleoff_query::{Doubt, Session, Tokens};
 use ruleoff_schema::{CommitId, Role};
 use ruleoff_store::Known;
@@ -17,8 +17,8 @@ use super::functions;
 use super::settings::{AS_KNOWN, ISOLATION, Settings};
 use crate::accounts::Identity;
 use crate::running::Running;
-use crate::server::{Caller, Server, blocking};
-use crate::{Failure, Result};
+use crate::server::{Server, blocking};
+use crate::{Error, Result};
 
 pub struct WireSession {
     server: Arc<Server>,
@@ -29,7 +29,7 @@ pub struct WireSession {
     /// Under repeatable read, the commit that the transaction first read.
     pinned: Option<CommitId>,
     /// With what it was made from.
-    catalog: Option<(Arc<Mart>, Role, Catalog)>,
+    catalog: Option<(Arc<Mart>, Option<Role>, Catalog)>,
 }
 
 impl WireSession {
@@ -73,7 +73,7 @@ impl WireSession {
     }
 
     fn refuse_if_failed(&self) -> Result<()> {
-        let refusal = Failure::refused("the transaction has failed, and takes nothing but ROLLBACK");
+        let refusal = Error::refused("the transaction has failed, and takes nothing but ROLLBACK");
         if self.status == TransactionStatus::Error { Err(refusal) } else { Ok(()) }
     }
 
@@ -127,7 +127,7 @@ impl WireSession {
         })
     }
 
-    async fn open(&mut self) -> Result<(Caller, Arc<Mart>, Session)> {
+    async fn open(&mut self) -> Result<(Ruleoff, Arc<Mart>, Session)> {
         self.refuse_if_failed()?;
         let (server, identity, settings) = (self.server.clone(), self.identity.clone(), self.settings.clone());
         let (pinned, process_id) = (self.pinned, self.process_id);
@@ -137,10 +137,8 @@ impl WireSession {
                 (settings.as_known()?, settings.schema()?)
             };
             let caller = server.caller(&identity)?;
-            let (mart, snapshot, sight) = caller.view(known)?;
-            let snapshot = snapshot.earlier(pinned.filter(|_| known.is_none()).unwrap_or(CommitId::PENDING));
-            let commit = known.is_none().then(|| snapshot.commit());
-            let session = caller.session((mart.clone(), snapshot, sight))?;
+            let session = caller.clone().as_known(known).session(pinned.filter(|_| known.is_none()))?;
+            let (mart, commit) = (session.mart().clone(), known.is_none().then(|| session.commit()));
             session.adapt(&schema, functions::of_connection(&identity.name, process_id, &schema, &settings));
             Ok((caller, mart, commit, session))
         })
@@ -162,18 +160,19 @@ impl WireSession {
 
     pub async fn start(&mut self, sql: String) -> Result<(Running, Vec<Doubt>)> {
         let (caller, mart, session) = self.open().await?;
-        let limit = self.settings.lock().time_limit(caller.limits().query_time)?;
+        let (limits, role) = (caller.limits()?, caller.role().cloned());
+        let limit = self.settings.lock().time_limit(limits.query_time)?;
         if !catalog::is_asked_by(&sql, &mart) {
             let planner = session.clone();
             let running =
                 Running::start(&self.server, limit, |stop| async move { planner.run(&sql, Some(&stop)).await });
             return Ok((running.await?, session.doubts()));
         }
-        let catalog = match self.catalog.take().filter(|(of, role, _)| Arc::ptr_eq(of, &mart) && *role == caller.role) {
+        let catalog = match self.catalog.take().filter(|(of, then, _)| Arc::ptr_eq(of, &mart) && *then == role) {
             Some((.., catalog)) => catalog,
-            None => self.server.engine.spawn(Catalog::of(session, caller.limits().query_bytes)).await??,
+            None => self.server.engine.spawn(Catalog::of(session, limits.query_bytes)).await??,
         };
-        self.catalog = Some((mart, caller.role, catalog.clone()));
+        self.catalog = Some((mart, role, catalog.clone()));
         let schema = self.settings.lock().schema()?;
         let functions = functions::of_connection(&self.identity.name, self.process_id, &schema, &self.settings);
         Ok((Running::start(&self.server, limit, |stop| catalog.run(sql, functions, stop)).await?, Vec::new()))

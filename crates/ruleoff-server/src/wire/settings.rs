@@ -6,7 +6,7 @@ use std::time::Duration;
 use ruleoff_schema::suggestion;
 use ruleoff_store::Known;
 
-use crate::{Failure, Result};
+use crate::{Error, Result};
 
 pub const AS_KNOWN: &str = "ruleoff.as_known";
 pub const ISOLATION: &str = "transaction_isolation";
@@ -68,13 +68,12 @@ pub struct Settings {
 
 fn named(name: &str) -> Result<(&'static str, &'static str, Change)> {
     SETTINGS.into_iter().find(|(known, ..)| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        Failure::wrong(format!("there is no setting `{name}`"))
-            .hint(suggestion(name, SETTINGS.map(|(known, ..)| known)))
+        Error::wrong(format!("there is no setting `{name}`")).hint(suggestion(name, SETTINGS.map(|(known, ..)| known)))
     })
 }
 
 fn known(text: &str) -> Result<Option<Known>> {
-    let unreadable = |hint: String| Failure::wrong(format!("{AS_KNOWN} cannot be `{text}`")).hint(hint);
+    let unreadable = |hint: String| Error::wrong(format!("{AS_KNOWN} cannot be `{text}`")).hint(hint);
     (!text.is_empty()).then(|| text.parse().map_err(unreadable)).transpose()
 }
 
@@ -82,7 +81,7 @@ fn duration(text: &str) -> Result<Duration> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let units = [("", 1), ("ms", 1), ("s", 1000), ("min", 60_000), ("h", 3_600_000)];
     let millis = number.parse::<u32>().ok().zip(units.into_iter().find(|(name, _)| *name == unit.trim()));
-    let unreadable = || Failure::wrong(format!("`{text}` is no length of time")).hint("write 500ms, 30s or 5min");
+    let unreadable = || Error::wrong(format!("`{text}` is no length of time")).hint("write 500ms, 30s or 5min");
     millis.map(|(number, (_, unit))| Duration::from_millis(unit) * number).ok_or_else(unreadable)
 }
 
@@ -96,8 +95,7 @@ impl Settings {
         let options = parameters.get("options").map_or(String::new(), |options| options.replace("\\ ", "\0"));
         for option in options.split_whitespace().filter(|option| *option != "-c") {
             let option = option.trim_start_matches("-c").trim_start_matches("--").replace('\0', " ");
-            let (name, value) =
-                option.split_once('=').ok_or_else(|| Failure::wrong("write options as -c name=value"))?;
+            let (name, value) = option.split_once('=').ok_or_else(|| Error::wrong("write options as -c name=value"))?;
             settings.set(name, Some(value), false)?;
         }
         Ok(Settings { at_start: settings.current.clone(), ..settings })
@@ -123,14 +121,14 @@ impl Settings {
             {
                 return Ok(());
             }
-            (_, Change::Only(_)) => return Err(Failure::refused(format!("`{name}` is always {first}"))),
+            (_, Change::Only(_)) => return Err(Error::refused(format!("`{name}` is always {first}"))),
             (AS_KNOWN, _) => drop(known(&value)?),
             ("statement_timeout", _) => drop(duration(&value)?),
             _ => {}
         }
         match &mut self.afterwards {
             None if is_local => {
-                return Err(Failure::refused(format!("`{name}` can be set for a transaction only in one")));
+                return Err(Error::refused(format!("`{name}` can be set for a transaction only in one")));
             }
             Some([committed, _]) if !is_local => drop(committed.insert(name, value.clone())),
             _ => {}
@@ -149,9 +147,9 @@ impl Settings {
     }
 
     pub fn save(&mut self, name: &str) -> Result<()> {
-        let [committed, _] = self.afterwards.as_ref().ok_or_else(|| Failure::refused("there is no transaction"))?;
+        let [committed, _] = self.afterwards.as_ref().ok_or_else(|| Error::refused("there is no transaction"))?;
         if self.savepoints.len() >= MOST_SAVEPOINTS {
-            return Err(Failure::refused(format!("a transaction may have {MOST_SAVEPOINTS} savepoints")));
+            return Err(Error::refused(format!("a transaction may have {MOST_SAVEPOINTS} savepoints")));
         }
         self.savepoints.push((name.into(), [self.current.clone(), committed.clone()]));
         Ok(())
@@ -159,7 +157,7 @@ impl Settings {
 
     fn savepoint(&self, name: &str) -> Result<usize> {
         let place = self.savepoints.iter().rposition(|(known, _)| known == name);
-        place.ok_or_else(|| Failure::refused(format!("there is no savepoint `{name}`")))
+        place.ok_or_else(|| Error::refused(format!("there is no savepoint `{name}`")))
     }
 
     pub fn release(&mut self, name: &str) -> Result<()> {

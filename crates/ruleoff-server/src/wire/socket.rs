@@ -3,35 +3,23 @@
 use std::task::Poll;
 
 use futures::{SinkExt, StreamExt};
-use pgwire::error::{ErrorInfo, PgWireError};
+use pgwire::error::ErrorInfo;
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Message};
 use pgwire::tokio::server::{MaybeTls, PgWireMessageServerCodec};
 use tokio_util::codec::Framed;
 
-use crate::{Failure, Kind, Result};
+use crate::{Error, Kind, Result};
 
 /// As for a request over HTTP.
 const MOST_MESSAGE_BYTES: usize = 2 << 20;
 
 pub struct Socket(pub Framed<MaybeTls, PgWireMessageServerCodec<()>>);
 
-impl From<PgWireError> for Failure {
-    fn from(error: PgWireError) -> Failure {
-        Failure::wrong(error)
-    }
-}
-
-fn sqlstate(failure: &Failure) -> &'static str {
-    match failure.kind {
-        Kind::Wrong if failure.message.starts_with("there is no table") => "42P01",
-        Kind::Wrong => "42000",
-        Kind::Refused => "22000",
-        Kind::NotLoggedIn => "28P01",
-        Kind::Forbidden => "42501",
-        Kind::ReadOnly => "25006",
-        Kind::TooLarge => "54000",
-        Kind::Stopped => "57014",
-        Kind::Broken => "XX000",
+fn sqlstate(error: &Error) -> &'static str {
+    if error.kind == Kind::Wrong && error.message.starts_with("there is no table") {
+        "42P01"
+    } else {
+        error.kind.sqlstate()
     }
 }
 
@@ -45,9 +33,9 @@ impl Socket {
     pub async fn receive(&mut self) -> Result<Option<Message>> {
         let next = std::future::poll_fn(|context| match self.0.poll_next_unpin(context) {
             Poll::Pending if self.0.read_buffer().len() > MOST_MESSAGE_BYTES => {
-                Poll::Ready(Err(Failure::new(Kind::TooLarge, "the message is larger than 2 MB")))
+                Poll::Ready(Err(Error::new(Kind::TooLarge, "the message is larger than 2 MB")))
             }
-            polled => polled.map(|message| Ok(message.transpose()?)),
+            polled => polled.map(|message| message.transpose().map_err(Error::wrong)),
         });
         next.await
     }
@@ -66,7 +54,7 @@ impl Socket {
     }
 
     /// After `FATAL`, the connection is closed.
-    pub async fn refuse(&mut self, severity: &str, failure: &Failure) -> Result<()> {
+    pub async fn refuse(&mut self, severity: &str, failure: &Error) -> Result<()> {
         let mut error = ErrorInfo::new(severity.into(), sqlstate(failure).into(), without_zeros(&failure.message));
         error.hint = failure.hint.as_deref().map(without_zeros);
         self.send(Reply::ErrorResponse(error.into())).await?;

@@ -13,6 +13,7 @@ use pgwire::messages::startup::{Authentication, BackendKeyData, SecretKey, Start
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Message};
 use pgwire::tokio::TlsAcceptor;
 use pgwire::tokio::server::negotiate_tls;
+use ruleoff_api::credentials::{random, scram_secret};
 use ruleoff_query::CATALOG;
 use ruleoff_schema::Right;
 use tokio::net::TcpStream;
@@ -24,9 +25,9 @@ use super::connection::Connection;
 use super::session::WireSession;
 use super::settings::Settings;
 use super::socket::Socket;
-use crate::accounts::{Identity, PENALTY, random, scram_secret, wrong_password};
+use crate::accounts::{Identity, PENALTY, wrong_password};
 use crate::server::{Server, blocking};
-use crate::{Failure, Kind, Result};
+use crate::{Error, Kind, Result};
 
 const LOGIN_TIME: Duration = Duration::from_secs(30);
 const MOST_CONNECTIONS: usize = 500;
@@ -40,7 +41,7 @@ pub async fn greet(server: Arc<Server>, connections: Arc<Connections>, stream: T
 }
 
 async fn converse(server: &Arc<Server>, connections: &Connections, socket: &mut Socket) -> Result<()> {
-    let too_slow = |_| Failure::new(Kind::Stopped, "the login took too long");
+    let too_slow = |_| Error::new(Kind::Stopped, "the login took too long");
     let startup = match timeout(LOGIN_TIME, socket.receive()).await.map_err(too_slow)?? {
         Some(Message::Startup(startup)) => startup,
         Some(Message::CancelRequest(cancel)) => {
@@ -52,12 +53,12 @@ async fn converse(server: &Arc<Server>, connections: &Connections, socket: &mut 
     };
     let identity = timeout(LOGIN_TIME, log_in(server, socket, &startup)).await.map_err(too_slow)??;
     if let Some(other) = startup.parameters.get("database").filter(|name| *name != CATALOG) {
-        return Err(Failure::wrong(format!("there is no database `{other}`")).hint(format!("it is called `{CATALOG}`")));
+        return Err(Error::wrong(format!("there is no database `{other}`")).hint(format!("it is called `{CATALOG}`")));
     }
     let (shared, own) = (server.clone(), identity.clone());
     blocking(move || shared.caller(&own)?.may(Right::Sql)).await?;
     if connections.lock().len() >= MOST_CONNECTIONS {
-        return Err(Failure::new(Kind::TooLarge, format!("the server has {MOST_CONNECTIONS} connections already")));
+        return Err(Error::new(Kind::TooLarge, format!("the server has {MOST_CONNECTIONS} connections already")));
     }
     let (key, cancel) =
         ([i32::from_le_bytes(random()?) & i32::MAX, i32::from_le_bytes(random()?)], Arc::new(Notify::new()));
@@ -91,9 +92,9 @@ impl AuthSource for Identity {
 
 async fn log_in(server: &Arc<Server>, socket: &mut Socket, startup: &Startup) -> Result<Identity> {
     if server.is_secure && !socket.0.is_secure() {
-        return Err(Failure::new(Kind::Forbidden, "the server takes only TLS").hint("connect with sslmode=require"));
+        return Err(Error::new(Kind::Forbidden, "the server takes only TLS").hint("connect with sslmode=require"));
     }
-    protocol_negotiation(&mut socket.0, startup).await?;
+    protocol_negotiation(&mut socket.0, startup).await.map_err(Error::wrong)?;
     socket.0.set_state(PgWireConnectionState::AuthenticationInProgress);
     let (shared, name) = (server.clone(), startup.parameters.get("user").cloned().unwrap_or_default());
     let identity = blocking(move || shared.accounts.claim(&name)).await?;

@@ -24,7 +24,7 @@ use crate::files::owner_of;
 use crate::{Commit, CommitMark, DataFile, FileRecord, Observer, Result, Step, StoreError};
 
 /// The version of the catalog's tables, the packed lists in them, and the data files.
-pub(crate) const FORMAT: i64 = 2;
+pub const FORMAT: i64 = 2;
 
 /// The kinds of catalog entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,8 @@ pub(crate) enum Shelf {
     /// The journal: the lines that a load sent to one table, and why a commit changed tables.
     Sendings,
     Causes,
+    /// A model whose cells a commit removed for good.
+    Drops,
 }
 
 impl Shelf {
@@ -65,6 +67,7 @@ impl Shelf {
             Shelf::StandIns,
             Shelf::Sendings,
             Shelf::Causes,
+            Shelf::Drops,
         ];
         all.into_iter().find(|shelf| shelf.name() == name).unwrap_or(Shelf::Rejects)
     }
@@ -82,6 +85,7 @@ impl Shelf {
             Shelf::StandIns => "stand_ins",
             Shelf::Sendings => "sendings",
             Shelf::Causes => "causes",
+            Shelf::Drops => "drops",
         }
     }
 }

@@ -3,23 +3,44 @@
 //! No data file changes. The catalog's entries are packed anew in one transaction, so a crash leaves the store whole in
 //! one format or the other. That transaction also makes a commit, from which the current
 //! [`Edition`](ruleoff_schema::Edition) of the rules holds.
+//!
+//! Format 1 kept less of what a cell read. The rest follows from the model files that each commit recorded, but only the mart
+//! can compile those. So the caller brings an [`Outliner`].
 
 mod format_1;
 
 use std::collections::HashMap;
+use std::path::Path;
 
-use ruleoff_schema::{CommitId, Date, DateRange};
+use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint, ProjectFiles, StoreLocation};
 use sqlx::{AnyConnection, Executor};
 
 use crate::catalog::seal::{sealed, unsealed};
 use crate::catalog::{FORMAT, Shelf, entry_key};
-use crate::{Result, Store, StoreError};
+use crate::{ClosedModel, Observer, Read, Result, Store, StoreError};
+use format_1::Findings;
 
 /// The entries of this many commits are in memory at once.
 const COMMITS_AT_ONCE: i64 = 64;
 
-/// A segment's packed form, and the span of its rows that state an end.
-type StatedEnds = HashMap<Vec<u8>, Option<DateRange>>;
+/// What a compiled model tells of its cells.
+pub struct ModelOutline {
+    pub name: String,
+    /// As [`Read::of_base_rows`] takes it.
+    pub base_reads: Vec<Read>,
+    /// The tables for which it has a source rule of its own.
+    pub own_rules: Vec<String>,
+    pub closed: ClosedModel,
+    /// Of its rows, and of all of it.
+    pub definitions: [Fingerprint; 2],
+}
+
+/// Whether a query's text counts as reading a column.
+pub type ReadsColumn = fn(sql: &str, column: &str) -> bool;
+
+/// Compiles a project's models, or gives none if it cannot. With a [`ReadsColumn`], their definitions go by that in place
+/// of their queries' plans.
+pub type Outliner = fn(ProjectFiles, Option<ReadsColumn>) -> Vec<ModelOutline>;
 
 struct Stored {
     shelf: Shelf,
@@ -53,13 +74,20 @@ async fn entries(connection: &mut AnyConnection, shelf: Shelf, after: i64, throu
 }
 
 impl Store {
-    pub(crate) fn upgrade(&self) -> Result<()> {
+    /// Opens a store, and first brings it up to date if it is of an earlier format.
+    pub fn upgraded(folder: &Path, location: &StoreLocation, observer: Observer, outliner: Outliner) -> Result<Store> {
+        let store = Store::open_in_any_format(folder, location, observer)?;
+        store.upgrade(outliner).map(|()| store)
+    }
+
+    #[tracing::instrument(level = "debug", skip_all)]
+    pub(crate) fn upgrade(&self, outliner: Outliner) -> Result<()> {
         let catalog = &self.0.catalog;
         // An older program may commit meanwhile, and another process may get there first.
         while self.ask(catalog.format())? < FORMAT {
             let head = self.head()?.commit();
-            let ends = self.stated_ends(head)?;
-            self.ask(self.repack(head, &ends)).map_err(|error| {
+            let findings = self.findings(head, outliner)?;
+            self.ask(self.repack(head, &findings)).map_err(|error| {
                 StoreError::refused(
                     format!("the store is in format 1, and cannot be upgraded: {error}"),
                     "run any command once as a user who may write to it, or on a copy; nothing has been changed",
@@ -69,15 +97,28 @@ impl Store {
         Ok(())
     }
 
-    /// They are read before the catalog is locked, since finding a file may ask the catalog.
-    fn stated_ends(&self, head: CommitId) -> Result<StatedEnds> {
+    /// They are gathered before the catalog is locked, since finding a file or a project asks the catalog.
+    fn findings(&self, head: CommitId, outliner: Outliner) -> Result<Findings> {
+        let mut findings = Findings::default();
         let read = async { entries(&mut *self.pool().acquire().await?, Shelf::Segments, 0, head.0).await };
-        let packed = self.ask(read)?.into_iter().filter_map(|entry| entry.packed());
-        packed.map(|packed| format_1::stated_ends(self, &packed).map(|ends| (packed, ends))).collect()
+        for packed in self.ask(read)?.into_iter().filter_map(|entry| entry.packed()) {
+            findings.add_segment(self, packed)?;
+        }
+        let sql = "SELECT commit_id, project FROM commits WHERE commit_id <= $1 ORDER BY commit_id";
+        let commits: Vec<(i64, String)> = self.ask(sqlx::query_as(sql).bind(head.0).fetch_all(self.pool()))?;
+        let mut versions = HashMap::new();
+        for (commit, digest) in commits {
+            let commit = CommitId(commit);
+            // Files that are damaged tell nothing, and must not keep the rest of the store from opening.
+            let files = || self.at(commit).and_then(|then| then.project_files()).unwrap_or_default();
+            let version = *versions.entry(digest).or_insert_with(|| findings.add_project(files(), outliner));
+            findings.add_commit(commit, version);
+        }
+        Ok(findings)
     }
 
     /// Does nothing if the store is no longer in format 1 at `head`.
-    async fn repack(&self, head: CommitId, ends: &StatedEnds) -> Result<()> {
+    async fn repack(&self, head: CommitId, findings: &Findings) -> Result<()> {
         let catalog = &self.0.catalog;
         let mut transaction = self.pool().begin().await?;
         let lock = sqlx::query("UPDATE head SET format = $1 WHERE format = 1 AND commit_id = $2");
@@ -89,7 +130,8 @@ impl Store {
             for &shelf in format_1::CHANGED {
                 for entry in entries(&mut transaction, shelf, after, after + COMMITS_AT_ONCE).await? {
                     let Some(packed) = entry.packed() else { continue };
-                    let repacked = sealed(entry.key(), &format_1::repacked(shelf, &packed, ends)?);
+                    let repacked =
+                        sealed(entry.key(), &findings.repacked(shelf, &entry.name, CommitId(entry.commit), &packed)?);
                     let sql = "UPDATE entries SET packed = $1 WHERE shelf = $2 AND name = $3 AND last_date = $4
                                AND first_date = $5 AND commit_id = $6 AND packed = $7";
                     let update = sqlx::query(sql).bind(repacked).bind(shelf.name()).bind(entry.name);

@@ -15,12 +15,12 @@ use super::backup::copy_files;
 use super::{Copied, FILES_LOCK};
 use crate::catalog::{Catalog, Moved, copy, files_under};
 use crate::files::{FileRecord, Files};
-use crate::{Control, Result, Store, StoreError};
+use crate::{Control, Outliner, Result, Store, StoreError};
 
 const LAST_COMMIT: &str = "SELECT commit_id, committed_at FROM commits ORDER BY commit_id DESC LIMIT 1";
 
 /// Gives what was moved, or `None` if it had been already.
-pub fn migrate(project_folder: &Path, control: &Control) -> Result<Option<Copied>> {
+pub fn migrate(project_folder: &Path, control: &Control, outliner: Outliner) -> Result<Option<Copied>> {
     let project_folder = &std::path::absolute(project_folder).map_err(StoreError::file(project_folder.display()))?;
     let location = StoreLocation::of_project(project_folder)?;
     let wanted = Moved::of(&location);
@@ -44,7 +44,7 @@ pub fn migrate(project_folder: &Path, control: &Control) -> Result<Option<Copied
     if [wanted, Moved::Catalog].contains(&old.0.catalog.moved) {
         return Store::open(project_folder).map(|_| None);
     }
-    old.upgrade()?;
+    old.upgrade(outliner)?;
     let (_no_merging, observer) = (old.lock(FILES_LOCK)?, old.0.files.observer.clone());
     let files = Files::open(project_folder, location.files.as_ref(), old.0.handle.clone(), observer.clone())?;
     let catalog = location.catalog.as_ref().map(|url| old.wait(Catalog::postgres(url, observer))).transpose()?;

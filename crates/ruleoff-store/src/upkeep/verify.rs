@@ -165,6 +165,7 @@ impl Store {
     }
 
     /// An error means that it could not be checked. What is found is in the result.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn verify(&self) -> Result<Verified> {
         let (_no_merging, head) = (self.lock_if_able(FILES_LOCK)?, self.head()?);
         self.0.directories.forget();

@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
+use ruleoff_api::Result;
 use ruleoff_schema::counted;
 
 use super::{Outcome, verify};
 use crate::context::Context;
-use crate::failure::Result;
-use crate::terminal::{megabytes, with_progress};
+use crate::terminal::megabytes;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,8 +15,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, Args { to }: Args) -> Result<Outcome> {
-    let store = context.store_of_any_project()?;
-    let copied = with_progress(|| store.back_up(&context.folder, &to))?;
+    let copied = context.project()?.back_up(&to)?;
     context.show(&copied, || {
         let (files, size) = (counted(copied.files, "file"), megabytes(copied.bytes));
         let (to, commit) = (to.display(), copied.commit_id);

@@ -1,14 +1,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use ruleoff_mart::{BuildOptions, BuildReport, CellFailure, Estimate, ModelReport, Order};
+use ruleoff_api::{BuildOptions, BuildReport, CellFailure, Estimate, ModelReport, Order, Result};
 use ruleoff_schema::{counted, listed, thousands};
 
 use super::Outcome;
 use crate::context::Context;
-use crate::failure::Result;
 use crate::narrowing::Narrowing;
-use crate::terminal::{columns, tell, with_progress};
+use crate::terminal::{columns, tell};
 
 const FAILURES_SHOWN: usize = 10;
 
@@ -63,7 +62,7 @@ pub struct Running {
 impl Running {
     pub fn options(self, context: &Context, narrowing: Narrowing) -> Result<BuildOptions> {
         Ok(BuildOptions {
-            selection: narrowing.selection()?,
+            selection: narrowing.selection(),
             order: self.sequential.then_some(Order::Sequential).or(self.concurrent.then_some(Order::Concurrent)),
             jobs: self.jobs.map(usize::from),
             memory_bytes: self.memory,
@@ -77,8 +76,8 @@ impl Running {
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     execute(
         context,
-        "build",
-        &BuildOptions {
+        None,
+        BuildOptions {
             force: args.force,
             fields: args.fields,
             no_details: args.no_details,
@@ -99,23 +98,28 @@ fn free_memory_promptly() {
     }
 }
 
-pub fn execute(context: &Context, command: &str, options: &BuildOptions) -> Result<Outcome> {
+/// With a reason, it restates.
+pub fn execute(context: &Context, reason: Option<&str>, options: BuildOptions) -> Result<Outcome> {
     if options.memory_bytes.is_some() {
         free_memory_promptly();
     }
-    let (mart, store) = if options.dry_run { context.open()? } else { context.open_in_step()? };
-    context.warn_unless_in_step(&mart, &store);
-    let report = with_progress(|| ruleoff_mart::build(&mart, &store, options, &context.note(command)))?;
+    let (project, dry_run, takes_waived) = (context.project()?, options.dry_run, options.waived);
+    let (command, report) = match reason {
+        Some(reason) => ("restate", project.restate(options, reason)?),
+        None => ("build", project.build(options)?),
+    };
     context.show(&report, || {
         let mut lines = match &report.estimate {
-            _ if mart.models.is_empty() => vec!["The project has no models. They go in models/.".into()],
-            Some(estimate) if options.dry_run => describe_plan(estimate, command),
+            _ if project.mart().is_ok_and(|mart| mart.models.is_empty()) => {
+                vec!["The project has no models. They go in models/.".into()]
+            }
+            Some(estimate) if dry_run => describe_plan(estimate, command),
             _ => describe(&report, command),
         };
         lines.extend(left_alone(&report));
         let waived: usize = report.models.iter().map(|model| model.waived).sum();
         lines.extend(
-            (waived > 0 && options.restate.is_some() && !options.waived)
+            (waived > 0 && reason.is_some() && !takes_waived)
                 .then(|| format!("Left alone: {}. `--waived` takes such cells in.", counted(waived, "waived cell"))),
         );
         lines

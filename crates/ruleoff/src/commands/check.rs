@@ -1,14 +1,11 @@
-use ruleoff_mart::Mart;
+use ruleoff_api::{Mart, Result, Ruleoff};
 use ruleoff_schema::counted;
 
 use crate::context::Context;
-use crate::failure::Result;
 
 pub fn run(context: &Context) -> Result<()> {
-    let project = context.project()?;
-    ruleoff_load::check_mappings(&project)?;
-    super::run::check_steps(&project)?;
-    let Mart { project, models, .. } = Mart::compile(project)?;
+    let mart = Ruleoff::open_checked(&context.folder, super::run::check_steps)?.check()?;
+    let Mart { project, models, .. } = &*mart;
     let described = models.iter().map(|model| {
         let columns: serde_json::Map<_, _> =
             model.columns().into_iter().map(|column| (column.name, column.ty.to_string().into())).collect();

@@ -1,7 +1,9 @@
+use std::collections::BTreeSet;
+
+use ruleoff_api::{Close, Result};
 use ruleoff_schema::{Date, counted, listed};
 
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,22 +20,14 @@ pub struct Args {
     as_is: bool,
 
     /// For the record
-    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+    #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let (mart, store) = context.open_in_step()?;
-    let entities = args.entities.into_iter().collect();
-    let report = ruleoff_mart::close(
-        &mart,
-        &store,
-        &entities,
-        args.through,
-        args.as_is,
-        args.reason.as_deref(),
-        &context.note("close"),
-    )?;
+    let Args { through, entities, as_is, reason } = args;
+    let entities: BTreeSet<String> = entities.into_iter().collect();
+    let report = context.project()?.close(Close { through, entities: entities.clone(), as_is, reason })?;
     context.show(&report, || {
         let whom = if entities.is_empty() { "all entities".into() } else { listed(&entities) };
         let as_is =

@@ -1,11 +1,10 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 
-use ruleoff_mart::Cluster;
+use ruleoff_api::{Cluster, Error, Result};
 
 use super::serve::address;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +45,7 @@ pub fn run(context: &Context, Args { beyond_loopback, part }: Args) -> Result<()
     };
     if !own.is_loopback() && !beyond_loopback {
         let refusal =
-            Failure::wrong(format!("{own} is beyond loopback, and whoever reaches it can read and write the store"));
+            Error::wrong(format!("{own} is beyond loopback, and whoever reaches it can read and write the store"));
         return Err(refusal.hint("give --beyond-loopback once the network keeps all others out"));
     }
     start(context, part)
@@ -56,22 +55,21 @@ pub fn run(context: &Context, Args { beyond_loopback, part }: Args) -> Result<()
 fn start(context: &Context, part: Part) -> Result<()> {
     match part {
         Part::Scheduler { listen } => {
-            let listener =
-                std::net::TcpListener::bind(listen).map_err(Failure::cannot(format!("listen on {listen}")))?;
+            let listener = std::net::TcpListener::bind(listen).map_err(Error::cannot(format!("listen on {listen}")))?;
             let address = listener.local_addr()?;
             context.show(&serde_json::json!({ "scheduler": address }), || {
                 vec![format!("The scheduler listens on {address}")]
             })?;
-            ruleoff_cluster::scheduler(listener).map_err(Failure::cannot("run the scheduler"))
+            ruleoff_cluster::scheduler(listener).map_err(Error::cannot("run the scheduler"))
         }
         Part::Executor { scheduler, listen, jobs } => {
-            let jobs = jobs.map_or_else(ruleoff_store::all_cores, usize::from);
+            let jobs = jobs.map_or_else(ruleoff_api::all_cores, usize::from);
             crate::terminal::tell(format!(
                 "Working for the scheduler at {scheduler}, on {}",
                 ruleoff_schema::counted(jobs, "core")
             ));
             ruleoff_cluster::executor(scheduler, listen, jobs)
-                .map_err(Failure::cannot(format!("work for the scheduler at {scheduler}")))
+                .map_err(Error::cannot(format!("work for the scheduler at {scheduler}")))
         }
     }
 }
@@ -93,6 +91,6 @@ pub fn at(_: &Context, _: String) -> Result<Cluster> {
 }
 
 #[cfg(not(feature = "cluster"))]
-fn left_out() -> Failure {
-    Failure::wrong("this Ruleoff was compiled without Ballista").hint("install it with --features cluster")
+fn left_out() -> Error {
+    Error::wrong("this Ruleoff was compiled without Ballista").hint("install it with --features cluster")
 }

@@ -1,12 +1,11 @@
+use ruleoff_api::Result;
 use ruleoff_schema::counted;
 
 use crate::context::Context;
-use crate::failure::Result;
 use crate::terminal::megabytes;
 
 pub fn run(context: &Context) -> Result<()> {
-    context.project()?;
-    let done = context.store()?.compact()?;
+    let done = context.project()?.compact()?;
     context.show(&done, || {
         let mut lines = vec![match done.small_files_before.checked_sub(done.small_files_after) {
             Some(1..) => {

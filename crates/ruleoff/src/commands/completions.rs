@@ -1,9 +1,9 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
+use ruleoff_api::Result;
 
 use crate::Cli;
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,13 +2,13 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::Parser;
+use ruleoff_api::{Error, Result, write_file};
 
 use super::Outcome;
-use super::init::write_file;
 use crate::Cli;
 use crate::context::Context;
 use crate::demo::{Scene, frtb, funds};
-use crate::failure::{self, Failure, Result};
+use crate::failure;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +36,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).map_or(folder.clone(), PathBuf::from);
     let marker = fs::read_to_string(folder.join(MARKER)).ok();
     if marker.is_none() && folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-        return Err(Failure::refused(format!("{} exists, and is not a demo", folder.display()))
+        return Err(Error::refused(format!("{} exists, and is not a demo", folder.display()))
             .hint("name another folder: ruleoff demo DIR"));
     }
     let demo = Context { folder: folder.clone(), json: false, quiet: context.json };
@@ -94,7 +94,7 @@ fn play(demo: &Context, scene: &Scene) -> Result<()> {
             let placed =
                 words.iter().map(|word| if word.starts_with("input/") { demo.folder.join(word) } else { word.into() });
             let call =
-                Cli::try_parse_from([PathBuf::from("ruleoff")].into_iter().chain(placed)).map_err(Failure::wrong)?;
+                Cli::try_parse_from([PathBuf::from("ruleoff")].into_iter().chain(placed)).map_err(Error::wrong)?;
             match (scene, call.command.run(demo)) {
                 (Scene::Run(_), Ok(Outcome::Done)) | (Scene::Refused(_), Ok(Outcome::Incomplete)) => Ok(()),
                 (Scene::Refused(_), Err(refusal)) => {
@@ -102,9 +102,7 @@ fn play(demo: &Context, scene: &Scene) -> Result<()> {
                     Ok(())
                 }
                 (_, Err(failure)) => Err(failure),
-                _ => {
-                    Err(Failure::refused("the demo could not go on").hint("make it in a new folder: ruleoff demo DIR"))
-                }
+                _ => Err(Error::refused("the demo could not go on").hint("make it in a new folder: ruleoff demo DIR")),
             }
         }
     }

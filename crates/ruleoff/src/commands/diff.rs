@@ -1,8 +1,7 @@
-use ruleoff_mart::{CellDiff, Change, FieldDiff};
+use ruleoff_api::{CellDiff, Change, FieldDiff, Result};
 use ruleoff_schema::counted;
 
 use crate::context::Context;
-use crate::failure::Result;
 use crate::narrowing::Narrowing;
 use crate::terminal::columns;
 
@@ -20,10 +19,8 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let (mart, store) = context.open()?;
-    context.warn_unless_in_step(&mart, &store);
     let (mut cells, mut changing, mut same, mut printed) = (Vec::new(), 0, 0, Ok(()));
-    ruleoff_mart::diff(&mart, store.head()?, &args.narrowing.selection()?, |cell| {
+    context.project()?.diff(args.narrowing.selection(), |cell| {
         if cell.changes_nothing() {
             same += 1;
         } else {

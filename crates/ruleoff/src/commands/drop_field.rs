@@ -1,7 +1,7 @@
+use ruleoff_api::Result;
 use ruleoff_schema::counted;
 
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,20 +11,12 @@ pub struct Args {
     field: String,
 
     /// Needed where closed cells have the field
-    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+    #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let (mart, store) = context.open()?;
-    let dropped = ruleoff_mart::drop_field(
-        &mart,
-        &store,
-        &args.model,
-        &args.field,
-        args.reason.as_deref(),
-        &context.note("drop-field"),
-    )?;
+    let dropped = context.project()?.drop_field(&args.model, &args.field, args.reason.as_deref())?;
     context.show(&dropped, || {
         vec![format!(
             "Dropped {} from {} of {}. Commit {}.",

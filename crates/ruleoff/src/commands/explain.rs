@@ -1,10 +1,7 @@
-use ruleoff_mart::{Question, Step};
+use ruleoff_api::{Known, Question, Result, Step};
 use ruleoff_schema::Date;
 
-use ruleoff_store::Known;
-
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,8 +25,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, Args { model, field, entity, date, key, as_known }: Args) -> Result<()> {
-    let (mart, snapshot) = context.open_as_known(as_known)?;
-    let found = ruleoff_mart::explain(&mart, snapshot, &Question { model, field, entity, date, key })?;
+    let found = context.project()?.as_known(as_known).explain(&Question { model, field, entity, date, key })?;
     context.show(&found, || {
         let row = if found.key.is_empty() { String::new() } else { format!(", {}", found.key) };
         let (closed, why) = (

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use ruleoff_schema::{Project, suggestion};
+use ruleoff_api::{Error, Result, feeds};
+use ruleoff_schema::suggestion;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::failure::{Failure, Result};
 use crate::layout::LayoutArgs;
 use crate::terminal::columns;
 
@@ -24,19 +24,13 @@ pub enum Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    // The built-in feeds and tables are there outside a project too.
-    let project = if context.folder.join("ruleoff.toml").exists() {
-        context.project()?
-    } else {
-        Project::from_files(Default::default())?
-    };
     let text = match args {
         Args::List => {
-            let feeds = project
-                .feeds
+            let all = feeds(&context.folder)?;
+            let feeds = all
                 .values()
                 .map(|feed| json!({ "name": feed.name, "built_in": feed.is_built_in, "summary": feed.summary() }));
-            let rows = project.feeds.values().map(|feed| {
+            let rows = all.values().map(|feed| {
                 vec![
                     feed.name.clone(),
                     if feed.is_built_in { "built in" } else { "project" }.into(),
@@ -46,13 +40,14 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
             return context.show(&feeds.collect::<Vec<_>>(), || vec![columns(&["feed", "from", "for"], 0..0, rows)]);
         }
         Args::Show { name } => {
+            let all = feeds(&context.folder)?;
             let unknown = || {
-                Failure::wrong(format!("there is no feed `{name}`"))
-                    .hint(suggestion(&name, project.feeds.keys().map(String::as_str)))
+                Error::wrong(format!("there is no feed `{name}`"))
+                    .hint(suggestion(&name, all.keys().map(String::as_str)))
             };
-            project.feeds.get(&name).ok_or_else(unknown)?.file.text.clone()
+            all.get(&name).ok_or_else(unknown)?.file.text.clone()
         }
-        Args::Draft { file, layout } => ruleoff_load::draft_feed(&project, &context.find(file), &layout.into())?,
+        Args::Draft { file, layout } => ruleoff_api::draft_feed(&context.folder, &context.find(file), &layout.into())?,
     };
     context.show(&json!({ "feed": text }), || text.lines().map(|line| line.replace('\t', "    ")).collect())
 }

@@ -1,8 +1,8 @@
 use clap::builder::PossibleValuesParser;
+use ruleoff_api::Result;
 use ruleoff_schema::JSON_SCHEMAS;
 
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,14 +3,13 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use ruleoff_load::{LoadError, LoadOptions, LoadReport, Reject, TableReport, task_status_response};
+use ruleoff_api::{Error, LoadOptions, LoadReport, Reject, Result, TableReport, task_status_response};
 use ruleoff_schema::{DateRange, Mode, counted, listed, thousands};
 
 use super::Outcome;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
 use crate::layout::LayoutArgs;
-use crate::terminal::{columns, tell, with_progress};
+use crate::terminal::{columns, tell};
 
 const ERRORS_SHOWN: usize = 20;
 
@@ -70,10 +69,8 @@ impl Args {
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let Args { paths, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, layout } = args;
-    let paths = paths.into_iter().map(|path| context.find(path)).collect();
+    let paths = paths.into_iter().map(|path| context.find(path));
     let options = LoadOptions {
-        paths,
-        staged_in: None,
         table,
         feed,
         mode,
@@ -83,18 +80,19 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
         force,
         parts,
         dry_run,
+        ..LoadOptions::default()
     };
-    let (project, store) = (context.project()?, context.store()?);
+    let project = context.project()?;
     // It is opened first, so that a wrong path stops the load before it commits.
     let unwritable =
-        |path: &PathBuf, error: std::io::Error| Failure::refused(format!("cannot write {}: {error}", path.display()));
+        |path: &PathBuf, error: std::io::Error| Error::refused(format!("cannot write {}: {error}", path.display()));
     let response = tsr
         .as_ref()
         .map(|path| File::create(path).map(|file| (path, file)).map_err(|error| unwritable(path, error)))
         .transpose()?;
-    let loaded = with_progress(|| ruleoff_load::load(&project, &store, &options, &context.note("load")));
+    let loaded = project.load(paths, options);
     if let Some((path, mut file)) = response {
-        let stopped = |error: &LoadError| LoadReport {
+        let stopped = |error: &Error| LoadReport {
             rejects: vec![Reject { message: error.to_string(), rejected: "the load".into(), ..Reject::default() }],
             ..LoadReport::default()
         };

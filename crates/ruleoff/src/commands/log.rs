@@ -1,7 +1,6 @@
-use ruleoff_schema::CommitId;
+use ruleoff_api::Result;
 
 use crate::context::Context;
-use crate::failure::Result;
 use crate::terminal::columns;
 
 #[derive(clap::Args)]
@@ -12,11 +11,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    context.project()?;
-    let head = context.store()?.head()?;
-    let mut commits =
-        head.commits(args.limit.map_or(CommitId::NONE, |limit| CommitId(head.commit().0 + 1 - i64::from(limit))))?;
-    commits.reverse();
+    let commits = context.project()?.log(args.limit)?;
     context.show(&commits, || {
         let rows = commits.iter().map(|commit| {
             let time = commit.committed_at.format("%Y-%m-%d %H:%M:%S").to_string();

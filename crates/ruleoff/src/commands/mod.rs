@@ -10,15 +10,17 @@ mod completions;
 mod demo;
 mod diff;
 mod drop_field;
+mod drop_model;
 mod explain;
 mod feed;
-pub mod init;
+mod init;
 mod json_schema;
 mod load;
 mod log;
 mod migrate_store;
 mod model;
 mod publish;
+mod rename_model;
 mod report;
 mod restate;
 mod run;
@@ -26,15 +28,16 @@ mod serve;
 mod sql;
 mod status;
 mod undo;
+mod upgrade;
 mod user;
 pub mod verify;
 mod waive;
 mod watch;
 
 use clap::Subcommand;
+use ruleoff_api::Result;
 
 use crate::context::Context;
-use crate::failure::Result;
 
 pub enum Outcome {
     Done,
@@ -80,6 +83,10 @@ pub enum Command {
     Waive(waive::Args),
     /// Remove a retired field from a model's cells
     DropField(drop_field::Args),
+    /// Remove a model and its cells, on the record. Earlier commits still show them
+    DropModel(drop_model::Args),
+    /// Give a model another name, and keep its cells, closings and waivers
+    RenameModel(rename_model::Args),
     /// List the commits, newest first
     Log(log::Args),
     /// Run a job now
@@ -101,6 +108,8 @@ pub enum Command {
     Backup(backup::Args),
     /// Move the project's own store, with all its history, to where [store] in ruleoff.toml says
     MigrateStore,
+    /// Bring a store of an earlier format up to date now, as any other command would
+    Upgrade,
     /// Start the parts of a Ballista cluster, for `build --cluster`
     Cluster(cluster::Args),
     /// Print a script that completes commands in a shell
@@ -130,6 +139,8 @@ impl Command {
             Command::Restate(args) => restate::run(context, args),
             Command::Waive(args) => waive::run(context, args).map(done),
             Command::DropField(args) => drop_field::run(context, args).map(done),
+            Command::DropModel(args) => drop_model::run(context, args).map(done),
+            Command::RenameModel(args) => rename_model::run(context, args).map(done),
             Command::Log(args) => log::run(context, args).map(done),
             Command::Run(args) => run::run(context, args),
             Command::Watch => watch::run(context).map(done),
@@ -141,13 +152,9 @@ impl Command {
             Command::Compact => compact::run(context).map(done),
             Command::Backup(args) => backup::run(context, args),
             Command::MigrateStore => migrate_store::run(context).map(done),
+            Command::Upgrade => upgrade::run(context).map(done),
             Command::Cluster(args) => cluster::run(context, args).map(done),
             Command::Completions(args) => completions::run(context, args).map(done),
         }
     }
-}
-
-/// A reason goes on the record, so it must say something.
-fn reason(text: &str) -> std::result::Result<String, String> {
-    if text.trim().is_empty() { Err("a reason cannot be empty".into()) } else { Ok(text.trim().into()) }
 }

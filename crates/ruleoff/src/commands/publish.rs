@@ -1,10 +1,9 @@
-use ruleoff_query::{ModelPublished, Unfresh};
-use ruleoff_schema::{listed, suggestion, thousands};
+use ruleoff_api::{ModelPublished, Result, Unfresh};
+use ruleoff_schema::{listed, thousands};
 
 use super::Outcome;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
-use crate::terminal::{columns, tell, with_progress};
+use crate::terminal::{columns, tell};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,14 +16,8 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, Args { name, as_is }: Args) -> Result<Outcome> {
-    let (mart, store) = context.open_in_step()?;
-    let targets = &mart.project.team.targets;
-    let target = targets.get(&name).ok_or_else(|| {
-        Failure::wrong(format!("there is no target `{name}` under [publish]"))
-            .hint(suggestion(&name, targets.keys().map(String::as_str)))
-    })?;
     let unfresh = if as_is { Unfresh::Sent } else { Unfresh::HeldBack };
-    let report = with_progress(|| ruleoff_query::publish(&mart, &store, &context.folder, &name, target, unfresh))?;
+    let (to, report) = context.project()?.publish(&name, unfresh)?;
     context.show(&report, || {
         let row = |of: &ModelPublished| {
             let counts = [of.dates_written, of.dates_removed, of.dates_unchanged, of.rows_written];
@@ -42,7 +35,7 @@ pub fn run(context: &Context, Args { name, as_is }: Args) -> Result<Outcome> {
             lines.extend(changes.map(|(verb, names)| format!("{}: {verb} {}.", of.model, listed(names))));
         }
         let but = if report.held_back.is_empty() { "" } else { ", but for the cells that were held back" };
-        lines.push(format!("{} is level with commit {}{but}.", target.to, report.commit_id));
+        lines.push(format!("{to} is level with commit {}{but}.", report.commit_id));
         lines
     })?;
     report.doubts.iter().for_each(|doubt| tell(format!("warning: {doubt}")));

@@ -1,15 +1,14 @@
-use ruleoff_mart::BuildOptions;
+use ruleoff_api::{BuildOptions, Result};
 
 use super::Outcome;
 use super::build::{Running, execute};
 use crate::context::Context;
-use crate::failure::Result;
 use crate::narrowing::Narrowing;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Why reported numbers are to change
-    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+    #[arg(long, value_name = "TEXT")]
     reason: String,
 
     /// Also restate the cells whose differences were waived
@@ -26,11 +25,7 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     execute(
         context,
-        "restate",
-        &BuildOptions {
-            restate: Some(args.reason),
-            waived: args.waived,
-            ..args.running.options(context, args.narrowing)?
-        },
+        Some(&args.reason),
+        BuildOptions { waived: args.waived, ..args.running.options(context, args.narrowing)? },
     )
 }

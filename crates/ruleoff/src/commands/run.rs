@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use clap::Parser;
+use ruleoff_api::Result;
 use ruleoff_schema::{Project, Trigger, suggestion};
 use ruleoff_server::Site;
 
 use super::{Command, Outcome, load};
 use crate::Cli;
 use crate::context::Context;
-use crate::failure::Result;
 use crate::terminal::tell;
 
 #[derive(clap::Args)]
@@ -60,7 +60,7 @@ pub fn site(context: &Context) -> Result<Arc<Site>> {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let report = ruleoff_server::run_job(&*site(context)?, &args.job, &context.note("run").author)?;
+    let report = ruleoff_server::run_job(&*site(context)?, &args.job, context.project()?.author())?;
     report.steps.iter().filter(|step| !step.messages.is_empty()).for_each(|step| tell(&step.messages));
     context.show(&report, || {
         let steps = report.steps.iter().map(|step| {

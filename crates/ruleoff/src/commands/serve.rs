@@ -1,10 +1,10 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
+use ruleoff_api::Result;
 use ruleoff_server::{ServeOptions, Tls};
 
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {

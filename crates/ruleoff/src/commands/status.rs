@@ -1,10 +1,7 @@
-use ruleoff_mart::{Attention, ModelStatus, Status};
+use ruleoff_api::{Attention, Known, ModelStatus, Result, Status};
 use ruleoff_schema::{counted, listed, thousands};
 
-use ruleoff_store::Known;
-
 use crate::context::Context;
-use crate::failure::Result;
 use crate::narrowing::Narrowing;
 use crate::terminal::columns;
 
@@ -21,11 +18,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let (mart, snapshot) = context.open_as_known(args.as_known)?;
-    if args.as_known.is_none() {
-        context.warn_unless_in_step(&mart, snapshot.store());
-    }
-    let status = ruleoff_mart::status(&mart, snapshot, &args.narrowing.selection()?)?;
+    let status = context.project()?.as_known(args.as_known).status(args.narrowing.selection())?;
     context.show(&status, || {
         if status.models.is_empty() {
             vec!["The project has no models. They go in models/.".into()]

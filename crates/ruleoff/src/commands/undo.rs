@@ -1,8 +1,8 @@
+use ruleoff_api::Result;
 use ruleoff_schema::CommitId;
 
 use super::load::table_of_counts;
 use crate::context::Context;
-use crate::failure::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,13 +15,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let report = ruleoff_load::undo(
-        &context.project()?,
-        &context.store()?,
-        CommitId(args.commit),
-        args.force,
-        &context.note("undo"),
-    )?;
+    let report = context.project()?.undo(CommitId(args.commit), args.force)?;
     context.show(&report, || {
         let commit = report.commit_id.unwrap_or_default();
         vec![

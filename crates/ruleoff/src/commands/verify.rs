@@ -1,11 +1,9 @@
-use ruleoff_mart::Mart;
+use ruleoff_api::{Affected, Damage, Error, Result};
 use ruleoff_schema::{counted, listed};
-use ruleoff_store::{Affected, Damage};
 
 use super::Outcome;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
-use crate::terminal::{megabytes, with_progress};
+use crate::terminal::megabytes;
 
 const SHOWN: usize = 20;
 
@@ -27,21 +25,14 @@ pub fn describe_damage(damage: &Damage) -> String {
 }
 
 /// Adds to the error of a damaged file what that file holds.
-pub fn with_affected(context: &Context, mut failure: Failure) -> Failure {
-    let affected =
-        failure.damaged_file.as_ref().and_then(|path| context.store().ok()?.head().ok()?.affected_by(path).ok());
+pub fn with_affected(context: &Context, mut failure: Error) -> Error {
+    let affected = context.project().ok().and_then(|project| project.affected_by(&failure));
     failure.message.extend(affected.as_ref().map(describe));
     failure
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let store = context.store_of_any_project()?;
-    let verified = with_progress(|| store.verify())?;
-    let recheck = || -> Result<_> {
-        let (mart, snapshot) = (Mart::compile(context.project()?)?, store.at(verified.commit_id)?);
-        Ok(with_progress(|| ruleoff_mart::recheck(&mart, snapshot))?)
-    };
-    let rechecked = (args.rebuild && verified.damage.is_empty()).then(recheck).transpose()?;
+    let (verified, rechecked) = context.project()?.verify(args.rebuild)?;
     let mut faults: Vec<String> = verified.damage.iter().map(describe_damage).collect();
     faults.extend(rechecked.iter().flat_map(|of| &of.mismatches).map(|cell| {
         format!(

@@ -1,14 +1,13 @@
-use ruleoff_mart::{RejectName, Selection};
+use ruleoff_api::{RejectName, Result, Selection};
 use ruleoff_schema::counted;
 
 use crate::context::Context;
-use crate::failure::Result;
 use crate::narrowing::Narrowing;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Why the reported numbers are to stand
-    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+    #[arg(long, value_name = "TEXT")]
     reason: String,
 
     /// Waive open rejects instead: all, or those with these ids (7:2) or of these commits (7)
@@ -25,11 +24,10 @@ pub struct Args {
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
     if let Some(names) = &args.rejects {
-        return rejects(context, &args.narrowing.selection()?, names, &args.reason);
+        return rejects(context, args.narrowing.selection(), names, &args.reason);
     }
-    let (mart, store) = context.open_in_step()?;
-    let (selection, check) = (args.narrowing.selection()?, args.check.as_deref());
-    let report = ruleoff_mart::waive(&mart, &store, &selection, check, &args.reason, &context.note("waive"))?;
+    let check = args.check.as_deref();
+    let report = context.project()?.waive(args.narrowing.selection(), check, &args.reason)?;
     context.show(&report, || {
         let cells = counted(report.cells, "cell");
         vec![match (report.commit_id, check) {
@@ -41,9 +39,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     })
 }
 
-fn rejects(context: &Context, selection: &Selection, names: &[RejectName], reason: &str) -> Result<()> {
-    let (mart, store) = context.open()?;
-    let report = ruleoff_mart::waive_rejects(&mart, &store, selection, names, reason, &context.note("waive"))?;
+fn rejects(context: &Context, selection: Selection, names: &[RejectName], reason: &str) -> Result<()> {
+    let report = context.project()?.waive_rejects(selection, names, reason)?;
     context.show(&report, || {
         let waived = |commit| format!("Waived {}. Commit {commit}.", counted(report.rejects, "reject"));
         vec![

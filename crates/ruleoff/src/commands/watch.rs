@@ -1,10 +1,11 @@
+use ruleoff_api::{Error, Result};
+
 use crate::context::Context;
-use crate::failure::{Failure, Result};
 
 pub fn run(context: &Context) -> Result<()> {
-    let jobs = context.project()?.team.jobs;
+    let jobs = context.project()?.mart()?.project.team.jobs.clone();
     if jobs.is_empty() {
-        return Err(Failure::wrong("the project has no jobs").hint("they go under [jobs.NAME] in ruleoff.toml"));
+        return Err(Error::wrong("the project has no jobs").hint("they go under [jobs.NAME] in ruleoff.toml"));
     }
     let triggers: serde_json::Map<_, _> =
         jobs.iter().map(|(name, job)| (name.clone(), job.trigger.to_string().into())).collect();

@@ -1,7 +1,8 @@
 //! The demo of a month end, which `docs/month-end.md` walks through. The fund family and all its holdings are invented.
 
+use ruleoff_api::STARTER;
+
 use super::{Demo, Scene, templates};
-use crate::commands::init::STARTER;
 
 pub const DEMO: Demo = Demo { place: "ruleoff-demo", files, story: STORY, next: NEXT };
 

@@ -22,7 +22,7 @@ use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
 use datafusion_pg_catalog::setup_pg_catalog;
-use ruleoff_mart::Mart;
+use ruleoff_api::Mart;
 use ruleoff_query::{Batches, CATALOG, QueryError, SCHEMAS, Session, Stop};
 
 use super::settings::Settings;

@@ -165,7 +165,7 @@ fn answer(expr: &Expr) -> Option<String> {
                 "true".into()
             }
             ("array_to_string", [items, ..]) if items.contains(NULL_TEXT) => NULL_TEXT.into(),
-            ("pg_get_userbyid", _) => format!("'{}'", crate::RESERVED_NAME),
+            ("pg_get_userbyid", _) => format!("'{}'", ruleoff_api::credentials::RESERVED_NAME),
             ("to_regtype", [name]) => format!("(SELECT max(oid) FROM pg_type WHERE typname = {name})"),
             ("format", [pattern, values @ ..]) => {
                 let filled = values

@@ -84,11 +84,11 @@ fn view(mart: &Mart, snapshot: &Snapshot) -> View {
         {
             let rows = cell.built().map(|built| {
                 let columns = built
-                    .makeup
+                    .layout
                     .key
                     .iter()
                     .cloned()
-                    .chain(built.makeup.fields.iter().map(|field| (field.name.clone(), field.ty)));
+                    .chain(built.layout.fields.iter().map(|field| (field.name.clone(), field.ty)));
                 let rows = snapshot
                     .store()
                     .read_cells(&[built], &columns.map(|(name, ty)| Heading::new(name, ty)).collect::<Vec<_>>())
@@ -98,7 +98,7 @@ fn view(mart: &Mart, snapshot: &Snapshot) -> View {
                         rows.iter().map(|(heading, column)| (heading.name.clone(), column.spelled(row, heading.ty)));
                     let mut key: Vec<_> = values
                         .by_ref()
-                        .take(built.makeup.key.len())
+                        .take(built.layout.key.len())
                         .map(|(_, value)| value.unwrap_or_default())
                         .collect();
                     key.truncate(2);

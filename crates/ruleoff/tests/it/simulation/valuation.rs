@@ -16,7 +16,7 @@ use super::disk::Disk;
 use super::world::{Day, date};
 use super::{catch, day_date, each_seed, new_folder, open};
 
-const DETAILS: &str = include_str!("../../../templates/models/position_details.toml");
+const DETAILS: &str = include_str!("../../../../ruleoff-api/templates/models/position_details.toml");
 const FLOWS: &str = "from = 'nav'\nperiod = 'month_to_date'\ngroup_by = []
     fields.total = { expr = 'sum(net_assets)', type = 'decimal(18,2)' }";
 const DAYS: [Day; 3] = [9, 11, 18];

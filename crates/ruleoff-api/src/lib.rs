@@ -1,0 +1,72 @@
+//! The one way into a Ruleoff project. The command line, the HTTP API and the PostgreSQL protocol only parse and print. Each
+//! rule, such as a role's limits or the need for a reason, is enforced behind the handle [`Ruleoff`], and each fault is an
+//! [`Error`].
+//!
+//! ```
+//! use ruleoff_api::{Cancel, Close, Format, Kind, LoadOptions, Ruleoff, Selection};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let scratch = tempfile::tempdir()?;
+//! # let (folder, file) = (scratch.path(), scratch.path().join("positions.csv"));
+//! std::fs::write(&file, "entity_id,effective_date,security_id,quantity,market_value\nF1,2024-01-31,ACME,10,250.50\n")?;
+//!
+//! let project = Ruleoff::init(folder)?.acting_as("accounting");
+//! assert!(project.load([&file], LoadOptions::default())?.rejects.is_empty());
+//! assert!(project.build(Selection::all())?.failures.is_empty());
+//! project.close(Close::through("2024-01-31".parse()?))?;
+//!
+//! let mut csv = Vec::new();
+//! project.query("select market_value from mart.fund_summary")?.write(Format::Csv { verbatim: false }, &mut csv)?;
+//! assert_eq!(csv, b"market_value\n250.50\n");
+//!
+//! // A closed number changes only for a reason.
+//! assert_eq!(project.restate(Selection::all(), " ").unwrap_err().kind, Kind::Wrong);
+//!
+//! // Any thread may cancel a handle's work.
+//! let cancel = Cancel::default();
+//! let watched = project.with_progress(|progress| eprintln!("{progress:?}")).cancelled_by(cancel.clone());
+//! cancel.raise();
+//! assert_eq!(watched.status(Selection::all()).unwrap_err().kind, Kind::Stopped);
+//! # Ok(())
+//! # }
+//! ```
+
+mod building;
+pub mod credentials;
+mod difference;
+mod error;
+mod feeds;
+mod folder;
+mod grid;
+mod handle;
+mod library;
+mod loading;
+mod overview;
+mod querying;
+mod reading;
+mod renaming;
+mod upkeep;
+mod users;
+
+pub use building::Close;
+pub use error::{Error, Kind, Result};
+pub use feeds::{draft_feed, feeds};
+pub use folder::{Check, run_portion};
+pub use grid::Grid;
+pub use handle::Ruleoff;
+pub use library::{Added, STARTER, library, write_file};
+pub use overview::{Outline, Overview};
+pub use querying::{Query, Report};
+pub use renaming::Renamed;
+pub use ruleoff_load::{LoadOptions, LoadReport, Reject, TableReport, task_status_response};
+pub use ruleoff_mart::{
+    Attention, BuildOptions, BuildReport, CellDiff, CellFailure, Change, CloseReport, Cluster, Dropped, Estimate,
+    Explanation, FieldDiff, Mart, ModelReport, ModelStatus, Order, Question, Rechecked, RejectName, Selection, State,
+    Status, Step, WaiveReport,
+};
+pub use ruleoff_query::{Answer, Format, ModelPublished, PublishReport, Session, Unfresh, printable};
+pub use ruleoff_store::{
+    Affected, Cancel, Commit, Compacted, Copied, Damage, Known, Progress, User, Verified, all_cores, discard_trials,
+};
+pub use upkeep::Upgraded;
+pub use users::Password;

@@ -1,0 +1,65 @@
+//! Loading files, and keeping stored rows in step with the project's rules.
+
+use std::path::PathBuf;
+
+use ruleoff_load::{LoadError, LoadOptions, LoadReport};
+use ruleoff_mart::Mart;
+use ruleoff_schema::{CommitId, Project, Right};
+use ruleoff_store::{Note, Store};
+
+use crate::error::{Error, Result};
+use crate::handle::Ruleoff;
+
+impl Ruleoff {
+    /// Loads files and folders, as one commit. Bad rows and files are no error: they are in the report's `rejects`.
+    pub fn load(
+        &self,
+        paths: impl IntoIterator<Item = impl Into<PathBuf>>,
+        mut options: LoadOptions,
+    ) -> Result<LoadReport> {
+        self.may(Right::Load)?;
+        if options.table.is_some() && options.feed.is_some() {
+            return Err(Error::wrong("give either `table` or `feed`"));
+        }
+        options.paths.extend(paths.into_iter().map(Into::into));
+        load_into(&self.project()?, &self.writer()?, &options, &self.note("load"))
+    }
+
+    /// Reverses a load, with a new commit. With `force`, that may change the base currency of dates that have amounts.
+    pub fn undo(&self, commit: CommitId, force: bool) -> Result<LoadReport> {
+        self.only_admin("undo")?;
+        Ok(ruleoff_load::undo(&self.project()?, &self.writer()?, commit, force, &self.note("undo"))?)
+    }
+
+    /// For whatever builds, closes or sends out cells: stored rows first follow any edit of the project.
+    pub(crate) fn in_step(&self, mart: &Mart, store: &Store) -> Result<()> {
+        let followed =
+            ruleoff_load::follow_edits(&mart.project, store, Some(&self.note("rework"))).map_err(Error::from);
+        let vague = || Error::refused("stored rows cannot follow today's rules").hint("`ruleoff build` says which");
+        if let Some(report) = self.discreet(followed, vague)?.filter(|_| !self.is_limited()) {
+            let (commit, changed) = (report.commit_id.unwrap_or_default(), report.reworked());
+            self.tell(format!("Commit {commit} brings stored rows into step with today's rules, changing {changed}."));
+        }
+        Ok(())
+    }
+
+    /// For what only looks, and so sees the rows from before such an edit.
+    pub(crate) fn warn_unless_in_step(&self, mart: &Mart, store: &Store) {
+        if !self.has_listener() || self.known.is_some() || self.is_limited() {
+            return;
+        }
+        match ruleoff_load::follow_edits(&mart.project, store, None) {
+            Ok(Some(report)) => self.tell(format!(
+                "warning: stored rows do not follow today's rules yet; `ruleoff build` will first change {}",
+                report.reworked()
+            )),
+            Err(refusal @ LoadError::Refused { .. }) => self.tell(format!("warning: {refusal}")),
+            // To find out takes scratch files, which a store that is read-only cannot have.
+            Ok(None) | Err(_) => {}
+        }
+    }
+}
+
+pub(crate) fn load_into(project: &Project, store: &Store, options: &LoadOptions, note: &Note) -> Result<LoadReport> {
+    Ok(ruleoff_load::load(project, store, options, note)?)
+}

@@ -1,0 +1,171 @@
+//! Whether, and as of which commit, a model that is newer than a closing can get a cell in a closed date. One that no commit
+//! would tie to what was reported is left for a restatement.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ruleoff_column::Heading;
+use ruleoff_schema::{CommitId, SourceRule, Type};
+
+use super::BackFill;
+use super::closed_cell::{ClosedCell, follows};
+use crate::error::Result;
+use crate::frame::{Entity, MEMBER_PATH};
+use crate::model::{CompiledModel, leading};
+use crate::read_set::ReadSet;
+use crate::stale::Assessed;
+use crate::warehouse::{BaseRows, CellInput, Piece, Stored};
+
+impl BackFill<'_> {
+    /// The read set by which such a model gets its missing cell. `None` for any other cell.
+    pub fn for_new_model(&self, model: usize, cell: &Assessed) -> Result<Option<Arc<ReadSet>>> {
+        let (compiled, root) = (&self.mart().models[model], self.mart().root(model));
+        let Some(closing) = self.survey.closings.covering(&cell.entity, self.date) else { return Ok(None) };
+        if cell.built().is_some()
+            || cell.has_no_rows() && !cell.is_owed()
+            || closing.models.contains_key(&compiled.stored_as)
+        {
+            return Ok(None);
+        }
+        let (closed, is_unusable) =
+            (self.closed_cells(model, &cell.entity)?, matches!(cell.input, Some(CellInput::Unusable(_))));
+        let can_tie = if root.is_one_batch() {
+            // Where each of the table's dates was reported on and this one was not, its batch came late.
+            let was_due = closing.models.values().any(|other| other.from == compiled.base && !other.skips_dates);
+            let was_read = closed.iter().any(|other| other.reads_of_batch(&compiled.base).next().is_some());
+            // A field that the cells it looks into lack is no fault that an earlier commit could mend.
+            was_read && (!is_unusable || root.stage == 0) || !was_due && !is_unusable
+        } else {
+            !is_unusable && !self.has_other_source(root, &closed, &cell.entity)?
+        };
+        if !can_tie {
+            return Ok(None);
+        }
+        let read_set = self.read_set(model, cell)?;
+        let Some(rows) = &read_set.rows else { return Ok(Some(read_set)) };
+        if !compiled.is_one_batch() && !self.has_reported_batches(compiled, &closed, &cell.entity, rows.commit)? {
+            return Ok(None);
+        }
+        if !compiled.is_one_batch() && compiled.stage == 0 {
+            return Ok(Some(read_set));
+        }
+        // Cells that were back-filled or restated after that commit were not yet as they are reported.
+        let is_later =
+            |piece: &Piece| matches!(&piece.stored, Stored::Cell(built) if built.layout.changed() > rows.commit);
+        let reads_later_cells =
+            cell.input.iter().filter_map(CellInput::base_rows).any(|now| now.pieces.iter().any(is_later));
+        Ok((!reads_later_cells && self.base_rows_at(model, rows, &cell.entity)?.is_some()).then_some(read_set))
+    }
+
+    /// Whether today's rule takes another source than was reported, for a table that `root` reads.
+    fn has_other_source(&self, root: &CompiledModel, closed: &[ClosedCell], entity: &str) -> Result<bool> {
+        let project = &self.mart().project;
+        for table in root.tables() {
+            let rule = project.source_rule(table, project.models.get(&root.name));
+            for (cell, read) in closed.iter().filter_map(|cell| Some((cell, cell.reads_of_batch(table).next()?))) {
+                let source_by =
+                    |rule| Result::Ok(self.batch_at(table, rule, read.at, entity)?.map(|batch| batch.source.clone()));
+                let recorded = cell.source_of(read).cloned();
+                if follows(read, project, root)
+                    && source_by(&rule)?
+                        != recorded.map_or_else(|| source_by(&read.sources), |source| Ok(Some(source)))?
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether the entity's batches have at a commit what its closed cells read of them, as far as `reader` reads that too.
+    fn has_reported_batches(
+        &self,
+        reader: &CompiledModel,
+        closed: &[ClosedCell],
+        entity: &Entity,
+        at: CommitId,
+    ) -> Result<bool> {
+        let own = reader.needs_of(&reader.all_parts()).inputs;
+        for table in reader.tables() {
+            let is_wanted = |column: &&String| match reader.plan() {
+                Some(_) => reader.base_reads.iter().any(|read| read.relation == table && read.columns.contains(column)),
+                None => own.contains(*column),
+            };
+            let mut asked: HashMap<(CommitId, &SourceRule), BTreeSet<&String>> = HashMap::new();
+            for read in closed.iter().flat_map(|cell| cell.reads_of_batch(table)).filter(|read| read.at != at) {
+                asked.entry((read.at, &read.sources)).or_default().extend(read.columns.iter().filter(is_wanted));
+            }
+            for ((then, rule), columns) in asked {
+                if !self.is_same_batch((table, rule), entity, [then, at], &columns)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether an entity's batch has the same keys, and the same values of some columns, at two commits.
+    fn is_same_batch(
+        &self,
+        (table, rule): (&str, &SourceRule),
+        entity: &Entity,
+        commits: [CommitId; 2],
+        columns: &BTreeSet<&String>,
+    ) -> Result<bool> {
+        let [first, second] = commits.map(|commit| self.batch_at(table, rule, commit, entity));
+        let (first, second) = match (first?, second?) {
+            (Some(first), Some(second)) if (&first.source, first.changed) != (&second.source, second.changed) => {
+                (first, second)
+            }
+            (first, second) => return Ok(first.is_some() == second.is_some()),
+        };
+        let declared = self.mart().table(table);
+        let key = [Heading::key_of(declared), vec![Heading::new(MEMBER_PATH, Type::Text)]].concat();
+        let mut values = Heading::of_table(declared);
+        values.retain(|heading| columns.contains(&heading.name) && !key.contains(heading));
+        let read = |commit, batch: &BaseRows| {
+            let then = self.warehouse_at(commit)?;
+            let (relation, pieces) = (then.table_by(table, rule.clone()), Vec::from_iter(batch.pieces.iter().cloned()));
+            then.read_pieces(&relation, &[(entity, &pieces)], &[&key[..], &values].concat(), &[])
+        };
+        Ok(read(commits[0], &first)?.agrees_with(&read(commits[1], &second)?, &key, &values))
+    }
+
+    /// For a new cell whose rows no other has: the commit of the closing, or of a later restatement of what it reads.
+    /// `None` where the head will do.
+    pub(super) fn closed_at(&self, model: usize, cell: &Assessed, closed: &[ClosedCell]) -> Result<Option<CommitId>> {
+        let (mart, compiled) = (self.mart(), &self.mart().models[model]);
+        let closing = self.survey.closings.covering(&cell.entity, self.date);
+        let Some(closing) = closing.filter(|_| compiled.parent.is_none() && cell.built().is_none()) else {
+            return Ok(None);
+        };
+        let tables = compiled.tables();
+        let readers =
+            || closed.iter().filter(|other| other.reads().any(|read| tables.contains(&read.relation.as_str())));
+        let leads = readers().filter_map(|other| leading(other.reads().map(|read| &**read)));
+        let last_read = leads
+            .filter(|read| mart.project.tables.contains_key(&read.relation))
+            .map(|read| read.at)
+            .max()
+            .unwrap_or(closing.commit);
+        // A date may have been closed as it was, with stale cells.
+        let is_current = self.has_reported_batches(compiled, closed, &cell.entity, closing.commit)?;
+        let at = if is_current { last_read.max(closing.commit) } else { last_read };
+        let has_changed = cell.input.as_ref().and_then(CellInput::base_rows).is_none_or(|now| now.changed > at);
+        let mut is_pinned = match compiled.is_one_batch() {
+            true => {
+                has_changed
+                    && closing.models.values().any(|other| other.from == compiled.base)
+                    && closed.iter().all(|other| other.reads_of_batch(&compiled.base).next().is_none())
+            }
+            false => compiled.stage == 0,
+        };
+        // The cells that it reads stand as they were reported. So do its tables, if all else that read them is fresh.
+        for reader in readers().filter(|_| compiled.stage > 0 && has_changed) {
+            is_pinned |=
+                reader.model.map_or(Ok(true), |place| self.survey.has_moved(place, &cell.entity, self.date))?;
+        }
+        Ok(is_pinned.then_some(at))
+    }
+}

@@ -1,0 +1,104 @@
+//! The cells that hold up a close. The refusal gives one example of each kind, so that all reasons show at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ruleoff_schema::{Date, counted, listed};
+
+use crate::error::Result;
+use crate::model::CompiledModel;
+use crate::selection::Selection;
+use crate::stale::{Assessed, State, Survey, USUAL_SOURCE};
+
+#[derive(Default)]
+pub(crate) struct Obstacles {
+    /// All that the close would rule off.
+    pub open_cells: usize,
+    /// By state, how many cells. Those that are fresh fail a check.
+    counts: BTreeMap<State, usize>,
+    /// The first cell that is in each state but fresh, and the first that fails each check.
+    by_state: BTreeMap<State, String>,
+    by_check: BTreeMap<String, String>,
+    /// Some batch has not come, so no build can help.
+    is_awaited: bool,
+}
+
+impl Obstacles {
+    pub fn find(survey: &Survey, selection: &Selection) -> Result<Obstacles> {
+        let (models, mut found, mut unseen) =
+            (&survey.warehouse.mart.models, Obstacles::default(), selection.entities.clone());
+        survey.each_day(selection, |day| {
+            for (model, cells) in models.iter().zip(&day.cells) {
+                for cell in cells {
+                    unseen.remove(&*cell.entity);
+                    if !cell.closed {
+                        found.add(model, cell, day.date);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        survey.refuse_unknown(unseen)?;
+        let stand_ins = survey.open_stand_ins(selection)?;
+        if let Some(first) = stand_ins.first() {
+            *found.counts.entry(State::Fresh).or_default() += stand_ins.len();
+            let place =
+                format!("{} for {} on {}", models[first.models[0]].name, first.record.accepted_for, first.record.date);
+            let example = format!("{place} fails the check `{USUAL_SOURCE}`: {}", survey.describe_stand_in(first)?);
+            found.by_check.insert(USUAL_SOURCE.into(), example);
+        }
+        Ok(found)
+    }
+
+    fn add(&mut self, model: &CompiledModel, cell: &Assessed, date: Date) {
+        let place = || format!("{} for {} on {date}", model.name, cell.entity);
+        self.open_cells += 1;
+        self.is_awaited |= cell.is_awaited();
+        let mut is_in_the_way = cell.state != State::Fresh;
+        if is_in_the_way {
+            let why = || cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+            self.by_state.entry(cell.state).or_insert_with(|| format!("{} is {}{}", place(), cell.state, why()));
+        } else {
+            for (check, failed) in
+                cell.failed_checks(model).filter(|(check, failed)| check.blocks_close && !failed.waived)
+            {
+                let rows = counted(failed.rows as usize, "row");
+                let example = || format!("{} fails the check `{}` in {rows}", place(), check.name);
+                self.by_check.entry(check.name.clone()).or_insert_with(example);
+                is_in_the_way = true;
+            }
+        }
+        if is_in_the_way {
+            *self.counts.entry(cell.state).or_default() += 1;
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.counts.values().sum()
+    }
+
+    /// A message and a hint, unless there are none.
+    pub fn refusal(&self, through: Date, entities: &BTreeSet<String>) -> Option<(String, String)> {
+        let narrowing: String = entities.iter().map(|entity| format!(" --entity {entity}")).collect();
+        let build = format!("run `ruleoff build --to {through}{narrowing}`");
+        let remedy = match self.by_state.is_empty() {
+            false if self.is_awaited => {
+                format!("load what is missing, or an empty batch or a holiday for it, and {build}")
+            }
+            false => build,
+            true => {
+                let check = self.by_check.keys().next()?;
+                format!(
+                    "correct the data, or run `ruleoff waive --check {check} --to {through}{narrowing} --reason TEXT`"
+                )
+            }
+        };
+        let count = |(&state, &cells): (&State, &usize)| match state {
+            State::Fresh => counted(cells, "check-failing cell"),
+            _ => counted(cells, &format!("{state} cell")),
+        };
+        let examples: Vec<&str> = self.by_state.values().chain(self.by_check.values()).map(String::as_str).collect();
+        let (counts, examples) = (listed(self.counts.iter().map(count)), examples.join(".\n"));
+        let message = format!("cannot close through {through} over {counts}.\n{examples}");
+        Some((message, format!("{remedy}, or close them as they stand with --as-is --reason TEXT")))
+    }
+}

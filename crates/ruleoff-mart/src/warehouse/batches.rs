@@ -1,0 +1,177 @@
+//! Which batch supplies a cell's base rows.
+//!
+//! For a snapshot table it is the best source that has a batch for the entity and date. For an event table a source
+//! covers an entity from its first event on, and the best one that covers a date supplies it, even with no rows. An
+//! occasional source, or one that the rule names only for other dates, covers just the days that it sends:
+//!
+//! ```text
+//!               2 Jan   3 Jan   4 Jan   5 Jan
+//! ACCOUNTING                    T2              covers from 4 Jan
+//! CUSTODY       T1      T2              T3
+//! supplied      T1      -       T2      -       T2 counts once, where the better source has it
+//! ```
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange, Edition, Kind, SourceRule, Table, counted, listed};
+use ruleoff_store::{Batch, BatchDay, BatchKey, Snapshot};
+
+use super::cell_input::{BaseRows, CellInput, CellInputs};
+use super::pieces::{Piece, Stored};
+use super::{RelationDay, Warehouse};
+use crate::error::Result;
+use crate::frame::Entity;
+use crate::model::COMPOSITE_MEMBERS;
+
+/// What each source has sent of an event table, by entity.
+#[derive(Default)]
+pub(crate) struct Coverage(BTreeMap<Entity, BTreeMap<Arc<str>, Covered>>);
+
+#[derive(Default)]
+struct Covered {
+    batches: BTreeMap<Date, Batch>,
+    changed: CommitId,
+}
+
+impl Covered {
+    fn covers(&self, date: Date, is_relied_on: bool) -> bool {
+        self.batches.range(..=date).next_back().is_some_and(|(&last, _)| is_relied_on || last == date)
+    }
+}
+
+impl Coverage {
+    /// Empty for a snapshot table, whose dates stand alone.
+    pub fn read(snapshot: &Snapshot, table: &Table) -> Result<Coverage> {
+        let mut coverage = Coverage::default();
+        if table.kind != Kind::Event {
+            return Ok(coverage);
+        }
+        for day in snapshot.batch_days(&table.name, DateRange::ALL)?.values() {
+            for (key, commit, batch) in day.changes()? {
+                let covered = coverage.0.entry(key.entity).or_default().entry(key.source).or_default();
+                covered.changed = covered.changed.max(commit);
+                match batch {
+                    Some(batch) => covered.batches.insert(key.date, batch),
+                    None => covered.batches.remove(&key.date),
+                };
+            }
+        }
+        Ok(coverage)
+    }
+}
+
+/// The supply of each entity that has base rows on a day.
+fn inputs(
+    table: &Table,
+    (rule, edition): (&SourceRule, Edition),
+    only: bool,
+    day: &BatchDay,
+    coverage: &Coverage,
+) -> Result<CellInputs> {
+    let rank_on = |source: &str, date: Date| rule.rank(source, date, edition);
+    let input = |batches: &[(BatchKey, Batch)]| {
+        let BatchKey { date, entity, .. } = &batches[0].0;
+        let history = coverage.0.get(entity);
+        let rank = |source: &str| rank_on(source, *date);
+        let covering = |date: Date| {
+            let sources = history.into_iter().flatten();
+            sources
+                .filter(move |(source, covered)| covered.covers(date, rule.relies_on(rank_on(source, date))))
+                .map(|(source, _)| source)
+        };
+        let mut offers: Vec<&Arc<str>> = batches.iter().map(|(key, _)| &key.source).chain(covering(*date)).collect();
+        let best = offers.iter().map(|source| rank(source)).min().filter(|&best| !only || best < rule.0.len())?;
+        offers.retain(|source| rank(source) == best);
+        offers.sort();
+        offers.dedup();
+        let (key, batch) = batches.iter().find(|(key, _)| offers.contains(&&key.source))?;
+        if offers.len() > 1 {
+            let (sources, table) = (listed(&offers), &table.name);
+            let message = format!(
+                "{sources} each send {table} for this entity and date, and no source rule ranks them under [sources] in ruleoff.toml"
+            );
+            return Some((entity.clone(), CellInput::Unusable(message.into())));
+        }
+        if let Some(gap) = batch.marks.gaps.first() {
+            let lacking = counted(batch.marks.gaps.len(), "row");
+            let message = format!(
+                "the batch of {key} is incomplete until it is sent again or what it lacks is upserted: {lacking}, such as {}",
+                gap.error
+            );
+            return Some((entity.clone(), CellInput::Unusable(message.into())));
+        }
+        let (mut changed, mut counted_elsewhere) = (batch.commit, Vec::new());
+        // Where providers take turns, each may be the better on its own dates. The one that stands first keeps a key.
+        let place = |source: &str| {
+            let days = rule.0.iter().map(|entry| entry.dates.first).chain([*date]);
+            days.map(|day| rank_on(source, day)).min()
+        };
+        for (source, covered) in history.into_iter().flatten().filter(|(source, _)| place(source) < place(&key.source))
+        {
+            changed = changed.max(covered.changed);
+            let supplies_then = |date: Date| covering(date).all(|other| rank_on(other, date) >= rank_on(source, date));
+            let counted = covered.batches.iter().filter(|&(&date, _)| supplies_then(date));
+            counted_elsewhere.extend(counted.flat_map(|(_, batch)| batch.rows.clone()));
+        }
+        if !rule.last_days().is_empty() {
+            // Any source's coverage may then decide whether another's event counts.
+            changed = history.into_iter().flatten().map(|(_, covered)| covered.changed).fold(changed, CommitId::max);
+        }
+        let stored = Stored::Batch { source: key.source.clone(), rows: batch.rows.clone(), counted_elsewhere };
+        let pieces = [Piece::new(entity.clone(), *date, stored)].into();
+        Some((
+            entity.clone(),
+            CellInput::Rows(BaseRows { source: key.source.clone(), changed, pieces, ..BaseRows::default() }.into()),
+        ))
+    };
+    Ok(day.batches()?.chunk_by(|a, b| a.0.entity == b.0.entity).filter_map(input).collect())
+}
+
+impl Warehouse<'_> {
+    fn coverage(&self, table: &Table) -> Result<Arc<Coverage>> {
+        self.memos.coverage.get(table.name.clone(), || Coverage::read(&self.head, table))
+    }
+
+    pub(super) fn batches_of_day(
+        &self,
+        table: &Table,
+        [rule, rates]: [&SourceRule; 2],
+        only: bool,
+        date: Date,
+    ) -> Result<RelationDay> {
+        let Some(day) = self.head.batch_days(&table.name, DateRange::day(date))?.remove(&date) else {
+            return Ok(RelationDay::default());
+        };
+        let coverage = self.coverage(table)?;
+        let edition = self.head.edition();
+        let mut found =
+            RelationDay { inputs: inputs(table, (rule, edition), only, &day, &coverage)?, ..RelationDay::default() };
+        if self.mart.looks_across_dates {
+            found.changed = day.changes()?.into_iter().map(|(key, commit, _)| (key.entity, commit)).collect();
+        }
+        if let Some(changed) = self.composites_changed(date)? {
+            let of_events = coverage.0.values().flat_map(BTreeMap::values).map(|covered| covered.changed);
+            let changed = of_events.fold(changed.max(day.last_commit()), CommitId::max);
+            let has_events = |entity: &str| {
+                let mut batches =
+                    coverage.0.get(entity).into_iter().flatten().flat_map(|(_, covered)| covered.batches.values());
+                batches.any(|batch| batch.row_count() > 0 || edition == Edition::First)
+            };
+            let composites = self.composites((table, rule, rates), date, &found.inputs, &has_events, changed)?;
+            found.inputs.extend(composites);
+            // A composite whose members' rows of this day have gone has no supply to tell of it.
+            found.changed.extend(self.composite_names()?.into_iter().map(|name| (name, changed)));
+        }
+        Ok(found)
+    }
+
+    /// The last commit that may have taken a whole day's rows from an entity, without writing to that day.
+    pub(super) fn changed_elsewhere(&self, table: &str, entity: &str, date: Date) -> Result<CommitId> {
+        let coverage = self.coverage(self.mart.table(table))?;
+        let rivals = coverage.0.get(entity).filter(|sources| sources.len() > 1).into_iter().flat_map(BTreeMap::values);
+        Ok(rivals
+            .map(|covered| covered.changed)
+            .fold(self.references.last_change_by(COMPOSITE_MEMBERS, date)?, CommitId::max))
+    }
+}

@@ -1,0 +1,71 @@
+//! What a cell is built from. It names stored rows, and the last commit that had any bearing on them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange};
+
+use super::pieces::{Piece, Stored};
+use crate::frame::Entity;
+
+#[derive(Clone, Debug)]
+pub(crate) enum CellInput {
+    Rows(Arc<BaseRows>),
+    /// Why no cell can be built, such as sources that no rule ranks.
+    Unusable(Arc<str>),
+    /// The entity's calendar expects a batch, and none has come.
+    Awaited,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BaseRows {
+    /// Another one makes the cell stale, whatever it holds.
+    pub source: Arc<str>,
+    /// No commit after this one has had any bearing on the rows.
+    pub changed: CommitId,
+    /// Where that commit is the store's upgrade: the last one before it.
+    pub changed_before_upgrade: Option<CommitId>,
+    pub pieces: Arc<[Piece]>,
+    /// Where a model asks for it: the date of the entity's first batch.
+    pub inception: Option<Date>,
+    /// Other models' cells that it reads, or would have if they were built.
+    pub reaches: Vec<Reach>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Reach {
+    pub model: usize,
+    pub entity: Entity,
+    pub dates: DateRange,
+}
+
+impl CellInput {
+    pub fn base_rows(&self) -> Option<&BaseRows> {
+        self.shared().map(|base_rows| &**base_rows)
+    }
+
+    pub fn shared(&self) -> Option<&Arc<BaseRows>> {
+        match self {
+            CellInput::Rows(base_rows) => Some(base_rows),
+            CellInput::Unusable(_) | CellInput::Awaited => None,
+        }
+    }
+}
+
+impl BaseRows {
+    /// As `changed`, but of the data alone.
+    pub fn sent(&self) -> CommitId {
+        self.changed_before_upgrade.unwrap_or(self.changed)
+    }
+
+    /// Whether it is just one stored batch, whose rows are in key order.
+    pub fn is_own_batch(&self) -> bool {
+        matches!(&self.pieces[..], [Piece { member: None, stored: Stored::Batch { counted_elsewhere, .. }, .. }] if counted_elsewhere.is_empty())
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.pieces.iter().map(Piece::row_count).sum()
+    }
+}
+
+pub(crate) type CellInputs = BTreeMap<Entity, CellInput>;

@@ -1,0 +1,135 @@
+//! An entity's rows over several days, and the days on which its calendar expects some.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange, Kind};
+
+use super::cell_input::{BaseRows, CellInput, Reach};
+use super::pieces::{Piece, Stored};
+use super::{RelationDay, Warehouse};
+use crate::error::Result;
+use crate::frame::Entity;
+use crate::model::Relation;
+
+/// No market is closed for longer.
+pub(crate) const MOST_DAYS_OFF: i64 = 14;
+
+pub(crate) type Days = Vec<(Date, Arc<RelationDay>)>;
+
+impl Warehouse<'_> {
+    pub fn cells_of_day(&self, model: usize, date: Date) -> Result<RelationDay> {
+        let cells = self.head.cell_day(&self.mart.models[model].stored_as, date)?;
+        let input = |(entity, built): (Entity, _)| {
+            let pieces = [Piece::new(entity.clone(), date, Stored::Cell(built))].into();
+            (entity, CellInput::Rows(BaseRows { pieces, ..BaseRows::default() }.into()))
+        };
+        Ok(RelationDay { inputs: cells.built()?.into_iter().map(input).collect(), changed: cells.last_commits()? })
+    }
+
+    pub fn days(&self, relation: &Relation, dates: DateRange) -> Result<Days> {
+        let all = self.relation_dates(relation)?;
+        let within =
+            all[all.partition_point(|&date| date < dates.first)..].iter().take_while(|&&date| date <= dates.last);
+        within.map(|&date| Ok((date, self.day(relation, date)?))).collect()
+    }
+
+    /// A load that was undone leaves no mark here, so a mistyped date does not move the calendar for good.
+    fn last_batch_date(&self, table: &str) -> Result<Date> {
+        let find = || Ok(self.head.last_batch_date(table)?.unwrap_or(Date::ALWAYS));
+        self.memos.last_batches.get(table.into(), find).map(|date| *date)
+    }
+
+    /// Of any snapshot or event table.
+    pub fn latest_batch(&self) -> Result<Date> {
+        let mut dated = self.mart.project.tables.values().filter(|table| table.kind != Kind::Reference);
+        dated.try_fold(Date::ALWAYS, |latest, table| Ok(latest.max(self.last_batch_date(&table.name)?)))
+    }
+
+    /// Whether a date that the model's `dates` chose has come. Events may simply not happen, so any table can tell.
+    pub fn is_due(&self, relation: &Relation, business_day: Date) -> Result<bool> {
+        let latest = match relation {
+            Relation::Table { name, .. } if self.is_snapshot(relation) => self.last_batch_date(name)?,
+            _ => self.latest_batch()?,
+        };
+        Ok(latest >= business_day)
+    }
+
+    /// An entity with a calendar owes a snapshot on each business day from its first. A composite that has never sent one
+    /// owes it when a member does.
+    pub fn is_expected(&self, relation: &Relation, entity: &str, date: Date) -> Result<bool> {
+        let (Relation::Table { name, .. }, entity_facts) = (relation, self.entity_facts()?) else { return Ok(false) };
+        if !self.is_snapshot(relation) || !entity_facts.has_calendars {
+            return Ok(false);
+        }
+        let firsts = self.first_batches(name)?;
+        let owes =
+            |entity: &str| entity_facts.expects(entity, date) && firsts.get(entity).is_some_and(|&first| first <= date);
+        let is_owed = owes(entity)
+            || !firsts.contains_key(entity) && entity_facts.all_members(entity, date).into_iter().any(owes);
+        Ok(is_owed && (date <= self.expects_through || self.is_due(relation, date)?))
+    }
+
+    /// An entity's rows on all `days`, which are those of `dates`, for a cell whose date is `on`. `None` where it has none.
+    pub fn gather(
+        &self,
+        relation: &Relation,
+        entity: &Entity,
+        (dates, on): (DateRange, Date),
+        days: &[(Date, Arc<RelationDay>)],
+    ) -> Result<(Option<CellInput>, CommitId)> {
+        let (mut pieces, mut changed, mut sent) = (Vec::new(), CommitId::NONE, BTreeSet::new());
+        for (date, day) in days {
+            changed = changed.max(day.changed.get(entity).copied().unwrap_or_default());
+            match day.inputs.get(entity) {
+                Some(CellInput::Rows(base_rows)) => {
+                    changed = changed.max(base_rows.changed);
+                    pieces.extend(base_rows.pieces.iter().cloned());
+                    sent.insert(*date);
+                }
+                Some(CellInput::Unusable(fault)) => {
+                    return Ok((Some(CellInput::Unusable(format!("on {date}, {fault}").into())), changed));
+                }
+                Some(CellInput::Awaited) | None => {}
+            }
+        }
+        if dates.first < on
+            && let Some(fault) = self.rebase(relation, entity, on, &mut pieces, &mut changed)?
+        {
+            return Ok((Some(CellInput::Unusable(fault.into())), changed));
+        }
+        let reaches = match relation {
+            Relation::Cells(model) => vec![Reach { model: *model, entity: entity.clone(), dates }],
+            Relation::Table { name, .. } => {
+                changed = changed.max(self.changed_elsewhere(name, entity, dates.last)?);
+                let firsts = (self.is_snapshot(relation) && self.entity_facts()?.has_calendars)
+                    .then(|| self.first_batches(name))
+                    .transpose()?;
+                let first = firsts
+                    .and_then(|firsts| firsts.get(entity).or_else(|| firsts.values().min()).copied())
+                    .map(|first| first.max(dates.first));
+                for date in first
+                    .into_iter()
+                    .flat_map(|first| DateRange { first, ..dates }.each_day())
+                    .filter(|date| !sent.contains(date))
+                {
+                    if !sent.is_empty() && self.is_expected(relation, entity, date)? {
+                        return Ok((
+                            Some(CellInput::Unusable(
+                                format!("no batch of {name} has come for {date}, which is a business day").into(),
+                            )),
+                            changed,
+                        ));
+                    }
+                }
+                Vec::new()
+            }
+        };
+        Ok((
+            (!sent.is_empty()).then(|| {
+                CellInput::Rows(BaseRows { changed, pieces: pieces.into(), reaches, ..BaseRows::default() }.into())
+            }),
+            changed,
+        ))
+    }
+}

@@ -1,0 +1,129 @@
+//! The rows that each entity has on each date, in any table or model, as of one commit.
+//!
+//! ```text
+//! batches.rs        the one source's batch that counts     composites.rs   the members' batches, scaled
+//! days.rs           the same over several days             rebase.rs       earlier days, in today's base currency
+//! entity_facts.rs   calendars, currencies and members      own_day.rs      one day's rows, laid out for a lookup
+//! ```
+//!
+//! These only name stored rows, as [`BaseRows`]. `pieces.rs` reads them.
+
+mod batches;
+mod cell_input;
+mod composites;
+mod days;
+mod entity_facts;
+mod own_day;
+mod pieces;
+mod rebase;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule};
+use ruleoff_store::Snapshot;
+
+use crate::cache::{Cache, Memo};
+use crate::error::Result;
+use crate::frame::Entity;
+use crate::model::{Mart, Relation};
+use crate::references::{RateBoard, References};
+use batches::Coverage;
+use entity_facts::EntityFacts;
+
+pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, Reach};
+pub(crate) use composites::MEMBERS;
+pub(crate) use days::MOST_DAYS_OFF;
+pub(crate) use own_day::{OwnDay, SENT_BY};
+pub(crate) use pieces::{Piece, Stored, built_without};
+
+pub(crate) struct Warehouse<'a> {
+    pub mart: &'a Mart,
+    pub head: Snapshot,
+    pub references: References<'a>,
+    /// Calendars expect batches through this date, even if no one has sent a later one.
+    pub expects_through: Date,
+    memos: Memos,
+}
+
+/// A relation on one date.
+#[derive(Default)]
+pub(crate) struct RelationDay {
+    pub inputs: CellInputs,
+    /// By entity, the last commit that stored or removed something. Only kept where a model looks across dates.
+    pub changed: BTreeMap<Entity, CommitId>,
+}
+
+/// Each is read once.
+#[derive(Default)]
+struct Memos {
+    day: Memo<(Relation, Date), RelationDay>,
+    dates: Memo<Relation, Vec<Date>>,
+    coverage: Memo<String, Coverage>,
+    first_batches: Memo<String, BTreeMap<Entity, Date>>,
+    last_batches: Memo<String, Date>,
+    first_batches_changed: Memo<String, BTreeMap<Entity, CommitId>>,
+    entity_facts: Memo<(), EntityFacts>,
+    rates: Memo<(SourceRule, Date), parking_lot::Mutex<RateBoard>>,
+    own_days: Cache<own_day::Key, OwnDay>,
+}
+
+impl<'a> Warehouse<'a> {
+    pub fn new(mart: &'a Mart, head: Snapshot) -> Warehouse<'a> {
+        let references = References::new(mart, head.clone());
+        Warehouse { mart, head, references, expects_through: Date::ALWAYS, memos: Memos::default() }
+    }
+
+    pub fn earlier(&self, commit: CommitId) -> Warehouse<'a> {
+        Warehouse::new(self.mart, self.head.earlier(commit))
+    }
+
+    /// For `explain`: each value that is looked up remembers where it came from.
+    pub fn with_origins(mut self) -> Warehouse<'a> {
+        self.references.with_origins = true;
+        self
+    }
+
+    /// A table's batches under a rule that need be no model's.
+    pub fn table_by(&self, name: &str, rule: SourceRule) -> Relation {
+        Relation::Table { name: name.into(), rule, only: false, rates: self.mart.project.source_rule("fx_rates", None) }
+    }
+
+    /// One source's batches of a day, whatever any rule says.
+    pub fn sent_by(&self, table: &str, source: &str, date: Date) -> Result<CellInputs> {
+        let (rule, rates) = (SourceRule::of([source]), self.mart.project.source_rule("fx_rates", None));
+        Ok(self.batches_of_day(self.mart.table(table), [&rule, &rates], true, date)?.inputs)
+    }
+
+    pub fn day(&self, relation: &Relation, date: Date) -> Result<Arc<RelationDay>> {
+        let make = || match relation {
+            Relation::Table { name, rule, only, rates } => {
+                self.batches_of_day(self.mart.table(name), [rule, rates], *only, date)
+            }
+            Relation::Cells(model) => self.cells_of_day(*model, date),
+        };
+        if self.mart.looks_across_dates {
+            self.memos.day.get((relation.clone(), date), make)
+        } else {
+            make().map(Arc::new)
+        }
+    }
+
+    /// The dates on which a relation has, or has had, anything.
+    pub fn relation_dates(&self, relation: &Relation) -> Result<Arc<Vec<Date>>> {
+        self.memos.dates.get(relation.clone(), || match relation {
+            Relation::Table { name, .. } => Ok(self.head.batch_dates(name, DateRange::ALL)?),
+            Relation::Cells(model) => Ok(self.head.cell_dates(&self.mart.models[*model].stored_as, DateRange::ALL)?),
+        })
+    }
+
+    pub fn is_snapshot(&self, relation: &Relation) -> bool {
+        let table = match relation {
+            Relation::Table { name, .. } => name,
+            Relation::Cells(model) => &self.mart.models[*model].base,
+        };
+        // A cell that covers a period stands for its date, as a snapshot does.
+        self.mart.table(table).kind != Kind::Event
+            || matches!(relation, &Relation::Cells(model) if !self.mart.root(model).is_plain())
+    }
+}
