@@ -24,7 +24,7 @@ mod standard;
 
 pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
 pub use evaluate::{Expression, Failure, Rate, Scope, Uses};
-pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Total};
+pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Points, Total};
 pub use limits::check_size;
 pub use query::Query;
 pub use session::{only_reading, plain_message, session};

@@ -1,9 +1,11 @@
 //! The columns of `frtb.delta` and `frtb.vega` that are worked out when they are read.
 
 use ruleoff_column::{Column, Heading, Rows, Vectors};
+use ruleoff_expr::Points;
 use ruleoff_schema::{EFFECTIVE_DATE, Frtb, Table, Type};
 
-use crate::{Measure, Points, RiskClass, Tenor};
+use crate::classes::{Measure, RiskClass};
+use crate::tenor::Tenor;
 
 /// Null where the amounts lie on the built-in vertices already, or are one amount that has no vertex.
 pub const TENORS: &str = "tenors";

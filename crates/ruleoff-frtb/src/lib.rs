@@ -9,15 +9,14 @@
 //! vertices    0.25     0.5     1     3       5
 //! read         120     100   100   -250    -250
 //! ```
+//!
+//! Its files are loaded through [`EXTENSION`], which every load, undo and rework of a project must be given.
 
 mod classes;
-mod curvature;
 mod derived;
-mod interpolate;
+mod load;
 mod tenor;
 
-pub use classes::{BCBS, Measure, RiskClass, is_flat};
-pub use curvature::read_off;
-pub use derived::{AMOUNTS, TENORS, UNDERLYING_TENORS, with_derived};
-pub use interpolate::Points;
+pub use derived::{AMOUNTS, with_derived};
+pub use load::EXTENSION;
 pub use tenor::Tenor;

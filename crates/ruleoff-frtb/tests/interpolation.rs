@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use ruleoff_frtb::{Points, Tenor};
+use ruleoff_expr::Points;
+use ruleoff_frtb::Tenor;
 use ruleoff_schema::{Date, DayCount, Interpolation};
 
 /// The share of a vertex as a tent that peaks there, and is flat beyond the ends.

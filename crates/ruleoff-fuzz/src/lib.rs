@@ -126,7 +126,8 @@ fn check_load(name: &str, bytes: &[u8]) {
     let path = SETTING.0.path().join(name);
     std::fs::write(&path, bytes).unwrap();
     let options = LoadOptions { paths: vec![path], dry_run: true, ..LoadOptions::default() };
-    let report = ruleoff_load::load(&SETTING.1, &STORE, &options, &Note::default()).unwrap();
+    let report =
+        ruleoff_load::load(&SETTING.1, &STORE, &options, &Note::default(), &[ruleoff_frtb::EXTENSION]).unwrap();
     assert!(report.files.len() == 1 || !report.rejects.is_empty());
 }
 

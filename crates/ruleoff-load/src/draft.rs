@@ -5,10 +5,15 @@ use std::path::Path;
 
 use ruleoff_schema::{DEFAULT_SOURCE, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Project, SOURCE, Table, Type};
 
-use crate::read::{self, Body, Element, Elements, Header, snake_case, squashed};
-use crate::report::Refusal;
-use crate::spelling::{Cells, Evidence};
-use crate::{LoadError, Result};
+use crate::error::{LoadError, Result};
+use crate::format;
+use crate::format::Body;
+use crate::format::header::{Header, snake_case, squashed};
+use crate::format::records::Element;
+use crate::report::{Refusal, Reject};
+use crate::source::{FileSource, Meter};
+use crate::spelling::Evidence;
+use crate::spelling::cells::Cells;
 
 /// What providers call our columns, best first. A column's own name comes before any.
 const SYNONYMS: [(&str, &[&str]); 17] = [
@@ -167,19 +172,23 @@ impl Sample {
     fn read(project: &Project, path: &Path, layout: &Layout) -> std::result::Result<Sample, Refusal> {
         let synonyms = SYNONYMS.iter().flat_map(|(_, names)| names.iter().copied());
         let wanted: Vec<&str> = project.tables.values().flat_map(Table::column_names).chain(synonyms).collect();
-        let (mut opened, mut records) = (read::open(path, layout, &wanted)?, None);
-        if let Body::Elements(Elements::Xml(xml)) = opened.body {
+        let source = FileSource { path: path.into(), name: String::new(), size: 0 };
+        let open = |layout: &Layout| format::open(&source, &Meter::default(), layout, &wanted);
+        let (mut opened, mut records) = (open(layout)?, None);
+        if let Body::Elements(elements) = &mut opened.body
+            && let Some(xml) = elements.as_xml()
+        {
             records = xml.guess_name()?;
-            opened = read::open(path, &Layout { records: records.clone(), ..layout.clone() }, &wanted)?;
+            opened = open(&Layout { records: records.clone(), ..layout.clone() })?;
         }
         let (mut header, mut columns) = (opened.header, Vec::<Vec<String>>::new());
         match opened.body {
             Body::EagleMl(_) => {
-                return Err(crate::Reject::new("it is EagleML, which needs no feed", "load it as it is").into());
+                return Err(Reject::new("it is EagleML, which needs no feed", "load it as it is").into());
             }
             Body::Table(table) => {
                 columns.resize_with(header.names.len(), Vec::new);
-                table.read(&(0..header.names.len()).collect::<Vec<_>>(), &mut |block| {
+                table.read_text(&(0..header.names.len()).collect::<Vec<_>>(), &mut |block| {
                     for (place, cells) in columns.iter_mut().enumerate() {
                         let room = SAMPLE_ROWS - cells.len();
                         cells.extend(
@@ -238,7 +247,7 @@ impl Sample {
                 let ty = table.column(column).map_or(Type::Text, |column| column.ty);
                 let mut cells = Cells::new(column, ty, &[]);
                 cells.extend(&Vec::from_iter(self.columns[place].iter().filter(|_| kind(ty)).map(String::as_str)));
-                cells.testify(&mut evidence, &|_| 0);
+                cells.add_evidence(&mut evidence, &|_| 0);
             }
             evidence.settle(layout, self.header.presumes_point).is_err()
         };

@@ -2,11 +2,18 @@
 //!
 //! Each commit that changes tables says which rules all stored rows then follow. While those are today's, nothing is read.
 
-use ruleoff_schema::{CommitId, Fingerprint, Project, counted, listed};
+use ruleoff_schema::{CommitId, Fingerprint, Project};
 use ruleoff_store::{Action, Bookmark, Note, Snapshot, Store};
 
-use crate::apply::{Applier, rules_fingerprint};
-use crate::{LoadOptions, LoadReport, Result};
+use crate::apply::Applier;
+use crate::error::{LoadError, Result};
+use crate::extension::Extension;
+use crate::finish::finish;
+use crate::options::LoadOptions;
+use crate::report::LoadReport;
+use crate::rework::Rework;
+use crate::staged::premises::former_project;
+use crate::staged::rules::rules_fingerprint;
 
 /// Where an edit changes no row, a bookmark of this name says so in place of a commit.
 fn bookmark_of(rules: Fingerprint) -> String {
@@ -25,16 +32,14 @@ pub(crate) fn rules_followed(project: &Project, snapshot: &Snapshot) -> Result<O
     Ok(is_followed.then_some(rules))
 }
 
-/// The project whose rules the stored rows last followed, if it can still be read.
-pub(crate) fn former_project(snapshot: &Snapshot) -> Result<Option<Project>> {
-    let Some((&commit, _)) = snapshot.causes()?.iter().rfind(|(_, cause)| cause.rules.is_some()) else {
-        return Ok(None);
-    };
-    Ok(Project::from_files(snapshot.earlier(commit).project_files()?).ok())
-}
-
 /// Must come before anything is built or closed. Gives what it changed, if anything. Without a `note` it only reports.
-pub fn follow_edits(project: &Project, store: &Store, note: Option<&Note>) -> Result<Option<LoadReport>> {
+#[tracing::instrument(level = "debug", skip_all)]
+pub fn follow_edits(
+    project: &Project,
+    store: &Store,
+    note: Option<&Note>,
+    extensions: &[Extension],
+) -> Result<Option<LoadReport>> {
     store.until_unopposed(|| {
         let snapshot = store.head()?;
         if rules_followed(project, &snapshot)?.is_some() {
@@ -42,10 +47,11 @@ pub fn follow_edits(project: &Project, store: &Store, note: Option<&Note>) -> Re
         }
         snapshot.check(project)?;
         let (former, options, rules) = (former_project(&snapshot)?, LoadOptions::default(), rules_fingerprint(project));
-        let mut applier = Applier::new(project, &snapshot, &options).after(former.as_ref().unwrap_or(project));
-        applier.follow_edits()?;
+        let mut applier = Applier::new(project, &snapshot, &options);
+        let rework = Rework::new(former.as_ref().unwrap_or(project), &snapshot);
+        rework.follow_edits(&mut applier.staged)?;
         let mut report = LoadReport::default();
-        let changes = applier.finish(&mut report, Action::Rework, Some(rules))?;
+        let changes = finish(&mut applier, &rework, extensions, Action::Rework, Some(rules), &mut report)?;
         match note {
             Some(note) if report.changed => {
                 let note = Note { author: note.author.clone(), command: "rework".into() };
@@ -63,25 +69,14 @@ pub fn follow_edits(project: &Project, store: &Store, note: Option<&Note>) -> Re
 }
 
 /// Before a load or an undo, which may be the very one that mends what stands in the way of an edit.
-pub(crate) fn follow_edits_if_possible(project: &Project, store: &Store, note: &Note) -> Result<()> {
-    match follow_edits(project, store, Some(note)) {
-        Err(
-            crate::LoadError::Refused { .. } | crate::LoadError::Store(ruleoff_store::StoreError::DamagedFile { .. }),
-        ) => Ok(()),
+pub(crate) fn follow_edits_if_possible(
+    project: &Project,
+    store: &Store,
+    note: &Note,
+    extensions: &[Extension],
+) -> Result<()> {
+    match follow_edits(project, store, Some(note), extensions) {
+        Err(LoadError::Refused { .. } | LoadError::Store(ruleoff_store::StoreError::DamagedFile { .. })) => Ok(()),
         followed => followed.map(drop),
-    }
-}
-
-impl LoadReport {
-    /// `2 rows of trades and 1 batch of positions`: what [`follow_edits`] changed.
-    pub fn reworked(&self) -> String {
-        let part = |table: &crate::TableReport| match table.rows {
-            rows if rows.changed() > 0 => counted(rows.updated + rows.inserted.max(rows.removed), "row"),
-            _ => counted(table.rolled_up, "batch"),
-        };
-        match &self.tables[..] {
-            [] => "no rows, but marking bad ones".into(),
-            tables => listed(tables.iter().map(|table| format!("{} of {}", part(table), table.table))),
-        }
     }
 }

@@ -1,3 +1,4 @@
+use ruleoff_column::NoSuchColumn;
 use ruleoff_schema::ProjectError;
 use ruleoff_store::{MayConflict, StoreError};
 
@@ -14,6 +15,12 @@ pub enum LoadError {
     /// The request was understood and cannot be granted. Nothing was changed.
     #[error("{message}")]
     Refused { message: String, hint: String },
+}
+
+impl From<NoSuchColumn> for LoadError {
+    fn from(error: NoSuchColumn) -> LoadError {
+        LoadError::Store(error.into())
+    }
 }
 
 impl MayConflict for LoadError {

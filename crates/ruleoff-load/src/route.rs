@@ -1,51 +1,50 @@
-//! Finds the files that a load names, and the table or feed for each.
+//! Finds the sources that a load names, and the table or feed for each.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use ruleoff_schema::{FRTB, Feed, Fingerprint, Project, ProjectError, Table, suggestion};
+use ruleoff_schema::{CommitId, Feed, Fingerprint, Project, ProjectError, Table, suggestion};
+use ruleoff_store::Control;
 
-use crate::LoadOptions;
+use crate::format::is_data_extension;
+use crate::options::LoadOptions;
 use crate::report::Reject;
+use crate::source::{FileSource, Meter, Source};
 
-const DATA_EXTENSIONS: [&str; 14] =
-    ["csv", "tsv", "psv", "txt", "dat", "tab", "parquet", "pq", "xlsx", "xls", "xml", "jsonl", "ndjson", "gz"];
-
-/// These hold data too. A file that is named after a table is loaded or refused, and never skipped.
+/// No format claims these, but they hold data too. A file that is named after a table is loaded or refused, and never skipped.
 const LIKELY_EXTENSIONS: [&str; 9] = ["json", "xlsm", "xlsb", "ods", "zip", "7z", "bz2", "xz", "zst"];
 
-pub(crate) struct Routed<'a> {
-    pub path: PathBuf,
-    name: String,
-    pub bytes: u64,
+/// A source, and where it goes.
+pub struct Routed<'a> {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) meter: Meter,
     /// With both, the feed is taken if the file has its columns.
-    pub table: Option<&'a Table>,
-    pub feeds: Vec<&'a Feed>,
+    pub(crate) table: Option<&'a Table>,
+    pub(crate) feeds: Vec<&'a Feed>,
 }
 
 impl Routed<'_> {
-    pub fn name(&self) -> String {
-        self.name.clone()
+    pub fn name(&self) -> &str {
+        self.source.name()
     }
 
-    /// Tells the same file loaded the same way from another, by its name, its size and how it begins.
-    pub fn fingerprint(&self, options: &LoadOptions) -> Fingerprint {
-        let mut start = Vec::new();
-        // A pipe can be read only once. A file that cannot be read has been rejected.
-        if self.path.is_file() {
-            fs::File::open(&self.path).and_then(|file| file.take(1 << 14).read_to_end(&mut start)).ok();
-        }
-        let constants = options.set.iter().flat_map(|(column, value)| [column, value]);
-        let file = Fingerprint::of(&self.name).and(self.bytes).and(String::from_utf8_lossy(&start));
-        file.and_all(constants).and_all(options.mode)
+    /// Without its folders.
+    pub fn file_name(&self) -> String {
+        file_name(Path::new(self.name()))
     }
 
-    pub fn is_frtb(&self) -> bool {
-        matches!(self.feeds[..], [only] if only.name == FRTB)
+    /// Tells the same source loaded the same way from another. One that cannot be told differs at each `head`.
+    pub(crate) fn fingerprint(&self, options: &LoadOptions, head: CommitId) -> Fingerprint {
+        let source = self.source.fingerprint().unwrap_or_else(|| Fingerprint::of(self.name()).and(head));
+        source.and_all(options.set.iter().flat_map(|(column, value)| [column, value])).and_all(options.mode)
     }
 
-    pub fn unclaimed(&self) -> Reject {
+    pub(crate) fn goes_to(&self, feed: &str) -> bool {
+        matches!(self.feeds[..], [only] if only.name == feed)
+    }
+
+    pub(crate) fn unclaimed(&self) -> Reject {
         let hint = format!(
             "say where it goes with --table or --feed; `ruleoff feed list` has ready feeds, and `ruleoff feed draft {}` starts one",
             self.name()
@@ -55,16 +54,27 @@ impl Routed<'_> {
 }
 
 /// The files in the order given, a folder's by name; and those in folders that are not data.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn route<'a>(
     project: &'a Project,
     options: &LoadOptions,
+    control: &Control,
 ) -> Result<(Vec<Routed<'a>>, Vec<String>), ProjectError> {
     let table = options.table.as_ref().map(|name| named(&project.tables, "table", name)).transpose()?;
-    if let Some(table) = table.filter(|table| !table.is_open_to_files()) {
+    if let Some((table, feed)) = table.and_then(|table| Some((table, table.made_by_feed.as_ref()?))) {
         let error = ProjectError::new(format!("{} takes no rows as they are", table.name));
-        return Err(error.hint(format!("load the files with --feed {FRTB}")));
+        return Err(error.hint(format!("load the files with --feed {feed}")));
     }
     let feed = options.feed.as_ref().map(|name| named(&project.feeds, "feed", name)).transpose()?;
+    let claiming = |name: &str| -> Vec<&Feed> { project.feeds.values().filter(|feed| feed.claims(name)).collect() };
+    let directed = |source: Arc<dyn Source>| {
+        let name = file_name(Path::new(source.name()));
+        let (table, feeds) = match (table, feed) {
+            (None, None) => (named_after(project, &name), claiming(&name)),
+            _ => (table, Vec::from_iter(feed)),
+        };
+        Routed { meter: Meter::new(control, source.size()), source, table, feeds }
+    };
     let (mut routed, mut skipped) = (Vec::new(), Vec::new());
     let mut waiting: Vec<(PathBuf, bool)> = options.paths.iter().rev().map(|path| (path.clone(), true)).collect();
     while let Some((path, was_named)) = waiting.pop() {
@@ -80,18 +90,14 @@ pub(crate) fn route<'a>(
             continue;
         }
         let name = file_name(&path);
-        let claiming: Vec<&Feed> = project.feeds.values().filter(|feed| feed.claims(&name)).collect();
-        if !was_named && !is_data(project, &name) && claiming.is_empty() {
+        if !was_named && !is_data(project, &name) && claiming(&name).is_empty() {
             skipped.push(path.display().to_string());
             continue;
         }
-        let (table, feeds) = match (table, feed) {
-            (None, None) => (named_after(project, &name), claiming),
-            _ => (table, Vec::from_iter(feed)),
-        };
         let shown = options.staged_in.as_ref().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(&path);
-        routed.push(Routed { name: shown.display().to_string(), path, bytes: metadata.len(), table, feeds });
+        routed.push(directed(Arc::new(FileSource { name: shown.display().to_string(), path, size: metadata.len() })));
     }
+    routed.extend(options.sources.iter().cloned().map(directed));
     Ok((routed, skipped))
 }
 
@@ -100,7 +106,7 @@ fn is_data(project: &Project, name: &str) -> bool {
     // `trades.20240131` is a delivery, and `trades.csv.1` a copy.
     let is_date = extension.len() >= 6 && extension.bytes().all(|byte| byte.is_ascii_digit());
     let is_likely = extension.is_empty() || is_date || LIKELY_EXTENSIONS.contains(&extension.as_str());
-    DATA_EXTENSIONS.contains(&extension.as_str())
+    is_data_extension(&extension)
         || is_likely && !name.ends_with(".report.json") && named_after(project, name).is_some()
 }
 

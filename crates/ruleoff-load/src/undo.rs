@@ -9,18 +9,35 @@ use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, DateRange, Kind, Project, Table, Type, counted, listed};
 use ruleoff_store::{Action, Arrival, Batch, BatchKey, Note, Snapshot, Store};
 
-use crate::apply::{
-    Applier, Causes, Fate, Merged, Pending, Unmatched, all_stored, among, is_journaled, merge, overlaps,
-    stored_headings, stored_rows,
-};
+use crate::apply::Applier;
 use crate::edits::{follow_edits_if_possible, rules_followed};
+use crate::error::{LoadError, Result};
+use crate::extension::Extension;
+use crate::finish::finish;
+use crate::merge::periods::overlaps;
+use crate::merge::{Fate, Merged, Outcome, Unmatched, merge};
+use crate::options::LoadOptions;
 use crate::report::{Counts, LoadReport};
-use crate::{LoadError, Result};
+use crate::rework::Rework;
+use crate::rework::history::Causes;
+use crate::rows::{LINE, among, stored_headings, where_true};
+use crate::staged::Staged;
+use crate::staged::journal::is_journaled;
+use crate::staged::pending::PendingBatches;
+use crate::staged::reference::{all_stored, stored_rows};
 
 /// With `force`, it may change the base currency of dates that have amounts.
-pub fn undo(project: &Project, store: &Store, commit: CommitId, force: bool, note: &Note) -> Result<LoadReport> {
+#[tracing::instrument(level = "debug", skip_all, fields(%commit))]
+pub fn undo(
+    project: &Project,
+    store: &Store,
+    commit: CommitId,
+    force: bool,
+    note: &Note,
+    extensions: &[Extension],
+) -> Result<LoadReport> {
     store.at(commit)?;
-    follow_edits_if_possible(project, store, note)?;
+    follow_edits_if_possible(project, store, note, extensions)?;
     store.until_unopposed(|| {
         let (today, after) = (store.head()?, store.at(commit)?);
         today.check(project)?;
@@ -33,7 +50,7 @@ pub fn undo(project: &Project, store: &Store, commit: CommitId, force: bool, not
                 hint: "`ruleoff log` shows the loads; cells follow them by `build` or `restate`".into(),
             });
         }
-        let options = crate::LoadOptions { force, ..Default::default() };
+        let options = LoadOptions { force, ..Default::default() };
         let mut applier = Applier::new(project, &today, &options);
         let mut journaled = BTreeMap::new();
         for (name, dates) in written {
@@ -44,22 +61,23 @@ pub fn undo(project: &Project, store: &Store, commit: CommitId, force: bool, not
             let before = after.earlier(CommitId(commit.0 - 1));
             let undo = Undo { table, before, after: &after, today: &today, dates, causes: &causes };
             if is_journaled(table) {
-                undo.take_back(&mut applier, table)?;
+                undo.take_back(&mut applier.staged, table)?;
                 journaled.insert(name, dates);
                 continue;
             }
             let rows = if table.kind == Kind::Reference {
                 let (rows, counts) = undo.reference()?;
-                applier.restore(table, rows);
+                applier.staged.replacements.insert(&table.name, rows);
                 counts
             } else {
-                counts(&undo.dated(&mut applier.dated(table).pending)?.merged)
+                counts(&undo.dated(applier.staged.batches(table))?.merged)
             };
-            applier.tally(table).report.rows = rows;
+            applier.staged.tally(table).report.rows = rows;
         }
-        applier.undo(commit, journaled);
+        let (rework, rules) =
+            (Rework::new(project, &today).undoing(commit, journaled), rules_followed(project, &today)?);
         let mut report = LoadReport::default();
-        let mut changes = applier.finish(&mut report, Action::Undo(commit), rules_followed(project, &today)?)?;
+        let mut changes = finish(&mut applier, &rework, extensions, Action::Undo(commit), rules, &mut report)?;
         changes.reject_log.undoes = moved_rejects.then_some(commit);
         let tables = listed(
             report.tables.iter().map(|table| format!("{} of {}", counted(table.rows.changed(), "row"), table.table)),
@@ -111,16 +129,16 @@ struct Undo<'a> {
 
 impl Undo<'_> {
     /// For a table whose rows are made again of their lines.
-    fn take_back<'p>(&self, applier: &mut Applier<'p>, table: &'p Table) -> Result<()> {
-        applier.tally(table);
+    fn take_back<'p>(&self, staged: &mut Staged<'p>, table: &'p Table) -> Result<()> {
+        staged.tally(table);
         let reverted = match table.kind {
             Kind::Reference => self.reverted_reference()?,
-            Kind::Event => self.dated(&mut Pending::new(self.today, table))?,
-            Kind::Snapshot => self.dated(&mut applier.dated(table).pending)?,
+            Kind::Event => self.dated(&mut PendingBatches::new(self.today, table))?,
+            Kind::Snapshot => self.dated(staged.batches(table))?,
         };
         match self.causes.all.contains_key(&self.after.commit()) {
             true => Ok(()),
-            false => applier.put_back(table, reverted.left, reverted.found),
+            false => staged.put_back(table, reverted.left, reverted.found),
         }
     }
 
@@ -142,7 +160,7 @@ impl Undo<'_> {
     /// The rows that differ between two versions, as either has them.
     fn changed_rows(&self, old: &Rows, new: &Rows) -> Rows {
         let outcomes = self.differences(old, new).outcomes;
-        let pick = |outcome: &crate::apply::Outcome| {
+        let pick = |outcome: &Outcome| {
             if outcome.new == NO_ROW { outcome.old } else { old.len() as u32 + outcome.new }
         };
         Rows::concat(&[old.clone(), new.clone()])
@@ -155,16 +173,11 @@ impl Undo<'_> {
     }
 
     fn only(&self, rows: &Rows, others: &Rows) -> Rows {
-        rows.take(
-            &(0..)
-                .zip(self.among(rows, others))
-                .filter(|&(_, is_among)| is_among)
-                .map(|(row, _)| row)
-                .collect::<Vec<_>>(),
-        )
+        where_true(rows, self.among(rows, others))
     }
 
     /// `rows_at` gives the rows in question as of a commit.
+    #[tracing::instrument(level = "debug", skip_all, fields(table = %self.table.name))]
     fn reverted(&self, later: &BTreeSet<CommitId>, rows_at: impl Fn(&Snapshot) -> Result<Rows>) -> Result<Reverted> {
         let (before, after, today) = (rows_at(&self.before)?, rows_at(self.after)?, rows_at(self.today)?);
         let changed = self.changed_rows(&before, &after);
@@ -204,9 +217,7 @@ impl Undo<'_> {
     /// The whole table as it is to be.
     fn reference(&self) -> Result<(Rows, Counts)> {
         let Reverted { today, mut merged, .. } = self.reverted_reference()?;
-        merged
-            .rows
-            .set(Heading::new(crate::map::LINE, Type::Integer), Column::all_null(Type::Integer, merged.rows.len()));
+        merged.rows.set(Heading::new(LINE, Type::Integer), Column::all_null(Type::Integer, merged.rows.len()));
         if let Some((_, overlap)) = overlaps(self.table, &merged).first() {
             let message = format!("commit {} cannot be undone: {}", self.after.commit(), overlap.message);
             return Err(LoadError::Refused { message, hint: "undo the load of that row first".into() });
@@ -217,7 +228,7 @@ impl Undo<'_> {
         Ok((Rows::concat(&[all.take(&others), merged.rows.clone()]), counts(&merged)))
     }
 
-    fn dated(&self, pending: &mut Pending) -> Result<Reverted> {
+    fn dated(&self, pending: &mut PendingBatches) -> Result<Reverted> {
         // A later load may have moved one of the events to any date.
         let (name, commit) = (&self.table.name, self.after.commit());
         let dates = if self.table.kind == Kind::Event { DateRange::ALL } else { self.dates };
@@ -259,7 +270,7 @@ impl Undo<'_> {
         }
         pending.look_at(dates)?;
         let rows_at = |snapshot: &Snapshot| {
-            let mut then = Pending::new(snapshot, self.table);
+            let mut then = PendingBatches::new(snapshot, self.table);
             then.look_at(dates)?;
             // What was rolled up follows from other rows, and no load is undone in it.
             let was_sent =
@@ -267,7 +278,7 @@ impl Undo<'_> {
             then.read_stored(keys.iter().copied().filter(was_sent))
         };
         let reverted = self.reverted(&later.iter().map(|change| change.1).collect(), rows_at)?;
-        pending.put_merged(&reverted.today, &reverted.merged, Arrival::RowByRow);
+        pending.put_merged(&reverted.today, &reverted.merged, Arrival::RowByRow)?;
         // An empty batch says that nothing is held, so none may be left that no one sent.
         for &key in &written {
             let was_empty = before.get(key).is_some_and(|batch| batch.rows.is_empty());

@@ -12,7 +12,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// Whether a word is a name with one letter wrong, added, lost or swapped, or two in a long name. A short name has too
 /// many neighbours to tell.
-pub fn is_slip(word: &str, name: &str) -> bool {
+pub fn is_misspelling(word: &str, name: &str) -> bool {
     let most = match name.len() {
         0..5 => 0,
         5..12 => 1,

@@ -52,7 +52,9 @@ impl Context {
     /// For a command that builds, closes or sends out cells: stored rows first follow any edit of the project.
     pub fn open_in_step(&self) -> Result<(Mart, Store)> {
         let (mart, store) = self.open()?;
-        if let Some(report) = ruleoff_load::follow_edits(&mart.project, &store, Some(&self.note("rework")))? {
+        if let Some(report) =
+            ruleoff_load::follow_edits(&mart.project, &store, Some(&self.note("rework")), &[ruleoff_frtb::EXTENSION])?
+        {
             let (commit, changed) = (report.commit_id.unwrap_or_default(), report.reworked());
             tell(format!("Commit {commit} brings stored rows into step with today's rules, changing {changed}."));
         }
@@ -61,7 +63,7 @@ impl Context {
 
     /// For a command that only looks, and so sees the rows from before such an edit.
     pub fn warn_unless_in_step(&self, mart: &Mart, store: &Store) {
-        match ruleoff_load::follow_edits(&mart.project, store, None) {
+        match ruleoff_load::follow_edits(&mart.project, store, None, &[ruleoff_frtb::EXTENSION]) {
             Ok(Some(report)) => tell(format!(
                 "warning: stored rows do not follow today's rules yet; `ruleoff build` will first change {}",
                 report.reworked()

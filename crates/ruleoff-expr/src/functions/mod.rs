@@ -6,8 +6,10 @@
 mod accumulators;
 mod arithmetic;
 mod coalesce;
+mod curvature;
 mod error;
 mod fx;
+mod interpolate;
 mod of_columns;
 mod percentile;
 mod planner;
@@ -22,6 +24,7 @@ pub use arithmetic::{Arithmetic, Operator};
 pub use coalesce::coalesce;
 pub(crate) use error::Raise;
 pub use fx::Fx;
+pub use interpolate::Points;
 pub use of_columns::ColumnFunction;
 pub use percentile::percentile;
 pub use planner::ExactPlanner;

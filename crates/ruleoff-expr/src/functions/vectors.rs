@@ -1,11 +1,11 @@
 //! Functions of vectors: `interpolate`, `interpolate_vega`, `curvature_at` and `vector_scale`.
 
 use ruleoff_column::{Column, Values, Vectors};
-use ruleoff_frtb::{Points, read_off};
 use ruleoff_schema::Interpolation;
 use ruleoff_schema::Type::{Boolean, Double, Text, Vector};
 
-use super::{ColumnFunction, Operator};
+use super::curvature::read_off;
+use super::{ColumnFunction, Operator, Points};
 
 pub fn of_vectors() -> [ColumnFunction; 4] {
     [

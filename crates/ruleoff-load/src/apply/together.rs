@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use ruleoff_schema::{Duplicates, Kind, Mode};
 
-use super::{Applier, screen};
-use crate::Result;
-use crate::map::{Delivery, Terms};
-use crate::rejects::with_all_of;
+use super::Applier;
+use super::bad_rows::collapsed;
+use crate::delivery::{Delivery, Terms};
+use crate::error::Result;
+use crate::rejects::omissions::with_all_of;
 use crate::report::Reject;
 
 impl<'a> Applier<'a> {
     /// Takes deliveries of several files, where those for one snapshot table add to each other. Only as `--parts` may
     /// one key stand in two of them.
     pub fn add_together(&mut self, deliveries: Vec<Delivery<'a>>) -> Result<()> {
-        let (store, mut joint) = (self.snapshot.store(), BTreeMap::new());
+        let (store, mut joint) = (self.staged.snapshot.store(), BTreeMap::new());
         for mut delivery in deliveries {
             let (table, is_whole) = (delivery.table, self.options.parts || delivery.terms.mode == Mode::Batch);
             if table.kind == Kind::Reference {
@@ -30,7 +31,7 @@ impl<'a> Applier<'a> {
                 continue;
             }
             delivery.rows.each_part(store, |rows| {
-                all.rows.add(store, screen::collapsed(table, &delivery.terms, rows, &mut delivery.bad))
+                all.rows.add(store, collapsed(table, &delivery.terms, rows, &mut delivery.bad))
             })?;
             all.bad.append(&mut delivery.bad);
             all.rounded += delivery.rounded;
@@ -42,7 +43,7 @@ impl<'a> Applier<'a> {
                 let reject = Reject::new("one of the files of its delivery is rejected", "correct that file");
                 let reject =
                     Reject { rejected: format!("all files for {}", all.table.name), ..reject.of_file(&all.file) };
-                self.file_rejects.extend(with_all_of(&mut [all], vec![reject], store)?);
+                self.staged.rejects.extend(with_all_of(&mut [all], vec![reject], store)?);
             }
         }
         Ok(())

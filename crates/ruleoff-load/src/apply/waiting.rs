@@ -1,23 +1,31 @@
 //! The files that had to wait for the last one, because they bear on identifiers or on each other.
 
-use ruleoff_column::{Heading, Rows};
-use ruleoff_schema::{DateRange, Duplicates, ENTITY_ID, Mode, Unresolved};
+use ruleoff_column::Heading;
+use ruleoff_schema::{DateRange, ENTITY_ID, Unresolved};
 
-use super::resolve::{IDENTIFIERS, Resolver, SECURITIES};
-use super::{Applier, among, at_row, is_journaled, note_securities};
-use crate::Result;
-use crate::map::{BadRow, Delivery};
+use super::Applier;
+use super::eagle::events::complete_events;
+use super::eagle::exchanges::choose_exchanges;
+use super::eagle::multipliers::check_multipliers;
+use super::eagle::sub_batches::refuse_split_batches;
+use crate::delivery::Delivery;
+use crate::error::Result;
 use crate::report::Reject;
-use crate::spool::Spool;
+use crate::rework::Rework;
+use crate::rows::among;
+use crate::staged::journal::is_journaled;
+use crate::staged::resolve::{IDENTIFIERS, Resolver, SECURITIES};
 
 impl<'a> Applier<'a> {
-    pub(super) fn apply_waiting(&mut self) -> Result<()> {
+    /// An undo comes through here too, since it may change `identifiers`.
+    #[tracing::instrument(level = "debug", skip_all, fields(files = self.waiting.len()))]
+    pub(crate) fn apply_waiting(&mut self, rework: &Rework<'a>) -> Result<()> {
         let mut files = std::mem::take(&mut self.waiting);
-        if files.is_empty() && self.undoing.is_none() {
+        if files.is_empty() && rework.undoing.is_none() {
             return Ok(());
         }
-        self.refuse_split_batches(&mut files)?;
-        self.complete_events(&mut files)?;
+        refuse_split_batches(&mut self.staged, &mut files)?;
+        complete_events(&mut self.staged, &mut files)?;
         let mut admitted = Vec::new();
         for mut file in files {
             if self.admits(&mut file)? {
@@ -26,26 +34,30 @@ impl<'a> Applier<'a> {
                 admitted.push(others);
             }
         }
-        let identifiers = &self.project.tables[IDENTIFIERS];
-        self.follow_in(identifiers)?;
-        if !admitted.is_empty() || self.references.contains_key(IDENTIFIERS) {
+        let identifiers = &self.staged.project.tables[IDENTIFIERS];
+        rework.follow_in(&mut self.staged, identifiers)?;
+        if !admitted.is_empty() || self.staged.references.contains_key(IDENTIFIERS) {
             let resolver = self.settle_identifiers(&mut admitted)?;
-            self.rules.set_resolver(resolver);
+            self.staged.rules.set_resolver(resolver);
         }
-        for table in self.project.tables.values().filter(|table| table.name != IDENTIFIERS && is_journaled(table)) {
-            self.follow_in(table)?;
+        // Stored rows move to their new securities first, so that the waiting rows meet them under the same keys.
+        for table in
+            self.staged.project.tables.values().filter(|table| table.name != IDENTIFIERS && is_journaled(table))
+        {
+            rework.follow_in(&mut self.staged, table)?;
         }
-        self.check_multipliers(&mut admitted)?;
-        self.choose_exchanges(&mut admitted)?;
+        check_multipliers(&mut self.staged, &mut admitted)?;
+        choose_exchanges(&mut self.staged, &mut admitted)?;
         let mut dependent = Vec::new();
         for mut file in admitted {
-            file.iter_mut().try_for_each(|delivery| self.resolve(delivery))?;
+            file.iter_mut().try_for_each(|delivery| self.staged.resolve(delivery))?;
             let (later, now): (Vec<_>, _) = file.into_iter().partition(|delivery| delivery.terms.requires.is_some());
             dependent.push(later);
             self.apply(now)?;
         }
+        // A row that requires an event goes last, since that event may come in any file of the load.
         for mut file in dependent.into_iter().filter(|file| !file.is_empty()) {
-            self.apply_upserts()?;
+            self.staged.apply_upserts()?;
             file.iter_mut().try_for_each(|delivery| self.check_required(delivery))?;
             self.apply(file)?;
         }
@@ -53,10 +65,12 @@ impl<'a> Applier<'a> {
     }
 
     /// Lets the rows that create securities do so, stores `identifiers`, and gives what resolves by it.
+    #[tracing::instrument(level = "debug", skip_all)]
     fn settle_identifiers(&mut self, files: &mut [Vec<Delivery<'a>>]) -> Result<Resolver> {
-        let (project, store, table) = (self.project, self.snapshot.store(), &self.project.tables[IDENTIFIERS]);
+        let (project, store, table) =
+            (self.staged.project, self.staged.snapshot.store(), &self.staged.project.tables[IDENTIFIERS]);
         for delivery in files.iter_mut().flatten().filter(|delivery| delivery.table.name == SECURITIES) {
-            note_securities(&delivery.rows.whole(store)?, &mut self.mastered);
+            self.securities.note_mastered(&delivery.rows.whole(store)?);
         }
         let mut creators: Vec<_> = files
             .iter_mut()
@@ -64,69 +78,49 @@ impl<'a> Applier<'a> {
             .filter(|delivery| delivery.needs_resolving && delivery.terms.unresolved == Unresolved::Create)
             .collect();
         if !creators.is_empty() {
-            let mut resolver = Resolver::new(project, &self.reference(table).preview()?, self.known_securities()?)?;
+            let mut resolver = Resolver::new(
+                project,
+                &self.staged.reference(table).preview()?,
+                self.securities.known(&self.staged.rules)?,
+            )?;
+            // The master says what a security is, so it creates before any other table does.
             creators.sort_by_key(|delivery| delivery.table.name != SECURITIES);
             for delivery in creators {
                 let table = delivery.table;
                 delivery.needs_resolving = false;
-                self.sift(delivery, |rows| resolver.resolve_or_create(table, rows))?;
+                delivery.revise(store, |rows| resolver.resolve_or_create(table, rows))?;
                 if delivery.table.name == SECURITIES {
-                    note_securities(&delivery.rows.whole(store)?, &mut self.mastered);
+                    self.securities.note_mastered(&delivery.rows.whole(store)?);
                 }
             }
             for (name, rows) in resolver.created().into_iter().filter(|(_, rows)| !rows.is_empty()) {
-                note_securities(&rows, &mut self.mastered);
-                self.reference(&project.tables[name]).begin(Mode::Upsert, Duplicates::Error, true);
-                self.reference(&project.tables[name]).add(rows)?;
+                self.securities.note_mastered(&rows);
+                self.staged.upsert(&project.tables[name], rows)?;
             }
         }
-        let resolver = Resolver::new(project, &self.reference(table).preview()?, self.known_securities()?)?;
-        if let Some(load) = self.references.remove(IDENTIFIERS) {
-            load.finish(self.tallies.entry(IDENTIFIERS).or_default(), &mut self.changes)?;
-        }
+        let resolver = Resolver::new(
+            project,
+            &self.staged.reference(table).preview()?,
+            self.securities.known(&self.staged.rules)?,
+        )?;
+        self.staged.write_reference(table)?;
         Ok(resolver)
-    }
-
-    /// Passes a delivery's rows through `change`, which gives those that turn out to be bad.
-    pub(super) fn sift(
-        &self,
-        delivery: &mut Delivery<'a>,
-        mut change: impl FnMut(&mut Rows) -> Vec<(usize, Reject)>,
-    ) -> Result<()> {
-        let (store, table) = (self.snapshot.store(), delivery.table);
-        std::mem::replace(&mut delivery.rows, Spool::new(table)).each_part(store, |mut rows| {
-            let faults = change(&mut rows);
-            let good: Vec<u32> = (0..rows.len() as u32)
-                .filter(|&row| faults.binary_search_by_key(&(row as usize), |&(row, _)| row).is_err())
-                .collect();
-            delivery.bad.extend(
-                faults.into_iter().map(|(row, fault)| BadRow::new(table, &rows, row, at_row(fault, &rows, row))),
-            );
-            Ok(delivery.rows.add(store, if good.len() < rows.len() { rows.take(&good) } else { rows })?)
-        })
-    }
-
-    pub(super) fn resolve(&self, delivery: &mut Delivery<'a>) -> Result<()> {
-        if !std::mem::take(&mut delivery.needs_resolving) {
-            return Ok(());
-        }
-        let (table, resolver) = (delivery.table, self.rules.resolver()?);
-        self.sift(delivery, |rows| resolver.resolve(table, rows))
     }
 
     /// A row is bad unless the event that it names is stored, or comes in this load.
     fn check_required(&mut self, delivery: &mut Delivery<'a>) -> Result<()> {
-        let Some(required) = delivery.terms.requires.as_ref().and_then(|name| self.project.tables.get(name)) else {
+        let Some(required) = delivery.terms.requires.as_ref().and_then(|name| self.staged.project.tables.get(name))
+        else {
             return Ok(());
         };
         let names: Vec<&str> = [ENTITY_ID].into_iter().chain(required.key.iter().map(String::as_str)).collect();
         let mut headings = Heading::of_table(required);
         headings.retain(|heading| names.contains(&heading.name.as_str()));
-        let pending = &mut self.dated(required).pending;
+        let pending = self.staged.batches(required);
         pending.look_at(DateRange::ALL)?;
         let known = pending.read(pending.keys(), &headings)?;
-        self.changes.tables_read.push(required.name.clone());
-        self.sift(delivery, |rows| {
+        self.staged.rely_on(&required.name);
+        delivery.revise(self.staged.snapshot.store(), |rows| {
             let is_known = among(rows, &known, &names);
             let lacks = |row: usize| {
                 Reject::new(

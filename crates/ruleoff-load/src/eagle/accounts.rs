@@ -4,36 +4,18 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ruleoff_column::{Column, Rows};
-use ruleoff_schema::{Date, DateRange, ENTITY_ID, Type, listed};
-use ruleoff_store::{Snapshot, Timeline, TimelineSpec};
+use ruleoff_schema::{Date, ENTITY_ID, listed};
+use ruleoff_store::Timeline;
 
 use super::record::repetitions;
-use crate::apply::previewed;
-use crate::load::Load;
-use crate::read::Element;
+use crate::format::records::Element;
 use crate::report::{Refusal, Reject};
 
-pub(crate) const TABLE: &str = "entity_identifiers";
+pub(crate) const ACCOUNTS: &str = "entity_identifiers";
 pub(super) const CROSS_REFERENCES: &str = "entityXrefs/";
 
 /// Gives the table as the load leaves it, and `None` while that is being found out. Most loads never call it.
-pub(crate) type Source<'m> = &'m (dyn Fn() -> Result<Option<Arc<Timeline>>, Refusal> + Sync);
-
-impl Load<'_> {
-    /// Reads the files once more, since an account may be defined after the records that use it.
-    pub fn accounts(&self, snapshot: &Snapshot) -> crate::Result<Arc<Timeline>> {
-        let Some(table) = self.project.built_in_table(TABLE) else {
-            return Ok(Timeline::of_day(&Column::all_null(Type::Text, 0), Rows::default(), Date::ALWAYS).into());
-        };
-        let files = self.files.iter().filter(|file| !file.is_frtb());
-        let deliveries = files.filter_map(|file| self.read(file, &|| Ok(None)).ok()).flat_map(|read| read.deliveries);
-        let rows = previewed(snapshot, table, deliveries.filter(|delivery| delivery.table.name == TABLE).collect())?;
-        let spec =
-            TimelineSpec::new(table, self.project.source_rule(TABLE, None), vec![ENTITY_ID.into()], DateRange::ALL);
-        Ok(Timeline::of_rows(table, &spec, rows)?.into())
-    }
-}
+pub(crate) type AccountSource<'m> = &'m (dyn Fn() -> Result<Option<Arc<Timeline>>, Refusal> + Sync);
 
 pub(super) enum Named {
     /// The record's `entityId`, or its batch key, says.
@@ -43,7 +25,7 @@ pub(super) enum Named {
 }
 
 pub(super) struct Accounts<'m> {
-    source: Source<'m>,
+    source: AccountSource<'m>,
     /// By type, account and date.
     found: HashMap<(String, String, Date), Option<String>>,
 }
@@ -59,7 +41,7 @@ fn accounts(element: &Element) -> Vec<(&str, &str)> {
 }
 
 impl<'m> Accounts<'m> {
-    pub fn new(source: Source<'m>) -> Accounts<'m> {
+    pub fn new(source: AccountSource<'m>) -> Accounts<'m> {
         Accounts { source, found: HashMap::new() }
     }
 
@@ -94,7 +76,7 @@ impl<'m> Accounts<'m> {
             [] => Named::Badly(
                 Reject::new(
                     format!("is no one entity's account of the type `{first_kind}`"),
-                    format!("load the genericEntity that has it, or a row of {TABLE}, first or with this file"),
+                    format!("load the genericEntity that has it, or a row of {ACCOUNTS}, first or with this file"),
                 )
                 .in_cell("xrefAccountId", Some(first))
                 .into(),

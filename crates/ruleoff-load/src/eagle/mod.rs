@@ -1,4 +1,4 @@
-//! EagleML, and its comma- and pipe-delimited twins.
+//! EagleML, and the same records in delimited files.
 //!
 //! Records come in transactions, and the transaction chooses the load mode:
 //!
@@ -9,12 +9,12 @@
 //!
 //! Each record type and mode gets an intake of its own, whose mapping comes from the project's EagleML map.
 
-mod accounts;
+pub(crate) mod accounts;
+pub(crate) mod flat;
 mod record;
-mod response;
-mod section;
-mod stream;
-mod twin;
+pub(crate) mod response;
+pub(crate) mod section;
+pub(crate) mod stream;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,17 +22,15 @@ use ruleoff_expr::Compiler;
 use ruleoff_schema::{Date, DateRange, ENTITY_ID, Kind, Mode, Project, Publish, Table, suggestion};
 use ruleoff_store::BatchKey;
 
-pub(crate) use accounts::{Source as AccountSource, TABLE as ACCOUNTS};
-pub use response::task_status_response;
-pub(crate) use section::QUANTITY_SCALE;
-pub(crate) use stream::read;
-pub(crate) use twin::{Twin, wanted_names};
-
-use crate::intake::{Intake, Setting, Taken};
-use crate::map::{CLEAR, Delivery, Mapping};
-use crate::read::{Element, Header};
+use crate::delivery::{Delivered, Delivery};
+use crate::format::header::Header;
+use crate::format::records::Element;
+use crate::intake::{Intake, Pass};
+use crate::map::Mapping;
+use crate::map::deliver::FileContext;
 use crate::report::{FileReport, Refusal, Reject, unreadable};
-use accounts::{Accounts, Named};
+use crate::rows::CLEAR;
+use accounts::{ACCOUNTS, AccountSource, Accounts, Named};
 use section::{Roles, Section};
 
 /// What a transaction's header says.
@@ -56,14 +54,14 @@ struct Transaction {
 pub(crate) struct Router<'m, 'a> {
     project: &'a Project,
     compiler: &'m Compiler,
-    setting: Setting<'m>,
+    context: FileContext<'m>,
     /// Of a delimited file.
     header: Option<Header>,
     sections: BTreeMap<(&'a str, Option<Mode>), Section<'m, 'a>>,
     accounts: Accounts<'m>,
     /// By transaction with a batch key, the entity of its records. Where they give accounts, the key's may be any word.
     entities: BTreeMap<usize, String>,
-    batches: BTreeMap<(&'a str, BatchKey), Sent>,
+    batches: BTreeMap<(&'a str, BatchKey), SentBatch>,
     /// The transactions of exclusive tables whose key has been cleared.
     cleared: BTreeSet<String>,
     rejects: Vec<Reject>,
@@ -72,25 +70,18 @@ pub(crate) struct Router<'m, 'a> {
     last_routed: usize,
     stray: Option<(usize, String, u32)>,
     /// The batches that had such records, by name.
-    spoilt: BTreeMap<String, Reject>,
+    incomplete: BTreeMap<String, Reject>,
     transactions: usize,
     correlation_id: Option<String>,
 }
 
 /// How one record type's batch was sent.
 #[derive(Default)]
-struct Sent {
+struct SentBatch {
     /// The transactions that sent it whole, each with its line.
     wholes: BTreeMap<usize, u32>,
     parts: BTreeSet<String>,
     has_records: bool,
-}
-
-pub(crate) struct Read<'a> {
-    pub report: FileReport,
-    pub deliveries: Vec<Delivery<'a>>,
-    /// Records that belong to no table.
-    pub rejects: Vec<Reject>,
 }
 
 fn tables<'a>(project: &'a Project, publish: &[Publish]) -> Vec<&'a Table> {
@@ -108,7 +99,7 @@ impl<'m, 'a> Router<'m, 'a> {
     pub fn new(
         project: &'a Project,
         compiler: &'m Compiler,
-        setting: Setting<'m>,
+        context: FileContext<'m>,
         accounts: AccountSource<'m>,
     ) -> Router<'m, 'a> {
         let (header, sections, batches, cleared, rejects, unknown_records, transactions, correlation_id) =
@@ -116,7 +107,7 @@ impl<'m, 'a> Router<'m, 'a> {
         Router {
             project,
             compiler,
-            setting,
+            context,
             header,
             sections,
             accounts: Accounts::new(accounts),
@@ -127,7 +118,7 @@ impl<'m, 'a> Router<'m, 'a> {
             unknown_records,
             last_routed: 0,
             stray: None,
-            spoilt: BTreeMap::new(),
+            incomplete: BTreeMap::new(),
             transactions,
             correlation_id,
         }
@@ -139,7 +130,7 @@ impl<'m, 'a> Router<'m, 'a> {
             std::collections::btree_map::Entry::Vacant(place) => {
                 let (publish, header) = (&self.project.eagleml.records[record], self.header.as_ref());
                 let mapping =
-                    Mapping::of_record(self.project, self.compiler, publish, mode, header, self.setting.options)
+                    Mapping::of_record(self.project, self.compiler, publish, mode, header, self.context.options)
                         .map_err(unreadable)?;
                 let header = Header {
                     is_open: true,
@@ -147,7 +138,7 @@ impl<'m, 'a> Router<'m, 'a> {
                     ..Header::default()
                 };
                 let roles = Roles::new(&mapping, publish, &tables(self.project, publish));
-                let intake = Intake::new(self.setting, mapping.into(), header, None)?;
+                let intake = Intake::new(self.context, mapping.into(), header, None)?;
                 place.insert(Section { intake, roles, needs_completing: false })
             }
         })
@@ -172,7 +163,7 @@ impl<'m, 'a> Router<'m, 'a> {
         self.refuse_with_stray(transaction)?;
         let mut fixed = record::Fixed { entity: entity.as_deref(), ..record::Fixed::default() };
         let mut mode = self
-            .setting
+            .context
             .options
             .mode
             .or(transaction.mode.filter(|_| !transaction.deletes))
@@ -233,9 +224,8 @@ impl<'m, 'a> Router<'m, 'a> {
 
     /// Refuses the file where a record's batch cannot be told, since any batch would be short without it.
     fn entity(&mut self, transaction: &Transaction, tables: &[&Table], element: &Element) -> Result<Named, Refusal> {
-        let defines_accounts =
-            tables.iter().any(|table| table.name == accounts::TABLE) && element.get("entityId").is_some();
-        let is_given = self.setting.options.set.iter().any(|(column, _)| column == ENTITY_ID);
+        let defines_accounts = tables.iter().any(|table| table.name == ACCOUNTS) && element.get("entityId").is_some();
+        let is_given = self.context.options.set.iter().any(|(column, _)| column == ENTITY_ID);
         if defines_accounts || is_given || tables.iter().all(|table| table.column(ENTITY_ID).is_none()) {
             return Ok(Named::Directly);
         }
@@ -275,9 +265,9 @@ impl<'m, 'a> Router<'m, 'a> {
             format!("without its `{name}`, the transaction is not whole"),
             "correct the record's name, or map it in eagleml.toml",
         );
-        let reject = Reject { file: self.setting.file.into(), ..reject.on_line(*line) };
+        let reject = Reject { file: self.context.file.into(), ..reject.on_line(*line) };
         match self.batch_of(transaction) {
-            Some(batch) => drop(self.spoilt.entry(Delivery::name_of(&batch)).or_insert(reject)),
+            Some(batch) => drop(self.incomplete.entry(Delivery::name_of(&batch)).or_insert(reject)),
             None if self.last_routed == transaction.serial => return Err(reject.into()),
             None => {}
         }
@@ -287,23 +277,23 @@ impl<'m, 'a> Router<'m, 'a> {
     fn refuse_type(&mut self, name: &str, line: u32, byte: u32) {
         self.unknown_records += 1;
         let message = format!("a record of type `{name}` goes to no table");
-        match self.rejects.iter_mut().find(|known| known.message == message && !self.setting.options.all_errors) {
+        match self.rejects.iter_mut().find(|known| known.message == message && !self.context.options.all_errors) {
             Some(known) => known.rows += 1,
             None => {
                 let known = suggestion(name, self.project.eagleml.records.keys().map(String::as_str));
                 let hint = format!("map it with a [{name}.<table>] section in eagleml.toml, or {known}");
                 let reject = Reject {
-                    file: self.setting.file.into(),
+                    file: self.context.file.into(),
                     rejected: "the records of that type".into(),
                     ..Reject::new(message, hint)
                 };
-                self.rejects.push(reject.on_line(line).at_byte(if self.setting.options.all_errors { byte } else { 0 }));
+                self.rejects.push(reject.on_line(line).at_byte(if self.context.options.all_errors { byte } else { 0 }));
             }
         }
     }
 
-    fn finish(self) -> Result<Read<'a>, Refusal> {
-        let file = self.setting.file;
+    fn finish(self) -> Result<Delivered<'a>, Refusal> {
+        let file = self.context.file;
         let mut report = FileReport {
             file: file.into(),
             feed: Some("EagleML".into()),
@@ -319,13 +309,14 @@ impl<'m, 'a> Router<'m, 'a> {
             sent.flat_map(|sent| sent.parts.iter().cloned()).collect()
         };
         for ((record, mode), Section { intake, needs_completing, .. }) in self.sections {
-            let Taken::Done(part, mut made) = intake.finish(true)? else {
+            let Pass::Done(delivered) = intake.finish(true)? else {
                 return Err(Reject::new(
                     "its first rows do not settle how it spells numbers and dates",
                     "say so with --decimal and --date-format",
                 )
                 .into());
             };
+            let Delivered { report: part, deliveries: mut made, .. } = *delivered;
             // A record's further tables are for those that have an exchange or an account.
             let own = &self.project.eagleml.records[record][0].table.value;
             made.retain(|delivery| {
@@ -343,7 +334,7 @@ impl<'m, 'a> Router<'m, 'a> {
                 made.iter_mut().filter(|delivery| mode == Some(Mode::Batch) && delivery.table.kind != Kind::Reference)
             {
                 delivery.empty_batches.clear();
-                delivery.refused_batches.extend(self.spoilt.clone());
+                delivery.refused_batches.extend(self.incomplete.clone());
                 for ((_, key), sent) in self.batches.iter().filter(|((of, _), _)| *of == record) {
                     delivery.terms.clears_details = true;
                     delivery.empty_batches.extend((!sent.has_records).then(|| key.clone()));
@@ -364,7 +355,7 @@ impl<'m, 'a> Router<'m, 'a> {
         report.rows -= self.cleared.len();
         report.unused_columns.sort();
         report.unused_columns.dedup();
-        Ok(Read { report, deliveries, rejects: self.rejects })
+        Ok(Delivered { report, deliveries, rejects: self.rejects })
     }
 }
 

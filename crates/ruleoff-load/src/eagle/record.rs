@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::{accounts, parse_date};
-use crate::map::Identifier;
-use crate::read::Element;
+use crate::format::records::Element;
 use crate::report::Reject;
+use crate::rows::identifiers::Identifier;
 
 /// Fields that are read here and not through the map.
 pub(super) const DIRECT: [&str; 18] = [

@@ -4,11 +4,13 @@ use hashbrown::HashMap;
 use ruleoff_schema::{EFFECTIVE_DATE, Kind, Publish, Table};
 
 use super::record::is_read_directly;
+use crate::format::header::squashed;
+use crate::format::records::Element;
 use crate::intake::Intake;
-use crate::map::{KEEPS_DATE, KEEPS_ENTITY, LACKING_FACTOR, Mapping};
-use crate::read::{Element, squashed};
+use crate::map::Mapping;
 use crate::report::{Refusal, Reject};
-use crate::spelling::TRUE_NUMBER;
+use crate::rows::{KEEPS_DATE, KEEPS_ENTITY, LACKING_FACTOR};
+use crate::spelling::cells::TRUE_NUMBER;
 
 pub(crate) const QUANTITY_SCALE: &str = "quantityScale";
 const PRICE_MULTIPLIER: &str = "priceMultiplier";

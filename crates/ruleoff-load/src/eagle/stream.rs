@@ -2,8 +2,10 @@
 
 use ruleoff_schema::Mode;
 
-use super::{Read, Router, Transaction};
-use crate::read::{Element, Step, Xml};
+use super::{Router, Transaction};
+use crate::delivery::Delivered;
+use crate::format::records::Element;
+use crate::format::xml::{Step, Xml};
 use crate::report::{Refusal, Reject};
 
 /// A header may stand after its records. They wait for it, up to this many.
@@ -12,7 +14,8 @@ const HEADER_FIELDS: [&str; 6] =
     ["batchKey", "subBatchKey", "objectType", "action", "processingOptions", "correlationId"];
 
 /// `xml` is just inside the root.
-pub(crate) fn read<'a>(mut router: Router<'_, 'a>, mut xml: Box<Xml>) -> Result<Read<'a>, Refusal> {
+#[tracing::instrument(level = "debug", skip_all, name = "read_eagleml")]
+pub(crate) fn read<'a>(mut router: Router<'_, 'a>, mut xml: Box<Xml>) -> Result<Delivered<'a>, Refusal> {
     let mut element = Element::default();
     loop {
         match xml.next()? {

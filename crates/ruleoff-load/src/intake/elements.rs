@@ -2,11 +2,13 @@
 
 use hashbrown::HashMap;
 
-use super::Place;
-use super::sheet::Gatherer;
+use super::builder::BlockBuilder;
+use crate::format::header::{Header, snake_case, squashed};
+use crate::format::records::{Element, Records};
 use crate::map::Mapping;
-use crate::read::{Element, Header, Records, snake_case, squashed};
+use crate::map::block::Place;
 use crate::report::{Refusal, Reject};
+use crate::spelling::cells::TRUE_NUMBER;
 
 const BLOCK_ROWS: usize = 2048;
 /// Of the names that no input reads, this many are remembered and reported.
@@ -40,13 +42,13 @@ impl Fields {
         Fields { names, may_repeat, null_values, places: HashMap::new(), block: Records::default(), blanks: Vec::new() }
     }
 
-    pub fn add(&mut self, element: &Element, mut fault: Option<Reject>, gatherer: &mut Gatherer) {
+    pub fn add(&mut self, element: &Element, mut fault: Option<Reject>, builder: &mut BlockBuilder) {
         let mut values: Vec<Option<&str>> = vec![None; self.names.len()];
         for (name, value) in element.fields() {
             let place = self.places.get(name).copied().unwrap_or_else(|| {
                 let squashed = squashed(name);
                 let place = self.names.iter().position(|(known, _)| *known == squashed);
-                place.inspect(|&place| gatherer.rename(place, name));
+                place.inspect(|&place| builder.rename(place, name));
                 self.places
                     .extend((place.is_some() || self.places.len() < MOST_UNUSED).then(|| (name.to_string(), place)));
                 place
@@ -62,32 +64,32 @@ impl Fields {
                         "is a second value of its field in one record",
                         "if the first is meant, list the field under `repeated` in a feed",
                     )
-                    .in_cell(name, Some(value.trim_start_matches(crate::spelling::TRUE_NUMBER))),
+                    .in_cell(name, Some(value.trim_start_matches(TRUE_NUMBER))),
                 );
             }
         }
-        let row = (gatherer.lines.len() + self.block.records.len()) as u32;
-        gatherer.spoilt.extend(fault.map(|fault| (row, fault, false)));
+        let row = (builder.lines.len() + self.block.records.len()) as u32;
+        builder.bad_rows.extend(fault.map(|fault| (row, fault, false)));
         if element.byte > 0 {
-            gatherer.bytes.resize(row as usize, 0);
-            gatherer.bytes.push(element.byte);
+            builder.bytes.resize(row as usize, 0);
+            builder.bytes.push(element.byte);
         }
         let is_blank =
             |place: Option<usize>| if place.is_some_and(|place| values[place] == Some("")) { '1' } else { '0' };
         self.blanks.push(if values.contains(&Some("")) {
-            gatherer.fields().map(is_blank).collect()
+            builder.fields().map(is_blank).collect()
         } else {
             String::new()
         });
         self.block.push(element.line, values.iter().map(|value| value.unwrap_or_default()));
         if self.block.records.len() >= BLOCK_ROWS {
-            self.flush(gatherer);
+            self.flush(builder);
         }
     }
 
-    pub fn flush(&mut self, gatherer: &mut Gatherer) {
-        gatherer.take(&self.block, &self.block.records, self.names.len());
-        gatherer
+    pub fn flush(&mut self, builder: &mut BlockBuilder) {
+        builder.take(&self.block, &self.block.records, self.names.len());
+        builder
             .blanks
             .iter_mut()
             .for_each(|blanks| blanks.extend(&Vec::from_iter(self.blanks.iter().map(String::as_str))));
@@ -100,7 +102,7 @@ impl Fields {
         self.names.contains(&(squashed(name), true))
     }
 
-    /// The fields that nothing read. A name that a feed reads and no record has is a slip, and would load as nulls.
+    /// The fields that nothing read. A name that a feed reads and no record has is a misspelling, and would load as nulls.
     pub fn unused(&self, mapping: &Mapping, header: &Header, rows: usize) -> Result<Vec<String>, Refusal> {
         // With the wrong name for its records, a full file would pass for an empty one, and clear its batch.
         let mut needed = header.names.iter().filter(|name| !mapping.is_optional(name)).peekable();

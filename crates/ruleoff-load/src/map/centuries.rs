@@ -8,7 +8,7 @@
 //! The row's own date lies behind today. A column whose name says neither keeps `strftime`'s years, 1970 to 2069.
 
 use chrono::{Datelike, Utc};
-use ruleoff_column::{Column, Heading, Rows};
+use ruleoff_column::{Column, Heading, NoSuchColumn, Rows};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, Table, Type};
 
 use super::Mapping;
@@ -33,9 +33,9 @@ impl OpenCenturies {
     /// Notes the rows in which `dates` is such a cell of the file, or is near one, as `maturity - 1` is.
     pub fn note_copies(&mut self, name: &str, dates: &Column, slots: &[usize], mapping: &Mapping, lines: &Lines) {
         let inputs = slots.iter().filter(|&&slot| mapping.inputs[slot].ty == Type::Date);
-        for input in inputs.map(|&slot| &lines.sheet.columns[slot]).filter(|it| !it.rows_without_century.is_empty()) {
+        for input in inputs.map(|&slot| &lines.block.columns[slot]).filter(|it| !it.rows_without_century.is_empty()) {
             let is_copy = |&row: &u32| {
-                let at = lines.sheet_row(row as usize);
+                let at = lines.block_row(row as usize);
                 let both = dates.date(row as usize).zip(input.column.date(at as usize));
                 both.is_some_and(|(ours, theirs)| ours.days().abs_diff(theirs.days()) <= 366)
                     && input.rows_without_century.binary_search(&at).is_ok()
@@ -44,7 +44,7 @@ impl OpenCenturies {
         }
     }
 
-    pub fn settle(mut self, table: &Table, rows: &mut Rows) {
+    pub fn settle(mut self, table: &Table, rows: &mut Rows) -> Result<(), NoSuchColumn> {
         // The other dates go by the row's own.
         self.0.sort_by_key(|(name, _)| name != EFFECTIVE_DATE);
         for (name, open) in self.0 {
@@ -59,8 +59,7 @@ impl OpenCenturies {
                 continue;
             }
             let (heading, today) = (Heading::new(&name, Type::Date), Date::from(Utc::now().date_naive()));
-            let (given, own) =
-                (rows.column_or_nulls(&heading), rows.get(EFFECTIVE_DATE).filter(|_| name != EFFECTIVE_DATE));
+            let (given, own) = (rows.column(&name)?, rows.get(EFFECTIVE_DATE).filter(|_| name != EFFECTIVE_DATE));
             let mut dates: Vec<Option<Date>> = (0..given.len()).map(|row| given.date(row)).collect();
             for row in open.into_iter().map(|row| row as usize) {
                 let anchor = own.and_then(|own| own.date(row)).unwrap_or(today);
@@ -68,6 +67,7 @@ impl OpenCenturies {
             }
             rows.set(heading, Column::from_wholes(dates.into_iter().map(|date| date.map(Date::days))));
         }
+        Ok(())
     }
 }
 

@@ -3,15 +3,15 @@
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, END_DATE, Kind, Mode, PROCEDURE_MODE, Table, TableColumn, Type};
 
-use super::{identifier_column, required};
+use super::required;
 use crate::report::Reject;
-use crate::spelling::SPREADSHEET_ERRORS;
-
-/// The procedure of a row that takes away all periods of its key, before the other rows of its group are loaded.
-pub(crate) const CLEAR: &str = "\u{2}CLEAR";
+use crate::rows::CLEAR;
+use crate::rows::identifiers::identifier_column;
+use crate::spelling::cells::SPREADSHEET_ERRORS;
+use crate::values::value_faults;
 
 /// Texts that no one means as a key.
-pub(crate) fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
+pub fn mangled_keys(name: &str, keys: &Column) -> Vec<(usize, Reject)> {
     let fault = |text: &str| match text {
         _ if text.contains('\n') => {
             Some(Reject::new("is a key with a line break in it", "a stray quote may have joined several lines"))
@@ -104,6 +104,6 @@ pub(super) fn faults_of(table: &Table, mode: Mode, rows: &mut Rows) -> Vec<(usiz
     }
     // Only its key counts in a row that deletes.
     let deletes = |row: usize| rows.get(PROCEDURE_MODE).is_some_and(|demands| demands.text(row) == Some("DELETE"));
-    faults.extend(super::value_faults(table, rows).into_iter().filter(|&(row, _)| !deletes(row)));
+    faults.extend(value_faults(table, rows).into_iter().filter(|&(row, _)| !deletes(row)));
     faults
 }

@@ -9,14 +9,15 @@ use ruleoff_schema::{
     Type, Unresolved,
 };
 
-use super::{
-    GROUP, KEEPS_DATE, KEEPS_ENTITY, LACKING_FACTOR, Mapping, Output, SUB_BATCH, Value, identifier_column, required,
-};
-use crate::LoadOptions;
-use crate::intake::{Input, Place};
-use crate::read::{Header, squashed};
-use crate::report::{Refusal, unreadable};
-use crate::spelling::{Cells, Evidence};
+use super::block::{Input, Place};
+use super::{Mapping, Output, Value, required};
+use crate::format::header::{Header, squashed};
+use crate::options::LoadOptions;
+use crate::report::{Refusal, Reject, unreadable};
+use crate::rows::identifiers::identifier_column;
+use crate::rows::{GROUP, KEEPS_DATE, KEEPS_ENTITY, LACKING_FACTOR, SUB_BATCH};
+use crate::spelling::Evidence;
+use crate::spelling::cells::Cells;
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
@@ -41,8 +42,7 @@ impl<'a> Output<'a> {
     }
 }
 
-/// A mapping that is being made.
-struct Draft<'a, 'c> {
+struct MappingBuilder<'a, 'c> {
     mapping: Mapping<'a>,
     compiler: &'c Compiler,
     definitions: Vec<(String, Syntax)>,
@@ -76,8 +76,8 @@ impl<'a> Mapping<'a> {
             let Some((_, text)) = options.set.iter().rfind(|(column, _)| column == name) else { continue };
             let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), Evidence::default());
             cells.extend(&[text]);
-            cells.testify(&mut evidence, &|_| 0);
-            let wrong = |reject: &crate::Reject| {
+            cells.add_evidence(&mut evidence, &|_| 0);
+            let wrong = |reject: &Reject| {
                 ProjectError::new(format!("--set {name}: `{text}` {}", reject.message)).hint(&reject.hint)
             };
             // The command line is not spelled as a provider's file is.
@@ -97,7 +97,7 @@ impl<'a> Mapping<'a> {
     }
 
     /// Takes each of a table's columns from the file's column of that name.
-    pub fn by_name(
+    pub(crate) fn by_name(
         table: &'a Table,
         header: &Header,
         options: &LoadOptions,
@@ -141,27 +141,28 @@ impl<'a> Mapping<'a> {
         feed: &Feed,
         options: &LoadOptions,
     ) -> Result<Mapping<'a>> {
-        let mut draft = Draft::new(Mapping::new(options.layout.or(&feed.layout), false), compiler, &feed.definitions)?;
+        let mut builder =
+            MappingBuilder::new(Mapping::new(options.layout.or(&feed.layout), false), compiler, &feed.definitions)?;
         let tables = || feed.publish.iter().map(|publish| &project.tables[&publish.table.value]);
         // A mode is meant for the file's main table. As a batch, a holdings file would wipe its securities' history.
         let main = [Kind::Snapshot, Kind::Event, Kind::Reference]
             .into_iter()
             .find(|&kind| tables().any(|table| table.kind == kind));
-        let shared = draft.conditions(feed.filter.as_ref())?;
+        let shared = builder.conditions(feed.filter.as_ref())?;
         for (publish, table) in feed.publish.iter().zip(tables()) {
             let (mut output, is_main) =
-                (draft.output(table, publish, &publish.columns, options)?, Some(table.kind) == main);
+                (builder.output(table, publish, &publish.columns, options)?, Some(table.kind) == main);
             output.filters.splice(0..0, shared.iter().filter(|_| !publish.once).cloned());
             output.mode = options.mode.filter(|_| is_main).or(publish.mode).or(feed.mode.filter(|_| is_main));
             if let Some(text) = feed.mode_from.as_ref().filter(|_| is_main && options.mode.or(publish.mode).is_none()) {
-                let expression = draft.expression(&draft.parse(text)?, Wanted::Exactly(Type::Text));
+                let expression = builder.expression(&builder.parse(text)?, Wanted::Exactly(Type::Text));
                 output.mode_from = Some(expression.map_err(|error| error.at(text))?);
             }
             for (name, text) in &publish.columns {
                 // An empty key is a bad row, and an empty cell of a column with a default is not left so.
                 let column = table.column(name).filter(|column| column.default.is_none() && !table.is_key(name));
                 if let Some(column) = column.filter(|_| required(table).all(|needed| needed != name))
-                    && !draft.parse(text)?.allows_for_null(column.ty)
+                    && !builder.parse(text)?.allows_for_null(column.ty)
                 {
                     output.meant_to_be_filled.push(name.clone());
                 }
@@ -175,19 +176,19 @@ impl<'a> Mapping<'a> {
             if let Some(mode) = output.mode.filter(|&mode| mode == Mode::Full && table.kind != Kind::Reference) {
                 return Err(publish.table.place.error(format!("the mode `{mode}` is for reference tables")));
             }
-            draft.mapping.outputs.push(output);
+            builder.mapping.outputs.push(output);
         }
         for check in &feed.checks {
-            let expression = draft
-                .expression(&draft.parse(&check.expr)?, Wanted::Exactly(Type::Boolean))
+            let expression = builder
+                .expression(&builder.parse(&check.expr)?, Wanted::Exactly(Type::Boolean))
                 .map_err(|error| error.at(&check.expr))?;
-            draft.mapping.checks.push((format!("`{}`, {}", check.name.value, check.expr.trim()), expression));
+            builder.mapping.checks.push((format!("`{}`, {}", check.name.value, check.expr.trim()), expression));
         }
-        Ok(Mapping { filters: shared, has_cover_pages: feed.has_cover_pages, ..draft.mapping })
+        Ok(Mapping { filters: shared, has_cover_pages: feed.has_cover_pages, ..builder.mapping })
     }
 
     /// For one type of EagleML record. In a batch, its key says where the record goes. A delimited file's `header` may also have the table's own columns.
-    pub fn of_record(
+    pub(crate) fn of_record(
         project: &'a Project,
         compiler: &Compiler,
         publish: &[Publish],
@@ -196,7 +197,7 @@ impl<'a> Mapping<'a> {
         options: &LoadOptions,
     ) -> Result<Mapping<'a>> {
         let decimal = options.layout.decimal.or(header.is_none().then_some(ruleoff_schema::DecimalMark::Point));
-        let mut draft = Draft::new(
+        let mut builder = MappingBuilder::new(
             Mapping::new(Layout { decimal, ..options.layout.clone() }, true),
             compiler,
             &project.eagleml.definitions,
@@ -207,8 +208,8 @@ impl<'a> Mapping<'a> {
             if mode == Some(Mode::Batch) && table.kind != Kind::Reference {
                 columns.reverse();
             }
-            let mut output = draft.output(table, publish, &columns.concat(), options)?;
-            let mapping = &mut draft.mapping;
+            let mut output = builder.output(table, publish, &columns.concat(), options)?;
+            let mapping = &mut builder.mapping;
             for (name, ty) in table
                 .loadable()
                 .into_iter()
@@ -247,21 +248,21 @@ impl<'a> Mapping<'a> {
                 .filter(|&mode| table.kind != Kind::Reference || mode == Mode::Upsert || options.mode == Some(mode));
             mapping.outputs.push(output);
         }
-        Ok(draft.mapping)
+        Ok(builder.mapping)
     }
 }
 
-impl<'a, 'c> Draft<'a, 'c> {
+impl<'a, 'c> MappingBuilder<'a, 'c> {
     fn new(
         mapping: Mapping<'a>,
         compiler: &'c Compiler,
         definitions: &[(String, Located<String>)],
-    ) -> Result<Draft<'a, 'c>> {
-        let mut draft = Draft { mapping, compiler, definitions: Vec::new() };
+    ) -> Result<MappingBuilder<'a, 'c>> {
+        let mut builder = MappingBuilder { mapping, compiler, definitions: Vec::new() };
         for (name, text) in definitions {
-            draft.definitions.push((name.clone(), draft.parse(text)?));
+            builder.definitions.push((name.clone(), builder.parse(text)?));
         }
-        Ok(draft)
+        Ok(builder)
     }
 
     fn parse(&self, text: &Located<String>) -> Result<Syntax> {

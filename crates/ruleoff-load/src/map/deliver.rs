@@ -1,58 +1,69 @@
-//! Makes each table's rows from a file's sheets, and sets the bad ones apart.
+//! Makes each table's rows from a file's blocks, and sets the bad ones apart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, PROCEDURE_MODE, SOURCE, Type};
-use ruleoff_store::{BatchKey, FILE};
+use ruleoff_store::{BatchKey, FILE, Store};
 
-use super::delivery::{BadRow, Delivery, MOST_BAD_ROWS, Terms, too_many};
+use super::block::{CellBlock, Place};
 use super::emptiness::Emptiness;
 use super::scope::Lines;
 use super::totals::Totals;
-use super::{Mapping, Output, check, has_identifiers, rows};
-use crate::intake::{Setting, Sheet};
-use crate::rejects::RowName;
+use super::{Mapping, Output, Value, check, rows};
+use crate::delivery::{BadRow, Delivery, MOST_BAD_ROWS, Terms, too_many};
+use crate::options::LoadOptions;
+use crate::report::row_name::RowName;
 use crate::report::{Refusal, Reject, unreadable};
+use crate::rows::identifiers::has_identifiers;
+
+/// What all stages that read one file share.
+#[derive(Clone, Copy)]
+pub(crate) struct FileContext<'m> {
+    pub store: &'m Store,
+    pub options: &'m LoadOptions,
+    pub file: &'m str,
+}
 
 pub(crate) struct Deliverer<'m, 'a> {
-    setting: Setting<'m>,
+    context: FileContext<'m>,
     mapping: Arc<Mapping<'a>>,
     /// By output: its delivery once its mode is known, what its rows add up to, and which columns have no value.
     made: Vec<(Option<Delivery<'a>>, Totals, Emptiness)>,
 }
 
 impl<'m, 'a> Deliverer<'m, 'a> {
-    pub fn new(setting: Setting<'m>, mapping: Arc<Mapping<'a>>) -> Deliverer<'m, 'a> {
-        Deliverer { setting, made: mapping.outputs.iter().map(|_| Default::default()).collect(), mapping }
+    pub fn new(context: FileContext<'m>, mapping: Arc<Mapping<'a>>) -> Deliverer<'m, 'a> {
+        Deliverer { context, made: mapping.outputs.iter().map(|_| Default::default()).collect(), mapping }
     }
 
     /// Adds to `unused_lines` those that no table takes.
-    pub fn add(&mut self, sheet: Sheet, is_last: bool, unused_lines: &mut Vec<u32>) -> Result<(), Refusal> {
+    #[tracing::instrument(level = "debug", skip_all, name = "map", fields(rows = block.lines.len()))]
+    pub fn add(&mut self, block: CellBlock, is_last: bool, unused_lines: &mut Vec<u32>) -> Result<(), Refusal> {
         let mapping = self.mapping.clone();
         let mut evaluated = Vec::new();
         for (index, output) in mapping.outputs.iter().enumerate().filter(|(_, output)| !output.once) {
-            let (lines, ragged) = rows::select(&output.filters, &sheet)?;
+            let (lines, ragged) = rows::select(&output.filters, &block)?;
             evaluated.push((index, rows::evaluate(&mapping, output, &lines)?, lines, ragged));
         }
         let (mut totals, mut faults) = (BTreeSet::new(), BTreeMap::new());
-        for (index, rows, lines, _) in evaluated.iter().filter(|_| sheet.blanks.is_none()) {
+        for (index, rows, lines, _) in evaluated.iter().filter(|_| block.blanks.is_none()) {
             let output = &mapping.outputs[*index];
             if output.table.kind != Kind::Reference {
                 let as_sent = |name: &str| rows::as_sent(&mapping, output, name, lines);
                 let found = self.made[*index].1.find(output.table, rows, &as_sent, is_last);
-                totals.extend(found.totals.into_iter().map(|row| lines.sheet_row(row as usize)));
+                totals.extend(found.totals.into_iter().map(|row| lines.block_row(row as usize)));
                 faults.insert(*index, found.faults);
             }
         }
-        rows::pass_checks(&mapping, &sheet, &totals)?;
-        let mut used = vec![false; sheet.lines.len()];
+        rows::pass_checks(&mapping, &block, &totals)?;
+        let mut used = vec![false; block.lines.len()];
         for (index, mut rows, mut lines, mut ragged) in evaluated {
             lines.faults.borrow_mut().extend(faults.remove(&index).into_iter().flatten());
             if !totals.is_empty() {
                 let kept: Vec<u32> =
-                    (0..rows.len() as u32).filter(|&row| !totals.contains(&lines.sheet_row(row as usize))).collect();
+                    (0..rows.len() as u32).filter(|&row| !totals.contains(&lines.block_row(row as usize))).collect();
                 ragged = ragged.iter().filter_map(|row| Some(kept.binary_search(row).ok()? as u32)).collect();
                 (rows, lines) = (rows.take(&kept), lines.only(&kept));
             }
@@ -65,7 +76,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         }
         // An unpivoted line is used if any of its cells is.
         let mut start = 0;
-        for line in sheet.lines.chunk_by(|a, b| a == b).take(if used.contains(&false) { usize::MAX } else { 0 }) {
+        for line in block.lines.chunk_by(|a, b| a == b).take(if used.contains(&false) { usize::MAX } else { 0 }) {
             unused_lines.extend((!used[start..start + line.len()].contains(&true)).then_some(line[0]));
             start += line.len();
         }
@@ -114,7 +125,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
     }
 
     fn check(&mut self, index: usize, lines: &Lines, mut rows: Rows, ragged: &[u32]) -> Result<(), Refusal> {
-        let (output, Setting { store, options, file }) = (&self.mapping.outputs[index], self.setting);
+        let (output, FileContext { store, options, file }) = (&self.mapping.outputs[index], self.context);
         let (table, len, terms) = (output.table, rows.len(), Deliverer::terms(output, &rows, lines)?);
         let delivery = self.made[index].0.get_or_insert_with(|| Delivery::new(table, file, terms));
         let mode = delivery.terms.mode;
@@ -152,7 +163,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
     }
 
     /// `titles` is one row with just the file's name and titles.
-    pub fn finish(mut self, titles: &Sheet) -> Result<Vec<Delivery<'a>>, Refusal> {
+    pub fn finish(mut self, titles: &CellBlock) -> Result<Vec<Delivery<'a>>, Refusal> {
         let mapping = self.mapping.clone();
         for (index, output) in mapping.outputs.iter().enumerate() {
             let is_empty_batch = |delivery: &Delivery| {
@@ -172,14 +183,14 @@ impl<'m, 'a> Deliverer<'m, 'a> {
 }
 
 /// The batch that constants and titles name, with no row's help.
-fn named_batch(mapping: &Mapping, output: &Output, titles: &Sheet) -> Option<BatchKey> {
+fn named_batch(mapping: &Mapping, output: &Output, titles: &CellBlock) -> Option<BatchKey> {
     let reads_rows = |name: &&str| {
         let slots = match output.value(name) {
-            Some(super::Value::Input(slot)) => vec![*slot],
-            Some(super::Value::Computed(expression)) => expression.slots.clone(),
+            Some(Value::Input(slot)) => vec![*slot],
+            Some(Value::Computed(expression)) => expression.slots.clone(),
             _ => Vec::new(),
         };
-        slots.iter().any(|&slot| mapping.inputs[slot].place == crate::intake::Place::Column)
+        slots.iter().any(|&slot| mapping.inputs[slot].place == Place::Column)
     };
     if output.table.kind == Kind::Reference || [ENTITY_ID, EFFECTIVE_DATE, SOURCE].iter().any(reads_rows) {
         return None;

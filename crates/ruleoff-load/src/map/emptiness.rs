@@ -12,9 +12,9 @@ use ruleoff_column::Rows;
 use ruleoff_expr::{Expression, Scope};
 use ruleoff_schema::{EFFECTIVE_DATE, SOURCE};
 
+use super::block::Place;
 use super::scope::Lines;
 use super::{Mapping, Output, Value};
-use crate::intake::Place;
 use crate::report::{Refusal, Reject};
 
 /// Follows one table's columns through a file.
@@ -40,7 +40,7 @@ impl Emptiness {
             let bad: BTreeSet<u32> = lines.faults.borrow().iter().map(|&(row, _)| row).collect();
             let empty: Vec<usize> = values.null_rows().filter(|&row| !bad.contains(&(row as u32))).collect();
             let Some(&first) = empty.first() else { continue };
-            let empty = Lines::new(lines.sheet, Some(empty.into_iter().map(|row| lines.sheet_row(row)).collect()));
+            let empty = Lines::new(lines.block, Some(empty.into_iter().map(|row| lines.block_row(row)).collect()));
             let fault = |which: &str, hint: &str| {
                 let message = format!("the feed's `{name}` of {} is null in {which}", output.table.name);
                 Reject::new(message, hint).on_line(lines.line(first))
@@ -68,7 +68,7 @@ impl Emptiness {
 fn check_titles(mapping: &Mapping, output: &Output, lines: &Lines) -> Result<(), Refusal> {
     for name in [EFFECTIVE_DATE, SOURCE].into_iter().filter(|_| lines.row_count() > 0) {
         let Some(&Value::Input(slot)) = output.value(name) else { continue };
-        let (input, cells) = (&mapping.inputs[slot], &lines.sheet.columns[slot]);
+        let (input, cells) = (&mapping.inputs[slot], &lines.block.columns[slot]);
         let is_lacking = cells.column.is_null(0) && cells.faults.is_empty() && !mapping.is_optional(&input.name);
         if is_lacking && matches!(input.place, Place::Title | Place::Note) {
             let message = format!("it has no `{}`, which gives {} its {name}", cells.name, output.table.name);

@@ -1,35 +1,36 @@
 //! From a file's columns to tables' rows: by name, through a feed, or through the EagleML map.
+//!
+//! A mapping lists the inputs that it needs of a file, and says how each table's columns follow from those:
+//!
+//! ```text
+//! inputs                       positions
+//! #0 column Shares, decimal    quantity       = #0
+//! #1 title As Of, date         effective_date = #1
+//! #2 column Value, decimal     market_value   = #2 * 1000
+//! ```
 
+pub(crate) mod block;
 mod centuries;
-mod check;
+pub(crate) mod check;
 mod compile;
-mod deliver;
-mod delivery;
+pub(crate) mod deliver;
 mod emptiness;
-mod identifiers;
 mod rows;
 mod scope;
 mod totals;
-mod values;
 
 use std::sync::Arc;
 
 use ruleoff_column::Column;
 use ruleoff_expr::Expression;
-use ruleoff_schema::{Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Mode, Table, Unresolved, is_slip};
+use ruleoff_schema::{Duplicates, EFFECTIVE_DATE, ENTITY_ID, Kind, Layout, Mode, Table, Unresolved, is_misspelling};
 
-pub(crate) use check::{CLEAR, mangled_keys};
-pub(crate) use deliver::Deliverer;
-pub(crate) use delivery::{BYTE, BadRow, Delivery, GROUP, LINE, MOST_BAD_ROWS, Terms, too_many};
-pub(crate) use delivery::{KEEPS_DATE, KEEPS_ENTITY, LACKING_FACTOR, SUB_BATCH};
-pub(crate) use identifiers::{Identifier, has_identifiers, identifier_column};
-pub(crate) use values::{respelled, value_faults};
-
-use crate::intake::Input;
-use crate::read::squashed;
+use crate::format::header::squashed;
 use crate::report::Reject;
+use crate::rows::identifiers::identifier_column;
+use block::{Input, Place};
 
-pub(crate) struct Mapping<'a> {
+pub struct Mapping<'a> {
     pub inputs: Vec<Input>,
     pub layout: Layout,
     /// Whether a file may lack any of the inputs.
@@ -108,15 +109,15 @@ fn required(table: &Table) -> impl Iterator<Item = &str> {
 }
 
 impl Mapping<'_> {
-    pub fn is_optional(&self, name: &str) -> bool {
+    pub(crate) fn is_optional(&self, name: &str) -> bool {
         self.is_lenient || self.layout.optional.iter().any(|optional| squashed(optional) == squashed(name))
     }
 
-    /// A column that nothing reads, and whose name is a slip for one that the file lacks, would load as nulls in silence.
-    pub fn slip(&self, unused: &[String], has: impl Fn(&str) -> bool) -> Option<Reject> {
+    /// A column that nothing reads, and whose name is a misspelling of one that the file lacks, would load as nulls in silence.
+    pub(crate) fn misspelling(&self, unused: &[String], has: impl Fn(&str) -> bool) -> Option<Reject> {
         let lacking = self.takes_by_name.iter().filter(|name| !has(name));
         let mut pairs = lacking.flat_map(|name| unused.iter().map(move |header| (header, name)));
-        let (header, name) = pairs.find(|(header, name)| is_slip(&squashed(header), &squashed(name)))?;
+        let (header, name) = pairs.find(|(header, name)| is_misspelling(&squashed(header), &squashed(name)))?;
         let message = format!("it has a column `{header}` and none `{name}`, which looks like a slip");
         Some(Reject::new(
             message,
@@ -124,7 +125,7 @@ impl Mapping<'_> {
         ))
     }
 
-    pub fn uses_windows(&self) -> bool {
+    pub(crate) fn uses_windows(&self) -> bool {
         let has_window = |output: &Output| {
             let computed = output
                 .columns
@@ -138,16 +139,12 @@ impl Mapping<'_> {
     }
 
     /// The names of the columns that it reads.
-    pub fn wanted(&self) -> Vec<&str> {
-        self.inputs
-            .iter()
-            .filter(|input| input.place == crate::intake::Place::Column)
-            .map(|input| input.name.as_str())
-            .collect()
+    pub(crate) fn wanted(&self) -> Vec<&str> {
+        self.inputs.iter().filter(|input| input.place == Place::Column).map(|input| input.name.as_str()).collect()
     }
 
     /// The names of those that it reads for some columns of its tables.
-    pub fn wanted_for(&self, is_meant: impl Fn(&Table, &str) -> bool) -> Vec<&str> {
+    pub(crate) fn wanted_for(&self, is_meant: impl Fn(&Table, &str) -> bool) -> Vec<&str> {
         let of_output = |output: &Output| -> Vec<usize> {
             let values = output.columns.iter().filter(|(name, _)| is_meant(output.table, name));
             let slots = values.flat_map(|(_, value)| match value {
@@ -161,7 +158,7 @@ impl Mapping<'_> {
     }
 
     /// A table, and a column that it needs and that neither the mapping nor `--set` gives.
-    pub fn lacking(&self) -> Option<(&str, &str)> {
+    pub(crate) fn lacking(&self) -> Option<(&str, &str)> {
         self.outputs.iter().find_map(|output| Some((output.table.name.as_str(), output.lacking()?)))
     }
 }

@@ -1,4 +1,4 @@
-//! Evaluates one table's columns over a sheet.
+//! Evaluates one table's columns over a block.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -9,44 +9,46 @@ use ruleoff_expr::{Expression, Scope};
 use ruleoff_schema::{DecimalMark, END_DATE, Kind, PROCEDURE_MODE, Type};
 use ruleoff_store::STATED;
 
+use super::block::{CellBlock, Place};
 use super::centuries::OpenCenturies;
-use super::delivery::{BYTE, REMARKS};
 use super::scope::Lines;
-use super::{LINE, Mapping, Output, Value, identifier_column, identifiers};
-use crate::intake::{Place, Sheet};
-use crate::read::squashed;
+use super::{Mapping, Output, Value};
+use crate::format::header::squashed;
 use crate::report::{Refusal, Reject, unreadable};
-use crate::spelling::Cells;
+use crate::rows::identifiers::identifier_column;
+use crate::rows::{BYTE, LINE, REMARKS, identifiers};
+use crate::spelling::cells::Cells;
+use crate::values::respelled;
 
 /// The rows that pass `where`, and those of them whose fields are out of line. A row whose condition cannot be read
 /// stays, as a bad one.
-pub(super) fn select<'s>(filters: &[Arc<Expression>], sheet: &'s Sheet) -> Result<(Lines<'s>, Vec<u32>), Refusal> {
-    let (mut lines, mut faults) = (Lines::new(sheet, None), Vec::new());
+pub(super) fn select<'s>(filters: &[Arc<Expression>], block: &'s CellBlock) -> Result<(Lines<'s>, Vec<u32>), Refusal> {
+    let (mut lines, mut faults) = (Lines::new(block, None), Vec::new());
     for filter in filters {
         let passes = lines.evaluate(filter, "`where`")?;
-        faults.extend(lines.faults.take().into_iter().map(|(row, fault)| (lines.sheet_row(row as usize), fault)));
+        faults.extend(lines.faults.take().into_iter().map(|(row, fault)| (lines.block_row(row as usize), fault)));
         faults.sort_by_key(|&(row, _)| row);
         let stays = |&row: &usize| {
-            passes.is_true(row) || faults.binary_search_by_key(&lines.sheet_row(row), |&(row, _)| row).is_ok()
+            passes.is_true(row) || faults.binary_search_by_key(&lines.block_row(row), |&(row, _)| row).is_ok()
         };
-        lines = Lines::new(sheet, Some((0..lines.row_count()).filter(stays).map(|row| lines.sheet_row(row)).collect()));
+        lines = Lines::new(block, Some((0..lines.row_count()).filter(stays).map(|row| lines.block_row(row)).collect()));
     }
     let in_view =
         |row: u32| lines.rows.as_ref().map_or(Some(row), |rows| rows.binary_search(&row).ok().map(|row| row as u32));
     let ragged =
-        sheet.spoilt.iter().filter(|(_, _, is_ragged)| *is_ragged).filter_map(|(row, ..)| in_view(*row)).collect();
-    let spoilt = sheet.spoilt.iter().map(|(row, fault, _)| (*row, fault.clone()));
-    let faults = spoilt.chain(faults).filter_map(|(row, fault)| Some((in_view(row)?, fault))).collect();
+        block.bad_rows.iter().filter(|(_, _, is_ragged)| *is_ragged).filter_map(|(row, ..)| in_view(*row)).collect();
+    let bad_rows = block.bad_rows.iter().map(|(row, fault, _)| (*row, fault.clone()));
+    let faults = bad_rows.chain(faults).filter_map(|(row, fault)| Some((in_view(row)?, fault))).collect();
     lines.faults.replace(faults);
     Ok((lines, ragged))
 }
 
-/// `totals` are rows of the sheet that are no data.
-pub(super) fn pass_checks(mapping: &Mapping, sheet: &Sheet, totals: &BTreeSet<u32>) -> Result<(), Refusal> {
+/// `totals` are rows of the block that are no data.
+pub(super) fn pass_checks(mapping: &Mapping, block: &CellBlock, totals: &BTreeSet<u32>) -> Result<(), Refusal> {
     for (name, check) in &mapping.checks {
-        let (lines, _) = select(&mapping.filters, sheet)?;
+        let (lines, _) = select(&mapping.filters, block)?;
         let data: Vec<u32> =
-            (0..lines.row_count() as u32).filter(|&row| !totals.contains(&lines.sheet_row(row as usize))).collect();
+            (0..lines.row_count() as u32).filter(|&row| !totals.contains(&lines.block_row(row as usize))).collect();
         let lines = lines.only(&data);
         let holds = lines.evaluate(check, &format!("check {name}"))?;
         if let Some(row) = (0..holds.len()).find(|&row| !holds.is_true(row)) {
@@ -86,7 +88,7 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
     {
         rows = given(name, ty)?.into_iter().fold(rows, |rows, column| rows.with(Heading::new(name, ty), column));
     }
-    open_centuries.take().settle(table, &mut rows);
+    open_centuries.take().settle(table, &mut rows).map_err(unreadable)?;
     let negated = output.negated.as_ref().map(|negated| lines.evaluate(negated, "`negated`")).transpose()?;
     let signs = negated.map(|negated| {
         Column::whole((0..len).map(|row| if negated.is_true(row) { -1 } else { 1 }).collect::<Vec<i64>>())
@@ -95,7 +97,7 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
         let Some(values) = rows.get(&column.name) else { continue };
         let adjusted = match &signs {
             Some(signs) if column.additive => ruleoff_expr::Operator::Times.apply(values, signs, 0),
-            _ => super::respelled(column, values),
+            _ => respelled(column, values),
         };
         rows.set(Heading::new(&column.name, column.ty), adjusted);
     }
@@ -129,7 +131,7 @@ pub(super) fn evaluate(mapping: &Mapping, output: &Output, lines: &Lines) -> Res
             rows.set(heading, filled);
         }
     }
-    if !lines.sheet.bytes.is_empty() {
+    if !lines.block.bytes.is_empty() {
         rows.set(
             Heading::new(BYTE, Type::Integer),
             Column::whole((0..len).map(|row| lines.byte(row).into()).collect()),
@@ -147,7 +149,7 @@ pub(super) fn as_sent(mapping: &Mapping, output: &Output, name: &str, lines: &Li
     };
     let is_amount =
         |&&slot: &&usize| mapping.inputs[slot].place == Place::Column && mapping.inputs[slot].ty.is_number();
-    slots.iter().filter(is_amount).map(|&slot| lines.in_view(&lines.sheet.columns[slot].column)).collect()
+    slots.iter().filter(is_amount).map(|&slot| lines.in_view(&lines.block.columns[slot].column)).collect()
 }
 
 /// Under a header, every row states the same columns. A record that names its own fields states a column that has a
@@ -158,7 +160,7 @@ fn stated(mapping: &Mapping, output: &Output, lines: &Lines, rows: &Rows) -> Col
         .column_names()
         .filter(|name| output.gives(name) && (table.is_attribute(name) || *name == END_DATE))
         .collect();
-    let Some(blanks) = &lines.sheet.blanks else { return Column::of_text(&names.join(","), rows.len()) };
+    let Some(blanks) = &lines.block.blanks else { return Column::of_text(&names.join(","), rows.len()) };
     let blanks = lines.in_view(blanks);
     let has_value = |name: &&str| {
         let columns: Vec<&Column> =
@@ -209,10 +211,10 @@ fn computed(
         return Ok(column);
     }
     // Text is read as the file's own cells are: trimmed, with empty as null, and by the same spelling.
-    let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), lines.sheet.evidence.clone());
+    let (mut cells, mut evidence) = (Cells::new(name, ty, &[]), lines.block.evidence.clone());
     cells.extend(&Vec::from_iter((0..column.len()).map(|row| column.text(row).unwrap_or_default())));
-    cells.testify(&mut evidence, &|row| lines.line(row));
-    let spelling = evidence.settle(&mapping.layout, lines.sheet.presumes_point)?;
+    cells.add_evidence(&mut evidence, &|row| lines.line(row));
+    let spelling = evidence.settle(&mapping.layout, lines.block.presumes_point)?;
     let mut sources = expression.slots.iter().map(|&slot| squashed(&mapping.inputs[slot].name));
     if ty.is_number()
         && spelling.mark == DecimalMark::Comma

@@ -6,12 +6,12 @@ use std::cell::{OnceCell, RefCell};
 use ruleoff_column::{Column, Groups};
 use ruleoff_expr::{Expression, Failure, Scope};
 
-use crate::intake::Sheet;
+use super::block::CellBlock;
 use crate::report::{Refusal, Reject};
 
 pub(super) struct Lines<'a> {
-    pub sheet: &'a Sheet,
-    /// The sheet's rows that are in view, in order. `None` is all.
+    pub block: &'a CellBlock,
+    /// The block's rows that are in view, in order. `None` is all.
     pub rows: Option<Vec<u32>>,
     whole: OnceCell<Groups>,
     /// By row in view.
@@ -20,8 +20,8 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(sheet: &'a Sheet, rows: Option<Vec<u32>>) -> Lines<'a> {
-        Lines { sheet, rows, whole: OnceCell::new(), faults: RefCell::default(), rounded: RefCell::default() }
+    pub fn new(block: &'a CellBlock, rows: Option<Vec<u32>>) -> Lines<'a> {
+        Lines { block, rows, whole: OnceCell::new(), faults: RefCell::default(), rounded: RefCell::default() }
     }
 
     /// Some of the rows in view, in order, with their faults.
@@ -31,23 +31,23 @@ impl<'a> Lines<'a> {
             .take()
             .into_iter()
             .filter_map(|(row, fault)| Some((rows.binary_search(&row).ok()? as u32, fault)));
-        let in_view = rows.iter().map(|&row| self.sheet_row(row as usize)).collect();
-        Lines { faults: RefCell::new(faults.collect()), rounded: self.rounded, ..Lines::new(self.sheet, Some(in_view)) }
+        let in_view = rows.iter().map(|&row| self.block_row(row as usize)).collect();
+        Lines { faults: RefCell::new(faults.collect()), rounded: self.rounded, ..Lines::new(self.block, Some(in_view)) }
     }
 
-    pub fn sheet_row(&self, row: usize) -> u32 {
+    pub fn block_row(&self, row: usize) -> u32 {
         self.rows.as_ref().map_or(row as u32, |rows| rows[row])
     }
 
     pub fn line(&self, row: usize) -> u32 {
-        self.sheet.lines[self.sheet_row(row) as usize]
+        self.block.lines[self.block_row(row) as usize]
     }
 
     pub fn byte(&self, row: usize) -> u32 {
-        self.sheet.bytes.get(self.sheet_row(row) as usize).copied().unwrap_or(0)
+        self.block.bytes.get(self.block_row(row) as usize).copied().unwrap_or(0)
     }
 
-    /// The rows in view of one of the sheet's columns.
+    /// The rows in view of one of the block's columns.
     pub fn in_view(&self, column: &Column) -> Column {
         self.rows.as_ref().map_or_else(|| column.clone(), |rows| column.take(rows))
     }
@@ -55,8 +55,8 @@ impl<'a> Lines<'a> {
     /// The line of each row in view.
     pub fn numbers(&self) -> Vec<i64> {
         match &self.rows {
-            Some(rows) => rows.iter().map(|&row| self.sheet.lines[row as usize].into()).collect(),
-            None => self.sheet.lines.iter().map(|&line| line.into()).collect(),
+            Some(rows) => rows.iter().map(|&row| self.block.lines[row as usize].into()).collect(),
+            None => self.block.lines.iter().map(|&line| line.into()).collect(),
         }
     }
 
@@ -74,10 +74,10 @@ impl<'a> Lines<'a> {
     }
 
     pub fn input(&self, slot: usize, rows: Option<&[u32]>) -> Column {
-        let typed = &self.sheet.columns[slot];
+        let typed = &self.block.columns[slot];
         if !typed.flawed_rows.is_empty() || !typed.rounded_rows.is_empty() {
             for row in rows.map_or_else(|| (0..self.row_count() as u32).collect(), <[u32]>::to_vec) {
-                let at = self.sheet_row(row as usize);
+                let at = self.block_row(row as usize);
                 if let Ok(index) = typed.flawed_rows.binary_search_by_key(&at, |&(row, _)| row) {
                     self.faults.borrow_mut().push((row, typed.faults[typed.flawed_rows[index].1 as usize].clone()));
                 }
@@ -86,14 +86,14 @@ impl<'a> Lines<'a> {
         }
         match rows {
             None => self.in_view(&typed.column),
-            Some(rows) => typed.column.take(&rows.iter().map(|&row| self.sheet_row(row as usize)).collect::<Vec<_>>()),
+            Some(rows) => typed.column.take(&rows.iter().map(|&row| self.block_row(row as usize)).collect::<Vec<_>>()),
         }
     }
 }
 
 impl Scope for Lines<'_> {
     fn row_count(&self) -> usize {
-        self.rows.as_ref().map_or(self.sheet.lines.len(), Vec::len)
+        self.rows.as_ref().map_or(self.block.lines.len(), Vec::len)
     }
 
     fn column(&self, slot: usize, rows: Option<&[u32]>) -> Result<Column, Failure> {

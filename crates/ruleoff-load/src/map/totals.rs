@@ -13,8 +13,10 @@
 use ruleoff_column::{Column, Rows};
 use ruleoff_schema::Table;
 
-use super::{Identifier, LINE, identifier_column, required};
+use super::required;
 use crate::report::Reject;
+use crate::rows::LINE;
+use crate::rows::identifiers::{Identifier, identifier_column};
 
 const WORDS: [&str; 9] =
     ["total", "totals", "totale", "subtotal", "sum", "summe", "zwischensumme", "gesamt", "gesamtsumme"];

@@ -8,11 +8,12 @@ use ruleoff_column::Rows;
 use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, PROCEDURE_MODE, SECURITY_ID, SOURCE, Table, Type};
 use ruleoff_store::{BatchKey, Extent, Omission, OmissionId, OpenOmission, Snapshot};
 
-use super::omissions::{RowName, set_for_all, states};
-use crate::Result;
-use crate::load::Load;
-use crate::map::identifier_column;
+use super::omissions::{set_for_all, states};
+use crate::driver::Driver;
+use crate::error::Result;
 use crate::report::LoadReport;
+use crate::report::row_name::RowName;
+use crate::rows::identifiers::identifier_column;
 
 /// An entity, a date, and a source in capitals.
 type Place = (Option<String>, Option<Date>, Option<String>);
@@ -64,13 +65,13 @@ fn is_same_row(table: &Table, omitted: &Omission, sent: &Omission) -> bool {
 }
 
 impl Mending {
-    pub fn new(load: &Load, snapshot: &Snapshot) -> Result<Mending> {
+    pub fn new(driver: &Driver, snapshot: &Snapshot) -> Result<Mending> {
         let mut open = snapshot.open_omissions()?;
         if open.is_empty() {
             return Ok(Mending::default());
         }
-        snapshot.name_securities(load.project, &mut open)?;
-        Ok(Mending { open, set: set_for_all(load), ..Mending::default() })
+        snapshot.name_securities(driver.project, &mut open)?;
+        Ok(Mending { open, set: set_for_all(driver), ..Mending::default() })
     }
 
     /// Takes note of rows and empty batches that a file sends, and that have passed so far.

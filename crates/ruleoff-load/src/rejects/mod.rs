@@ -4,9 +4,5 @@
 //! tables, entities, dates and keys. What it cannot tell stays unknown, which holds up more closes and never fewer.
 //! `mending` watches the rows that are accepted.
 
-mod mending;
-mod omissions;
-
-pub(crate) use mending::Mending;
-pub use omissions::RowName;
-pub(crate) use omissions::{complete, with_all_of};
+pub(crate) mod mending;
+pub(crate) mod omissions;

@@ -4,10 +4,10 @@ use arrow::buffer::NullBuffer;
 use ruleoff_column::{Column, Exact, Interner, NO_ROW, Units, Values, format_decimal, present};
 use ruleoff_schema::{Date, DecimalMark, Type};
 
-use super::dates::{self, DayOrder};
+use super::dates::DayOrder;
 use super::lists::ListCells;
-use super::numbers::{self, Entry, Number};
-use super::{Evidence, Spelling, Witness};
+use super::numbers::{Entry, Number};
+use super::{Evidence, Example, Spelling, dates, numbers};
 use crate::report::Reject;
 
 /// What stands for "no value" in a column that is not text.
@@ -18,26 +18,33 @@ const BLANKS: [&str; 14] =
 pub(crate) const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
 
 /// In `scales`: a cell that is empty, and one whose text is kept.
-const EMPTY: u8 = u8::MAX;
+pub(super) const EMPTY: u8 = u8::MAX;
 const KEPT: u8 = u8::MAX - 1;
-/// Added to the scale of a plain number that was a [`TRUE_NUMBER`].
-const SURE: u8 = 64;
+/// A typed number whose units are in `wide`, and a double whose bits stand for its units.
+pub(super) const WIDE: u8 = u8::MAX - 2;
+pub(super) const DOUBLE: u8 = u8::MAX - 3;
+/// Added to the scale of a plain number that was typed, or a [`TRUE_NUMBER`].
+pub(super) const SURE: u8 = 64;
 
 /// Goes before our own spelling of what a workbook, Parquet or JSON holds as a number, which no decimal mark can change.
 pub(crate) const TRUE_NUMBER: char = '\u{1}';
 
-pub(crate) struct Cells {
+pub struct Cells {
     pub name: String,
-    ty: Type,
-    null_values: Vec<String>,
+    pub(super) ty: Type,
+    pub(super) null_values: Vec<String>,
     refuses_nan: bool,
     /// In a column of numbers, a plain number's units and scale. For any other cell, its code in `texts` and [`KEPT`].
-    units: Vec<i64>,
-    scales: Vec<u8>,
+    pub(super) units: Vec<i64>,
+    pub(super) scales: Vec<u8>,
+    /// The units and scale of each typed number that is too long for those. Its place here stands in `units`.
+    pub(super) wide: Vec<(i128, u8)>,
     /// In any other column, each cell's code in `texts`, or [`NO_ROW`] if it is empty.
-    codes: Vec<u32>,
+    pub(super) codes: Vec<u32>,
+    /// The dates, timestamps and booleans that came typed, each with its row. In `codes` they count as empty.
+    pub(super) wholes: Vec<(u32, i64)>,
     texts: Interner,
-    /// The first row of each text.
+    /// The first row of each text. Only columns of numbers and dates need it.
     first_rows: Vec<u32>,
     /// Whether one of its texts was a [`TRUE_NUMBER`] with decimals.
     has_true_fraction: bool,
@@ -46,7 +53,7 @@ pub(crate) struct Cells {
 }
 
 /// A column's values. A cell that could not be read is null, and is listed.
-pub(crate) struct Typed {
+pub struct TypedColumn {
     pub name: String,
     pub column: Column,
     /// In order of row, each with its place in `faults`.
@@ -67,32 +74,34 @@ impl Cells {
             lists: ty.item().map(|item| ListCells::new(name, item, null_values).into()),
             units: Vec::new(),
             scales: Vec::new(),
+            wide: Vec::new(),
             codes: Vec::new(),
+            wholes: Vec::new(),
             texts: Interner::default(),
             first_rows: Vec::new(),
             has_true_fraction: false,
         }
     }
 
-    pub fn refusing_nan(self, refuses_nan: bool) -> Cells {
+    pub(crate) fn refusing_nan(self, refuses_nan: bool) -> Cells {
         Cells { refuses_nan, ..self }
     }
 
     /// The same column with no cells.
-    pub fn emptied(&self) -> Cells {
+    pub(crate) fn emptied(&self) -> Cells {
         Cells::new(&self.name, self.ty, &self.null_values).refusing_nan(self.refuses_nan)
     }
 
     /// Makes room for as many texts as `other` has.
-    pub fn expect_as_many_as(&mut self, other: &Cells) {
+    pub(crate) fn expect_as_many_as(&mut self, other: &Cells) {
         self.texts = Interner::with_capacity(other.texts.size());
     }
 
-    pub fn is_of_numbers(&self) -> bool {
+    pub(crate) fn is_of_numbers(&self) -> bool {
         self.ty.is_number()
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.units.len() + self.codes.len()
     }
 
@@ -157,10 +166,19 @@ impl Cells {
         (code.into(), KEPT)
     }
 
+    /// The units and scale of a number that is not kept as text, and whether no decimal mark can change it.
+    #[inline]
+    fn plain_number(&self, row: usize) -> (i128, u8, bool) {
+        match (self.units[row], self.scales[row]) {
+            (place, WIDE) => (self.wide[place as usize].0, self.wide[place as usize].1, true),
+            (units, scale) => (units.into(), scale % SURE, scale >= SURE),
+        }
+    }
+
     fn plain_text(&self, row: usize) -> String {
-        let (scale, is_sure) = (self.scales[row] % SURE, self.scales[row] >= SURE);
-        is_sure.then_some(TRUE_NUMBER).into_iter().collect::<String>()
-            + &format_decimal(&self.units[row].to_string(), scale.into(), scale.into())
+        let (units, scale, is_sure) = self.plain_number(row);
+        String::from_iter(is_sure.then_some(TRUE_NUMBER))
+            + &format_decimal(&units.to_string(), scale.into(), scale.into())
     }
 
     /// Whether a plain number could also be a whole one with a point between its thousands.
@@ -168,18 +186,18 @@ impl Cells {
         self.scales[row] == 3 && (1_000..1_000_000).contains(&self.units[row].abs())
     }
 
-    pub fn testify(&self, evidence: &mut Evidence, line: &dyn Fn(usize) -> u32) {
+    pub fn add_evidence(&self, evidence: &mut Evidence, line: &dyn Fn(usize) -> u32) {
         if let Some(lists) = &self.lists {
-            return lists.testify(evidence, line);
+            return lists.add_evidence(evidence, line);
         }
         evidence.fractions_as_text.extend(self.has_true_fraction.then(|| self.name.clone()));
-        let witness = |row: usize, value: String| Witness { line: line(row), column: self.name.clone(), value };
+        let example = |row: usize, value: String| Example { line: line(row), column: self.name.clone(), value };
         let pointed = || (0..self.scales.len()).filter(|&row| (1..SURE).contains(&self.scales[row]));
         let open = if self.scales.contains(&3) { pointed().filter(|&row| self.may_be_grouped(row)).count() } else { 0 };
         let all = self.scales.iter().filter(|scale| (1..SURE).contains(scale)).count();
         for (answer, count) in [(Some(0), all - open), (None, open)].into_iter().filter(|&(_, count)| count > 0) {
             let first = pointed().find(|&row| self.may_be_grouped(row) == answer.is_none());
-            first.into_iter().for_each(|row| evidence.mark.note(answer, count, || witness(row, self.plain_text(row))));
+            first.into_iter().for_each(|row| evidence.mark.note(answer, count, || example(row, self.plain_text(row))));
         }
         let is_dated = matches!(self.ty, Type::Date | Type::Timestamp);
         for (code, &row) in (0..).zip(&self.first_rows).filter(|_| is_dated || self.ty.is_number()) {
@@ -196,17 +214,17 @@ impl Cells {
             };
             if differs {
                 let answer = (readable != [true, true]).then_some(usize::from(readable[1]));
-                question.note(answer, 1, || witness(row as usize, text.into()));
+                question.note(answer, 1, || example(row as usize, text.into()));
             }
         }
     }
 
-    pub fn read(mut self, spelling: &Spelling) -> Typed {
+    pub fn read(mut self, spelling: &Spelling) -> TypedColumn {
         if let Some(lists) = self.lists {
             return lists.read(spelling);
         }
         let nulls = present(&self.scales, EMPTY).or_else(|| present(&self.codes, NO_ROW)).map(NullBuffer::new);
-        let mut typed = Typed {
+        let mut typed = TypedColumn {
             name: self.name.clone(),
             column: Column::all_null(self.ty, 0),
             flawed_rows: Vec::new(),
@@ -224,7 +242,14 @@ impl Cells {
             }
             Type::Double => self.doubles(spelling, &mut typed),
             Type::Date | Type::Timestamp | Type::Boolean => {
-                let (numbers, valid) = self.each_kept(&mut typed, |text| self.whole(text, spelling));
+                let (mut numbers, mut valid) = self.each_kept(&mut typed, |text| self.whole(text, spelling));
+                if let Some(of_texts) = valid.as_ref().filter(|_| !self.wholes.is_empty()) {
+                    let mut is_valid: Vec<bool> = of_texts.iter().collect();
+                    for &(row, whole) in &self.wholes {
+                        (numbers[row as usize], is_valid[row as usize]) = (whole, true);
+                    }
+                    valid = Some(is_valid.into());
+                }
                 Column::exact(Exact::whole(numbers), valid)
             }
             Type::Integer | Type::Decimal { .. } => match self.all_plain(spelling) {
@@ -263,7 +288,7 @@ impl Cells {
     /// Reads each distinct text once.
     fn each_kept<T: Copy + Default>(
         &self,
-        typed: &mut Typed,
+        typed: &mut TypedColumn,
         read: impl Fn(&str) -> Result<Option<T>, Box<Reject>>,
     ) -> (Vec<T>, Option<NullBuffer>) {
         let has_doubtful_credits = self.has_doubtful_credits();
@@ -363,7 +388,7 @@ None => Reject::new("is not a date",
         })
     }
 
-    fn doubles(&self, spelling: &Spelling, typed: &mut Typed) -> Column {
+    fn doubles(&self, spelling: &Spelling, typed: &mut TypedColumn) -> Column {
         let read = |text: &str| {
             let quick = (spelling.mark == DecimalMark::Point && numbers::is_plainly_pointed(text))
                 .then(|| text.parse().ok())
@@ -383,8 +408,12 @@ None => Reject::new("is not a date",
         for (row, (&units, &scale)) in
             self.units.iter().zip(&self.scales).enumerate().filter(|(_, (_, scale))| **scale < KEPT)
         {
+            if scale == DOUBLE {
+                (values[row], valid[row]) = (f64::from_bits(units as u64), true);
+                continue;
+            }
             // Both numbers are exact as doubles, so their quotient is the nearest.
-            if units.unsigned_abs() < 1 << 53 && (scale == 0 || spelling.mark == DecimalMark::Point) {
+            if units.unsigned_abs() < 1 << 53 && scale != WIDE && (scale == 0 || spelling.mark == DecimalMark::Point) {
                 (values[row], valid[row]) = (units as f64 / powers[usize::from(scale % SURE)], true);
                 continue;
             }
@@ -409,7 +438,7 @@ None => Reject::new("is not a date",
     fn all_plain(&mut self, spelling: &Spelling) -> Option<Exact> {
         let (digits, most) = self.ty.digits()?;
         let scale = self.scales.iter().map(|&scale| if scale == EMPTY { 0 } else { scale % SURE }).max().unwrap_or(0);
-        // The remainder of a kept cell's mark is more than any scale.
+        // The remainder of a kept or wide cell's mark is more than any scale.
         if scale > most || scale > 0 && spelling.mark == DecimalMark::Comma {
             return None;
         }
@@ -425,7 +454,7 @@ None => Reject::new("is not a date",
         exact.longer_than(digits.into()).is_empty().then_some(exact)
     }
 
-    fn exact(&self, spelling: &Spelling, typed: &mut Typed) -> Column {
+    fn exact(&self, spelling: &Spelling, typed: &mut TypedColumn) -> Column {
         let (digits, scale) = self.ty.digits().map_or((0, 0), |(digits, scale)| (u32::from(digits), u32::from(scale)));
         let limit = if self.ty == Type::Integer { 1 << 63 } else { 10u128.pow(digits + scale) };
         let read = |text: &str| {
@@ -435,14 +464,12 @@ None => Reject::new("is not a date",
         let (mut values, valid) = self.each_kept(typed, read);
         let mut valid: Vec<bool> = valid.map_or_else(|| vec![true; values.len()], |valid| valid.iter().collect());
         for row in (0..values.len()).filter(|&row| self.scales[row] < KEPT) {
-            let (own, units) = (u32::from(self.scales[row] % SURE), i128::from(self.units[row]));
-            let as_it_stands = (own <= scale && (own == 0 || spelling.mark == DecimalMark::Point))
-                .then(|| units.checked_mul(10i128.pow(scale - own)));
-            match as_it_stands
-                .flatten()
-                .filter(|units| units.unsigned_abs() < limit)
-                .map_or_else(|| read(&self.plain_text(row)), |units| Ok(Some((units, false))))
-            {
+            let (units, own, is_sure) = self.plain_number(row);
+            // Beside decimal commas a point means something else, so only the text can tell. It also words the fault.
+            let fitted = numbers::rescaled(units, own.into(), scale)
+                .filter(|_| own == 0 || is_sure || spelling.mark == DecimalMark::Point)
+                .filter(|(units, _)| units.unsigned_abs() < limit);
+            match fitted.map_or_else(|| read(&self.plain_text(row)), |fitted| Ok(Some(fitted))) {
                 Ok(value) => (values[row], valid[row]) = (value.unwrap_or_default(), true),
                 Err(fault) => {
                     let fault = typed.add_fault(*fault, &self.plain_text(row));
@@ -457,7 +484,7 @@ None => Reject::new("is not a date",
     }
 }
 
-impl Typed {
+impl TypedColumn {
     fn add_fault(&mut self, fault: Reject, value: &str) -> u32 {
         self.faults.push(fault.in_cell(&self.name, Some(value.trim_start_matches(TRUE_NUMBER))));
         self.faults.len() as u32 - 1

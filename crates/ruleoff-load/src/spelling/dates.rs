@@ -4,7 +4,8 @@ use chrono::format::{Item, Numeric, StrftimeItems};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 use ruleoff_schema::Date;
 
-use super::months::{self, month};
+use super::months;
+use super::months::month;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DayOrder {

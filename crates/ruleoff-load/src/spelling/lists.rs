@@ -3,7 +3,8 @@
 use ruleoff_column::{Column, Lists, Values};
 use ruleoff_schema::Type;
 
-use super::{Cells, Evidence, Spelling, Typed};
+use super::cells::{Cells, TypedColumn};
+use super::{Evidence, Spelling};
 use crate::report::Reject;
 
 pub(super) struct ListCells {
@@ -44,12 +45,12 @@ impl ListCells {
         self.offsets.partition_point(|&start| start as usize <= item) - 1
     }
 
-    pub fn testify(&self, evidence: &mut Evidence, line: &dyn Fn(usize) -> u32) {
-        self.items.testify(evidence, &|item| line(self.row_of(item)));
+    pub fn add_evidence(&self, evidence: &mut Evidence, line: &dyn Fn(usize) -> u32) {
+        self.items.add_evidence(evidence, &|item| line(self.row_of(item)));
     }
 
     /// A list with an entry that is missing or cannot be read is a fault: the others would be out of place.
-    pub fn read(mut self, spelling: &Spelling) -> Typed {
+    pub fn read(mut self, spelling: &Spelling) -> TypedColumn {
         let emptied = self.items.emptied();
         let mut typed = std::mem::replace(&mut self.items, emptied).read(spelling);
         let mut is_valid: Vec<bool> = self.offsets.windows(2).map(|pair| pair[0] < pair[1]).collect();
@@ -71,6 +72,6 @@ impl ListCells {
         }
         typed.flawed_rows.sort_unstable();
         let lists = Lists::new(self.offsets, Column::new(typed.column.values().clone(), None));
-        Typed { column: Column::new(Values::List(lists), Some(is_valid.into())), ..typed }
+        TypedColumn { column: Column::new(Values::List(lists), Some(is_valid.into())), ..typed }
     }
 }

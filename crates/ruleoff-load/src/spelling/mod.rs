@@ -8,18 +8,17 @@
 //!
 //! The same goes for `8/4/2021` beside `8/31/2021`. So cells are first gathered as they stand, and read afterwards.
 
-mod cells;
+pub(crate) mod cells;
 pub mod dates;
 mod lists;
 mod months;
 pub mod numbers;
+pub(crate) mod typed;
 
 use ruleoff_schema::{DecimalMark, Layout};
 
-pub(crate) use cells::{Cells, SPREADSHEET_ERRORS, TRUE_NUMBER, Typed};
-use dates::DayOrder;
-
 use crate::report::{Refusal, Reject};
+use dates::DayOrder;
 
 /// With either decimal mark.
 pub(crate) fn is_number(text: &str) -> bool {
@@ -28,7 +27,7 @@ pub(crate) fn is_number(text: &str) -> bool {
 
 /// A cell that shows how its file is spelled, or that leaves it open.
 #[derive(Clone, Debug)]
-pub(crate) struct Witness {
+pub(crate) struct Example {
     pub line: u32,
     pub column: String,
     pub value: String,
@@ -38,13 +37,13 @@ pub(crate) struct Witness {
 #[derive(Clone, Debug, Default)]
 struct Question {
     /// For each answer, how many cells allow only that one, and the first of them.
-    only: [(usize, Option<Witness>); 2],
+    only: [(usize, Option<Example>); 2],
     /// The first cell that would read differently under each.
-    open: Option<Witness>,
+    open: Option<Example>,
 }
 
 impl Question {
-    fn note(&mut self, answer: Option<usize>, count: usize, witness: impl FnOnce() -> Witness) {
+    fn note(&mut self, answer: Option<usize>, count: usize, example: impl FnOnce() -> Example) {
         let first = match answer {
             Some(answer) => {
                 self.only[answer].0 += count;
@@ -52,13 +51,13 @@ impl Question {
             }
             None => &mut self.open,
         };
-        first.get_or_insert_with(witness);
+        first.get_or_insert_with(example);
     }
 
     /// The answer that most cells call for. Cells that call for the other are then bad rows.
     fn settle(&self, presumed: Option<usize>, could_be: &str, hint: &str) -> Result<usize, Refusal> {
-        let refuse = |witness: &Witness, message: String| {
-            Err(Reject::new(message, hint).on_line(witness.line).in_cell(&witness.column, Some(&witness.value)).into())
+        let refuse = |example: &Example, message: String| {
+            Err(Reject::new(message, hint).on_line(example.line).in_cell(&example.column, Some(&example.value)).into())
         };
         match (&self.only, &self.open) {
             ([(first, Some(a)), (second, Some(b))], open) if open.is_some() || first == second => {
@@ -75,7 +74,7 @@ impl Question {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Evidence {
+pub struct Evidence {
     /// Point or comma.
     mark: Question,
     /// Whether a cell that leaves the mark open has a comma in it.
@@ -87,7 +86,7 @@ pub(crate) struct Evidence {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Spelling {
+pub struct Spelling {
     pub mark: DecimalMark,
     order: DayOrder,
     date_format: Option<String>,

@@ -96,6 +96,17 @@ impl Number {
     }
 }
 
+/// As [`Number::units`], for units that are at the scale `own`.
+#[inline]
+pub(super) fn rescaled(units: i128, own: u32, scale: u32) -> Option<(i128, bool)> {
+    if own <= scale {
+        return Some((units.checked_mul(10i128.checked_pow(scale - own)?)?, false));
+    }
+    let divisor = 10i128.checked_pow(own - scale)?;
+    let (kept, dropped) = (units / divisor, (units % divisor).abs());
+    Some((if dropped >= divisor - dropped { kept + units.signum() } else { kept }, dropped != 0))
+}
+
 const SIGNS: [char; 3] = ['-', '\u{2212}', '+'];
 const CURRENCIES: [char; 7] = ['$', '€', '£', '¥', '₹', '₩', '₣'];
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'];

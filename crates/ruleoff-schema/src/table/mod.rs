@@ -135,6 +135,12 @@ pub struct Table {
     pub rolls_up_into: Option<Located<String>>,
     /// In the table of entities, the column with the currency that each one's money columns are in.
     pub money_in: Option<String>,
+    /// The one feed that makes its rows, where files cannot send them as they are.
+    pub made_by_feed: Option<String>,
+    /// Each load works it out again as a whole, so the journal has no lines for it.
+    pub is_calculated: bool,
+    /// With `--parts`, one key may stand in several files.
+    pub comes_in_parts: bool,
 }
 
 impl Table {
@@ -245,12 +251,9 @@ impl Table {
         all.into_iter().filter(is_there).collect()
     }
 
-    /// Whether files and feeds may send it rows as they are. Some of FRTB's tables are made by its own load.
+    /// Whether files and feeds may send it rows as they are.
     pub fn is_open_to_files(&self) -> bool {
-        let own = self.name.strip_prefix("frtb.");
-        own.is_none_or(|name| {
-            !["delta", "vega", "curvature", "risk_factors", "underlyings", "vertices"].contains(&name)
-        })
+        self.made_by_feed.is_none()
     }
 
     /// What a file may give for the table: its columns, identifiers, and a procedure.

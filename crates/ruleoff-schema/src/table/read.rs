@@ -42,7 +42,7 @@ impl Table {
     pub(crate) fn read(name: &str, document: Node, built_in: Option<Table>) -> Result<Table> {
         let is_ours = name.contains('.');
         let own_keys: &[&str] = match (name, &built_in) {
-            _ if is_ours => &["derived"],
+            _ if is_ours => &["derived", "made_by_feed", "calculated", "comes_in_parts"],
             ("entities", None) => &["money_in"],
             _ => &[],
         };
@@ -51,6 +51,9 @@ impl Table {
             Some(table) => table.extended(&keys)?,
             None => Table::declared(name, &keys)?,
         };
+        table.made_by_feed = keys.get("made_by_feed", Node::text)?.map(|feed| feed.value);
+        table.is_calculated = keys.or_default("calculated", Node::boolean)?;
+        table.comes_in_parts = keys.or_default("comes_in_parts", Node::boolean)?;
         for name in keys.or_default("additive", Node::names)? {
             table.amount(&name)?.additive = true;
         }
@@ -147,6 +150,9 @@ impl Table {
             sequence: Vec::new(),
             rolls_up_into: None,
             money_in: None,
+            made_by_feed: None,
+            is_calculated: false,
+            comes_in_parts: false,
         };
         table.add_columns(keys)?;
         for name in &key {

@@ -92,7 +92,7 @@ pub async fn load(
     let paths = receive(form, folder.path(), limit).await?;
     write(server, caller, Right::Load, move |caller, store, note| {
         let options = LoadOptions { paths, staged_in: Some(folder.path().into()), ..options };
-        Ok(ruleoff_load::load(&caller.mart.project, store, &options, note)?)
+        Ok(ruleoff_load::load(&caller.mart.project, store, &options, note, &[ruleoff_frtb::EXTENSION])?)
     })
     .await
 }

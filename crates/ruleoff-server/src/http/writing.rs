@@ -77,7 +77,7 @@ pub async fn write<T: Send + 'static>(
 
 /// Before anything is built or closed, stored rows follow any edit of the project.
 fn follow_edits(caller: &Caller, store: &Store, note: &Note) -> Result<()> {
-    match ruleoff_load::follow_edits(&caller.mart.project, store, Some(note)) {
+    match ruleoff_load::follow_edits(&caller.mart.project, store, Some(note), &[ruleoff_frtb::EXTENSION]) {
         // The refusal quotes a row of any entity.
         Err(ruleoff_load::LoadError::Refused { .. }) if caller.sight.is_limited() => {
             Err(Failure::refused("stored rows cannot follow today's rules").hint("`ruleoff build` says which"))

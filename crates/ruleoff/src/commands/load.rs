@@ -73,6 +73,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let paths = paths.into_iter().map(|path| context.find(path)).collect();
     let options = LoadOptions {
         paths,
+        sources: Vec::new(),
         staged_in: None,
         table,
         feed,
@@ -92,7 +93,9 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
         .as_ref()
         .map(|path| File::create(path).map(|file| (path, file)).map_err(|error| unwritable(path, error)))
         .transpose()?;
-    let loaded = with_progress(|| ruleoff_load::load(&project, &store, &options, &context.note("load")));
+    let loaded = with_progress(|| {
+        ruleoff_load::load(&project, &store, &options, &context.note("load"), &[ruleoff_frtb::EXTENSION])
+    });
     if let Some((path, mut file)) = response {
         let stopped = |error: &LoadError| LoadReport {
             rejects: vec![Reject { message: error.to_string(), rejected: "the load".into(), ..Reject::default() }],

@@ -36,14 +36,16 @@ pub struct Args {
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let mart = Mart::for_report(context.project()?, args.date, args.at)?;
     let (model, trial) = (&mart.models[mart.model_index(&args.model)?], context.store()?.trial()?);
-    ruleoff_load::follow_edits(&mart.project, &trial, Some(&context.note("report")))?;
+    ruleoff_load::follow_edits(&mart.project, &trial, Some(&context.note("report")), &[ruleoff_frtb::EXTENSION])?;
     if !args.with.is_empty() {
         let options = LoadOptions {
             paths: args.with.into_iter().map(|path| context.find(path)).collect(),
             ..LoadOptions::default()
         };
         if let Some(reject) =
-            ruleoff_load::load(&mart.project, &trial, &options, &context.note("report"))?.rejects.first()
+            ruleoff_load::load(&mart.project, &trial, &options, &context.note("report"), &[ruleoff_frtb::EXTENSION])?
+                .rejects
+                .first()
         {
             return Err(Failure::refused(reject).hint(&reject.hint));
         }

@@ -21,6 +21,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         CommitId(args.commit),
         args.force,
         &context.note("undo"),
+        &[ruleoff_frtb::EXTENSION],
     )?;
     context.show(&report, || {
         let commit = report.commit_id.unwrap_or_default();

@@ -43,7 +43,7 @@ impl Delivery {
             force: true,
             ..LoadOptions::default()
         };
-        ruleoff_load::load(project, store, &options, &Note::default())
+        ruleoff_load::load(project, store, &options, &Note::default(), &[ruleoff_frtb::EXTENSION])
     }
 }
 

@@ -313,7 +313,8 @@ impl History {
             ..LoadOptions::default()
         };
         self.settle(wanted, false, |own, project| {
-            let report = ruleoff_load::load(project, &own.store, &options, &Note::default())?;
+            let report =
+                ruleoff_load::load(project, &own.store, &options, &Note::default(), &[ruleoff_frtb::EXTENSION])?;
             assert!(report.rejects.is_empty() && report.commit_id == Some(commit), "{report:?}");
             Ok(())
         });
@@ -328,7 +329,7 @@ impl History {
                 wanted.events.insert(self.next_commit(), Event::Undo(commit));
                 let is_latest = commits.last() == Some(&commit);
                 self.settle(wanted, !is_latest, |own, project| {
-                    ruleoff_load::undo(project, &own.store, commit, false, &Note::default())
+                    ruleoff_load::undo(project, &own.store, commit, false, &Note::default(), &[ruleoff_frtb::EXTENSION])
                 });
             }
             (4..7, Some((_, Event::Load(file)))) => {
@@ -340,7 +341,7 @@ impl History {
                 self.log.push("the source rule is turned round".into());
                 wanted.prefers_vendor ^= true;
                 self.settle(wanted, false, |own, project| {
-                    ruleoff_load::follow_edits(project, &own.store, Some(&Note::default()))
+                    ruleoff_load::follow_edits(project, &own.store, Some(&Note::default()), &[ruleoff_frtb::EXTENSION])
                 });
             }
             _ => {

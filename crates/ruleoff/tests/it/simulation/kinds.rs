@@ -293,7 +293,15 @@ impl History {
     fn undo(&mut self) {
         if let Some((commit, before)) = self.last_load.take() {
             self.log.push(format!("undo {commit}"));
-            ruleoff_load::undo(&self.mart.project, &self.store, commit, false, &Note::default()).unwrap();
+            ruleoff_load::undo(
+                &self.mart.project,
+                &self.store,
+                commit,
+                false,
+                &Note::default(),
+                &[ruleoff_frtb::EXTENSION],
+            )
+            .unwrap();
             self.world = before;
         }
     }

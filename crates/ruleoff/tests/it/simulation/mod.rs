@@ -282,8 +282,16 @@ impl History {
         {
             return Licence::default();
         }
-        let undone =
-            self.run_once(|own| ruleoff_load::undo(&own.mart.project, &own.store, commit, false, &Note::default()));
+        let undone = self.run_once(|own| {
+            ruleoff_load::undo(
+                &own.mart.project,
+                &own.store,
+                commit,
+                false,
+                &Note::default(),
+                &[ruleoff_frtb::EXTENSION],
+            )
+        });
         let undone = undone.map_or_else(Ok, |undone| undone.map(|report| report.commit_id.unwrap()));
         self.log.push(format!("undo {commit}: {undone:?}"));
         match undone {

@@ -141,7 +141,8 @@ impl History {
         let path = self.folder.path().join(file);
         std::fs::write(&path, text).unwrap();
         let options = LoadOptions { paths: vec![path], mode, ..LoadOptions::default() };
-        ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default()).unwrap()
+        ruleoff_load::load(&self.mart.project, &self.store, &options, &Note::default(), &[ruleoff_frtb::EXTENSION])
+            .unwrap()
     }
 
     fn run(&mut self, steps: usize) {
@@ -216,7 +217,14 @@ impl History {
             .rev()
             .filter(|(commit, deed)| self.deeds.counts(**commit) && !matches!(deed, Deed::Waive(_)));
         let Some((&commit, _)) = standing.take(self.rng.usize(1..4)).last() else { return };
-        let undone = ruleoff_load::undo(&self.mart.project, &self.store, commit, false, &Note::default());
+        let undone = ruleoff_load::undo(
+            &self.mart.project,
+            &self.store,
+            commit,
+            false,
+            &Note::default(),
+            &[ruleoff_frtb::EXTENSION],
+        );
         self.log.push(format!("undo {commit}: {:?}", undone.as_ref().map(|report| report.commit_id)));
         match undone {
             Ok(report) => drop(self.deeds.0.insert(report.commit_id.unwrap(), Deed::Undo(commit))),

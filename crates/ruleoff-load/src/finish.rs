@@ -1,0 +1,78 @@
+//! The steps that end every load, undo and rework. Each rests on those before it:
+//!
+//! ```text
+//! waiting files ─► calculated tables ─► reference tables ─► upserts ─► signs ─► roll-ups ─► batches ─► guards
+//! ```
+
+use std::collections::BTreeSet;
+
+use ruleoff_schema::{DateRange, Fingerprint, Kind};
+use ruleoff_store::{Action, Cause, Changes};
+
+use crate::apply::Applier;
+use crate::error::Result;
+use crate::extension::Extension;
+use crate::rejects::omissions::in_table;
+use crate::report::{LoadReport, TableReport, Tally};
+use crate::rework::Rework;
+use crate::staged::premises;
+use crate::staged::premises::Edits;
+
+/// Gives what is to be committed, and fills in the tables and errors of `report`. `rules` are those that all stored rows
+/// will follow.
+#[tracing::instrument(level = "debug", skip_all)]
+pub(crate) fn finish<'a>(
+    applier: &mut Applier<'a>,
+    rework: &Rework<'a>,
+    extensions: &[Extension],
+    action: Action,
+    rules: Option<Fingerprint>,
+    report: &mut LoadReport,
+) -> Result<Changes> {
+    // A table that was sent rows is reported even if they change nothing. A rework looks at all, and sends none.
+    let is_rework = matches!(action, Action::Rework);
+    let sent = if is_rework { BTreeSet::new() } else { applier.tables_sent() };
+    applier.apply_waiting(rework)?;
+    let (project, staged) = (applier.staged.project, &mut applier.staged);
+    extensions.iter().try_for_each(|extension| (extension.calculate)(staged, report))?;
+    // A new master is taken before it is written, since it cannot be read back until the commit.
+    let masters = rework.new_masters(staged)?;
+    for table in project.tables.values().filter(|table| table.kind == Kind::Reference) {
+        staged.write_reference(table)?;
+    }
+    staged.apply_upserts()?;
+    staged.changes.tables_read.extend(staged.rules.tables_read());
+    masters.iter().try_for_each(|(table, master)| rework.follow_master(staged, table, master))?;
+    applier.roll_ups.run(staged, is_rework)?;
+    report.unknown_securities = applier.securities.unknown(&staged.rules)?;
+
+    // The cause names the tables and dates that the commit itself spoke of. Those are what its undo takes back.
+    let mut tables = rework.undone_tables.clone();
+    tables.extend(staged.write_batches()?);
+    let mut changes = std::mem::take(&mut staged.changes);
+    for (name, sendings) in changes.sendings.iter().filter(|_| matches!(action, Action::Load(_))) {
+        let dates = sendings.iter().map(|sending| sending.dates).chain(tables.get(name).copied());
+        tables.extend(dates.reduce(DateRange::hull).map(|dates| (name.clone(), dates)));
+    }
+    changes.tables_read.extend(tables.keys().cloned());
+    changes.cause = Some(Cause { action, tables, rules });
+
+    report.rejects.append(&mut staged.rejects);
+    for (name, Tally { report: table, rejects }) in std::mem::take(&mut staged.tallies) {
+        if sent.contains(name) || table.rows.changed() + table.repointed + table.signed + table.rolled_up > 0 {
+            report.tables.push(TableReport { table: name.into(), ..table });
+        }
+        report.rejects.extend(rejects.into_iter().map(|reject| in_table(reject, &project.tables[name])));
+    }
+    let edits = match rules {
+        _ if is_rework => Edits::Following,
+        Some(_) => Edits::Followed,
+        None => Edits::Waiting,
+    };
+    if !staged.force {
+        premises::guard(project, staged.snapshot, &mut changes, edits)?;
+    }
+    changes.names = std::mem::take(&mut applier.names.new);
+    report.changed = !changes.is_empty();
+    Ok(changes)
+}

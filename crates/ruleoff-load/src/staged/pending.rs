@@ -1,0 +1,248 @@
+//! A snapshot or event table as a load leaves it so far: what is stored, beneath the batches that the load has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::{CommitId, DateRange, EFFECTIVE_DATE, ENTITY_ID, Kind, SOURCE, Table};
+use ruleoff_store::{Arrival, Batch, BatchKey, Changes, Marks, RowRange, Snapshot};
+
+use crate::error::Result;
+use crate::merge::Merged;
+use crate::rows::identifiers::has_identifiers;
+use crate::rows::{batches_of, stored_headings};
+
+/// Batches share a file until it has about this many rows.
+const FILE_ROWS: usize = 1 << 18;
+
+enum Draft {
+    /// Some rows of one of `buffers`.
+    Buffered(usize, Range<usize>, Marks),
+    /// `None` is removed.
+    Final(Option<Batch>),
+}
+
+pub struct PendingBatches<'a> {
+    snapshot: &'a Snapshot,
+    pub table: &'a Table,
+    /// The stored batches of the dates that have been asked for.
+    stored: BTreeMap<BatchKey, Batch>,
+    dates_read: Vec<DateRange>,
+    has_rolled_up: bool,
+    drafts: BTreeMap<BatchKey, Draft>,
+    buffers: Vec<Rows>,
+}
+
+impl<'a> PendingBatches<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, table: &'a Table) -> PendingBatches<'a> {
+        PendingBatches {
+            snapshot,
+            table,
+            stored: BTreeMap::new(),
+            dates_read: Vec::new(),
+            has_rolled_up: false,
+            drafts: BTreeMap::new(),
+            buffers: Vec::new(),
+        }
+    }
+
+    /// Must come before any question about these dates.
+    pub fn look_at(&mut self, dates: DateRange) -> Result<()> {
+        if !self.dates_read.iter().any(|read| read.hull(dates) == *read) {
+            let batches = self.snapshot.batches(&self.table.name, dates)?;
+            self.has_rolled_up |= batches.values().any(|batch| batch.marks.arrival == Arrival::RolledUp);
+            self.stored.extend(batches);
+            self.dates_read.push(dates);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_stored(&self, key: &BatchKey) -> bool {
+        self.stored.contains_key(key)
+    }
+
+    pub(crate) fn is_drafted(&self, key: &BatchKey) -> bool {
+        self.drafts.contains_key(key)
+    }
+
+    pub(crate) fn is_emptied(&self, key: &BatchKey) -> bool {
+        matches!(self.drafts.get(key), Some(Draft::Final(Some(batch))) if batch.rows.is_empty())
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &BatchKey> {
+        self.stored.keys().filter(|key| !self.is_drafted(key)).chain(self.drafts.keys())
+    }
+
+    pub fn stored_ranges(&self, key: &BatchKey) -> &[RowRange] {
+        self.stored.get(key).map_or(&[], |batch| &batch.rows)
+    }
+
+    pub(crate) fn read_stored<'k>(&self, keys: impl IntoIterator<Item = &'k BatchKey>) -> Result<Rows> {
+        let ranges: Vec<&RowRange> = keys.into_iter().flat_map(|key| self.stored_ranges(key)).collect();
+        Ok(self.snapshot.store().read(&ranges, &stored_headings(self.table))?)
+    }
+
+    /// The rows that the batches have now, batch by batch but in no order of batches.
+    pub fn read<'k>(&self, keys: impl IntoIterator<Item = &'k BatchKey>, headings: &[Heading]) -> Result<Rows> {
+        let (mut ranges, mut parts) = (Vec::new(), Vec::new());
+        for key in keys {
+            match self.drafts.get(key) {
+                Some(Draft::Buffered(buffer, rows, _)) => parts.push(self.buffers[*buffer].slice(rows.clone())),
+                Some(Draft::Final(batch)) => ranges.extend(batch.iter().flat_map(|batch| &batch.rows)),
+                None => ranges.extend(self.stored.get(key).into_iter().flat_map(|batch| &batch.rows)),
+            }
+        }
+        parts.iter_mut().for_each(|part| part.retain(|heading| headings.contains(heading)));
+        parts.insert(0, self.snapshot.store().read(&ranges, headings)?);
+        Ok(Rows::concat(&parts))
+    }
+
+    pub(crate) fn stored_marks(&self, key: &BatchKey) -> Option<&Marks> {
+        self.stored.get(key).map(|batch| &batch.marks)
+    }
+
+    /// `None` where there is no such batch now.
+    pub(crate) fn marks(&self, key: &BatchKey) -> Option<&Marks> {
+        match self.drafts.get(key) {
+            Some(Draft::Buffered(.., marks)) => Some(marks),
+            Some(Draft::Final(batch)) => batch.as_ref().map(|batch| &batch.marks),
+            None => self.stored_marks(key),
+        }
+    }
+
+    pub(crate) fn is_rolled_up(&self, key: &BatchKey) -> bool {
+        self.marks(key).is_some_and(|marks| marks.arrival == Arrival::RolledUp)
+    }
+
+    /// Among the stored batches of the dates that have been asked for.
+    pub(crate) fn has_rolled_up(&self) -> bool {
+        self.has_rolled_up
+    }
+
+    pub(crate) fn drafted(&self) -> impl Iterator<Item = &BatchKey> {
+        self.drafts.keys()
+    }
+
+    /// The batches that there are now of the entity and date of `key`.
+    pub(crate) fn beside(&self, key: &BatchKey) -> BTreeSet<BatchKey> {
+        let first = BatchKey { source: "".into(), ..key.clone() };
+        let is_beside = |other: &&BatchKey| other.date == key.date && other.entity == key.entity;
+        let stored = self.stored.range(&first..).map(|(key, _)| key).take_while(is_beside);
+        let drafted = self.drafts.range(&first..).map(|(key, _)| key).take_while(is_beside);
+        stored.chain(drafted).filter(|key| self.marks(key).is_some()).cloned().collect()
+    }
+
+    /// Gives batches new rows, which are some of `rows`.
+    pub(crate) fn put(&mut self, mut rows: Rows, batches: impl IntoIterator<Item = (BatchKey, Range<usize>, Marks)>) {
+        let headings = stored_headings(self.table);
+        rows.retain(|heading| headings.iter().any(|stored| stored.name == heading.name));
+        rows.drop_empty_columns();
+        let by_identifier = has_identifiers(self.table, &rows);
+        for (key, range, marks) in batches {
+            match (range.is_empty(), self.table.kind) {
+                // Where there are no events there is no batch. A snapshot without rows still says that nothing is held.
+                (true, Kind::Event) => self.set(key, None),
+                (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: Vec::new(), marks })),
+                (false, _) => drop(
+                    self.drafts
+                        .insert(key, Draft::Buffered(self.buffers.len(), range, Marks { by_identifier, ..marks })),
+                ),
+            }
+        }
+        self.buffers.push(rows);
+    }
+
+    /// Changes what is known of a batch, and leaves its rows.
+    pub(crate) fn remark(&mut self, key: &BatchKey, change: impl FnOnce(&mut Marks)) {
+        if let Some(batch) = self.stored.get(key).filter(|_| !self.is_drafted(key)) {
+            self.drafts.insert(key.clone(), Draft::Final(Some(batch.clone())));
+        }
+        if let Some(Draft::Buffered(.., marks) | Draft::Final(Some(Batch { marks, .. }))) = self.drafts.get_mut(key) {
+            change(marks);
+        }
+    }
+
+    /// Points a batch at rows that are already in a file, or removes it.
+    pub fn set(&mut self, key: BatchKey, batch: Option<Batch>) {
+        if batch.is_none() && !self.is_stored(&key) {
+            return self.leave_as_stored(&key);
+        }
+        self.drafts.insert(key, Draft::Final(batch));
+    }
+
+    pub(crate) fn leave_as_stored(&mut self, key: &BatchKey) {
+        self.drafts.remove(key);
+    }
+
+    /// Takes over the batches that a merge of `old` with a load's rows changed.
+    pub(crate) fn put_merged(&mut self, old: &Rows, merged: &Merged, arrival: Arrival) -> Result<()> {
+        let changes = || merged.outcomes.iter().filter(|outcome| outcome.is_change());
+        let touched = |rows: &Rows, picks: Vec<u32>| {
+            batches_of(&rows.take(&picks.into_iter().filter(|&row| row != ruleoff_column::NO_ROW).collect::<Vec<_>>()))
+        };
+        let touched = [
+            touched(old, changes().map(|outcome| outcome.old).collect())?,
+            touched(&merged.rows, changes().map(|outcome| outcome.merged).collect())?,
+        ];
+        let mut batches: BTreeMap<BatchKey, Range<usize>> =
+            touched.into_iter().flatten().map(|(key, _)| (key, 0..0)).collect();
+        let rows = merged.rows.take(&merged.rows.sort_keys([EFFECTIVE_DATE, ENTITY_ID, SOURCE]).order());
+        for (key, range) in batches_of(&rows)? {
+            batches.entry(key).and_modify(|known| *known = range);
+        }
+        let marks = |key: &BatchKey| Marks { arrival, ..self.marks(key).cloned().unwrap_or_default() };
+        let batches: Vec<_> = batches.into_iter().map(|(key, range)| (key.clone(), range, marks(&key))).collect();
+        self.put(rows, batches);
+        Ok(())
+    }
+
+    /// Writes the buffered rows, if there are enough of them or `at_last`.
+    pub(crate) fn flush(&mut self, changes: &mut Changes, at_last: bool) -> Result<()> {
+        if !at_last && self.buffers.iter().map(Rows::len).sum::<usize>() < FILE_ROWS {
+            return Ok(());
+        }
+        let buffered = self.drafts.values_mut().filter_map(|draft| match *draft {
+            Draft::Buffered(buffer, ref rows, ref marks) => Some((buffer, rows.clone(), marks.clone(), draft)),
+            Draft::Final(_) => None,
+        });
+        let mut buffered: Vec<_> = buffered.collect();
+        let mut rest = &mut buffered[..];
+        while !rest.is_empty() {
+            let mut filled = 0;
+            let has_room = |(_, rows, ..): &&(usize, Range<usize>, Marks, &mut Draft)| {
+                filled += rows.len();
+                filled - rows.len() < 4 * FILE_ROWS
+            };
+            let count = rest.iter().take_while(has_room).count();
+            let (file, later) = rest.split_at_mut(count);
+            let runs = file.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);
+            let chunks: Vec<Rows> =
+                runs.map(|run| self.buffers[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
+            let written = self.snapshot.store().write(&self.table.name, &chunks)?;
+            let mut start = 0;
+            for (_, rows, marks, draft) in file {
+                let rows = written.rows(start..start + rows.len());
+                start += rows.len as usize;
+                **draft = Draft::Final(Some(Batch {
+                    commit: CommitId::PENDING,
+                    rows: vec![rows],
+                    marks: std::mem::take(marks),
+                }));
+            }
+            changes.files.push(written);
+            rest = later;
+        }
+        self.buffers.clear();
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self, changes: &mut Changes) -> Result<()> {
+        self.flush(changes, true)?;
+        let batches = self.drafts.into_iter().filter_map(|(key, draft)| match draft {
+            Draft::Final(batch) => Some((key, batch)),
+            Draft::Buffered(..) => None,
+        });
+        changes.batches.insert(self.table.name.clone(), batches.collect());
+        Ok(())
+    }
+}
