@@ -60,6 +60,7 @@ pub fn undo(
             };
             let before = after.earlier(CommitId(commit.0 - 1));
             let undo = Undo { table, before, after: &after, today: &today, dates, causes: &causes };
+            // Rows that have lines are made again without those of the commit. Any others are simply put back.
             if is_journaled(table) {
                 undo.take_back(&mut applier.staged, table)?;
                 journaled.insert(name, dates);
@@ -182,6 +183,7 @@ impl Undo<'_> {
         let (before, after, today) = (rows_at(&self.before)?, rows_at(self.after)?, rows_at(self.today)?);
         let changed = self.changed_rows(&before, &after);
         let (contested, mut version) = (self.only(&self.changed_rows(&after, &today), &changed), today.clone());
+        // Going back from today finds the last commit that changed such a row, which is the one to undo first.
         for &commit in later.iter().rev().filter(|_| !contested.is_empty()) {
             let earlier = rows_at(&self.today.earlier(CommitId(commit.0 - 1)))?;
             let rows = self.only(&self.changed_rows(&earlier, &version), &contested);

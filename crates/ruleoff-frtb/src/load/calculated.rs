@@ -19,6 +19,7 @@ pub(super) fn calculate(staged: &mut Staged, report: &mut LoadReport) -> Result<
     keep_descriptions_in_use(staged)?;
     let [factors, underlyings] =
         [RISK_FACTORS, UNDERLYINGS].map(|name| staged.uncalculated.remove(name).unwrap_or_default());
+    // It compares the new Types with the stored ones, so it comes before those are staged.
     check_shapes(staged, &factors)?;
     upsert(staged, &staged.project.tables[RISK_FACTORS], factors)?;
     report.without_bucket = fill_buckets(staged, underlyings)?;
@@ -55,6 +56,7 @@ fn complete_books(staged: &mut Staged) -> Result<()> {
 
 fn complete_tree<'a>(staged: &mut Staged<'a>, table: &'a Table, desks: &Rows) -> Result<()> {
     let (name, mut tally) = (table.name.as_str(), Tally::default());
+    // Implied rows are made afresh from the sent ones each time, so that none outlives the move that it came from.
     let (sent, is_undo) = match staged.replacements.remove(name) {
         Some(rows) => (trees::without_implied(&rows), true),
         None if staged.is_touched(name) => {
@@ -113,14 +115,8 @@ fn keep_descriptions_in_use(staged: &mut Staged) -> Result<()> {
         let mut users = Vec::new();
         if name == UNDERLYINGS {
             let factors = staged.replacements.get(RISK_FACTORS).cloned();
-            users.push(
-                factors
-                    .map_or_else(
-                        || all_stored(staged.snapshot, &staged.project.tables[RISK_FACTORS], DateRange::ALL),
-                        Ok,
-                    )?
-                    .only(&by),
-            );
+            let stored = || all_stored(staged.snapshot, &staged.project.tables[RISK_FACTORS], DateRange::ALL);
+            users.push(factors.map_or_else(stored, Ok)?.only(&by));
         }
         for measure in Measure::ALL.into_iter().filter(|_| name == RISK_FACTORS) {
             staged.rely_on(measure.table());

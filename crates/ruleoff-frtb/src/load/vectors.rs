@@ -149,6 +149,7 @@ fn store_batch<'a>(
     pending.look_at(DateRange::day(date))?;
     let stored = pending.stored_ranges(&key).to_vec();
     let stored_points = stored.iter().map(|range| range.len as usize * POINTS_PER_VECTOR).sum::<usize>();
+    // A batch never has fewer parts than before, so each new part lies within one stored part.
     let parts = points.max(stored_points).div_ceil(PART_POINTS).next_power_of_two().clamp(stored.len(), PARTITIONS);
     let job = Job { store, table, key: &key, assembler, stored: &stored, parts, is_whole };
 

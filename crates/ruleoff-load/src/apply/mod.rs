@@ -91,6 +91,7 @@ impl<'a> Applier<'a> {
                 || !delivery.sub_batches.is_empty()
                 || delivery.terms.requires.is_some()
         };
+        // Once one file waits all later ones do, or a later batch would be replaced by an earlier one.
         if self.waiting.is_empty() && !file.iter().any(must_wait) {
             return self.apply(file);
         }

@@ -69,7 +69,7 @@ impl KnownNames {
             respell_batches(delivery, SOURCE, &respelling);
             delivery.revise(store, |rows| {
                 respell(rows, SOURCE, &respelling);
-                Vec::new()
+                Ok(Vec::new())
             })?;
         }
         for (column, naming) in table.column_names().filter_map(|name| Some((name, table.naming(name)?))) {
@@ -214,6 +214,6 @@ fn reject_misspelt(store: &Store, delivery: &mut Delivery, column: &str, respell
         respell(&mut respelt, column, respelling);
         let both = Rows::concat(&[rows.only(&respelt.headings()), respelt]).take(&picks);
         both.iter().for_each(|(heading, values)| rows.set(heading.clone(), values.clone()));
-        faults
+        Ok(faults)
     })
 }

@@ -55,6 +55,7 @@ impl<'a> RollUps<'a> {
         };
         let (mut of_details, mut of_totals) = (take(details), take(totals));
         let mut cleared = Vec::new();
+        // New totals outdate the stored details, unless the load has spoken of those too.
         for key in self.clearing.remove(totals.name.as_str()).into_iter().flatten() {
             if !self.mentioned.get(details.name.as_str()).is_some_and(|names| names.contains(&Delivery::name_of(&key)))
             {

@@ -37,6 +37,7 @@ impl<'a> Applier<'a> {
             all.rounded += delivery.rounded;
         }
         for (all, is_short) in joint.into_values() {
+            // Without one of its files, a whole batch would remove that file's rows, and a sum would be short.
             if !is_short {
                 self.add(vec![all])?;
             } else if !all.rows.is_empty() {

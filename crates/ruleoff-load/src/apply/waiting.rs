@@ -128,7 +128,7 @@ impl<'a> Applier<'a> {
                     "load that first, or with this file",
                 )
             };
-            (0..rows.len()).filter(|&row| !is_known[row]).map(|row| (row, lacks(row))).collect()
+            Ok((0..rows.len()).filter(|&row| !is_known[row]).map(|row| (row, lacks(row))).collect())
         })
     }
 }

@@ -139,11 +139,11 @@ impl<'a> Delivery<'a> {
     pub(crate) fn revise(
         &mut self,
         store: &Store,
-        mut change: impl FnMut(&mut Rows) -> Vec<(usize, Reject)>,
+        mut change: impl FnMut(&mut Rows) -> Result<Vec<(usize, Reject)>>,
     ) -> Result<()> {
         let table = self.table;
         std::mem::replace(&mut self.rows, Spool::new(table)).each_part(store, |mut rows| {
-            let faults = change(&mut rows);
+            let faults = change(&mut rows)?;
             let good: Vec<u32> = (0..rows.len() as u32)
                 .filter(|&row| faults.binary_search_by_key(&(row as usize), |&(row, _)| row).is_err())
                 .collect();

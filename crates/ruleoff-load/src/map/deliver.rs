@@ -47,6 +47,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
             let (lines, ragged) = rows::select(&output.filters, &block)?;
             evaluated.push((index, rows::evaluate(&mapping, output, &lines)?, lines, ragged));
         }
+        // A total line is found in any table and left out of all, so every table is evaluated before any is delivered.
         let (mut totals, mut faults) = (BTreeSet::new(), BTreeMap::new());
         for (index, rows, lines, _) in evaluated.iter().filter(|_| block.blanks.is_none()) {
             let output = &mapping.outputs[*index];

@@ -187,7 +187,7 @@ impl<'a> Rework<'a> {
             .collect();
         let was_unresolved = self.former.resolved(table, rows.clone())?.column(UNRESOLVED)?.clone();
         let (stands, stood) = (among(&rows, &replayed.rows, &names), among(&rows, stored, &names));
-        let rejects = staged.rules.resolver()?.resolve(table, &mut rows);
+        let rejects = staged.rules.resolver()?.resolve(table, &mut rows)?;
         let is_new = |&(row, _): &(usize, Reject)| !was_unresolved.is_true(row) || stands[row] && !stood[row];
         Ok(rejects.into_iter().find(is_new).map(|(row, reject)| at_row(reject, &rows, row)))
     }
@@ -259,6 +259,7 @@ impl<'a> Rework<'a> {
             Change::Undo(_) => pending.read_stored(keys.iter().filter(|key| is_sent(pending.stored_marks(key))))?,
             _ => old.clone(),
         };
+        // An undo has already put batches back, so its counts are taken against what is stored, and not against those.
         let (rows, steps) = self.replayed(staged, table, &rows_of_batches(keys), &stored, change)?;
         self.count(staged, table, &merge(table, &stored, &rows, Unmatched::Go(&|_| true)), change);
 

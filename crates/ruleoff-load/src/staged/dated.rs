@@ -1,4 +1,6 @@
-//! Loads snapshot and event tables.
+//! Loads snapshot and event tables. A batch replaces the stored one at once, and upserts wait for those of later files.
+//!
+//! A snapshot's row belongs to its date. An event is the same event on any date, so a row may move it between batches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -451,11 +453,11 @@ fn with_identifiers_kept(
         }
     }
     let mut moved = merged.rows.take(&moved);
-    let faults = rules.resolver()?.resolve(table, &mut moved);
+    let faults = rules.resolver()?.resolve(table, &mut moved)?;
     for (name, _) in table.security_columns() {
         let [security, kept, stated] =
             [name, &identifier_column(name), STATED].map(|name| Heading::new(name, Type::Text));
-        let (identifiers, lists) = (moved.column_or_nulls(&kept), new.column_or_nulls(&stated));
+        let (identifiers, lists) = (moved.column_or_nulls(&kept), new.column(STATED)?.clone());
         let list =
             |row| lists.text(row).into_iter().chain(identifiers.text(row).map(|_| name)).collect::<Vec<_>>().join(",");
         new.set(stated, Column::from_texts((0..new.len()).map(|row| Some(list(row)))));

@@ -1,4 +1,10 @@
 //! A snapshot or event table as a load leaves it so far: what is stored, beneath the batches that the load has changed.
+//!
+//! ```text
+//! changed   F1 31 Jan: new rows     F2 31 Jan: removed
+//! stored    F1 31 Jan               F2 31 Jan              F3 31 Jan
+//! read      the new rows            nothing                the stored rows
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

@@ -49,6 +49,7 @@ pub(crate) fn guard(project: &Project, snapshot: &Snapshot, changes: &mut Change
         if pending.is_empty() && edits != Edits::Following {
             continue;
         }
+        // Stored rows mean what they did under the rules that they last followed, which may not be today's.
         let former = if edits == Edits::Followed { None } else { former_project(snapshot)? };
         let before = former.as_ref().filter(|former| former.tables.contains_key(&table.name)).unwrap_or(project);
         let after = if edits == Edits::Waiting { before } else { project };

@@ -1,4 +1,9 @@
-//! Loads reference tables.
+//! Loads reference tables. All files' rows wait, and are then applied in stages, each to the result of the one before:
+//!
+//! ```text
+//! a.csv upsert, b.csv upsert    one stage, in which a key must not come twice
+//! c.csv batch                   the next, which may replace what those sent
+//! ```
 
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, END_DATE, Mode, Table, Type};
@@ -114,6 +119,7 @@ impl<'a> ReferenceLoad<'a> {
         let (merged, accepted) = self.run(stored, self.start.as_ref().unwrap_or(stored), sent, tally)?;
         let first_segment = changes.segments.get(&table.name).map_or(0, Vec::len);
         write_changes(self.snapshot, table, stored, &merged, changes)?;
+        // Where each line simply became a new row, the journal points to those rows and writes nothing twice.
         let is_all_new = self.start.is_none()
             && merged.outcomes.iter().all(|outcome| matches!(outcome.fate, Fate::Inserted | Fate::Left));
         match (&accepted[..], changes.segments.get(&table.name)) {

@@ -1,4 +1,9 @@
 //! Turns the identifiers that rows came with into securities, as of each row's date.
+//!
+//! ```text
+//! identifiers   TICKER ABC is S1 until June, and S2 from July
+//! rows          TICKER ABC on 28 June ─► S1        TICKER ABC on 1 July ─► S2
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -96,15 +101,14 @@ impl Resolver {
         table: &Table,
         rows: &mut Rows,
         mut resolve: impl FnMut(&Rows, usize, &str, Date) -> Option<String>,
-    ) -> Vec<(usize, String)> {
+    ) -> Result<Vec<(usize, String)>> {
         let mut unanswered = Vec::new();
         for (name, _) in table.security_columns() {
             let Some(kept) = rows.get(&identifier_column(name)).filter(|kept| kept.null_count() < kept.len()).cloned()
             else {
                 continue;
             };
-            let (dates, heading) =
-                (rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)), Heading::new(name, Type::Text));
+            let (dates, heading) = (rows.column(EFFECTIVE_DATE)?.clone(), Heading::new(name, Type::Text));
             let distinct = SortKeys::of(rows.len(), [&kept, &dates]).groups();
             // In the order of the file, since a row may create what a later one names.
             let mut firsts: Vec<(u32, usize)> = distinct.first_rows.iter().copied().zip(0..).collect();
@@ -118,22 +122,22 @@ impl Resolver {
             unanswered.extend(answers.null_rows().filter_map(|row| Some((row, kept.text(row)?.to_string()))));
             rows.set(heading.clone(), answers.or(Type::Text, &rows.column_or_nulls(&heading)));
         }
-        unanswered
+        Ok(unanswered)
     }
 
     /// Fills in the securities, and gives the rows that name none. Those keep the one that they have.
-    pub fn resolve(&self, table: &Table, rows: &mut Rows) -> Vec<(usize, Reject)> {
+    pub fn resolve(&self, table: &Table, rows: &mut Rows) -> Result<Vec<(usize, Reject)>> {
         let unresolved =
-            Resolver::set_each(table, rows, |_, _, identifiers, date| self.first_security(identifiers, date).ok()?);
+            Resolver::set_each(table, rows, |_, _, identifiers, date| self.first_security(identifiers, date).ok()?)?;
         self.rejects(rows, unresolved)
     }
 
     /// As [`Resolver::resolve`], where a row that names no security creates one.
-    pub fn resolve_or_create(&mut self, table: &Table, rows: &mut Rows) -> Vec<(usize, Reject)> {
+    pub fn resolve_or_create(&mut self, table: &Table, rows: &mut Rows) -> Result<Vec<(usize, Reject)>> {
         let unresolved = Resolver::set_each(table, rows, |rows, row, identifiers, date| {
             let found = self.first_security(identifiers, date).ok()?;
             self.create(table, [SOURCE, FILE].map(|name| rows.shown(row, name)), identifiers, date, found)
-        });
+        })?;
         // A master row says what a security is. It does not follow an identifier to another.
         if table.name == SECURITIES {
             rows.retain(|heading| heading.name != identifier_column(SECURITY_ID));
@@ -141,8 +145,11 @@ impl Resolver {
         self.rejects(rows, unresolved)
     }
 
-    fn rejects(&self, rows: &Rows, unresolved: Vec<(usize, String)>) -> Vec<(usize, Reject)> {
-        let dates = rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date));
+    fn rejects(&self, rows: &Rows, unresolved: Vec<(usize, String)>) -> Result<Vec<(usize, Reject)>> {
+        if unresolved.is_empty() {
+            return Ok(Vec::new());
+        }
+        let dates = rows.column(EFFECTIVE_DATE)?;
         let reject = |(row, identifiers): (usize, String)| {
             let date = dates.date(row).unwrap_or(Date::ALWAYS);
             let (named, on) = (
@@ -161,7 +168,7 @@ impl Resolver {
         let mut rejects: Vec<_> = unresolved.into_iter().map(reject).collect();
         rejects.sort_by_key(|&(row, _)| row);
         rejects.dedup_by_key(|(row, _)| *row);
-        rejects
+        Ok(rejects)
     }
 
     fn create(

@@ -152,7 +152,7 @@ impl<'a> Rules<'a> {
     pub(crate) fn resolved(&self, table: &Table, mut rows: Rows) -> Result<Rows> {
         let mut is_unresolved = vec![0; rows.len()];
         if has_identifiers(table, &rows) {
-            self.resolver()?.resolve(table, &mut rows).into_iter().for_each(|(row, _)| is_unresolved[row] = 1);
+            self.resolver()?.resolve(table, &mut rows)?.into_iter().for_each(|(row, _)| is_unresolved[row] = 1);
         }
         Ok(rows.with(Heading::new(UNRESOLVED, Type::Boolean), Column::whole(is_unresolved)))
     }

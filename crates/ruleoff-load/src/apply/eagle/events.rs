@@ -58,7 +58,7 @@ pub(crate) fn complete_events<'a>(staged: &mut Staged<'a>, files: &mut [Vec<Deli
                 let faults = dates.null_rows().map(undated).collect();
                 rows.set(Heading::new(EFFECTIVE_DATE, Type::Date), dates);
                 rows.retain(|heading| ![KEEPS_DATE, KEEPS_ENTITY].contains(&heading.name.as_str()));
-                faults
+                Ok(faults)
             })?;
         }
     }
@@ -87,7 +87,7 @@ fn fill_entities<'a>(
             };
             let faults = entities.null_rows().map(unknown).collect();
             rows.set(Heading::new(ENTITY_ID, Type::Text), entities);
-            faults
+            Ok(faults)
         })
     })
 }

@@ -78,7 +78,7 @@ pub(crate) fn choose_exchanges<'a>(staged: &mut Staged<'a>, files: &mut [Vec<Del
                 );
                 Some((row, Reject::new(message, "send its primaryExchangeCode, with the price or in a genericSMF")))
             };
-            (0..rows.len()).filter_map(undecided).collect()
+            Ok((0..rows.len()).filter_map(undecided).collect())
         })
     })
 }

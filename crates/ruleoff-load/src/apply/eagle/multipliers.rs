@@ -54,7 +54,7 @@ pub(crate) fn check_multipliers<'a>(staged: &mut Staged<'a>, files: &mut [Vec<De
                     format!("it has no {lacking}, which the stored multiplier {product} of {security} depends on");
                 is_lost.then(|| (row, Reject::new(message, "send priceMultiplier and quantityScale together")))
             };
-            (0..rows.len()).filter_map(fault).collect()
+            Ok((0..rows.len()).filter_map(fault).collect())
         })?;
     }
     Ok(())
