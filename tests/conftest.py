@@ -81,7 +81,7 @@ def first_json(process):
 
 def cargo_test(*names, **variables):
     """Runs some of the Rust tests again, with these variables set."""
-    command, env = ["cargo", "test", "--test", "it", "--", *names], {**os.environ, **variables}
+    command, env = ["cargo", "test", "--test", "it", "--test", "scenarios", "--", *names], {**os.environ, **variables}
     ran = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert ran.returncode == 0 and "... ok" in ran.stdout, ran.stdout + ran.stderr
 

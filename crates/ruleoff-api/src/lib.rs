@@ -58,7 +58,7 @@ pub use library::{Added, STARTER, library, write_file};
 pub use overview::{Outline, Overview};
 pub use querying::{Query, Report};
 pub use renaming::Renamed;
-pub use ruleoff_load::{LoadOptions, LoadReport, Reject, TableReport, task_status_response};
+pub use ruleoff_load::{BatchSource, LoadOptions, LoadReport, Reject, Source, TableReport, task_status_response};
 pub use ruleoff_mart::{
     Attention, BuildOptions, BuildReport, CellDiff, CellFailure, Change, CloseReport, Cluster, Dropped, Estimate,
     Explanation, FieldDiff, Mart, ModelReport, ModelStatus, Order, Question, Rechecked, RejectName, Selection, State,

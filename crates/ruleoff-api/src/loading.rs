@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use ruleoff_load::{LoadError, LoadOptions, LoadReport};
+use ruleoff_load::{Extension, LoadError, LoadOptions, LoadReport};
 use ruleoff_mart::Mart;
 use ruleoff_schema::{CommitId, Project, Right};
 use ruleoff_store::{Note, Store};
 
 use crate::error::{Error, Result};
 use crate::handle::Ruleoff;
+
+/// What the loader leaves to others. Every load, undo and rework must be given the same.
+pub(crate) const EXTENSIONS: &[Extension] = &[ruleoff_frtb::EXTENSION];
 
 impl Ruleoff {
     /// Loads files and folders, as one commit. Bad rows and files are no error: they are in the report's `rejects`.
@@ -28,13 +31,13 @@ impl Ruleoff {
     /// Reverses a load, with a new commit. With `force`, that may change the base currency of dates that have amounts.
     pub fn undo(&self, commit: CommitId, force: bool) -> Result<LoadReport> {
         self.only_admin("undo")?;
-        Ok(ruleoff_load::undo(&self.project()?, &self.writer()?, commit, force, &self.note("undo"))?)
+        Ok(ruleoff_load::undo(&self.project()?, &self.writer()?, commit, force, &self.note("undo"), EXTENSIONS)?)
     }
 
     /// For whatever builds, closes or sends out cells: stored rows first follow any edit of the project.
     pub(crate) fn in_step(&self, mart: &Mart, store: &Store) -> Result<()> {
-        let followed =
-            ruleoff_load::follow_edits(&mart.project, store, Some(&self.note("rework"))).map_err(Error::from);
+        let followed = ruleoff_load::follow_edits(&mart.project, store, Some(&self.note("rework")), EXTENSIONS)
+            .map_err(Error::from);
         let vague = || Error::refused("stored rows cannot follow today's rules").hint("`ruleoff build` says which");
         if let Some(report) = self.discreet(followed, vague)?.filter(|_| !self.is_limited()) {
             let (commit, changed) = (report.commit_id.unwrap_or_default(), report.reworked());
@@ -48,7 +51,7 @@ impl Ruleoff {
         if !self.has_listener() || self.known.is_some() || self.is_limited() {
             return;
         }
-        match ruleoff_load::follow_edits(&mart.project, store, None) {
+        match ruleoff_load::follow_edits(&mart.project, store, None, EXTENSIONS) {
             Ok(Some(report)) => self.tell(format!(
                 "warning: stored rows do not follow today's rules yet; `ruleoff build` will first change {}",
                 report.reworked()
@@ -61,5 +64,5 @@ impl Ruleoff {
 }
 
 pub(crate) fn load_into(project: &Project, store: &Store, options: &LoadOptions, note: &Note) -> Result<LoadReport> {
-    Ok(ruleoff_load::load(project, store, options, note)?)
+    Ok(ruleoff_load::load(project, store, options, note, EXTENSIONS)?)
 }

@@ -13,7 +13,7 @@ use ruleoff_schema::{Address, CommitId, Date, DateRange, Right, suggestion, thou
 use crate::error::{Error, Result};
 use crate::folder::derive;
 use crate::handle::{Ruleoff, View};
-use crate::loading::load_into;
+use crate::loading::{EXTENSIONS, load_into};
 
 /// A query that is ready to run, over the store as it was when the query was made.
 pub struct Query {
@@ -59,7 +59,7 @@ impl Ruleoff {
         let (mart, note) = (Mart::for_report(self.project()?, date, at)?.deriving(derive), self.note("report"));
         let (compiled, trial) = (&mart.models[mart.model_index(&model)?], self.reader()?.trial()?);
         self.refuse_lost_models(&mart.project, &trial.head()?)?;
-        ruleoff_load::follow_edits(&mart.project, &trial, Some(&note))?;
+        ruleoff_load::follow_edits(&mart.project, &trial, Some(&note), EXTENSIONS)?;
         if !with.is_empty()
             && let Some(reject) =
                 load_into(&mart.project, &trial, &LoadOptions { paths: with, ..LoadOptions::default() }, &note)?

@@ -4,8 +4,10 @@ mod commands;
 mod compaction;
 mod formats;
 mod frtb;
+mod handle;
+mod layers;
 mod project;
-mod scenarios;
+
 mod simulation;
 mod upgrade;
 mod upkeep;

@@ -1,11 +1,13 @@
 //! The project that was stored in format 1 opens whole. `tests/stores/make.sh` tells what is in it.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ruleoff_schema::StoreLocation;
-use ruleoff_store::{Step, Store};
+use ruleoff_store::{Step, Store, StoreError};
 
 use crate::project::{Project, copy_folder};
 
@@ -103,13 +105,48 @@ fn a_stored_override_now_lasts_through_its_end() {
 }
 
 #[test]
-fn an_upgrade_that_cannot_commit_leaves_format_1() {
+fn an_upgrade_that_is_cut_off_at_any_step_leaves_one_whole_format() {
+    let (location, mut formats) = (StoreLocation::default(), BTreeSet::new());
+    let whole = sorted(&stored(), CELLS, &[]);
+    for allowed in 0.. {
+        let (project, steps) = (stored(), Arc::new(AtomicUsize::new(0)));
+        let before = Store::open(project.folder()).err();
+        assert!(matches!(before, Some(StoreError::OlderFormat(_))), "{before:?}");
+        let counter = steps.clone();
+        let fails = move |_: Step| {
+            if counter.fetch_add(1, Relaxed) < allowed { Ok(()) } else { Err(io::Error::other("cut off")) }
+        };
+        let upgraded = Store::upgraded(project.folder(), &location, Arc::new(fails), ruleoff_mart::outline);
+        formats.insert((upgraded.is_ok(), Store::open(project.folder()).is_ok()));
+        assert_eq!(sorted(&project, CELLS, &[]), whole, "cut off after {allowed} steps");
+        assert_eq!(project.rows("select commit_id from system.commits where command = 'upgrade'"), ["23"]);
+        project.ok(&["verify"]);
+        if steps.load(Relaxed) <= allowed {
+            break;
+        }
+    }
+    // It failed before the commit, failed after it, and ran to its end.
+    assert_eq!(formats, [(false, false), (false, true), (true, true)].into());
+}
+
+#[test]
+fn upgrade_says_what_it_did() {
     let project = stored();
-    let refuses =
-        |step: Step| if matches!(step, Step::Commit) { Err(io::Error::other("the disk is full")) } else { Ok(()) };
-    let error = Store::open_at(project.folder(), &StoreLocation::default(), Arc::new(refuses)).err().unwrap();
-    assert!(error.to_string().contains("format 1") && error.to_string().contains("the disk is full"), "{error}");
-    assert_eq!(project.rows("select commit_id from system.commits where command = 'upgrade'"), ["23"]);
+    assert_eq!(project.ok(&["upgrade"]), "Upgraded the store to format 2. Commit 23.\n");
+    assert_eq!(project.ok(&["upgrade"]), "The store has format 2 already.\n");
+}
+
+#[test]
+fn a_model_of_format_1_is_renamed_and_dropped_as_any_other() {
+    let project = stored();
+    let before = sorted(&project, "select * from mart.by_sector", &[]);
+    let states = sorted(&project, &format!("{CELLS} where model <> 'by_sector'"), &[]);
+    project.ok(&["rename-model", "by_sector", "sectors"]);
+    assert_eq!(sorted(&project, "select * from mart.sectors", &[]), before);
+    assert_eq!(sorted(&project, &format!("{CELLS} where model <> 'sectors'"), &[]), states);
+    let flows = sorted(&project, "select * from mart.flows", &[]);
+    project.ok(&["drop-model", "flows", "--reason", "Finished with"]);
+    assert_eq!(sorted(&project, "select * from mart.flows", &["--as-known", LAST_COMMIT]), flows);
     project.ok(&["verify"]);
 }
 

@@ -1,0 +1,326 @@
+//! Random histories in which models of every kind are edited, renamed, dropped and added after a close, while corrections
+//! go on arriving. All goes through the handle and the project's files. What was reported is the oracle, and `kinds.rs`
+//! checks that against a naive model.
+//!
+//! - **Closed numbers stay**, under whatever name. Those of a dropped model stay in the earlier commits.
+//! - **Back-fills tie.** A new field with a reported field's old expression gets the reported values. So does a new model
+//!   with a reported model's old text, even if that has since been edited or dropped.
+//! - **A rename changes nothing else**, and a file that is deleted holds up builds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use fastrand::Rng;
+use ruleoff_api::{BuildOptions, Close, Kind, Known, Ruleoff, Selection, State};
+use ruleoff_column::Heading;
+use ruleoff_mart::{Mart, Survey};
+use ruleoff_schema::{CommitId, Date, Type};
+use ruleoff_store::Snapshot;
+
+use super::deliveries::{self, Delivery, pick};
+use super::models::DAYS;
+use super::world::World;
+use super::{catch, day_date, each_seed};
+
+const STEPS: usize = 8;
+const RULES: &str = "[sources]\npositions = ['BOOKS', 'CUSTODY']\ntrades = ['BOOKS', 'CUSTODY']\nsecurities = ['OVERRIDE', 'VENDOR']\nprices = ['OVERRIDE', 'VENDOR']\n";
+
+/// One kind of model. In its text, `FIELDS` stands for its fields or selected columns, and `PARENT` for another's name.
+struct Pattern {
+    name: &'static str,
+    text: &'static str,
+    parent: Option<usize>,
+    /// Of the field `n`: as it is reported, and edited so that it reads other columns.
+    expressions: [&'static str; 2],
+}
+
+const PATTERNS: [Pattern; 8] = [
+    Pattern {
+        name: "details",
+        parent: None,
+        expressions: ["coalesce(quantity * quote.price, 0)", "coalesce(quote.bid, 7)"],
+        text: "from = 'positions'\n[lookups]\nquote = { table = 'prices', on = 'security_id', optional = true }\n[fields]\nFIELDS",
+    },
+    Pattern {
+        name: "grouped",
+        parent: Some(0),
+        expressions: ["sum(n)", "count(*)"],
+        text: "from = 'PARENT'\ngroup_by = ['security_id']\n[fields]\nFIELDS",
+    },
+    Pattern {
+        name: "change",
+        parent: Some(1),
+        expressions: ["coalesce(a.n, 0) - coalesce(b.n, 0)", "coalesce(b.n, 1)"],
+        text: "key = ['security_id']\nsql = 'select security_id, FIELDS from a full join b using (security_id)'\n[inputs]\na = { from = 'PARENT' }\nb = { from = 'PARENT', at = 'previous', optional = true }",
+    },
+    Pattern {
+        name: "so_far",
+        parent: Some(1),
+        expressions: ["sum(n)", "max(n)"],
+        text: "from = 'PARENT'\nperiod = 'month_to_date'\ngroup_by = []\n[fields]\nFIELDS",
+    },
+    Pattern {
+        name: "flows",
+        parent: None,
+        expressions: ["sum(coalesce(amount * ascii(security.rating), 0))", "count(settle_date)"],
+        text: "from = 'trades'\nperiod = 'month_to_date'\nwhere = 'security_id is not null'\ngroup_by = []\n[lookups]\nsecurity = { table = 'securities', on = 'security_id', at = 'event_date', optional = true }\n[fields]\nFIELDS",
+    },
+    Pattern {
+        name: "issued",
+        parent: None,
+        expressions: ["sum(coalesce(quantity * length(issuer_id || currency) * ascii(currency), 0))", "count(*)"],
+        text: "key = []\nsql = 'select FIELDS from p left join s using (security_id)'\n[inputs]\np = { from = 'positions' }\ns = { from = 'securities' }",
+    },
+    Pattern {
+        name: "master",
+        parent: None,
+        expressions: ["coalesce(ascii(rating), 0)", "coalesce(length(name), 0)"],
+        text: "from = 'securities'\n[fields]\nFIELDS",
+    },
+    Pattern {
+        name: "reclass",
+        parent: None,
+        expressions: ["sum(amount)", "count(*)"],
+        text: "from = 'trades'\nperiod = 'month_to_date'\nwhere = 'amount is not null and security_id is not null'\nreclass = { key = ['security_id'], attributes = ['rating'], amounts = ['amount'] }\ngroup_by = ['entry_type', 'rating']\n[lookups]\nsecurity = { table = 'securities', on = 'security_id', at = 'event_date', optional = true }\n[fields]\nrating = \"coalesce(security.rating, '-')\"\nFIELDS",
+    },
+];
+
+/// One of the project's models.
+#[derive(Clone, Debug)]
+struct Model {
+    pattern: usize,
+    name: String,
+    first_name: String,
+    is_edited: bool,
+    has_again: bool,
+}
+
+/// By entity and date, the rows of one field, by key.
+type Numbers = BTreeMap<(String, Date), BTreeMap<String, String>>;
+
+struct History {
+    rng: Rng,
+    folder: tempfile::TempDir,
+    handle: Ruleoff,
+    world: World,
+    models: Vec<Model>,
+    /// By pattern, for those that were closed.
+    reported: BTreeMap<usize, Numbers>,
+    log: Vec<String>,
+}
+
+static TIES: AtomicUsize = AtomicUsize::new(0);
+
+#[test]
+fn closed_numbers_stay_and_tie_while_models_change() {
+    each_seed(|seed| {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("ruleoff.toml"), RULES.to_string() + &crate::project::store_section()).unwrap();
+        fs::create_dir(folder.path().join("models")).unwrap();
+        let (handle, (world, models, reported, log)) = (Ruleoff::open(folder.path()).unwrap(), Default::default());
+        let mut history = History { rng: Rng::with_seed(seed), folder, handle, world, models, reported, log };
+        catch(|| history.run()).ok_or_else(|| history.log.join("\n"))
+    });
+    println!("{TIES:?} cells were back-filled or added, and tied");
+    assert!(TIES.load(Relaxed) > 0);
+}
+
+/// Of the closed cells that have the field, and the state of each cell.
+fn look(mart: &Mart, snapshot: &Snapshot, name: &str, field: &str) -> (Numbers, Vec<State>) {
+    let (index, mut numbers, mut states) = (mart.model_index(name).unwrap(), Numbers::new(), Vec::new());
+    let key = &mart.models[index].key;
+    let wanted = [&key[..], &[Heading::new(field, Type::DECIMAL.union(Type::Integer))]].concat();
+    let look = |day: ruleoff_mart::Day| {
+        for cell in &day.cells[index] {
+            states.push(cell.state);
+            if let Some(built) =
+                cell.built().filter(|built| cell.closed && built.layout.fields.iter().any(|own| own.name == field))
+            {
+                let rows = snapshot.store().read_cells(&[built], &wanted).unwrap();
+                let row =
+                    |row| (key.iter().map(|key| rows.shown(row, &key.name) + ",").collect(), rows.shown(row, field));
+                numbers.insert((cell.entity.to_string(), day.date), (0..rows.len()).map(row).collect());
+            }
+        }
+        Ok(())
+    };
+    let selection = Selection { models: vec![name.into()], ..Selection::all() };
+    Survey::new(mart, snapshot.clone()).unwrap().each_day(&selection, look).unwrap();
+    (numbers, states)
+}
+
+impl History {
+    fn run(&mut self) {
+        let mut patterns: BTreeSet<usize> = (0..3).map(|_| self.rng.usize(..PATTERNS.len())).collect();
+        for _ in 0..2 {
+            patterns.extend(patterns.clone().iter().filter_map(|&pattern| PATTERNS[pattern].parent));
+        }
+        patterns.into_iter().for_each(|pattern| self.add(pattern, PATTERNS[pattern].name.into()));
+        let text = "entity_id,source,base_currency\nF2,VENDOR,USD\nBOTH,VENDOR,USD\n".into();
+        let one_currency =
+            Delivery { table: "entities", text, mode: None, set: Vec::new(), is_rejected: false, ids: Vec::new() };
+        deliveries::opening(&mut self.world).iter().chain([&one_currency]).for_each(|delivery| self.load(delivery));
+        // So the closed cells are of several commits.
+        for deliveries in [5, 2] {
+            (0..deliveries).for_each(|_| self.deliver());
+            self.build(Vec::new(), Vec::new());
+        }
+        // A cell that failed may have kept rows from before a correction, and then two numbers were reported.
+        if self.handle.status(Selection::all()).unwrap().models.iter().any(|model| model.failed + model.stale > 0) {
+            return;
+        }
+        let through = day_date(pick(&mut self.rng, &DAYS[1..]));
+        self.handle.close(Close { as_is: true, reason: Some("a reason".into()), ..Close::through(through) }).unwrap();
+        let closing = self.head().commit();
+        self.reported = self.models.iter().map(|model| (model.pattern, self.look(&model.name, "n").0)).collect();
+        self.log.push(format!("close through {through}: {:?}", self.reported));
+
+        for step in 0..STEPS {
+            (0..self.rng.usize(..3)).for_each(|_| self.deliver());
+            let chosen = self.rng.usize(..self.models.len().max(1));
+            match self.rng.u8(..7) {
+                _ if self.models.is_empty() => self.add_twin(step),
+                0 => {
+                    self.models[chosen].is_edited ^= true;
+                    self.write(chosen);
+                }
+                1 => self.rename(chosen, step),
+                2 => self.remove(chosen),
+                3 | 4 => self.back_fill(chosen),
+                5 => self.add_twin(step),
+                _ => self.build(Vec::new(), Vec::new()),
+            }
+            for model in &self.models {
+                assert_eq!(self.look(&model.name, "n").0, self.reported[&model.pattern], "{model:?}");
+            }
+        }
+        self.check_past(closing);
+    }
+
+    fn head(&self) -> Snapshot {
+        self.handle.store().unwrap().head().unwrap()
+    }
+
+    fn look(&self, name: &str, field: &str) -> (Numbers, Vec<State>) {
+        look(&self.handle.mart().unwrap(), &self.head(), name, field)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(format!("models/{name}.toml"))
+    }
+
+    fn load(&mut self, delivery: &Delivery) {
+        self.log.push(format!("{delivery:?}"));
+        delivery.load(self.folder.path(), &self.handle.mart().unwrap().project, &self.handle.store().unwrap()).unwrap();
+    }
+
+    fn deliver(&mut self) {
+        use deliveries::{any, membership, positions, rating, trade};
+        let maker = pick(&mut self.rng, &[positions, positions, trade, trade, rating, membership, any, any]);
+        let delivery = maker(&mut self.rng, &mut self.world);
+        self.load(&delivery);
+    }
+
+    fn build(&mut self, models: Vec<String>, fields: Vec<String>) {
+        let options = BuildOptions { fields, ..Selection { models, ..Selection::all() }.into() };
+        self.log.push(format!("build {:?} {:?}", options.selection.models, options.fields));
+        let report = self.handle.build(options).unwrap();
+        self.log.push(format!("  commits {:?}, failures {:?}", report.commits, report.failures));
+    }
+
+    /// The oldest of a pattern, which is the one that others read.
+    fn first_of(&self, pattern: usize) -> Option<&Model> {
+        self.models.iter().find(|model| model.pattern == pattern)
+    }
+
+    fn write(&mut self, index: usize) {
+        let (model, pattern) = (&self.models[index], &PATTERNS[self.models[index].pattern]);
+        let fields = [("n", model.is_edited), ("again", false)].into_iter().take(1 + usize::from(model.has_again)).map(
+            |(name, is_edited)| {
+                let expression = pattern.expressions[usize::from(is_edited)];
+                if pattern.text.contains("sql =") {
+                    format!("{expression} as {name}")
+                } else {
+                    format!("{name} = '{expression}'")
+                }
+            },
+        );
+        let fields = fields.collect::<Vec<_>>().join(if pattern.text.contains("sql =") { ", " } else { "\n" });
+        let parent = pattern.parent.map_or("", |parent| &self.first_of(parent).unwrap().name);
+        // A rename has left this line in the file.
+        let old = fs::read_to_string(self.path(&model.name)).unwrap_or_default();
+        let kept = old.lines().find(|line| line.starts_with("stored_as")).unwrap_or_default();
+        fs::write(
+            self.path(&model.name),
+            format!("{kept}\n{}\n", pattern.text.replace("FIELDS", &fields).replace("PARENT", parent)),
+        )
+        .unwrap();
+        self.log.push(format!("write {model:?}"));
+    }
+
+    fn add(&mut self, pattern: usize, name: String) {
+        self.models.push(Model { pattern, first_name: name.clone(), name, is_edited: false, has_again: false });
+        self.write(self.models.len() - 1);
+    }
+
+    fn add_twin(&mut self, step: usize) {
+        let can_be_added = |pattern: &usize| {
+            PATTERNS[*pattern].parent.is_none_or(|parent| self.first_of(parent).is_some_and(|parent| !parent.is_edited))
+        };
+        let patterns: Vec<usize> = self.reported.keys().copied().filter(can_be_added).collect();
+        let (pattern, name) = (pick(&mut self.rng, &patterns), format!("twin{step}"));
+        self.add(pattern, name.clone());
+        self.build(vec![name], Vec::new());
+        TIES.fetch_add(self.reported[&pattern].len(), Relaxed);
+    }
+
+    fn back_fill(&mut self, index: usize) {
+        self.models[index].has_again = true;
+        self.write(index);
+        let Model { name, pattern, .. } = self.models[index].clone();
+        self.build(vec![name.clone()], vec!["again".into()]);
+        assert_eq!(self.look(&name, "again").0, self.reported[&pattern], "a back-fill of {name} does not tie");
+        TIES.fetch_add(self.reported[&pattern].len(), Relaxed);
+    }
+
+    fn states(&self) -> Vec<Vec<State>> {
+        self.models.iter().map(|model| self.look(&model.name, "n").1).collect()
+    }
+
+    fn rename(&mut self, index: usize, step: usize) {
+        let (states, old) = (self.states(), self.models[index].name.clone());
+        let new = format!("{}{step}", self.models[index].first_name.replace("twin", "copy"));
+        self.log.push(format!("rename {old} to {new}"));
+        if self.rng.bool() {
+            fs::rename(self.path(&old), self.path(&new)).unwrap();
+        }
+        self.handle.rename_model(&old, &new).unwrap();
+        self.models[index].name = new;
+        assert_eq!(self.states(), states);
+    }
+
+    fn remove(&mut self, index: usize) {
+        let Model { name, pattern, .. } = self.models[index].clone();
+        self.log.push(format!("drop {name}"));
+        let is_first = self.first_of(pattern).is_some_and(|first| first.name == name);
+        if is_first && self.models.iter().any(|other| PATTERNS[other.pattern].parent == Some(pattern)) {
+            return assert_eq!(self.handle.drop_model(&name, "a reason").unwrap_err().kind, Kind::Wrong);
+        }
+        if !self.reported[&pattern].is_empty() && self.rng.bool() {
+            fs::remove_file(self.path(&name)).unwrap();
+            assert!(self.handle.build(Selection::all()).unwrap_err().message.contains("has closed cells"));
+        }
+        self.handle.drop_model(&name, "a reason").unwrap();
+        self.models.remove(index);
+    }
+
+    fn check_past(&self, closing: CommitId) {
+        let snapshot = self.handle.store().unwrap().as_known(Known::Commit(closing)).unwrap();
+        let mart = Mart::recorded_in(&snapshot).unwrap().unwrap();
+        for (pattern, reported) in &self.reported {
+            assert_eq!(look(&mart, &snapshot, PATTERNS[*pattern].name, "n").0, *reported);
+        }
+    }
+}
