@@ -79,9 +79,9 @@ def first_json(process):
     return json.loads("".join(lines))
 
 
-def cargo_test(*names, **variables):
+def cargo_test(name, **variables):
     """Runs some of the Rust tests again, with these variables set."""
-    command, env = ["cargo", "test", "--test", "it", "--test", "scenarios", "--", *names], {**os.environ, **variables}
+    command, env = ["cargo", "test", "--test", "it", "--test", "scenarios", name], {**os.environ, **variables}
     ran = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert ran.returncode == 0 and "... ok" in ran.stdout, ran.stdout + ran.stderr
 

@@ -65,7 +65,7 @@ impl Ruleoff {
         let stored = if is_moved { ruleoff_mart::lost_models(&Project::default(), &head)? } else { Vec::new() };
         let stored_as = match stored.iter().find(|model| model.name == old) {
             Some(model) => model.stored_as.as_str(),
-            None if !is_moved => old,
+            None if !is_moved || head.project_files()?.contains_key(&old_path) => old,
             None => {
                 return Err(no_model(
                     old,

@@ -137,3 +137,30 @@ fn apart<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
         thread.join().map_err(|_| exec_datafusion_err!("the query stopped unexpectedly"))?
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn columns_read(sql: &str) -> Vec<String> {
+        let input =
+            |name: &str| (name.to_string(), ["a", "b", "c"].map(|column| Heading::new(column, Type::Integer)).into());
+        let query = Query::compile(sql, vec![input("t"), input("u")]).unwrap_or_else(|_| panic!("{sql}"));
+        query.columns_read.iter().map(|columns| columns.iter().map(String::as_str).collect()).collect()
+    }
+
+    #[test]
+    fn a_query_reads_the_columns_that_bear_on_its_result() {
+        for (sql, read) in [
+            ("select a * b as n from t", ["ab", ""]),
+            ("select * from t", ["abc", ""]),
+            ("select count(*) as n from t where c > 0 -- not b", ["c", ""]),
+            ("with all_of as (select * from t) select a from all_of", ["a", ""]),
+            ("select t.a from t join u on t.b = u.c", ["ab", "c"]),
+            ("select a from t where exists (select 1 from u where u.b = t.c)", ["ac", "b"]),
+            ("select count(*) as n from (select distinct * from u)", ["", "abc"]),
+        ] {
+            assert_eq!(columns_read(sql), read, "{sql}");
+        }
+    }
+}

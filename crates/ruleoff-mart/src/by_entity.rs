@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use crate::frame::Entity;
+pub(crate) type Entity = Arc<str>;
 
 pub(crate) struct ByEntity<T> {
     items: Vec<(Entity, T)>,

@@ -10,9 +10,8 @@ use ruleoff_column::{Column, Groups, Heading, NO_ROW, Rows, SortKeys};
 use ruleoff_store::{Built, Store};
 
 use crate::by_entity::ByEntity;
+pub(crate) use crate::by_entity::Entity;
 use crate::error::Result;
-
-pub(crate) type Entity = Arc<str>;
 
 /// Of a composite's rows: the fund that a row is from, and the way down to it. They are null in a fund's own.
 pub const MEMBER_ID: &str = "member_id";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ruleoff_schema::{CommitId, Date, DateRange, Edition, Project, ProjectFiles, Type};
+use ruleoff_schema::{CommitId, Date, DateRange, Edition, Project, ProjectFiles, Right, Type};
 
 use crate::catalog::{Area, Entry, Shelf};
 use crate::shape::Shape;
@@ -139,6 +139,14 @@ impl Snapshot {
         let sql = "SELECT min(commit_id) FROM commits WHERE commit_id > $1 AND commit_id <= $2
             AND command NOT IN ('load', 'undo', 'rework', 'close', 'waive', 'upgrade') GROUP BY project";
         let found = sqlx::query_scalar(sql).bind(after.0).bind(self.commit.0).fetch_all(self.store.pool());
+        Ok(self.store.ask(found)?.into_iter().map(CommitId).collect())
+    }
+
+    /// The commits of restatements.
+    pub fn restatements(&self) -> Result<Vec<CommitId>> {
+        let sql = "SELECT commit_id FROM commits WHERE commit_id <= $1 AND command = $2 ORDER BY commit_id";
+        let found =
+            sqlx::query_scalar(sql).bind(self.commit.0).bind(Right::Restate.name()).fetch_all(self.store.pool());
         Ok(self.store.ask(found)?.into_iter().map(CommitId).collect())
     }
 

@@ -13,7 +13,7 @@ mod unit;
 
 use std::collections::BTreeSet;
 
-use ruleoff_schema::{Date, DateRange, counted, listed};
+use ruleoff_schema::{Date, DateRange, Right, counted, listed};
 use ruleoff_store::{Changes, Note, Progress, Store, in_order};
 
 use crate::error::{MartError, Result};
@@ -65,6 +65,9 @@ impl From<Selection> for BuildOptions {
 pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) -> Result<BuildReport> {
     let (mut report, mut unsettled) = (BuildReport::new(mart), BTreeSet::new());
     let (purpose, start) = (Purpose::of(options), store.head()?.commit());
+    // It is by its command that a back-fill later tells a restatement from another back-fill.
+    let command = if options.restate.is_some() { Right::Restate.name() } else { &note.command };
+    let note = &Note { author: note.author.clone(), command: command.into() };
     let with_details = !options.no_details && matches!(purpose, Purpose::Build { .. });
     let last_stage = mart.models.iter().map(|model| model.stage).max().unwrap_or(0);
     for stage in (0..=last_stage).filter(|&stage| options.only_stage.is_none_or(|only| only == stage)) {

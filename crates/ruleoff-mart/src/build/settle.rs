@@ -18,7 +18,7 @@ use crate::model::{CHECK, CompiledCheck, CompiledModel, Parts};
 use crate::read_set::RowsAt;
 use crate::warehouse::Warehouse;
 
-/// New rows beside the stored rows of the same cells, which share one makeup.
+/// New rows beside the stored rows of the same cells, which share one layout.
 pub(crate) struct Pairing {
     pub old: Frame,
     pub new: Frame,
@@ -184,7 +184,7 @@ impl<'a> Settler<'a> {
         })
     }
 
-    /// Fills in what changed in cells of one makeup. Where rewritten rows must carry retired fields, gives them with those.
+    /// Fills in what changed in cells of one layout. Where rewritten rows must carry retired fields, gives them with those.
     fn compare(&self, cells: &mut [Compared], computed: &Pool) -> Result<Option<Frame>> {
         let built: Vec<_> = cells.iter().filter_map(|cell| Some((&cell.job.entity, cell.job.old_built()?))).collect();
         let Some(old) = built.first().map(|(_, built)| &*built.layout) else { return Ok(None) };
@@ -269,7 +269,7 @@ impl<'a> Settler<'a> {
         Ok(())
     }
 
-    /// A cell's new makeup, and its parts: each an old one by number, or `None` for what was just written.
+    /// A cell's new layout, and its parts: each an old one by number, or `None` for what was just written.
     ///
     /// With `refreshes`, the parts that were not computed are known to be fresh, and are stamped as read today.
     fn layout(

@@ -57,7 +57,7 @@ fn add_key(inputs: &mut Vec<Heading>, key: &mut Vec<Heading>, heading: Heading) 
 }
 
 impl From<'_> {
-    /// Its stock, its columns but for entity and date, and its key.
+    /// Its relation, its columns but for entity and date, and its key.
     pub fn rows(self, project: &Project, model: &Model) -> (Relation, Vec<Heading>, Vec<Heading>) {
         let (relation, mut inputs, mut key) = match self {
             From::Model(index, other) => (Relation::Cells(index), other.columns(), other.key.clone()),

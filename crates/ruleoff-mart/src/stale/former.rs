@@ -1,4 +1,4 @@
-//! The closed cells of models that the project no longer has. They were reported all the same, so new cells tie to them.
+//! What was reported, beyond today's cells: the restatements, and the closed cells of models that the project no longer has.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,11 @@ use crate::frame::Entity;
 pub(crate) type Cells = BTreeMap<Entity, Arc<Built>>;
 
 impl Survey<'_> {
+    /// In order.
+    pub(crate) fn restatements(&self) -> Result<Arc<Vec<CommitId>>> {
+        self.restatements.get((), || Ok(self.head().restatements()?))
+    }
+
     /// Each with the last commit that had its cells.
     fn former_models(&self) -> Result<Arc<Vec<(String, CommitId)>>> {
         self.former_models.get((), || {

@@ -192,6 +192,7 @@ pub struct Survey<'a> {
     doubts: Memo<(usize, Date), inputs::Doubts>,
     dates_of: Memo<usize, BTreeSet<Date>>,
     former_models: Memo<(), Vec<(String, CommitId)>>,
+    restatements: Memo<(), Vec<CommitId>>,
 }
 
 impl<'a> Survey<'a> {
@@ -206,6 +207,7 @@ impl<'a> Survey<'a> {
             doubts: Memo::default(),
             dates_of: Memo::default(),
             former_models: Memo::default(),
+            restatements: Memo::default(),
         })
     }
 

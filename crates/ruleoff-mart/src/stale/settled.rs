@@ -139,7 +139,7 @@ impl Survey<'_> {
         self.each_of(dates, models, selection, jobs, visit).map(|()| outlook.settled)
     }
 
-    /// As [`Survey::each_day`], for one who only reads cells. On a settled date they are just listed, without supplies.
+    /// As [`Survey::each_day`], for one who only reads cells. On a settled date they are just listed, without their inputs.
     pub fn each_day_to_read(&self, selection: &Selection, mut visit: impl FnMut(Day) -> Result<()>) -> Result<()> {
         let (mart, outlook) = (self.warehouse.mart, self.outlook()?);
         let chosen = selection.model_indexes(mart)?;

@@ -61,7 +61,7 @@ impl Coverage {
     }
 }
 
-/// The supply of each entity that has base rows on a day.
+/// The input of each entity that has base rows on a day.
 fn inputs(
     table: &Table,
     (rule, edition): (&SourceRule, Edition),
@@ -160,7 +160,7 @@ impl Warehouse<'_> {
             };
             let composites = self.composites((table, rule, rates), date, &found.inputs, &has_events, changed)?;
             found.inputs.extend(composites);
-            // A composite whose members' rows of this day have gone has no supply to tell of it.
+            // A composite whose members' rows of this day have gone has no input to tell of it.
             found.changed.extend(self.composite_names()?.into_iter().map(|name| (name, changed)));
         }
         Ok(found)

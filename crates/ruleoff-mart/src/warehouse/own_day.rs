@@ -76,7 +76,7 @@ impl Warehouse<'_> {
         }
     }
 
-    /// Of a lookup that has a stock.
+    /// Of a lookup into a snapshot or a model.
     pub fn own_day(
         &self,
         lookup: &CompiledLookup,

@@ -101,14 +101,14 @@ impl Reader {
             .collect()
     }
 
-    /// Whether a row of a reference table is shared by all entities, or is of one in sight.
+    /// Whether a row of a reference table is shared by all entities, or is of one that is visible.
     fn is_visible(&self, table: &Table, rows: &Rows, row: usize) -> bool {
         !self.visibility.is_limited()
             || table.column(ENTITY_ID).is_none()
             || self.visibility.shows_entity(&rows.shown(row, ENTITY_ID))
     }
 
-    /// Those of `places` in a reference table's rows that are in sight.
+    /// Those of `places` in a reference table's rows that are visible.
     fn visible(&self, table: &Table, rows: &Rows, places: impl Iterator<Item = u32>) -> Rows {
         let mut rows = rows.take(&places.filter(|&row| self.is_visible(table, rows, row as usize)).collect::<Vec<_>>());
         let benchmark = Heading::new("benchmark_id", Type::Text);

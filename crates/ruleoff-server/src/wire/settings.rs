@@ -207,3 +207,35 @@ impl Settings {
         Ok(!self.get(ISOLATION)?.to_lowercase().starts_with("read"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transaction_keeps_or_takes_back_what_it_set() {
+        for (is_local, commits, left) in
+            [(false, true, "2"), (false, false, "1"), (true, true, "1"), (true, false, "1")]
+        {
+            let mut settings = Settings::default();
+            settings.set(AS_KNOWN, Some("1"), false).unwrap();
+            settings.begin();
+            settings.set(AS_KNOWN, Some("2"), is_local).unwrap();
+            settings.save("before").unwrap();
+            settings.set(AS_KNOWN, Some("3"), false).unwrap();
+            settings.roll_back_to("before").unwrap();
+            assert_eq!(settings.get(AS_KNOWN).unwrap(), "2");
+            settings.end(commits);
+            assert_eq!(settings.get(AS_KNOWN).unwrap(), left);
+        }
+    }
+
+    #[test]
+    fn a_client_can_only_shorten_the_time_limit() {
+        for (asked, seconds) in [("0", 60), ("5000", 5), ("30s", 30), ("2min", 60)] {
+            let mut settings = Settings::default();
+            settings.set("statement_timeout", Some(asked), false).unwrap();
+            assert_eq!(settings.time_limit(Duration::from_secs(60)).unwrap().as_secs(), seconds);
+        }
+    }
+}

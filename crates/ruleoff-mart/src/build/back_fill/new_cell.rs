@@ -7,6 +7,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ruleoff_column::Heading;
 use ruleoff_schema::{CommitId, SourceRule, Type};
+use ruleoff_store::{ReadExtent, Stamp};
 
 use super::BackFill;
 use super::closed_cell::{ClosedCell, follows};
@@ -44,18 +45,47 @@ impl BackFill<'_> {
         }
         let read_set = self.read_set(model, cell)?;
         let Some(rows) = &read_set.rows else { return Ok(Some(read_set)) };
-        if !compiled.is_one_batch() && !self.has_reported_batches(compiled, &closed, &cell.entity, rows.commit)? {
+        if !compiled.is_one_batch() && !self.has_reported_batches(compiled, &closed, &cell.entity, rows.commit)?
+            || self.has_overtaken_references(compiled, &closed, &cell.entity, [closing.commit, rows.commit])?
+        {
             return Ok(None);
-        }
-        if !compiled.is_one_batch() && compiled.stage == 0 {
-            return Ok(Some(read_set));
         }
         // Cells that were back-filled or restated after that commit were not yet as they are reported.
         let is_later =
             |piece: &Piece| matches!(&piece.stored, Stored::Cell(built) if built.layout.changed() > rows.commit);
         let reads_later_cells =
             cell.input.iter().filter_map(CellInput::base_rows).any(|now| now.pieces.iter().any(is_later));
+        // With no base rows at that commit, the date itself came late. An empty cell would say that its period had nothing.
         Ok((!reads_later_cells && self.base_rows_at(model, rows, &cell.entity)?.is_some()).then_some(read_set))
+    }
+
+    /// A query reads its reference tables at the commit of its rows. Where that is a restatement's, they may have been corrected
+    /// by then under a cell that was not restated.
+    fn has_overtaken_references(
+        &self,
+        reader: &CompiledModel,
+        closed: &[ClosedCell],
+        entity: &str,
+        [closing, at]: [CommitId; 2],
+    ) -> Result<bool> {
+        let tables = if reader.plan().is_some() && at > closing { reader.tables() } else { return Ok(false) };
+        for (cell, read) in closed.iter().flat_map(|cell| cell.reads().map(move |read| (cell, read))) {
+            if read.extent != ReadExtent::Whole || !tables.contains(&read.relation.as_str()) {
+                continue;
+            }
+            let segments = self.survey.warehouse.references.segments(&read.relation)?;
+            if segments.iter().any(|segment| read.at.max(closing) < segment.commit && segment.commit <= at)
+                && self.has_moved(cell, entity)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a build would give a closed cell otherwise today. Without its model, that cannot be ruled out.
+    fn has_moved(&self, cell: &ClosedCell, entity: &str) -> Result<bool> {
+        cell.model.map_or(Ok(true), |place| self.survey.has_moved(place, entity, self.date))
     }
 
     /// Whether today's rule takes another source than was reported, for a table that `root` reads.
@@ -143,7 +173,12 @@ impl BackFill<'_> {
         let tables = compiled.tables();
         let readers =
             || closed.iter().filter(|other| other.reads().any(|read| tables.contains(&read.relation.as_str())));
-        let leads = readers().filter_map(|other| leading(other.reads().map(|read| &**read)));
+        // A back-fill says nothing of when the date was last reported: it is stamped at the head wherever that gives the same.
+        let restatements = self.survey.restatements()?;
+        let was_reported =
+            |stamp: &&Stamp| stamp.computed <= closing.commit || restatements.binary_search(&stamp.computed).is_ok();
+        let stamps = readers().flat_map(|other| other.built.layout.stamps()).filter(was_reported);
+        let leads = stamps.filter_map(|stamp| leading(stamp.reads.iter().map(|read| &**read)));
         let last_read = leads
             .filter(|read| mart.project.tables.contains_key(&read.relation))
             .map(|read| read.at)
@@ -163,8 +198,7 @@ impl BackFill<'_> {
         };
         // The cells that it reads stand as they were reported. So do its tables, if all else that read them is fresh.
         for reader in readers().filter(|_| compiled.stage > 0 && has_changed) {
-            is_pinned |=
-                reader.model.map_or(Ok(true), |place| self.survey.has_moved(place, &cell.entity, self.date))?;
+            is_pinned |= self.has_moved(reader, &cell.entity)?;
         }
         Ok(is_pinned.then_some(at))
     }

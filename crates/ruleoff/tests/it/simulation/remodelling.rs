@@ -70,7 +70,7 @@ const PATTERNS: [Pattern; 8] = [
     Pattern {
         name: "issued",
         parent: None,
-        expressions: ["sum(coalesce(quantity * length(issuer_id || currency) * ascii(currency), 0))", "count(*)"],
+        expressions: ["sum(coalesce(quantity * ascii(reverse(issuer_id)) * ascii(s.currency), 0))", "count(*)"],
         text: "key = []\nsql = 'select FIELDS from p left join s using (security_id)'\n[inputs]\np = { from = 'positions' }\ns = { from = 'securities' }",
     },
     Pattern {
@@ -95,6 +95,8 @@ struct Model {
     first_name: String,
     is_edited: bool,
     has_again: bool,
+    /// Its closed cells, when it was last looked at.
+    shown: Numbers,
 }
 
 /// By entity and date, the rows of one field, by key.
@@ -108,9 +110,12 @@ struct History {
     models: Vec<Model>,
     /// By pattern, for those that were closed.
     reported: BTreeMap<usize, Numbers>,
+    /// Whether anything but reference values has come since the close.
+    have_rows_moved: bool,
     log: Vec<String>,
 }
 
+static UNCLOSED: AtomicUsize = AtomicUsize::new(0);
 static TIES: AtomicUsize = AtomicUsize::new(0);
 
 #[test]
@@ -120,10 +125,11 @@ fn closed_numbers_stay_and_tie_while_models_change() {
         fs::write(folder.path().join("ruleoff.toml"), RULES.to_string() + &crate::project::store_section()).unwrap();
         fs::create_dir(folder.path().join("models")).unwrap();
         let (handle, (world, models, reported, log)) = (Ruleoff::open(folder.path()).unwrap(), Default::default());
-        let mut history = History { rng: Rng::with_seed(seed), folder, handle, world, models, reported, log };
+        let mut history =
+            History { rng: Rng::with_seed(seed), folder, handle, world, models, reported, have_rows_moved: false, log };
         catch(|| history.run()).ok_or_else(|| history.log.join("\n"))
     });
-    println!("{TIES:?} cells were back-filled or added, and tied");
+    println!("{TIES:?} cells were back-filled or added, and tied; {UNCLOSED:?} histories never closed");
     assert!(TIES.load(Relaxed) > 0);
 }
 
@@ -164,21 +170,23 @@ impl History {
         deliveries::opening(&mut self.world).iter().chain([&one_currency]).for_each(|delivery| self.load(delivery));
         // So the closed cells are of several commits.
         for deliveries in [5, 2] {
-            (0..deliveries).for_each(|_| self.deliver());
+            (0..deliveries).for_each(|_| self.deliver(false));
             self.build(Vec::new(), Vec::new());
         }
         // A cell that failed may have kept rows from before a correction, and then two numbers were reported.
         if self.handle.status(Selection::all()).unwrap().models.iter().any(|model| model.failed + model.stale > 0) {
+            UNCLOSED.fetch_add(1, Relaxed);
             return;
         }
         let through = day_date(pick(&mut self.rng, &DAYS[1..]));
         self.handle.close(Close { as_is: true, reason: Some("a reason".into()), ..Close::through(through) }).unwrap();
-        let closing = self.head().commit();
+        let (closing, only_references) = (self.head().commit(), self.rng.u8(..3) == 0);
+        self.have_rows_moved = false;
         self.reported = self.models.iter().map(|model| (model.pattern, self.look(&model.name, "n").0)).collect();
         self.log.push(format!("close through {through}: {:?}", self.reported));
 
         for step in 0..STEPS {
-            (0..self.rng.usize(..3)).for_each(|_| self.deliver());
+            (0..self.rng.usize(..3)).for_each(|_| self.deliver(only_references));
             let chosen = self.rng.usize(..self.models.len().max(1));
             match self.rng.u8(..7) {
                 _ if self.models.is_empty() => self.add_twin(step),
@@ -192,11 +200,22 @@ impl History {
                 5 => self.add_twin(step),
                 _ => self.build(Vec::new(), Vec::new()),
             }
-            for model in &self.models {
-                assert_eq!(self.look(&model.name, "n").0, self.reported[&model.pattern], "{model:?}");
-            }
+            (0..self.models.len()).for_each(|index| self.audit(index));
         }
         self.check_past(closing);
+    }
+
+    fn audit(&mut self, index: usize) {
+        let model = &self.models[index];
+        let (now, reported) = (self.look(&model.name, "n").0, &self.reported[&model.pattern]);
+        for (place, rows) in &now {
+            assert_eq!(reported.get(place), Some(rows), "{place:?} of {model:?}");
+        }
+        // A new model may lack a cell whose base rows have come or gone since the close. It never loses one.
+        let owed = if model.first_name.starts_with("twin") && self.have_rows_moved { &model.shown } else { reported };
+        assert!(owed.keys().all(|place| now.contains_key(place)), "{model:?} has just {now:?}");
+        TIES.fetch_add(if model.first_name.starts_with("twin") { now.len() - model.shown.len() } else { 0 }, Relaxed);
+        self.models[index].shown = now;
     }
 
     fn head(&self) -> Snapshot {
@@ -216,11 +235,20 @@ impl History {
         delivery.load(self.folder.path(), &self.handle.mart().unwrap().project, &self.handle.store().unwrap()).unwrap();
     }
 
-    fn deliver(&mut self) {
+    fn deliver(&mut self, only_references: bool) {
         use deliveries::{any, membership, positions, rating, trade};
-        let maker = pick(&mut self.rng, &[positions, positions, trade, trade, rating, membership, any, any]);
-        let delivery = maker(&mut self.rng, &mut self.world);
-        self.load(&delivery);
+        let (maker, mut world) = (
+            pick(&mut self.rng, &[positions, positions, trade, trade, rating, membership, any, any]),
+            self.world.clone(),
+        );
+        let delivery = if only_references { any } else { maker }(&mut self.rng, &mut world);
+        let is_of_values = ["prices", "securities"].contains(&delivery.table);
+        if is_of_values || !only_references {
+            (self.world, self.have_rows_moved) = (world, self.have_rows_moved || !is_of_values);
+            self.load(&delivery);
+        } else {
+            self.deliver(true);
+        }
     }
 
     fn build(&mut self, models: Vec<String>, fields: Vec<String>) {
@@ -257,11 +285,18 @@ impl History {
             format!("{kept}\n{}\n", pattern.text.replace("FIELDS", &fields).replace("PARENT", parent)),
         )
         .unwrap();
-        self.log.push(format!("write {model:?}"));
+        self.log.push(format!("write {}, of {}: {fields:?}", model.name, pattern.name));
     }
 
     fn add(&mut self, pattern: usize, name: String) {
-        self.models.push(Model { pattern, first_name: name.clone(), name, is_edited: false, has_again: false });
+        self.models.push(Model {
+            pattern,
+            first_name: name.clone(),
+            name,
+            is_edited: false,
+            has_again: false,
+            shown: Numbers::new(),
+        });
         self.write(self.models.len() - 1);
     }
 
@@ -273,7 +308,6 @@ impl History {
         let (pattern, name) = (pick(&mut self.rng, &patterns), format!("twin{step}"));
         self.add(pattern, name.clone());
         self.build(vec![name], Vec::new());
-        TIES.fetch_add(self.reported[&pattern].len(), Relaxed);
     }
 
     fn back_fill(&mut self, index: usize) {
@@ -281,8 +315,13 @@ impl History {
         self.write(index);
         let Model { name, pattern, .. } = self.models[index].clone();
         self.build(vec![name.clone()], vec!["again".into()]);
-        assert_eq!(self.look(&name, "again").0, self.reported[&pattern], "a back-fill of {name} does not tie");
-        TIES.fetch_add(self.reported[&pattern].len(), Relaxed);
+        let [filled, mut reported] = ["again", "n"].map(|field| self.look(&name, field).0);
+        // An edit may have changed the type of the field that it reads. Closed cells then lack that, and the build says so.
+        if PATTERNS[pattern].parent.is_some_and(|parent| self.first_of(parent).unwrap().is_edited) {
+            reported.retain(|place, _| filled.contains_key(place));
+        }
+        assert_eq!(filled, reported, "a back-fill of {name} does not tie");
+        TIES.fetch_add(filled.len(), Relaxed);
     }
 
     fn states(&self) -> Vec<Vec<State>> {
@@ -308,7 +347,7 @@ impl History {
         if is_first && self.models.iter().any(|other| PATTERNS[other.pattern].parent == Some(pattern)) {
             return assert_eq!(self.handle.drop_model(&name, "a reason").unwrap_err().kind, Kind::Wrong);
         }
-        if !self.reported[&pattern].is_empty() && self.rng.bool() {
+        if !self.models[index].shown.is_empty() && self.rng.bool() {
             fs::remove_file(self.path(&name)).unwrap();
             assert!(self.handle.build(Selection::all()).unwrap_err().message.contains("has closed cells"));
         }
