@@ -28,7 +28,9 @@ def local_catalog(project):
 def move_to_postgres(project, url):
     """As `migrate-store` of format 1 did: the same tables and rows."""
     with local_catalog(project) as old, psycopg.connect(url) as new:
-        for kind, name, sql in old.execute("select type, name, sql from sqlite_master where sql is not null").fetchall():
+        for kind, name, sql in old.execute(
+            "select type, name, sql from sqlite_master where sql is not null"
+        ).fetchall():
             new.execute(sql)
             if kind == "table":
                 for row in old.execute(f"select * from {name}"):
@@ -46,7 +48,9 @@ def check_answers(project, every=1):
     for question in (STORED / "answers.txt").read_text().split("? ")[1::every]:
         asked, *expected = question.splitlines()
         commit, query = asked.split(" ", 1)
-        assert sorted(project.run("sql", query, "--format", "csv", "--as-known", commit).stdout.splitlines()) == expected
+        assert (
+            sorted(project.run("sql", query, "--format", "csv", "--as-known", commit).stdout.splitlines()) == expected
+        )
     assert project.rows("select commit_id from system.commits where command = 'upgrade'") == ["23"]
     project.run("verify")
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ruleoff_schema::{Model, Project, ProjectFiles, listed, suggestion};
+use ruleoff_schema::{Model, Project, ProjectFiles, listed, suggestion, with_model_renamed};
 use serde::Serialize;
 
 use crate::difference::difference;
@@ -63,14 +63,26 @@ fn needs<'a>(library: &'a Project, name: &str) -> impl Iterator<Item = &'a Strin
     read.filter(|name| library.models.contains_key(*name))
 }
 
-/// The files to write, and the models that they read of which the project keeps another version.
-fn chosen(own: &ProjectFiles, names: &[String]) -> Result<(ProjectFiles, BTreeSet<String>)> {
-    let library =
-        Project::from_files(LIBRARY.iter().map(|(name, text)| (Model::path_of(name), text.to_string())).collect())?;
-    if let Some(name) = names.iter().find(|name| !library.models.contains_key(*name)) {
+/// The library, and some of its models, under the names that the project has given to its copies.
+fn as_named_in(own: &ProjectFiles, names: &[String]) -> Result<(Project, Vec<String>)> {
+    let mut files: ProjectFiles = LIBRARY.iter().map(|(name, text)| (Model::path_of(name), text.to_string())).collect();
+    if let Some(name) = names.iter().find(|name| !files.contains_key(&Model::path_of(name))) {
         return Err(Error::wrong(format!("there is no ready-made model `{name}`"))
             .hint(suggestion(name, LIBRARY.iter().map(|(name, _)| *name))));
     }
+    let mut names = names.to_vec();
+    for Model { name, stored_as, .. } in Project::from_files(own.clone()).unwrap_or_default().models.values() {
+        let [old, new] = [stored_as, name].map(|name| Model::path_of(name));
+        if files.contains_key(&old) && !files.contains_key(&new) && !own.contains_key(&old) {
+            files = with_model_renamed(files, [stored_as, name], stored_as)?;
+            names.iter_mut().filter(|wanted| *wanted == stored_as).for_each(|wanted| wanted.clone_from(name));
+        }
+    }
+    Ok((Project::from_files(files)?, names))
+}
+
+/// The files to write, and the models that they read of which the project keeps another version.
+fn chosen(own: &ProjectFiles, library: &Project, names: &[String]) -> (ProjectFiles, BTreeSet<String>) {
     let (mut wanted, mut seen): (Vec<&String>, _) = (names.iter().collect(), BTreeSet::new());
     let (mut files, mut kept) = (ProjectFiles::new(), BTreeSet::new());
     while let Some(name) = wanted.pop() {
@@ -84,9 +96,9 @@ fn chosen(own: &ProjectFiles, names: &[String]) -> Result<(ProjectFiles, BTreeSe
             Some(theirs) if theirs == text => {}
             _ => drop(files.insert(path, text.clone())),
         }
-        wanted.extend(needs(&library, name).filter(|_| is_new));
+        wanted.extend(needs(library, name).filter(|_| is_new));
     }
-    Ok((files, kept))
+    (files, kept)
 }
 
 impl Ruleoff {
@@ -109,11 +121,12 @@ impl Ruleoff {
     }
 
     /// Copies ready-made models into `models/`, with those that they need. With `replace`, the project's own copies go.
-    pub fn add_models(&self, names: &[String], replace: bool, dry_run: bool) -> Result<Added> {
+    pub fn add_models(&self, asked: &[String], replace: bool, dry_run: bool) -> Result<Added> {
         self.only_admin("model add")?;
         // The copy that is to be replaced may be one that cannot be read.
         let own = Project::read_files(&self.folder.path)?;
-        let (files, kept) = chosen(&own, names)?;
+        let (library, names) = as_named_in(&own, asked)?;
+        let (files, kept) = chosen(&own, &library, &names);
         if let Some(name) = names.iter().find(|name| !replace && own.contains_key(&Model::path_of(name))) {
             return Err(Error::refused(format!("the project already has {}", Model::path_of(name)))
                 .hint("--replace shows how it differs from the library's, and replaces it"));
@@ -123,14 +136,19 @@ impl Ruleoff {
         compile(own.clone().into_iter().chain(files.clone()).collect()).map_err(|fault| {
             let path = fault.place.as_ref().map(|place| place.file.path.clone()).unwrap_or_default();
             let fault = Error { message: format!("{}; no file was changed", fault.message), ..fault };
-            let others: Vec<&str> = match files.contains_key(&path) {
-                true => kept.iter().map(String::as_str).collect(),
-                false => LIBRARY.iter().map(|&(name, _)| name).filter(|name| Model::path_of(name) == path).collect(),
+            let is_suspect = |name: &String| {
+                if files.contains_key(&path) { kept.contains(name) } else { Model::path_of(name) == path }
             };
+            let others: Vec<&str> = library
+                .models
+                .values()
+                .filter(|model| is_suspect(&model.name))
+                .map(|model| model.stored_as.as_str())
+                .collect();
             if others.is_empty() {
                 return fault;
             }
-            let (all, others) = (format!("{} {}", names.join(" "), others.join(" ")), listed(others));
+            let (all, others) = (format!("{} {}", asked.join(" "), others.join(" ")), listed(others));
             fault.hint(format!("the project's {others} may be out of date; try `ruleoff model add {all} --replace`"))
         })?;
 

@@ -43,7 +43,7 @@ pub(super) struct Examination<'a> {
 }
 
 impl Survey<'_> {
-    #[tracing::instrument(level = "debug", skip_all, fields(date = %records.date))]
+    #[tracing::instrument(level = "trace", skip_all, fields(date = %records.date))]
     pub(super) fn examine(&self, mut records: Records, models: &BTreeSet<usize>, selection: &Selection) -> Result<Day> {
         let mart = self.warehouse.mart;
         let mut day = Day { date: records.date, cells: vec![Vec::new(); mart.models.len()], reviews: Vec::new() };

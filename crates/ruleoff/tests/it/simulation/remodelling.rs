@@ -301,10 +301,22 @@ impl History {
     }
 
     fn add_twin(&mut self, step: usize) {
+        // A model of a reference table covers the keys that the other models hold.
+        let is_whole =
+            self.reported.keys().all(|&pattern| PATTERNS[pattern].name == "master" || self.first_of(pattern).is_some());
         let can_be_added = |pattern: &usize| {
             PATTERNS[*pattern].parent.is_none_or(|parent| self.first_of(parent).is_some_and(|parent| !parent.is_edited))
         };
-        let patterns: Vec<usize> = self.reported.keys().copied().filter(can_be_added).collect();
+        let patterns: Vec<usize> = self
+            .reported
+            .keys()
+            .copied()
+            .filter(can_be_added)
+            .filter(|&pattern| is_whole || PATTERNS[pattern].name != "master")
+            .collect();
+        if patterns.is_empty() {
+            return;
+        }
         let (pattern, name) = (pick(&mut self.rng, &patterns), format!("twin{step}"));
         self.add(pattern, name.clone());
         self.build(vec![name], Vec::new());
