@@ -6,15 +6,16 @@
 
 mod closed_cell;
 mod new_cell;
+mod query;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ruleoff_column::Heading;
+
 use ruleoff_schema::{CommitId, Date, SourceRule};
-use ruleoff_store::{Built, CellLayout, Read, ReadExtent, Stamp, Via};
+use ruleoff_store::{Built, CellLayout, Read, ReadExtent, Via};
 
 use crate::cache::Memo;
 use crate::error::Result;
@@ -36,18 +37,19 @@ pub(super) struct BackFill<'a> {
     base_rows: Memo<(usize, RowsAt), BTreeMap<Entity, Arc<BaseRows>>>,
     /// Cells that were built alike share a read set, and are then computed together.
     read_sets: Memo<Likeness, ReadSet>,
+    same_references: Memo<(Read, CommitId), bool>,
 }
 
-/// A model, the layouts that a read set is drawn from, its rows, and whether all columns are read as those are.
-type Likeness = (usize, Vec<*const CellLayout>, Option<RowsAt>, bool);
+/// A model, the layouts that a read set is drawn from, its rows, and the commit of the columns that none of them read.
+type Likeness = (usize, Vec<*const CellLayout>, Option<RowsAt>, Option<CommitId>);
 
 /// A closed cell that had the very base rows of the cell in hand, with its reads of them.
 type Witness<'c> = (&'c ClosedCell, Vec<&'c Arc<Read>>);
 
 impl<'a> BackFill<'a> {
     pub fn new(survey: &'a Survey<'a>, date: Date) -> BackFill<'a> {
-        let (closed, warehouses, base_rows, read_sets) = Default::default();
-        BackFill { survey, date, closed, warehouses, base_rows, read_sets }
+        let (closed, warehouses, base_rows, read_sets, same_references) = Default::default();
+        BackFill { survey, date, closed, warehouses, base_rows, read_sets, same_references }
     }
 
     fn mart(&self) -> &'a Mart {
@@ -101,26 +103,27 @@ impl<'a> BackFill<'a> {
     pub fn read_set(&self, model: usize, cell: &Assessed) -> Result<Arc<ReadSet>> {
         let closed = self.closed_cells(model, &cell.entity)?;
         let witnesses = self.witnesses(model, cell, &closed);
-        let (rows, is_whole) = match self.reported_rows(model, cell, &witnesses)? {
+        let (rows, rest_at) = match self.reported_rows(model, cell, &witnesses)? {
             _ if witnesses.is_empty() => {
-                (self.closed_at(model, cell, &closed)?.map(|commit| RowsAt { commit, source: None }), true)
+                let closed_at = self.closed_at(model, cell, &closed)?;
+                (closed_at.map(|commit| RowsAt { commit, source: None }), closed_at)
             }
-            Some(rows) => {
-                let is_whole = self.is_entangled(model, cell, &rows)?;
-                (Some(rows), is_whole)
+            Some(rows) if self.mart().models[model].plan().is_some() => {
+                (Some(rows.clone()), self.for_new_columns(model, cell, &rows, &closed)?)
             }
-            None => (None, false),
+            Some(rows) => (Some(rows.clone()), self.have_shares_moved(model, cell, &rows)?.then_some(rows.commit)),
+            None => (None, None),
         };
         let layouts =
             closed.iter().chain(witnesses.iter().map(|&(cell, _)| cell)).map(|cell| Arc::as_ptr(&cell.built.layout));
-        self.read_sets.get((model, layouts.collect(), rows.clone(), is_whole), || {
+        self.read_sets.get((model, layouts.collect(), rows.clone(), rest_at), || {
             let mut read_set = ReadSet::with_rows(rows.clone());
             read_set.add_lookups(self.reads_for_lookups(model, &closed));
-            if let Some(rows) = rows {
+            if rows.is_some() {
                 let reads = witnesses.iter().flat_map(|(_, reads)| reads);
                 read_set.add_columns(reads.flat_map(|read| read.columns.iter().map(|column| (column, read.at))));
-                let all = self.mart().models[model].inputs.iter().filter(|_| is_whole);
-                read_set.add_columns(all.map(|heading| (&heading.name, rows.commit)));
+                let all = self.mart().models[model].inputs.iter();
+                read_set.add_columns(all.filter_map(|heading| Some((&heading.name, rest_at?))));
             }
             Ok(read_set)
         })
@@ -206,39 +209,20 @@ impl<'a> BackFill<'a> {
         Ok(has_moved.then_some(RowsAt { commit: first.at, source }))
     }
 
-    /// Whether a column that no closed cell used would still differ at the head by something that they did use.
-    fn is_entangled(&self, model: usize, cell: &Assessed, rows: &RowsAt) -> Result<bool> {
-        let (compiled, Some(now)) = (&self.mart().models[model], cell.input.as_ref().and_then(CellInput::base_rows))
-        else {
+    /// Whether a composite weighs its members otherwise today, which would move even a column that no closed cell used.
+    fn have_shares_moved(&self, model: usize, cell: &Assessed, rows: &RowsAt) -> Result<bool> {
+        let now = cell.input.as_ref().and_then(CellInput::base_rows);
+        let Some(now) = now.filter(|now| now.pieces.iter().any(|piece| piece.member.is_some())) else {
             return Ok(false);
         };
-        if compiled.plan().is_none() && now.pieces.iter().all(|piece| piece.member.is_none()) {
-            return Ok(false);
-        }
         let Some(old) = self.base_rows_at(model, rows, &cell.entity)? else { return Ok(false) };
-        if compiled.plan().is_none() {
-            let weights: HashMap<_, _> = old
-                .pieces
-                .iter()
-                .filter_map(|piece| Some(((piece.date, &piece.member.as_ref()?.path), piece.member.as_ref()?)))
-                .collect();
-            let mut members = now.pieces.iter().filter_map(|piece| Some((piece.date, piece.member.as_ref()?)));
-            return Ok(
-                members.any(|(date, now)| weights.get(&(date, &now.path)).is_some_and(|old| !old.weighs_as(now)))
-            );
-        }
-        let columns = || cell.built().into_iter().flat_map(|built| built.layout.stamps()).flat_map(Stamp::base_columns);
-        let was_read = |heading: &&Heading| {
-            compiled.input_key.contains(heading) || columns().any(|(name, _)| *name == heading.name)
-        };
-        let headings: Vec<Heading> = compiled.inputs.iter().filter(was_read).cloned().collect();
-        let read = |warehouse: &Warehouse, base_rows: &BaseRows| {
-            ModelInput::new(warehouse, compiled, self.date)
-                .read(&[(&cell.entity, base_rows)], &headings)
-                .map(|read| read.frame)
-        };
-        let old = read(&*self.warehouse_at(rows.commit)?, &old)?;
-        Ok(!read(&self.survey.warehouse, now)?.agrees_with(&old, &compiled.input_key, &headings))
+        let weights: HashMap<_, _> = old
+            .pieces
+            .iter()
+            .filter_map(|piece| Some(((piece.date, &piece.member.as_ref()?.path), piece.member.as_ref()?)))
+            .collect();
+        let mut members = now.pieces.iter().filter_map(|piece| Some((piece.date, piece.member.as_ref()?)));
+        Ok(members.any(|(date, now)| weights.get(&(date, &now.path)).is_some_and(|old| !old.weighs_as(now))))
     }
 
     /// For an open cell whose rows must stay: just what decided which rows it has.
@@ -247,7 +231,7 @@ impl<'a> BackFill<'a> {
         let mut read_set = ReadSet::of_rows(stamp, built);
         // The null sets it apart from the likeness of a closed cell.
         self.read_sets.get(
-            (model, vec![Arc::as_ptr(&built.layout), std::ptr::null()], read_set.rows.clone(), false),
+            (model, vec![Arc::as_ptr(&built.layout), std::ptr::null()], read_set.rows.clone(), None),
             || {
                 read_set.add_columns(stamp.base_columns().filter(|(column, _)| needs.inputs.contains(*column)));
                 if !needs.looked.is_empty() {

@@ -18,6 +18,12 @@ use crate::read_set::ReadSet;
 use crate::stale::Assessed;
 use crate::warehouse::{BaseRows, CellInput, Piece, Stored};
 
+/// The cells that read any of a model's tables.
+fn readers<'c>(model: &'c CompiledModel, closed: &'c [ClosedCell]) -> impl Iterator<Item = &'c ClosedCell> {
+    let tables = model.tables();
+    closed.iter().filter(move |other| other.reads().any(|read| tables.contains(&read.relation.as_str())))
+}
+
 impl BackFill<'_> {
     /// The read set by which such a model gets its missing cell. `None` for any other cell.
     pub fn for_new_model(&self, model: usize, cell: &Assessed) -> Result<Option<Arc<ReadSet>>> {
@@ -84,7 +90,7 @@ impl BackFill<'_> {
     }
 
     /// Whether a build would give a closed cell otherwise today. Without its model, that cannot be ruled out.
-    fn has_moved(&self, cell: &ClosedCell, entity: &str) -> Result<bool> {
+    pub(super) fn has_moved(&self, cell: &ClosedCell, entity: &str) -> Result<bool> {
         cell.model.map_or(Ok(true), |place| self.survey.has_moved(place, entity, self.date))
     }
 
@@ -109,7 +115,7 @@ impl BackFill<'_> {
     }
 
     /// Whether the entity's batches have at a commit what its closed cells read of them, as far as `reader` reads that too.
-    fn has_reported_batches(
+    pub(super) fn has_reported_batches(
         &self,
         reader: &CompiledModel,
         closed: &[ClosedCell],
@@ -162,28 +168,35 @@ impl BackFill<'_> {
         Ok(read(commits[0], &first)?.agrees_with(&read(commits[1], &second)?, &key, &values))
     }
 
+    /// The last commit at which the reported cells that share a table with `model` read their rows.
+    pub(super) fn last_read(
+        &self,
+        model: &CompiledModel,
+        closed: &[ClosedCell],
+        closing: CommitId,
+    ) -> Result<CommitId> {
+        // A back-fill says nothing of when the date was last reported: it is stamped at the head wherever that gives the same.
+        let restatements = self.survey.restatements()?;
+        let was_reported =
+            |stamp: &&Stamp| stamp.computed <= closing || restatements.binary_search(&stamp.computed).is_ok();
+        let stamps = readers(model, closed).flat_map(|other| other.built.layout.stamps()).filter(was_reported);
+        let leads = stamps.filter_map(|stamp| leading(stamp.reads.iter().map(|read| &**read)));
+        Ok(leads
+            .filter(|read| self.mart().project.tables.contains_key(&read.relation))
+            .map(|read| read.at)
+            .max()
+            .unwrap_or(closing))
+    }
+
     /// For a new cell whose rows no other has: the commit of the closing, or of a later restatement of what it reads.
     /// `None` where the head will do.
     pub(super) fn closed_at(&self, model: usize, cell: &Assessed, closed: &[ClosedCell]) -> Result<Option<CommitId>> {
-        let (mart, compiled) = (self.mart(), &self.mart().models[model]);
+        let compiled = &self.mart().models[model];
         let closing = self.survey.closings.covering(&cell.entity, self.date);
         let Some(closing) = closing.filter(|_| compiled.parent.is_none() && cell.built().is_none()) else {
             return Ok(None);
         };
-        let tables = compiled.tables();
-        let readers =
-            || closed.iter().filter(|other| other.reads().any(|read| tables.contains(&read.relation.as_str())));
-        // A back-fill says nothing of when the date was last reported: it is stamped at the head wherever that gives the same.
-        let restatements = self.survey.restatements()?;
-        let was_reported =
-            |stamp: &&Stamp| stamp.computed <= closing.commit || restatements.binary_search(&stamp.computed).is_ok();
-        let stamps = readers().flat_map(|other| other.built.layout.stamps()).filter(was_reported);
-        let leads = stamps.filter_map(|stamp| leading(stamp.reads.iter().map(|read| &**read)));
-        let last_read = leads
-            .filter(|read| mart.project.tables.contains_key(&read.relation))
-            .map(|read| read.at)
-            .max()
-            .unwrap_or(closing.commit);
+        let last_read = self.last_read(compiled, closed, closing.commit)?;
         // A date may have been closed as it was, with stale cells.
         let is_current = self.has_reported_batches(compiled, closed, &cell.entity, closing.commit)?;
         let at = if is_current { last_read.max(closing.commit) } else { last_read };
@@ -197,7 +210,7 @@ impl BackFill<'_> {
             false => compiled.stage == 0,
         };
         // The cells that it reads stand as they were reported. So do its tables, if all else that read them is fresh.
-        for reader in readers().filter(|_| compiled.stage > 0 && has_changed) {
+        for reader in readers(compiled, closed).filter(|_| compiled.stage > 0 && has_changed) {
             is_pinned |= self.has_moved(reader, &cell.entity)?;
         }
         Ok(is_pinned.then_some(at))

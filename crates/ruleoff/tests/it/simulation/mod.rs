@@ -9,7 +9,7 @@
 //! - **Ruled off.** A closed value changes only by a restatement, and a field that is back-filled ties to it.
 //! - **Nothing is lost.** At the end, earlier commits still read as they did.
 //!
-//! `SEEDS=1000 cargo test --release simulation` runs many. `SEED=7` runs one.
+//! `SEEDS=1000 cargo test --release simulation` runs many. `SEED=7` runs one, or says where the many begin.
 
 mod deliveries;
 mod disk;
@@ -51,7 +51,8 @@ fn catch(run: impl FnOnce()) -> Option<()> {
 /// `run` gives the steps of a history that failed.
 fn each_seed(run: impl Fn(u64) -> Result<(), String> + Sync) {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let seeds = setting("SEED").map_or(0..setting("SEEDS").unwrap_or(16), |seed| seed..seed + 1);
+    let (first, count) = setting("SEED").map_or((0, 16), |seed| (seed, 1));
+    let seeds = first..first + setting("SEEDS").unwrap_or(count);
     let run = |seed| run(seed).map_err(|steps| format!("seed {seed} failed after:\n{steps}"));
     let jobs = std::thread::available_parallelism().unwrap().get();
     ruleoff_store::in_order(seeds, jobs, jobs, run, |outcome| outcome).unwrap_or_else(|failure| panic!("{failure}"));

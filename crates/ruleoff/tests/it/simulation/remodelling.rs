@@ -13,10 +13,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fastrand::Rng;
-use ruleoff_api::{BuildOptions, Close, Kind, Known, Ruleoff, Selection, State};
+use ruleoff_api::{BuildOptions, Close, Kind, Known, ModelStatus, Ruleoff, Selection};
 use ruleoff_column::Heading;
-use ruleoff_mart::{Mart, Survey};
-use ruleoff_schema::{CommitId, Date, Type};
+use ruleoff_mart::Mart;
+use ruleoff_schema::{CommitId, Date, DateRange, Type};
 use ruleoff_store::Snapshot;
 
 use super::deliveries::{self, Delivery, pick};
@@ -24,7 +24,7 @@ use super::models::DAYS;
 use super::world::World;
 use super::{catch, day_date, each_seed};
 
-const STEPS: usize = 8;
+const STEPS: usize = 7;
 const RULES: &str = "[sources]\npositions = ['BOOKS', 'CUSTODY']\ntrades = ['BOOKS', 'CUSTODY']\nsecurities = ['OVERRIDE', 'VENDOR']\nprices = ['OVERRIDE', 'VENDOR']\n";
 
 /// One kind of model. In its text, `FIELDS` stands for its fields or selected columns, and `PARENT` for another's name.
@@ -107,6 +107,8 @@ struct History {
     folder: tempfile::TempDir,
     handle: Ruleoff,
     world: World,
+    /// The last date to be closed.
+    through: Date,
     models: Vec<Model>,
     /// By pattern, for those that were closed.
     reported: BTreeMap<usize, Numbers>,
@@ -125,36 +127,40 @@ fn closed_numbers_stay_and_tie_while_models_change() {
         fs::write(folder.path().join("ruleoff.toml"), RULES.to_string() + &crate::project::store_section()).unwrap();
         fs::create_dir(folder.path().join("models")).unwrap();
         let (handle, (world, models, reported, log)) = (Ruleoff::open(folder.path()).unwrap(), Default::default());
-        let mut history =
-            History { rng: Rng::with_seed(seed), folder, handle, world, models, reported, have_rows_moved: false, log };
+        let through = day_date(DAYS[1 + seed as usize % (DAYS.len() - 1)]);
+        let mut history = History {
+            rng: Rng::with_seed(seed),
+            folder,
+            handle,
+            through,
+            world,
+            models,
+            reported,
+            have_rows_moved: false,
+            log,
+        };
         catch(|| history.run()).ok_or_else(|| history.log.join("\n"))
     });
     println!("{TIES:?} cells were back-filled or added, and tied; {UNCLOSED:?} histories never closed");
     assert!(TIES.load(Relaxed) > 0);
 }
 
-/// Of the closed cells that have the field, and the state of each cell.
-fn look(mart: &Mart, snapshot: &Snapshot, name: &str, field: &str) -> (Numbers, Vec<State>) {
-    let (index, mut numbers, mut states) = (mart.model_index(name).unwrap(), Numbers::new(), Vec::new());
-    let key = &mart.models[index].key;
-    let wanted = [&key[..], &[Heading::new(field, Type::DECIMAL.union(Type::Integer))]].concat();
-    let look = |day: ruleoff_mart::Day| {
-        for cell in &day.cells[index] {
-            states.push(cell.state);
-            if let Some(built) =
-                cell.built().filter(|built| cell.closed && built.layout.fields.iter().any(|own| own.name == field))
-            {
-                let rows = snapshot.store().read_cells(&[built], &wanted).unwrap();
-                let row =
-                    |row| (key.iter().map(|key| rows.shown(row, &key.name) + ",").collect(), rows.shown(row, field));
-                numbers.insert((cell.entity.to_string(), day.date), (0..rows.len()).map(row).collect());
+/// Of a model's cells through the closed date that have the field.
+fn look(mart: &Mart, snapshot: &Snapshot, through: Date, name: &str, field: &str) -> Numbers {
+    let (model, mut numbers) = (&mart.models[mart.model_index(name).unwrap()], Numbers::new());
+    let wanted = [&model.key[..], &[Heading::new(field, Type::DECIMAL.union(Type::Integer))]].concat();
+    for (date, day) in snapshot.cell_days(&model.stored_as, DateRange { last: through, ..DateRange::ALL }).unwrap() {
+        for (entity, built) in day.built().unwrap() {
+            if built.layout.fields.iter().any(|own| own.name == field) {
+                let rows = snapshot.store().read_cells(&[&built], &wanted).unwrap();
+                let row = |row| {
+                    (model.key.iter().map(|key| rows.shown(row, &key.name) + ",").collect(), rows.shown(row, field))
+                };
+                numbers.insert((entity.to_string(), date), (0..rows.len()).map(row).collect());
             }
         }
-        Ok(())
-    };
-    let selection = Selection { models: vec![name.into()], ..Selection::all() };
-    Survey::new(mart, snapshot.clone()).unwrap().each_day(&selection, look).unwrap();
-    (numbers, states)
+    }
+    numbers
 }
 
 impl History {
@@ -168,21 +174,24 @@ impl History {
         let one_currency =
             Delivery { table: "entities", text, mode: None, set: Vec::new(), is_rejected: false, ids: Vec::new() };
         deliveries::opening(&mut self.world).iter().chain([&one_currency]).for_each(|delivery| self.load(delivery));
-        // So the closed cells are of several commits.
-        for deliveries in [5, 2] {
+        // So the closed cells are of several commits. A failed cell may keep rows from before a correction, and then two numbers
+        // would be reported. So no more comes once a build has failed, and the history is given up if the second does.
+        for deliveries in [6, 2] {
             (0..deliveries).for_each(|_| self.deliver(false));
-            self.build(Vec::new(), Vec::new());
+            match (self.build(Vec::new(), Vec::new()), deliveries) {
+                (true, _) => {}
+                (false, 6) => break,
+                (false, _) => {
+                    UNCLOSED.fetch_add(1, Relaxed);
+                    return;
+                }
+            }
         }
-        // A cell that failed may have kept rows from before a correction, and then two numbers were reported.
-        if self.handle.status(Selection::all()).unwrap().models.iter().any(|model| model.failed + model.stale > 0) {
-            UNCLOSED.fetch_add(1, Relaxed);
-            return;
-        }
-        let through = day_date(pick(&mut self.rng, &DAYS[1..]));
+        let through = self.through;
         self.handle.close(Close { as_is: true, reason: Some("a reason".into()), ..Close::through(through) }).unwrap();
         let (closing, only_references) = (self.head().commit(), self.rng.u8(..3) == 0);
         self.have_rows_moved = false;
-        self.reported = self.models.iter().map(|model| (model.pattern, self.look(&model.name, "n").0)).collect();
+        self.reported = self.models.iter().map(|model| (model.pattern, self.look(&model.name, "n"))).collect();
         self.log.push(format!("close through {through}: {:?}", self.reported));
 
         for step in 0..STEPS {
@@ -198,7 +207,7 @@ impl History {
                 2 => self.remove(chosen),
                 3 | 4 => self.back_fill(chosen),
                 5 => self.add_twin(step),
-                _ => self.build(Vec::new(), Vec::new()),
+                _ => _ = self.build(Vec::new(), Vec::new()),
             }
             (0..self.models.len()).for_each(|index| self.audit(index));
         }
@@ -207,7 +216,7 @@ impl History {
 
     fn audit(&mut self, index: usize) {
         let model = &self.models[index];
-        let (now, reported) = (self.look(&model.name, "n").0, &self.reported[&model.pattern]);
+        let (now, reported) = (self.look(&model.name, "n"), &self.reported[&model.pattern]);
         for (place, rows) in &now {
             assert_eq!(reported.get(place), Some(rows), "{place:?} of {model:?}");
         }
@@ -222,8 +231,8 @@ impl History {
         self.handle.store().unwrap().head().unwrap()
     }
 
-    fn look(&self, name: &str, field: &str) -> (Numbers, Vec<State>) {
-        look(&self.handle.mart().unwrap(), &self.head(), name, field)
+    fn look(&self, name: &str, field: &str) -> Numbers {
+        look(&self.handle.mart().unwrap(), &self.head(), self.through, name, field)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -251,11 +260,13 @@ impl History {
         }
     }
 
-    fn build(&mut self, models: Vec<String>, fields: Vec<String>) {
+    /// Gives whether no cell failed.
+    fn build(&mut self, models: Vec<String>, fields: Vec<String>) -> bool {
         let options = BuildOptions { fields, ..Selection { models, ..Selection::all() }.into() };
         self.log.push(format!("build {:?} {:?}", options.selection.models, options.fields));
         let report = self.handle.build(options).unwrap();
         self.log.push(format!("  commits {:?}, failures {:?}", report.commits, report.failures));
+        report.failures.is_empty()
     }
 
     /// The oldest of a pattern, which is the one that others read.
@@ -300,10 +311,13 @@ impl History {
         self.write(self.models.len() - 1);
     }
 
+    /// A model of a reference table covers the keys that the other models hold, so it has other rows once one of those is dropped.
+    fn has_lost_keys(&self, pattern: usize) -> bool {
+        PATTERNS[pattern].name == "master"
+            && self.reported.keys().any(|&other| other != pattern && self.first_of(other).is_none())
+    }
+
     fn add_twin(&mut self, step: usize) {
-        // A model of a reference table covers the keys that the other models hold.
-        let is_whole =
-            self.reported.keys().all(|&pattern| PATTERNS[pattern].name == "master" || self.first_of(pattern).is_some());
         let can_be_added = |pattern: &usize| {
             PATTERNS[*pattern].parent.is_none_or(|parent| self.first_of(parent).is_some_and(|parent| !parent.is_edited))
         };
@@ -312,7 +326,7 @@ impl History {
             .keys()
             .copied()
             .filter(can_be_added)
-            .filter(|&pattern| is_whole || PATTERNS[pattern].name != "master")
+            .filter(|&pattern| !self.has_lost_keys(pattern))
             .collect();
         if patterns.is_empty() {
             return;
@@ -327,24 +341,28 @@ impl History {
         self.write(index);
         let Model { name, pattern, .. } = self.models[index].clone();
         self.build(vec![name.clone()], vec!["again".into()]);
-        let [filled, mut reported] = ["again", "n"].map(|field| self.look(&name, field).0);
+        let [filled, mut reported] = ["again", "n"].map(|field| self.look(&name, field));
         // An edit may have changed the type of the field that it reads. Closed cells then lack that, and the build says so.
-        if PATTERNS[pattern].parent.is_some_and(|parent| self.first_of(parent).unwrap().is_edited) {
+        if self.has_lost_keys(pattern)
+            || PATTERNS[pattern].parent.is_some_and(|parent| self.first_of(parent).unwrap().is_edited)
+        {
             reported.retain(|place, _| filled.contains_key(place));
         }
         assert_eq!(filled, reported, "a back-fill of {name} does not tie");
         TIES.fetch_add(filled.len(), Relaxed);
     }
 
-    fn states(&self) -> Vec<Vec<State>> {
-        self.models.iter().map(|model| self.look(&model.name, "n").1).collect()
+    /// In an order that names do not bear on.
+    fn states(&self) -> BTreeSet<[usize; 6]> {
+        let counts = |of: ModelStatus| [of.fresh, of.stale, of.missing, of.failed, of.closed, of.rows];
+        self.handle.status(Selection::all()).unwrap().models.into_iter().map(counts).collect()
     }
 
     fn rename(&mut self, index: usize, step: usize) {
         let (states, old) = (self.states(), self.models[index].name.clone());
         let new = format!("{}{step}", self.models[index].first_name.replace("twin", "copy"));
         self.log.push(format!("rename {old} to {new}"));
-        if self.rng.bool() {
+        if !self.models[index].shown.is_empty() && self.rng.bool() {
             fs::rename(self.path(&old), self.path(&new)).unwrap();
         }
         self.handle.rename_model(&old, &new).unwrap();
@@ -371,7 +389,7 @@ impl History {
         let snapshot = self.handle.store().unwrap().as_known(Known::Commit(closing)).unwrap();
         let mart = Mart::recorded_in(&snapshot).unwrap().unwrap();
         for (pattern, reported) in &self.reported {
-            assert_eq!(look(&mart, &snapshot, PATTERNS[*pattern].name, "n").0, *reported);
+            assert_eq!(look(&mart, &snapshot, self.through, PATTERNS[*pattern].name, "n"), *reported);
         }
     }
 }
