@@ -195,7 +195,8 @@ def test_built_in_files_and_templates_validate(path):
     kind = path.stem if path.name in FILES.values() else path.parent.name.removesuffix("s")
     document = tomllib.loads(path.read_text(encoding="utf-8"))
     if path.parent == CRATE / "tables":
-        for key in ["derived", "money_in"]:  # Only built-in tables may have these.
+        # Only built-in tables may have these.
+        for key in ["derived", "money_in", "made_by_feed", "calculated", "comes_in_parts"]:
             document.pop(key, None)
     assert not errors(kind, document)
 

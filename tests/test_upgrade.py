@@ -14,7 +14,7 @@ from conftest import ROOT, Project, wait_until
 STORED = ROOT / "crates/ruleoff/tests/stores/format-1"
 # With this, every writer of format 1 takes its turn.
 OLD_LOCK = "UPDATE head SET one = 1 WHERE moved = 0"
-CATALOG_MOVED = 1
+CATALOG_MOVED = 2
 
 
 def stored(folder):
