@@ -81,6 +81,7 @@ impl Column {
         let values = match array.data_type() {
             DataType::Utf8View => return Ok(Column::from_texts(array.as_string_view())),
             DataType::Utf8 => return Ok(Column::from_texts(array.as_string::<i32>())),
+            DataType::LargeUtf8 => return Ok(crate::texts::of_strings(array.as_string())),
             DataType::Boolean => return Ok(Column::from_truths(array.as_boolean().values(), nulls)),
             DataType::Int64 => Values::Exact(Exact::whole(array.as_primitive::<Int64Type>().values().clone())),
             DataType::Float64 => Values::Double(array.as_primitive::<Float64Type>().values().clone()),

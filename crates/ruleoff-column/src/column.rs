@@ -6,7 +6,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use ruleoff_schema::{Date, Type};
 
-use crate::{Dictionary, Exact, Interner, Lists, Recoder, Units, present};
+use crate::{Dictionary, Exact, Interner, Lists, Units, present};
 
 /// In a list of rows to take: a null.
 pub const NO_ROW: u32 = u32::MAX;
@@ -30,6 +30,13 @@ pub struct Column {
 #[inline]
 fn gather<T: Clone + Default, Out: FromIterator<T>>(values: &[T], rows: &[u32]) -> Out {
     rows.iter().map(|&row| values.get(row as usize).cloned().unwrap_or_default()).collect()
+}
+
+/// Whether they count up from 0.
+pub(crate) fn is_in_order(rows: &[u32]) -> bool {
+    let counts_up =
+        |(start, rows): (u32, &[u32])| (start..).zip(rows).fold(true, |all, (place, &row)| all & (place == row));
+    (0..).step_by(256).zip(rows.chunks(256)).all(counts_up)
 }
 
 /// Columns of nulls, or of one text, share memory that is never written.
@@ -79,7 +86,11 @@ impl Column {
     }
 
     pub fn from_truths(truths: &BooleanBuffer, nulls: Option<NullBuffer>) -> Column {
-        Column::exact(Exact::whole(truths.iter().map(i64::from).collect::<Vec<_>>()), nulls)
+        let mut wholes = vec![0; truths.len()];
+        for (wholes, word) in wholes.chunks_mut(64).zip(truths.bit_chunks().iter_padded()) {
+            wholes.iter_mut().enumerate().for_each(|(bit, whole)| *whole = (word >> bit & 1) as i64);
+        }
+        Column::exact(Exact::whole(wholes), nulls)
     }
 
     pub fn of_text(text: &str, len: usize) -> Column {
@@ -194,12 +205,7 @@ impl Column {
     }
 
     pub fn true_rows(&self) -> Vec<u32> {
-        let truths = self.as_wholes().unwrap_or_default();
-        (0..)
-            .zip(truths)
-            .filter(|&(row, &truth)| truth == 1 && !self.is_null(row as usize))
-            .map(|(row, _)| row)
-            .collect()
+        self.truths().set_indices_u32().collect()
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Column {
@@ -237,6 +243,7 @@ impl Column {
             }
         };
         let valid = match &self.nulls {
+            Some(nulls) if nulls.null_count() == nulls.len() => Some(BooleanBuffer::new_unset(rows.len())),
             Some(nulls) => {
                 Some(BooleanBuffer::collect_bool(rows.len(), |i| rows[i] != NO_ROW && nulls.is_valid(rows[i] as usize)))
             }
@@ -247,11 +254,7 @@ impl Column {
 
     /// As [`Column::take`], where the rows may well be all, in order.
     pub fn picked(&self, rows: &[u32]) -> Column {
-        if rows.len() == self.len() && rows.iter().copied().eq(0..rows.len() as u32) {
-            self.clone()
-        } else {
-            self.take(rows)
-        }
+        if rows.len() == self.len() && is_in_order(rows) { self.clone() } else { self.take(rows) }
     }
 
     /// One row's value, `len` times.
@@ -287,7 +290,7 @@ impl Column {
             }
         }
         let values = match &parts[0].values {
-            Values::Text(..) => join_texts(parts, len),
+            Values::Text(..) => crate::texts::joined(parts, len),
             Values::List(_) => {
                 Values::List(Lists::concat(&parts.iter().filter_map(Column::as_lists).collect::<Vec<_>>()))
             }
@@ -304,12 +307,49 @@ impl Column {
 
     /// This column, with the rows of `other` where it is null.
     pub fn or(&self, ty: Type, other: &Column) -> Column {
-        if self.null_count() == 0 {
-            return self.clone();
+        self.nulls().map_or_else(|| self.clone(), |nulls| self.chosen(ty, nulls.inner(), other))
+    }
+
+    /// This column where `takes` says so, and `other` elsewhere.
+    pub fn chosen(&self, ty: Type, takes: &BooleanBuffer, other: &Column) -> Column {
+        fn blend<T: Copy>(takes: &BooleanBuffer, ours: &[T], theirs: &[T]) -> Vec<T> {
+            let (mut all, words) = (theirs.to_vec(), takes.bit_chunks());
+            for ((all, ours), word) in all.chunks_mut(64).zip(ours.chunks(64)).zip(words.iter_padded()) {
+                for (bit, (value, &ours)) in all.iter_mut().zip(ours).enumerate() {
+                    *value = std::hint::select_unpredictable(word >> bit & 1 == 1, ours, *value);
+                }
+            }
+            all
         }
         let len = self.len();
-        let rows: Vec<u32> = (0..len).map(|row| (if self.is_null(row) { len + row } else { row }) as u32).collect();
-        Column::concat(ty, &[self, other]).take(&rows)
+        let values = match (&self.values, &other.values) {
+            (Values::Text(ours, dictionary), Values::Text(theirs, same)) if Arc::ptr_eq(dictionary, same) => {
+                Some(Values::Text(blend(takes, ours, theirs).into(), dictionary.clone()))
+            }
+            (Values::Exact(ours), Values::Exact(theirs)) => {
+                let scale = ours.scale.max(theirs.scale);
+                let (ours, theirs) = (ours.units_at(scale), theirs.units_at(scale));
+                let units = ours.narrow().zip(theirs.narrow()).map(|(ours, theirs)| blend(takes, ours, theirs));
+                units.map(|units| Values::Exact(Exact { scale, ..Exact::whole(units) }))
+            }
+            _ => None,
+        };
+        let Some(values) = values else {
+            let row = |(row, takes): (usize, bool)| (if takes { row } else { len + row }) as u32;
+            return Column::concat(ty, &[self, other]).take(&takes.iter().enumerate().map(row).collect::<Vec<_>>());
+        };
+        let given = |column: &Column, gives: BooleanBuffer| {
+            column.nulls().map_or(gives.clone(), |nulls| nulls.inner() & &gives)
+        };
+        Column::new(values, Some(NullBuffer::new(&given(self, takes.clone()) | &given(other, !takes))))
+    }
+
+    /// Where a column of booleans is true.
+    pub fn truths(&self) -> BooleanBuffer {
+        let len = self.len();
+        let truths = self.as_wholes().map_or_else(|| Some(BooleanBuffer::new_unset(len)), |truths| present(truths, 0));
+        let truths = truths.unwrap_or_else(|| BooleanBuffer::new_set(len));
+        self.nulls().map_or(truths.clone(), |nulls| nulls.inner() & &truths)
     }
 
     /// The total of each group of a column of numbers, nulls or not. Rows whose group is not below `count` are left out.
@@ -350,51 +390,35 @@ impl Column {
         }
     }
 
-    /// The rows in which two columns of one type and length differ by value.
-    pub fn differences(&self, ty: Type, other: &Column) -> impl Iterator<Item = usize> + use<> {
-        let (both, len) = (Column::concat(ty, &[self, other]), self.len());
-        let unequal = match (both.values(), both.as_exact().and_then(|exact| exact.units.narrow())) {
-            (Values::Text(codes, _), _) => BooleanBuffer::collect_bool(len, |row| codes[row] != codes[len + row]),
-            (_, Some(units)) => BooleanBuffer::collect_bool(len, |row| units[row] != units[len + row]),
-            _ => BooleanBuffer::new_set(len),
+    /// Where two columns of one type and length differ by value. Null is the same as null.
+    pub fn differs(&self, ty: Type, other: &Column) -> BooleanBuffer {
+        let len = self.len();
+        let unequal = match self.as_exact().zip(other.as_exact()) {
+            Some((ours, theirs)) => ours.compare(theirs, Ordering::is_ne),
+            None => match Column::concat(ty, &[self, other]) {
+                Column { values: Values::Text(codes, _), .. } => {
+                    BooleanBuffer::collect_bool(len, |row| codes[row] != codes[len + row])
+                }
+                both => BooleanBuffer::collect_bool(len, |row| !both.same(row, len + row)),
+            },
         };
+        if self.nulls.is_none() && other.nulls.is_none() {
+            return unequal;
+        }
         // What lies beneath a null tells nothing.
-        let valid = NullBuffer::union(self.nulls(), other.nulls());
-        let suspects = valid.map_or_else(|| unequal.clone(), |valid| &unequal | &!valid.inner());
-        suspects.set_indices().collect::<Vec<_>>().into_iter().filter(move |&row| !both.same(row, len + row))
+        let valid =
+            |column: &Column| column.nulls().map_or_else(|| BooleanBuffer::new_set(len), |nulls| nulls.inner().clone());
+        let (ours, theirs) = (valid(self), valid(other));
+        &(&ours ^ &theirs) | &(&unequal & &ours)
+    }
+
+    /// The rows in which they do.
+    pub fn differences(&self, ty: Type, other: &Column) -> impl Iterator<Item = usize> + use<> {
+        self.differs(ty, other).set_indices().collect::<Vec<_>>().into_iter()
     }
 
     /// Whether two columns of one type hold the same values, whatever their dictionaries, scales and widths.
     pub fn equals(&self, ty: Type, other: &Column) -> bool {
         self.len() == other.len() && self.differences(ty, other).next().is_none()
     }
-}
-
-/// The one dictionary that all text columns which have any value share, if they do.
-pub fn shared_dictionary(parts: &[Column]) -> Option<&Arc<Dictionary>> {
-    let valued = parts.iter().filter(|part| part.null_count() < part.len());
-    let mut dictionaries = valued.filter_map(|part| Some(part.as_text()?.1));
-    dictionaries.next().filter(|first| dictionaries.all(|other| Arc::ptr_eq(first, other)))
-}
-
-fn join_texts(parts: Vec<Column>, len: usize) -> Values {
-    let mut codes = Vec::with_capacity(len);
-    if let Some(shared) = shared_dictionary(&parts) {
-        for part in &parts {
-            match part.as_text().filter(|(_, dictionary)| Arc::ptr_eq(dictionary, shared)) {
-                Some((own, _)) => codes.extend_from_slice(own),
-                None => codes.resize(codes.len() + part.len(), 0),
-            }
-        }
-        return Values::Text(codes.into(), shared.clone());
-    }
-    let mut recoder = Recoder::default();
-    for part in parts {
-        recoder.recode(&part, &mut codes);
-        if part.len() > 1 << 16 {
-            drop(part);
-            recoder.forget_unused();
-        }
-    }
-    Values::Text(codes.into(), recoder.interner.finish())
 }

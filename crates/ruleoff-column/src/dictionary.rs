@@ -13,6 +13,7 @@ use crate::{Column, NO_ROW};
 #[derive(Debug)]
 pub struct Dictionary {
     strings: LargeStringArray,
+    is_sorted: OnceLock<bool>,
     ranks: OnceLock<Vec<u32>>,
     views: OnceLock<StringViewArray>,
     index: OnceLock<Index>,
@@ -22,7 +23,45 @@ impl Dictionary {
     /// The caller vouches that no string stands twice.
     pub fn of_distinct(strings: LargeStringArray) -> Arc<Dictionary> {
         let strings = if strings.is_empty() { LargeStringArray::from(vec![""]) } else { strings };
-        Arc::new(Dictionary { strings, ranks: OnceLock::new(), views: OnceLock::new(), index: OnceLock::new() })
+        let (is_sorted, ranks, views, index) = Default::default();
+        Arc::new(Dictionary { strings, is_sorted, ranks, views, index })
+    }
+
+    pub(crate) fn is_sorted(&self) -> bool {
+        *self.is_sorted.get_or_init(|| self.iter().is_sorted())
+    }
+
+    /// Whether the other has the same strings under the same codes, as the files of one build often do.
+    pub(crate) fn is_copy_of(&self, other: &Dictionary) -> bool {
+        std::ptr::eq(self, other)
+            || self.strings.value_offsets() == other.strings.value_offsets()
+                && self.strings.value_data() == other.strings.value_data()
+    }
+
+    /// Of two that are sorted: all their strings in order, and where the codes of each went. No string is hashed.
+    pub(crate) fn merged(sides: [&Dictionary; 2]) -> (Arc<Dictionary>, [Vec<u32>; 2]) {
+        let [left, right] = sides;
+        let bytes = left.strings.value_data().len() + right.strings.value_data().len();
+        let mut strings = arrow::array::LargeStringBuilder::with_capacity(left.size() + right.size(), bytes);
+        let [mut of_left, mut of_right] = sides.map(|side| Vec::with_capacity(side.size()));
+        for code in 0.. {
+            let (a, b) = (of_left.len() as u32, of_right.len() as u32);
+            let order = match (of_left.len() < left.size(), of_right.len() < right.size()) {
+                (true, true) => left.get(a).cmp(right.get(b)),
+                (false, false) => break,
+                (has_left, has_right) => has_right.cmp(&has_left),
+            };
+            strings.append_value(if order.is_le() { left.get(a) } else { right.get(b) });
+            if order.is_le() {
+                of_left.push(code);
+            }
+            if order.is_ge() {
+                of_right.push(code);
+            }
+        }
+        let merged = Dictionary::of_distinct(strings.finish());
+        merged.is_sorted.get_or_init(|| true);
+        (merged, [of_left, of_right])
     }
 
     pub fn size(&self) -> usize {
@@ -56,10 +95,10 @@ impl Dictionary {
     pub fn ranks(&self) -> &[u32] {
         self.ranks.get_or_init(|| {
             // The keys of a stored table are in order already.
-            if self.iter().is_sorted() {
+            if self.is_sorted() {
                 return (0..self.size() as u32).collect();
             }
-            let mut order: Vec<([u64; 2], u32)> = self.iter().map(leading_bytes).zip(0..).collect();
+            let mut order: Vec<(u128, u32)> = self.iter().map(leading_bytes).zip(0..).collect();
             order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.get(a.1).cmp(self.get(b.1))));
             let mut ranks = vec![0; order.len()];
             for (rank, (_, code)) in (0..).zip(order) {
@@ -84,13 +123,12 @@ impl Dictionary {
     }
 }
 
-/// Numbers that sort as the start of the string does.
-fn leading_bytes(text: &str) -> [u64; 2] {
+/// A number that sorts as the start of the string does.
+fn leading_bytes(text: &str) -> u128 {
     let mut bytes = [0; 16];
     let length = text.len().min(16);
     bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
-    let number = u128::from_be_bytes(bytes);
-    [(number >> 64) as u64, number as u64]
+    u128::from_be_bytes(bytes)
 }
 
 /// Gives each distinct string a code, in order of first sight.

@@ -344,18 +344,6 @@ impl Exact {
         Exact { units: narrow().or_else(wide).unwrap_or_else(big).narrowed(), scale: self.scale }
     }
 
-    /// The product of all rows, as one row.
-    pub fn product(&self) -> Exact {
-        // Halving keeps the factors of each multiplication alike in size, which is far quicker for long numbers.
-        fn product(factors: &[BigInt]) -> BigInt {
-            match factors.split_at(factors.len() / 2) {
-                ([], rest) => rest.first().cloned().unwrap_or(BigInt::from(1)),
-                (left, right) => product(left) * product(right),
-            }
-        }
-        Exact { units: Units::Big([product(&self.units.big())].into()), scale: self.scale * self.len() as u32 }
-    }
-
     /// Columns end to end, at the largest of their scales.
     pub fn concat(parts: &[&Exact]) -> Exact {
         let scale = parts.iter().map(|part| part.scale).max().unwrap_or(0);

@@ -49,18 +49,6 @@ impl Groups {
         Groups { ids, first_rows, ..Groups::default() }
     }
 
-    /// Of equal rows. Few of the possible keys may occur, as where one column follows from another, so the keys are
-    /// numbered afresh before they would be too many to have a slot each.
-    pub fn by<'a>(len: usize, columns: impl IntoIterator<Item = &'a Column>) -> Groups {
-        let then = |keys: SortKeys, column: &Column| {
-            let values = column.as_text().map_or(1, |(_, texts)| texts.size() as u64 + 1);
-            let is_last_chance =
-                keys.span > 1 && keys.span <= most_slots(len) && keys.span.saturating_mul(values) > most_slots(len);
-            if is_last_chance { SortKeys::of_groups(&keys.groups()) } else { keys }.then(column)
-        };
-        columns.into_iter().fold(SortKeys::new(len), then).groups()
-    }
-
     /// Each one's total of a column of numbers. It is worked out once for the very same column.
     pub fn totals(&self, column: &Column) -> Column {
         let place = |column: &Column| {
@@ -122,10 +110,13 @@ impl SortKeys {
 
     /// Breaks ties by another column.
     pub fn then_by(mut self, column: &Column, direction: Direction) -> SortKeys {
-        let (ranks, values) = ranks(column);
+        if column.null_count() == column.len() {
+            return self;
+        }
+        let (ranks, values) = ranks(column, (u64::MAX / self.span).max(1 << 31) - 2);
         let has_nulls = column.nulls().is_some();
         let span = values + u64::from(has_nulls);
-        if span == 1 || column.null_count() == column.len() {
+        if span == 1 {
             return self;
         }
         if self.span.checked_mul(span).is_none() {
@@ -155,18 +146,52 @@ impl SortKeys {
     /// The rows in key order. Equal rows keep their order.
     pub fn order(&self) -> Vec<u32> {
         let len = self.keys.len();
-        if self.keys.is_sorted() {
+        // A few stretches that are each in order, as the two sides of a join are, need only be merged.
+        const MOST_STRETCHES: usize = 8;
+        let descents = self.keys.windows(2).filter(|pair| pair[0] > pair[1]).take(MOST_STRETCHES).count();
+        if descents == 0 {
             return (0..len as u32).collect();
         }
         let row_bits = usize::BITS - len.leading_zeros();
         if self.span.leading_zeros() >= row_bits {
             let mut packed: Vec<u64> = self.keys.iter().zip(0..).map(|(key, row)| key << row_bits | row).collect();
-            sort_by_bits(&mut packed, row_bits..row_bits + u64::BITS - (self.span - 1).leading_zeros());
+            match descents < MOST_STRETCHES {
+                true => packed.sort(),
+                false => sort_by_bits(&mut packed, row_bits..row_bits + u64::BITS - (self.span - 1).leading_zeros()),
+            }
             return packed.iter().map(|packed| (packed & ((1 << row_bits) - 1)) as u32).collect();
         }
         let mut pairs: Vec<(u64, u32)> = self.keys.iter().copied().zip(0..).collect();
         pairs.sort_unstable();
         pairs.into_iter().map(|(_, row)| row).collect()
+    }
+
+    /// The first `count` of [`SortKeys::order`], without sorting the others.
+    pub fn first(&self, count: usize) -> Vec<u32> {
+        let (mut best, mut worst) = (Vec::new(), None);
+        for (&key, row) in self.keys.iter().zip(0u32..) {
+            if worst.is_none_or(|worst| key < worst) {
+                best.push((key, row));
+                if best.len() > count.saturating_mul(2) {
+                    worst = Some(best.select_nth_unstable(count).1.0);
+                    best.truncate(count);
+                }
+            }
+        }
+        best.sort_unstable();
+        best.into_iter().take(count).map(|(_, row)| row).collect()
+    }
+
+    /// The groups that these keys and some more columns make. Few of the possible keys may occur, as where one column
+    /// follows from another, so the keys are numbered afresh before they would be too many to have a slot each.
+    pub fn groups_by<'a>(self, columns: impl IntoIterator<Item = &'a Column>) -> Groups {
+        let most = most_slots(self.keys.len());
+        let then = |keys: SortKeys, column: &Column| {
+            let values = column.as_text().map_or(1, |(_, texts)| texts.size() as u64 + 1);
+            let is_last_chance = keys.span > 1 && keys.span <= most && keys.span.saturating_mul(values) > most;
+            if is_last_chance { SortKeys::of_groups(&keys.groups()) } else { keys }.then(column)
+        };
+        columns.into_iter().fold(self, then).groups()
     }
 
     /// Splits rows that are in key order into runs of equal keys.
@@ -227,7 +252,7 @@ fn sort_by_bits(numbers: &mut Vec<u64>, bits: Range<u32>) {
     }
 }
 
-/// Numbers below 2^32 that order as a column's values do.
+/// Numbers that order as a column's values do.
 enum Ranks<'a> {
     OfCodes(&'a [u32], &'a [u32]),
     /// Units, and the least of them.
@@ -235,8 +260,8 @@ enum Ranks<'a> {
     OfRows(Vec<u32>),
 }
 
-/// With a number that all are below.
-fn ranks(column: &Column) -> (Ranks<'_>, u64) {
+/// With a number that all are below. Numbers that lie within `room` of each other stand for themselves.
+fn ranks(column: &Column, room: u64) -> (Ranks<'_>, u64) {
     match column.values() {
         // Ranking a large dictionary would cost more than sorting a few rows.
         Values::Text(codes, dictionary) if dictionary.size() <= 64 * codes.len() => {
@@ -245,18 +270,25 @@ fn ranks(column: &Column) -> (Ranks<'_>, u64) {
         Values::Exact(exact) => {
             if let Units::Narrow(units) = &exact.units {
                 let (least, most) = extremes(units);
-                if most.abs_diff(least) < 1 << 31 {
+                if most.abs_diff(least) < room {
                     return (Ranks::Above(units, least), most.abs_diff(least) + 1);
                 }
+                let mut order: Vec<(i64, u32)> = units.iter().copied().zip(0..).collect();
+                order.sort_unstable_by_key(|&(unit, _)| unit);
+                return ranked(&order, |a, b| a.0 == b.0, |&(_, row)| row);
             }
         }
         _ => {}
     }
-    let mut order: Vec<usize> = (0..column.len()).collect();
-    order.sort_unstable_by(|&a, &b| column.order(a, b));
+    let mut order: Vec<u32> = (0..column.len() as u32).collect();
+    order.sort_unstable_by(|&a, &b| column.order(a as usize, b as usize));
+    ranked(&order, |&a, &b| column.order(a as usize, b as usize).is_eq(), |&row| row)
+}
+
+fn ranked<T>(order: &[T], is_same: impl Fn(&T, &T) -> bool, row: impl Fn(&T) -> u32) -> (Ranks<'static>, u64) {
     let (mut ranks, mut count) = (vec![0; order.len()], 0);
-    for rows in order.chunk_by(|&a, &b| column.order(a, b).is_eq()) {
-        rows.iter().for_each(|&row| ranks[row] = count);
+    for equals in order.chunk_by(is_same) {
+        equals.iter().for_each(|item| ranks[row(item) as usize] = count);
         count += 1;
     }
     (Ranks::OfRows(ranks), count.max(1).into())

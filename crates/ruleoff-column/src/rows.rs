@@ -110,7 +110,10 @@ impl Rows {
     }
 
     pub fn take(&self, rows: &[u32]) -> Rows {
-        self.map(rows.len(), |column| column.picked(rows))
+        if rows.len() == self.len && crate::column::is_in_order(rows) {
+            return self.clone();
+        }
+        self.map(rows.len(), |column| column.take(rows))
     }
 
     /// As [`Rows::take`], freeing each column as it goes.
@@ -123,6 +126,12 @@ impl Rows {
     pub fn only(&self, headings: &[Heading]) -> Rows {
         let columns = self.columns.iter().filter(|(heading, _)| headings.contains(heading)).cloned().collect();
         Rows { len: self.len, columns }
+    }
+
+    /// Just those of the named columns that it has.
+    pub fn named(&self, names: &[impl AsRef<str>]) -> Rows {
+        let is_named = |(heading, _): &&(Heading, Column)| names.iter().any(|name| name.as_ref() == heading.name);
+        Rows { len: self.len, columns: self.columns.iter().filter(is_named).cloned().collect() }
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Rows {

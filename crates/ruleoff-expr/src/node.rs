@@ -10,6 +10,7 @@ use datafusion::physical_expr::window::WindowExpr;
 use ruleoff_column::{Column, Direction};
 use ruleoff_schema::Type;
 
+use crate::MixedNulls;
 use crate::functions::Operator;
 
 pub enum Node {
@@ -18,8 +19,10 @@ pub enum Node {
     /// One row.
     Constant(Column),
     Arithmetic(Operator, Box<[Node; 2]>),
-    /// Of two exact values.
+    /// Of two exact values, or two dates.
     Compare(fn(Ordering) -> bool, Box<[Node; 2]>),
+    /// Of the same: `is distinct from`, or with `false` its opposite.
+    Differs(bool, Box<[Node; 2]>),
     Round(u32, Box<Node>),
     /// From one type of number to another.
     Convert(Type, Box<Node>),
@@ -33,7 +36,7 @@ pub enum Node {
     /// Fails with this text, if any row comes to it.
     Error(Type, Box<Node>),
     Library(Arguments, Arc<dyn PhysicalExpr>),
-    Aggregate(Box<Aggregate>),
+    Aggregate(Arc<Aggregate>),
     Window(Box<Window>),
 }
 
@@ -60,19 +63,27 @@ pub struct Arguments {
 }
 
 pub struct Aggregate {
-    pub function: AggregateFunction,
-    pub filter: Option<Node>,
-    pub order: Vec<(Node, Direction)>,
-    /// What a sum or product is taken of. It must not be null in some rows of a group only.
-    pub term: Option<Node>,
+    pub(crate) function: AggregateFunction,
+    pub(crate) filter: Option<Node>,
+    pub(crate) order: Vec<(Node, Direction)>,
+    /// What a sum or product is taken of.
+    pub(crate) term: Option<Node>,
+    /// Whether the term may be null in some rows of a group only.
+    pub(crate) mixed_nulls: MixedNulls,
     /// Of the rows with one value, only the first is taken.
-    pub keeps_firsts: bool,
+    pub(crate) keeps_firsts: bool,
+    /// Whether its value over more rows follows exactly from its state over fewer, whatever the scope's date.
+    pub can_run_on: bool,
+    /// Those that it reads.
+    pub slots: Vec<usize>,
 }
 
 pub enum AggregateFunction {
     /// Of the term.
     Sum,
+    Product,
     Count(Node),
+    CountDistinct(Node),
     /// The least or greatest.
     Extreme(Ordering, Node),
     Library(Arguments, Box<AggregateFunctionExpr>),
@@ -80,17 +91,41 @@ pub enum AggregateFunction {
 
 pub struct Window {
     pub partition: Vec<Node>,
-    pub function: WindowFunction,
+    pub frame: Frame,
+}
+
+pub enum Frame {
+    /// All rows of the partition.
+    Whole(Box<Aggregate>),
+    Ordered(Vec<(Node, Direction)>, WindowFunction),
 }
 
 pub enum WindowFunction {
-    /// Over all rows of the partition.
-    Whole(Box<Aggregate>),
-    Framed {
-        order: Vec<(Node, Direction)>,
+    /// Over the rows from the partition's first to this one.
+    Running(Box<Aggregate>, Ties),
+    /// `row_number` or `rank`.
+    Place(Ties),
+    DenseRank,
+    /// The value of the row that is so many later, or else the default.
+    Shifted(i64, Type, Box<[Node; 2]>),
+    Library {
         arguments: Arguments,
         function: Arc<dyn WindowExpr>,
         /// For a sum or product: its term, and the counts of values and of rows in each frame.
         term: Option<(Node, [Arc<dyn WindowExpr>; 2])>,
     },
+}
+
+/// How a window takes rows that its order does not tell apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ties {
+    OneByOne,
+    Together,
+}
+
+impl Node {
+    /// Whether it takes no work.
+    pub fn is_leaf(&self) -> bool {
+        matches!(self, Node::Slot(_) | Node::Constant(_))
+    }
 }

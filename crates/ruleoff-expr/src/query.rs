@@ -1,12 +1,20 @@
-//! A model's query, which DataFusion runs over one cell's inputs at a time.
+//! A model's query. It is planned once, and runs for many cells at a time as a [`ColumnPlan`].
+//!
+//! Cells that fail together are halved until each is alone, so a failure is its own cell's. DataFusion then runs that
+//! cell, as it does all cells of a query that cannot be lowered.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_datafusion_err, plan_err};
-use datafusion::dataframe::DataFrame;
+
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::TableScan;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -14,28 +22,57 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use ruleoff_column::{Column, Heading, QUOTIENT_SCALE, Rows, arrow_type, type_of};
 use ruleoff_schema::Type;
 
-use crate::{Failure, MixedNulls, SqlError, plain_message, session};
+use crate::{CellRows, ColumnPlan};
+use crate::{Failure, MixedNulls, SqlError, session};
 
 /// What an exact result is held in until a field rounds it.
 const UNROUNDED: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: QUOTIENT_SCALE as u8 };
 
 pub struct Query {
-    sql: String,
+    state: SessionState,
+    /// Optimized, over empty tables.
+    plan: LogicalPlan,
+    lowered: Option<ColumnPlan>,
     inputs: Vec<(String, Vec<Heading>)>,
     pub columns: Vec<Heading>,
     /// By input, the columns that its plan takes. Only those need be given to it.
     pub columns_read: Vec<BTreeSet<String>>,
 }
 
+/// One input's rows for some cells.
+pub struct QueryInput {
+    pub rows: Rows,
+    /// Where each cell's end. `None` where all cells have all of them.
+    pub ends: Option<Arc<[usize]>>,
+}
+
+/// The result for some adjacent cells: their rows and the size of each, or why the one of them has none.
+pub type QueryResult = Result<(Rows, Vec<usize>), Failure>;
+
+fn table(headings: &[Heading], rows: &Rows) -> Result<Arc<MemTable>> {
+    let fields: Vec<Field> =
+        headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect();
+    let arrays = headings.iter().map(|heading| rows.column_or_nulls(heading).to_arrow(&arrow_type(heading.ty)));
+    let batch = arrow::array::RecordBatch::try_new(Schema::new(fields).into(), arrays.collect::<Result<_, _>>()?)?;
+    Ok(MemTable::try_new(batch.schema(), vec![vec![batch]])?.into())
+}
+
 impl Query {
     pub fn compile(sql: &str, inputs: Vec<(String, Vec<Heading>)>) -> Result<Query, SqlError> {
         crate::check_size(sql)?;
-        let query = Query { sql: sql.into(), inputs, columns: Vec::new(), columns_read: Vec::new() };
-        let (columns, columns_read) = apart(async {
-            let frame = query.plan(&vec![Rows::default(); query.inputs.len()]).await?;
-            frame
-                .logical_plan()
-                .apply_with_subqueries(|plan| plan.apply_expressions(|expr| expr.apply(refuse_clocks)))?;
+        Ok(apart(async {
+            let context = SessionContext::new_with_state(session(
+                SessionConfig::new().with_target_partitions(1),
+                MixedNulls::Refused,
+            ));
+            for (name, headings) in &inputs {
+                context.register_table(name.as_str(), table(headings, &Rows::default())?)?;
+            }
+            let state = context.state();
+            let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+            let plan = crate::planned(&state, statement).await?;
+            crate::only_reading(&plan)?;
+            plan.apply_with_subqueries(|plan| plan.apply_expressions(|expr| expr.apply(refuse_clocks)))?;
             let heading = |field: &Arc<Field>| match type_of(field.data_type()) {
                 Some(Type::Decimal { .. }) => Ok(Heading::new(field.name(), own_decimal(field.data_type()))),
                 Some(ty) => Ok(Heading::new(field.name(), ty)),
@@ -45,18 +82,24 @@ impl Query {
                     field.data_type()
                 ),
             };
-            let plan = frame.into_optimized_plan()?;
-            Ok((plan.schema().fields().iter().map(heading).collect::<Result<_>>()?, query.scanned_by(&plan)?))
-        })?;
-        Ok(Query { columns, columns_read, ..query })
+            let plan = state.optimize(&plan)?;
+            let columns = plan.schema().fields().iter().map(heading).collect::<Result<_>>()?;
+            let lowered = ColumnPlan::lower(&plan, &state);
+            let query = Query { state, plan, lowered, inputs, columns, columns_read: Vec::new() };
+            Ok(Query { columns_read: query.scanned()?, ..query })
+        })?)
+    }
+
+    fn input_of(&self, scan: &TableScan) -> Option<usize> {
+        self.inputs.iter().position(|(name, _)| name == scan.table_name.table())
     }
 
     /// The optimizer has left each scan just the columns that bear on the result.
-    fn scanned_by(&self, plan: &LogicalPlan) -> Result<Vec<BTreeSet<String>>> {
+    fn scanned(&self) -> Result<Vec<BTreeSet<String>>> {
         let mut read = vec![BTreeSet::new(); self.inputs.len()];
-        plan.apply_with_subqueries(|step| {
+        self.plan.apply_with_subqueries(|step| {
             if let LogicalPlan::TableScan(scan) = step
-                && let Some(input) = self.inputs.iter().position(|(name, _)| name == scan.table_name.table())
+                && let Some(input) = self.input_of(scan)
             {
                 let filtered = scan.filters.iter().flat_map(Expr::column_refs).map(|column| column.name.clone());
                 read[input]
@@ -73,39 +116,78 @@ impl Query {
         tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))).map(Token::to_string).collect()
     }
 
-    async fn plan(&self, inputs: &[Rows]) -> Result<DataFrame> {
-        let context = SessionContext::new_with_state(session(
-            SessionConfig::new().with_target_partitions(1),
-            MixedNulls::Refused,
-        ));
-        for ((name, headings), rows) in self.inputs.iter().zip(inputs) {
-            let fields: Vec<Field> =
-                headings.iter().map(|heading| Field::new(&heading.name, arrow_type(heading.ty), true)).collect();
-            let arrays = headings.iter().map(|heading| rows.column_or_nulls(heading).to_arrow(&arrow_type(heading.ty)));
-            let batch =
-                arrow::array::RecordBatch::try_new(Schema::new(fields).into(), arrays.collect::<Result<_, _>>()?)?;
-            context.register_batch(name.as_str(), batch)?;
+    /// The results for so many cells, in their order.
+    pub fn run(&self, inputs: &[QueryInput], cells: usize) -> Vec<QueryResult> {
+        let (mut results, mut left) = (Vec::new(), Vec::from_iter(Some(0..cells).filter(|_| cells > 0)));
+        while let Some(cells) = left.pop() {
+            match self.run_lowered(inputs, cells.clone()) {
+                Some(result) => results.push(Ok(result)),
+                None if cells.len() == 1 => results.push(self.run_by_library(inputs, cells.start)),
+                None => left
+                    .extend([cells.start.midpoint(cells.end)..cells.end, cells.start..cells.start.midpoint(cells.end)]),
+            }
         }
-        let state = context.state();
-        let statement = state.sql_to_statement(&self.sql, &state.config_options().sql_parser.dialect)?;
-        let plan = crate::planned(&state, statement).await?;
-        crate::only_reading(&plan)?;
-        Ok(DataFrame::new(state, plan))
+        results
     }
 
-    pub fn run(&self, inputs: &[Rows]) -> Result<Rows, Failure> {
-        let batches = apart(async { self.plan(inputs).await?.collect().await })
-            .map_err(|error| Failure(plain_message(&error)))?;
-        let mut parts = vec![Rows::empty(&self.columns)];
-        for batch in batches {
-            let mut rows = Rows::new(batch.num_rows());
-            for (heading, array) in self.columns.iter().zip(batch.columns()) {
-                let column = Column::from_arrow(array)?.fit(heading.ty, heading.ty);
-                rows.set(heading.clone(), column.map_err(|misfit| Failure(format!("`{}`: {misfit}", heading.name)))?);
+    fn run_lowered(&self, inputs: &[QueryInput], cells: Range<usize>) -> Option<(Rows, Vec<usize>)> {
+        let scanned = |scan: &TableScan| {
+            let input = self.input_of(scan)?;
+            let (rows, ends) = inputs[input].slice(cells.clone());
+            let column = |field: &Arc<Field>| {
+                Some(rows.column_or_nulls(self.inputs[input].1.iter().find(|heading| heading.name == *field.name())?))
+            };
+            let columns = scan.projected_schema.fields().iter().map(column).collect::<Option<_>>()?;
+            Some(match ends {
+                Some(ends) => CellRows::of_cells(columns, ends),
+                None => CellRows::shared(columns, rows.len()),
+            })
+        };
+        let plan = self.lowered.as_ref()?;
+        let scans = plan.scans.iter().map(scanned).collect::<Option<Vec<_>>>()?;
+        let result = plan.run(&scans, cells.len()).and_then(|result| result.spread(cells.len())).ok()?;
+        Some((self.typed(&result.columns, result.len()).ok()?, result.ranges().map(|cell| cell.len()).collect()))
+    }
+
+    /// One cell, by DataFusion alone.
+    pub fn run_by_library(&self, inputs: &[QueryInput], cell: usize) -> QueryResult {
+        let filled = |mut step: LogicalPlan| {
+            let LogicalPlan::TableScan(scan) = &mut step else { return Ok(Transformed::no(step)) };
+            if let Some(input) = self.input_of(scan) {
+                scan.source = provider_as_source(table(&self.inputs[input].1, &inputs[input].slice(cell..cell + 1).0)?);
             }
-            parts.push(rows);
+            Ok(Transformed::yes(step))
+        };
+        let batches = apart(async {
+            let plan = self.plan.clone().transform_up_with_subqueries(filled)?.data;
+            let plan = self.state.query_planner().create_physical_plan(&plan, &self.state).await?;
+            datafusion::physical_plan::collect(plan, self.state.task_ctx()).await
+        });
+        let mut parts = vec![Rows::empty(&self.columns)];
+        for batch in batches? {
+            let columns =
+                batch.columns().iter().map(|array| Column::from_arrow(array)).collect::<Result<Vec<_>, _>>()?;
+            parts.push(self.typed(&columns, batch.num_rows())?);
         }
-        Ok(Rows::concat(&parts))
+        let rows = Rows::joined(parts);
+        Ok((rows.clone(), vec![rows.len()]))
+    }
+
+    fn typed(&self, columns: &[Column], len: usize) -> Result<Rows, Failure> {
+        self.columns.iter().zip(columns).try_fold(Rows::new(len), |rows, (heading, column)| {
+            let column = column
+                .fit(heading.ty, heading.ty)
+                .map_err(|misfit| Failure(format!("`{}`: {misfit}", heading.name)))?;
+            Ok(rows.with(heading.clone(), column))
+        })
+    }
+}
+
+impl QueryInput {
+    fn slice(&self, cells: Range<usize>) -> (Rows, Option<Arc<[usize]>>) {
+        let Some(ends) = &self.ends else { return (self.rows.clone(), None) };
+        let start = cells.start.checked_sub(1).map_or(0, |before| ends[before]);
+        (self.rows.slice(start..ends[cells.end - 1]), Some(ends[cells].iter().map(|end| end - start).collect()))
     }
 }
 

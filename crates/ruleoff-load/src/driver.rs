@@ -15,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use ruleoff_expr::Compiler;
 use ruleoff_schema::{Layout, Project, ProjectError, Table, listed};
+use ruleoff_store::piped;
 use ruleoff_store::{Progress, Store, in_order};
 
 use crate::delivery::Delivered;
@@ -37,6 +38,9 @@ use crate::route::Routed;
 
 /// How many records show which fields a source has, where each record names its own.
 const SAMPLE_RECORDS: usize = 1000;
+
+/// A smaller file is read sooner than threads are started.
+const LARGE_BYTES: u64 = 4 << 20;
 
 type Titles = Vec<(u32, Vec<String>)>;
 
@@ -128,7 +132,9 @@ impl<'a> Driver<'a> {
     }
 
     fn start<'d>(&'d self, opener: Opener<'d>) -> Result<Reading<'d>, Refusal> {
-        let context = FileContext { store: self.store, options: self.options, file: opener.file.name() };
+        let (size, all) = (opener.file.source.size(), self.files.iter().map(|file| file.source.size()).sum::<u64>());
+        let is_large = size >= LARGE_BYTES && size * 2 * ruleoff_store::all_cores() as u64 > all;
+        let context = FileContext { store: self.store, options: self.options, file: opener.file.name(), is_large };
         Ok(Reading { context, opened: opener.open()?, opener })
     }
 
@@ -244,14 +250,10 @@ impl<'d> Reading<'d> {
         add: impl Fn(&mut T, CellBlock) -> Result<(), Refusal> + Sync,
     ) -> Result<(FileReport, T), Refusal> {
         let (delivered, folded) = self.until_settled(mapping, |intake, body| {
-            let (mut folded, mut outcome, (send, blocks)) = (begin(), Ok(()), std::sync::mpsc::sync_channel(1));
+            let mut folded = begin();
             // One thread reads on while another folds.
-            let pass = std::thread::scope(|scope| {
-                scope.spawn(|| outcome = blocks.into_iter().try_for_each(|block| add(&mut folded, block)));
-                intake.sending_to(send).read(body)
-            });
-            // A fault in the folding also stops the reading, and is the one that says why.
-            Ok((outcome.and(pass)?, folded))
+            let pass = piped(1, |block| add(&mut folded, block), |blocks| intake.sending_to(blocks).read(body))?;
+            Ok((pass, folded))
         })?;
         Ok((delivered.report, folded))
     }

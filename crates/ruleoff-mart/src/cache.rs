@@ -66,6 +66,14 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V> Memo<K, V> {
+    /// Starts afresh if it has more values than this.
+    pub fn forget_past(&self, most: usize) {
+        let mut values = self.0.lock();
+        if values.len() > most {
+            values.clear();
+        }
+    }
+
     pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
         if let Some(value) = self.0.lock().get(&key) {
             return Ok(value.clone());

@@ -164,7 +164,8 @@ fn compare(
 type Outcomes = BTreeMap<(usize, Entity), std::result::Result<Vec<RowDiff>, String>>;
 
 fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> Result<Outcomes> {
-    let (mut computer, mut outcomes) = (Computer::new(warehouse, unit), Outcomes::new());
+    let periods = crate::build::Periods::default();
+    let (mut computer, mut outcomes) = (Computer::new(warehouse, unit, &periods), Outcomes::new());
     for (index, (model, jobs)) in warehouse.mart.models.iter().zip(&unit.jobs).enumerate() {
         let mut task = Task { parts: model.all_parts(), read_set: Default::default(), cells: Vec::new() };
         let mut computed = Pool::default();

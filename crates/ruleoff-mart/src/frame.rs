@@ -190,6 +190,10 @@ impl Pool {
         self.places.get(entity).map_or(0, |&(frame, cell)| self.frames[frame].range(cell).len())
     }
 
+    pub fn headings(&self) -> Vec<Heading> {
+        self.frames.first().map_or(Vec::new(), |frame| frame.rows.headings())
+    }
+
     pub fn columns<'p>(&'p self, name: &'p str) -> impl Iterator<Item = Option<&'p Column>> {
         self.frames.iter().map(move |frame| frame.rows.get(name))
     }

@@ -5,10 +5,11 @@ mod bounded;
 mod error;
 mod output;
 mod publish;
+mod pushdown;
 mod session;
 mod statement;
 mod stop;
-mod subtotals;
+
 mod tables;
 
 pub use bounded::bounded;

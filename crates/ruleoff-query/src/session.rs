@@ -111,11 +111,17 @@ impl Session {
     /// Without `stop`, it may go on for long after its stream is dropped.
     #[tracing::instrument(level = "debug", name = "plan", skip_all)]
     pub async fn run(&self, sql: &str, stop: Option<&Stop>) -> Result<Batches> {
-        let (plan, state) = (crate::subtotals::pushed_down(self.plan(sql).await?)?, self.context.state());
-        let plan = match stop {
-            Some(stop) => stop.plan(&state, &plan).await,
-            None => state.create_physical_plan(&plan).await,
+        let (plan, state) = (self.plan(sql).await?, self.context.state());
+        let plan = async {
+            let (plan, own, flag) = (state.optimize(&plan)?, state.clone(), stop.cloned().unwrap_or_default());
+            let pushed = tokio::task::spawn_blocking(move || crate::pushdown::pushed_down(plan, &own, &flag));
+            let plan = pushed.await.map_err(|lost| DataFusionError::ExecutionJoin(lost.into()))??;
+            match stop {
+                Some(stop) => stop.plan_optimized(&state, plan).await,
+                None => state.query_planner().create_physical_plan(&plan, &state).await,
+            }
         };
+        let plan = plan.await;
         let plan = plan.map_err(|error| match error.find_root() {
             DataFusionError::Plan(_) | DataFusionError::NotImplemented(_) => QueryError::of_planning(error),
             _ => error.into(),

@@ -57,6 +57,19 @@ impl Period {
         };
         DateRange { first: Date::from_ymd(last.naive().year(), month, 1).unwrap_or(last), last }
     }
+
+    /// The last day of the period that starts on a day.
+    pub fn end_of(self, first: Date) -> Date {
+        let days = match self {
+            Period::Month => 31,
+            Period::Quarter => 92,
+            Period::Year => 366,
+            Period::Inception => return Date::FOREVER,
+        };
+        Some(self.through(first.plus(days)).first)
+            .filter(|&next| next > first)
+            .map_or(Date::FOREVER, |next| next.plus(-1))
+    }
 }
 
 impl Date {

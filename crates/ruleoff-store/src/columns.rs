@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use ruleoff_column::Heading;
 use ruleoff_schema::{CommitId, DateRange, Type};
 
 use crate::catalog::Shelf;
@@ -10,6 +11,19 @@ use crate::{Changes, Result, Snapshot};
 
 /// A model, and a column's name and type.
 type Noted = (String, String, Type);
+
+type Columns = Vec<(String, Type)>;
+
+/// Those that no cell of a model had as of a commit. It is saved among the reviews, and is no part of history.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Lost {
+    through: CommitId,
+    columns: Columns,
+}
+
+fn lost_of(model: &str) -> String {
+    format!("columns lost by {model}")
+}
 
 impl Snapshot {
     /// Two writers may note the same one. A model that was dropped starts afresh.
@@ -55,17 +69,53 @@ impl Snapshot {
 
     /// The name and type of each column that one of a model's cells has now, and that is not known.
     pub fn other_columns(&self, model: &str, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
-        let (mut sought, mut found) = (self.noted_columns()?, Vec::new());
-        sought.retain(|(of, name, ty)| of == model && !is_known(name, *ty));
-        let dates = if sought.is_empty() { Vec::new() } else { self.cell_dates(model, DateRange::ALL)? };
-        let mut dates = dates.into_iter();
-        while let Some(date) = dates.next().filter(|_| !sought.is_empty()) {
-            let is_idle = |name: &str, ty| !sought.iter().any(|other| other.1 == name && other.2 == ty);
-            for column in self.cell_day(model, date)?.columns(is_idle)? {
-                sought.retain(|(_, name, ty)| (name, *ty) != (&column.0, column.1));
-                found.extend((!found.contains(&column)).then_some(column));
+        Ok(self.search(&self.noted_columns()?, model, is_known)?.0)
+    }
+
+    /// Saves which other columns the cells of each model no longer have, so that no query need look for them again.
+    pub fn save_lost_columns<'m>(&self, models: impl IntoIterator<Item = (&'m str, Vec<Heading>)>) -> Result<()> {
+        let (noted, mut savings) = (self.noted_columns()?, Vec::new());
+        for (model, known) in models {
+            let (_, columns) = self.search(&noted, model, |name, ty| known.contains(&Heading::new(name, ty)))?;
+            if !columns.is_empty() {
+                savings.push((lost_of(model), postcard::to_stdvec(&Lost { through: self.commit(), columns })?));
             }
         }
-        Ok(found)
+        self.store().save(savings)
+    }
+
+    /// Of the columns that a model has had and that are not known: those that a cell has now, and the rest.
+    fn search(
+        &self,
+        noted: &[Noted],
+        model: &str,
+        is_known: impl Fn(&str, Type) -> bool,
+    ) -> Result<(Columns, Columns)> {
+        let unknown = noted.iter().filter(|(of, name, ty)| of == model && !is_known(name, *ty));
+        let (mut sought, mut found): (Columns, _) =
+            (unknown.map(|(_, name, ty)| (name.clone(), *ty)).collect(), Vec::new());
+        if sought.is_empty() {
+            return Ok((found, sought));
+        }
+        let lost = self
+            .store()
+            .saved::<Lost>(&lost_of(model))?
+            .filter(|lost| lost.through <= self.commit())
+            .unwrap_or_default();
+        let since = self.dates_written_since(Shelf::Cells, model, lost.through)?;
+        let may_have = |date, column: &(String, Type)| {
+            since.is_some_and(|since| since.contains(date)) || !lost.columns.contains(column)
+        };
+        let reach =
+            if sought.iter().all(|column| lost.columns.contains(column)) { since } else { Some(DateRange::ALL) };
+        for date in reach.map(|dates| self.cell_dates(model, dates)).transpose()?.into_iter().flatten() {
+            if sought.iter().any(|column| may_have(date, column)) {
+                for column in self.cell_day(model, date)?.columns(|name, ty| !sought.contains(&(name.into(), ty)))? {
+                    sought.retain(|other| *other != column);
+                    found.extend((!found.contains(&column)).then_some(column));
+                }
+            }
+        }
+        Ok((found, sought))
     }
 }

@@ -61,6 +61,8 @@ pub struct Changes {
     pub cause: Option<crate::Cause>,
     /// Tables whose journal must be as it was read, whatever else is loaded into them.
     pub sendings_read: Vec<String>,
+    /// By event table, as this commit leaves them.
+    pub key_ranges: BTreeMap<String, crate::KeyRanges>,
 }
 
 impl Changes {
@@ -222,6 +224,23 @@ impl Snapshot {
         let mark = committed?;
         // The commit has landed, and a claim may lag behind.
         store.claim(&store.0.files, mark).ok();
+        Snapshot::new(store.clone(), mark.commit_id).summarize(changes).ok();
         Ok(mark.commit_id)
+    }
+
+    /// Saves the next command from reading what this commit wrote.
+    #[tracing::instrument(level = "debug", skip_all)]
+    fn summarize(&self, mut changes: Changes) -> Result<()> {
+        let mut savings = Vec::new();
+        for (table, _) in changes.batches.iter().filter(|(_, batches)| !batches.is_empty()) {
+            self.summary(table)?;
+            savings.extend(
+                changes.key_ranges.remove(table).map(|ranges| ranges.saving(table, self.commit())).transpose()?,
+            );
+        }
+        if changes.batches.values().any(|batches| !batches.is_empty()) {
+            savings.extend(self.store().unsaved_summaries()?);
+        }
+        self.store().save(savings)
     }
 }

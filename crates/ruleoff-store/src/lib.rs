@@ -15,6 +15,7 @@
 mod batch;
 mod catalog;
 mod cell;
+mod chunks;
 mod claim;
 mod closing;
 mod columns;
@@ -24,6 +25,7 @@ mod error;
 mod files;
 mod history;
 mod journal;
+mod key_ranges;
 mod known;
 mod lock;
 mod names;
@@ -38,6 +40,7 @@ mod snapshot;
 mod stand_ins;
 mod steps;
 mod store;
+mod summary;
 mod trial;
 mod upgrade;
 mod upkeep;
@@ -50,20 +53,25 @@ pub use cell::{
     Built, Cell, CellLayout, EntityCells, FailedCheck, Read, ReadExtent, Stamp, StoredField, Via, Waiver,
     pack as pack_cells, unpack_pending as unpack_cells,
 };
+pub use chunks::chunks_of;
 pub use claim::CommitMark;
 pub use closing::{ClosedModel, Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note};
 pub use control::{Cancel, Control, Progress};
 pub use error::{Result, StoreError};
-pub use files::{Bucket, DataFile, FileRecord, Listed, RowRange, Written, list_folders, sync_folder, write_whole};
+pub use files::{
+    Bucket, DataFile, FileRecord, Listed, RowRange, Unfinished, Written, list_folders, sync_folder, write_whole,
+};
 pub use history::{
     COMMIT, FILE, Origin, REMOVED, STATED, Segment, Standing, Stated, Timeline, TimelineSpec, Versions, key_column,
 };
 pub use journal::{Action, Cause, Effect, Sending};
+pub use key_ranges::KeyRanges;
 pub use known::Known;
 pub use lock::{Lock, Writer};
 pub use names::Names;
 pub use open::unobserved;
+pub use parquet::Reads;
 pub use rejects::{
     Extent, Identifiers, KeptError, KeptReject, Omission, OmissionId, OpenOmission, RejectId, RejectLog, RejectState,
 };
@@ -73,8 +81,9 @@ pub use snapshot::{BatchDay, CellDay, Snapshot};
 pub use stand_ins::AcceptedStandIn;
 pub use steps::{Observer, Step};
 pub use store::Store;
+pub use summary::Summary;
 pub use trial::discard_trials;
 pub use upgrade::{ModelOutline, Outliner, ReadsColumn};
 pub use upkeep::{Affected, Compacted, Copied, Damage, Verified, migrate};
 pub use users::User;
-pub use workers::{all_cores, in_order};
+pub use workers::{all_cores, in_order, piped};

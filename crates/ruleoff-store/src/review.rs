@@ -8,6 +8,7 @@ use std::sync::Arc;
 use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::Entry;
 use crate::catalog::Shelf;
 use crate::{Result, Snapshot, Store};
 
@@ -49,9 +50,24 @@ pub enum Writing {
 }
 
 impl Snapshot {
+    /// The entries of a table or model that came after a commit, oldest first.
+    pub(crate) fn entries_since(&self, shelf: Shelf, name: &str, after: CommitId) -> Result<Vec<Entry>> {
+        let Some(dates) = self.dates_written_since(shelf, name, after)? else { return Ok(Vec::new()) };
+        let mut entries = self.entries(shelf, name, dates)?;
+        entries.retain(|entry| entry.commit > after);
+        Ok(entries)
+    }
+
+    pub(crate) fn dates_written_since(&self, shelf: Shelf, name: &str, after: CommitId) -> Result<Option<DateRange>> {
+        if after == CommitId::NONE || after >= self.commit() {
+            return Ok((after < self.commit()).then_some(DateRange::ALL));
+        }
+        let areas = self.store().ask(self.store().0.catalog.written_between(after, self.commit()))?;
+        Ok(areas.into_iter().find(|area| area.shelf == shelf && area.name == name).map(|area| area.dates))
+    }
+
     pub fn ledger(&self) -> Result<Option<Ledger>> {
-        let saved = self.store().ask(self.store().0.catalog.reviews(LEDGER, DateRange::ALL))?.pop();
-        let ledger: Option<Ledger> = saved.map(|(_, packed)| postcard::from_bytes(&packed)).transpose()?;
+        let ledger: Option<Ledger> = self.store().saved(LEDGER)?;
         Ok(ledger.filter(|ledger| ledger.through <= self.commit()))
     }
 
@@ -79,12 +95,27 @@ impl Snapshot {
     }
 }
 
+/// A name that no model has, and what is saved under it.
+pub(crate) type Saving = (String, Vec<u8>);
+
 impl Store {
+    pub(crate) fn saved<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let saved = self.ask(self.0.catalog.reviews(name, DateRange::ALL))?.pop();
+        Ok(saved.map(|(_, packed)| postcard::from_bytes(&packed)).transpose()?)
+    }
+
+    pub(crate) fn save(&self, savings: Vec<Saving>) -> Result<()> {
+        let rows: Vec<_> = savings.iter().map(|(name, packed)| (name.as_str(), Date::ALWAYS, packed.clone())).collect();
+        if rows.is_empty() { Ok(()) } else { self.ask(self.0.catalog.save_reviews(&rows)) }
+    }
+
     pub fn save_reviews(&self, reviews: &[(String, Date, Review)], ledger: Option<&Ledger>) -> Result<()> {
         let packed =
             reviews.iter().map(|(model, date, review)| Ok((model.as_str(), *date, postcard::to_stdvec(review)?)));
         let ledger = ledger.map(|ledger| Ok((LEDGER, Date::ALWAYS, postcard::to_stdvec(ledger)?)));
-        match packed.chain(ledger).collect::<Result<Vec<_>>>()? {
+        let summaries = if ledger.is_some() { self.unsaved_summaries()? } else { Vec::new() };
+        let summaries = summaries.iter().map(|(name, packed)| Ok((name.as_str(), Date::ALWAYS, packed.clone())));
+        match packed.chain(ledger).chain(summaries).collect::<Result<Vec<_>>>()? {
             none if none.is_empty() => Ok(()),
             packed => self.ask(self.0.catalog.save_reviews(&packed)),
         }

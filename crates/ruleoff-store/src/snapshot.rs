@@ -88,8 +88,7 @@ impl Snapshot {
 
     /// The dates on which a table has ever had a batch.
     pub fn batch_dates(&self, table: &str, dates: DateRange) -> Result<Vec<Date>> {
-        self.store
-            .ask(self.store.0.catalog.dates(&Area { shelf: Shelf::Batches, name: table.into(), dates }, self.commit))
+        Ok(self.summary(table)?.dates().filter(|&date| dates.contains(date)).collect())
     }
 
     /// The latest on which it has one now.
@@ -178,6 +177,11 @@ impl BatchDay {
 
     pub fn last_commit(&self) -> CommitId {
         self.0.iter().map(|entry| entry.commit).max().unwrap_or_default()
+    }
+
+    /// Then it has no removal either.
+    pub fn is_of_one_commit(&self) -> bool {
+        self.0.len() == 1
     }
 
     /// Every batch that was stored or removed, with its commit, oldest first.

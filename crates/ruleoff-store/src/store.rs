@@ -23,6 +23,7 @@ pub(crate) struct Parts {
     pub files: Arc<Files>,
     pub handle: Handle,
     pub directories: Directories,
+    pub summaries: crate::summary::Summaries,
     /// The lock that all its [`Writer`]s share.
     pub writers: Mutex<Weak<std::fs::File>>,
     /// Whether other writers are waiting for this one.
@@ -42,8 +43,18 @@ impl Parts {
                 return Err(error);
             }
         };
-        let (handle, (directories, writers, has_priority)) = (runtime.handle().clone(), Default::default());
-        Ok(Parts { catalog, files, handle, directories, writers, has_priority, runtime: Some(runtime), trial_of: None })
+        let (handle, (directories, summaries, writers, has_priority)) = (runtime.handle().clone(), Default::default());
+        Ok(Parts {
+            catalog,
+            files,
+            handle,
+            directories,
+            summaries,
+            writers,
+            has_priority,
+            runtime: Some(runtime),
+            trial_of: None,
+        })
     }
 }
 
@@ -157,6 +168,15 @@ impl Store {
         }
         places.retain(|(_, rows)| !rows.is_empty());
         let stretches = places.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);
+        // Many short stretches are quicker to pick from the files' rows, laid end to end, than to lay end to end themselves.
+        let count: usize = places.iter().map(|(_, rows)| rows.len()).sum();
+        if stretches.clone().count() > (count / 256).max(16) {
+            let starts: Vec<usize> =
+                read.iter().scan(0, |end, rows| Some(std::mem::replace(end, *end + rows.len()))).collect();
+            let mut picks = Vec::with_capacity(count);
+            places.iter().for_each(|(file, rows)| picks.extend(rows.clone().map(|row| (starts[*file] + row) as u32)));
+            return Ok(Rows::joined(read).into_taken(&picks));
+        }
         let mut parts: Vec<Rows> =
             stretches.map(|run| read[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
         parts.push(Rows::empty(headings));

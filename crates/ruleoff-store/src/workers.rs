@@ -6,8 +6,31 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+/// Expressions are trees, and are walked by recursion.
+const STACK_BYTES: usize = 32 << 20;
+
 pub fn all_cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
+    // The system reads several files to tell.
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+/// Has another thread `consume` all that `produce` sends, of which so many may wait. An error of the consumer also stops
+/// the producer, and is the one that says why.
+pub fn piped<T: Send, R, E: Send>(
+    waiting: usize,
+    consume: impl FnMut(T) -> Result<(), E> + Send,
+    produce: impl FnOnce(mpsc::SyncSender<T>) -> Result<R, E>,
+) -> Result<R, E> {
+    let (send, items) = mpsc::sync_channel(waiting);
+    thread::scope(|scope| {
+        let consumer = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, || items.into_iter().try_for_each(consume));
+        let (consumer, produced) = (consumer.expect("a thread can be started"), produce(send));
+        consumer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(produced)
+    })
 }
 
 /// Runs `work` on each item on `jobs` threads, and hands the results to `finish` on this thread, in the items' order.
@@ -19,8 +42,6 @@ pub fn in_order<T: Send, R: Send, E>(
     work: impl Fn(T) -> R + Sync,
     mut finish: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    /// Expressions are trees, and are walked by recursion.
-    const STACK_BYTES: usize = 32 << 20;
     let (offer, offered) = mpsc::channel::<(usize, T)>();
     let (deliver, delivered) = mpsc::channel();
     let offered = Mutex::new(offered);

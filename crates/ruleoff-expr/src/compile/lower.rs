@@ -4,39 +4,41 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::functions_aggregate::count::count_udaf;
-use datafusion::logical_expr::expr::{self, AggregateFunctionParams, NullTreatment, Sort};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, ExprSchemable, Operator as SqlOperator, Volatility, WindowFunctionDefinition, cast, ident, lit,
-};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator as SqlOperator, Volatility, ident, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::physical_expr::aggregate::AggregateExprBuilder;
-use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
-use datafusion::physical_plan::windows::create_window_expr;
-use ruleoff_column::{Column, Direction, type_of};
+use datafusion::physical_expr::PhysicalExpr;
+use ruleoff_column::{Column, type_of};
 use ruleoff_schema::Type;
 
 use super::names::Name;
-use crate::evaluate::Uses;
 use crate::functions::{Arithmetic, Operator, digits};
-use crate::node::{Aggregate, AggregateFunction, Arguments, NoRate, Node, Window, WindowFunction};
+use crate::node::{Aggregate, Arguments, NoRate, Node, Window};
+use crate::{MixedNulls, Uses};
 
 pub struct Lowering<'a> {
     state: &'a SessionState,
-    schema: &'a DFSchema,
-    names: &'a [Name],
+    pub schema: &'a DFSchema,
+    pub names: &'a [Name],
+    pub mixed_nulls: MixedNulls,
     pub uses: Uses,
+    pub aggregates: Vec<Arc<Aggregate>>,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(state: &'a SessionState, schema: &'a DFSchema, names: &'a [Name]) -> Lowering<'a> {
-        Lowering { state, schema, names, uses: Uses::default() }
+        Lowering {
+            state,
+            schema,
+            names,
+            mixed_nulls: MixedNulls::Refused,
+            uses: Uses::default(),
+            aggregates: Vec::new(),
+        }
     }
 
     pub fn node(&mut self, expr: &Expr) -> Result<Node> {
@@ -59,11 +61,11 @@ impl<'a> Lowering<'a> {
         }))
     }
 
-    fn nodes<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Node>> {
+    pub fn nodes<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Node>> {
         exprs.into_iter().map(|expr| self.node(expr)).collect()
     }
 
-    fn pair(&mut self, left: &Expr, right: &Expr) -> Result<Box<[Node; 2]>> {
+    pub(super) fn pair(&mut self, left: &Expr, right: &Expr) -> Result<Box<[Node; 2]>> {
         Ok(Box::new([self.node(left)?, self.node(right)?]))
     }
 
@@ -88,10 +90,16 @@ impl<'a> Lowering<'a> {
             Expr::IsNull(inner) | Expr::IsNotNull(inner) if type_in(inner).is_some() => {
                 Node::IsNull(matches!(expr, Expr::IsNull(_)), self.node(inner)?.into())
             }
-            Expr::BinaryExpr(binary) if is_exact(&binary.left) && is_exact(&binary.right) => {
-                match comparison(binary.op) {
-                    Some(test) => Node::Compare(test, self.pair(&binary.left, &binary.right)?),
-                    None => return Ok(None),
+            Expr::BinaryExpr(BinaryExpr { left, op, right })
+                if is_exact(left) && is_exact(right)
+                    || [left, right].iter().all(|side| side.get_type(self.schema).ok() == Some(DataType::Date32)) =>
+            {
+                match (comparison(*op), op) {
+                    (Some(test), _) => Node::Compare(test, self.pair(left, right)?),
+                    (_, SqlOperator::IsDistinctFrom | SqlOperator::IsNotDistinctFrom) => {
+                        Node::Differs(*op == SqlOperator::IsDistinctFrom, self.pair(left, right)?)
+                    }
+                    _ => return Ok(None),
                 }
             }
             Expr::Cast(cast) => return self.conversion(&cast.expr, &data_type),
@@ -137,12 +145,14 @@ impl<'a> Lowering<'a> {
                 {
                     return plan_err!("an aggregate cannot stand inside another");
                 }
-                Node::Aggregate(self.aggregate(&call.func, &call.params)?.into())
+                let aggregate = Arc::new(self.aggregate(&call.func, &call.params)?);
+                self.aggregates.push(aggregate.clone());
+                Node::Aggregate(aggregate)
             }
             Expr::WindowFunction(call) => {
                 self.uses.window = true;
                 Node::Window(
-                    Window { partition: self.nodes(&call.params.partition_by)?, function: self.window(call)? }.into(),
+                    Window { partition: self.nodes(&call.params.partition_by)?, frame: self.frame(call)? }.into(),
                 )
             }
             _ => return Ok(None),
@@ -171,7 +181,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Makes `exprs` ready for DataFusion to evaluate. The parts of them that are ours become its arguments.
-    fn for_library(&mut self, exprs: &[Expr]) -> Result<(Arguments, Vec<Arc<dyn PhysicalExpr>>)> {
+    pub(super) fn for_library(&mut self, exprs: &[Expr]) -> Result<(Arguments, Vec<Arc<dyn PhysicalExpr>>)> {
         let (mut nodes, mut fields) = (Vec::new(), Vec::new());
         let mut embed = |expr: Expr| {
             if let Expr::ScalarFunction(call) = &expr
@@ -208,92 +218,6 @@ impl<'a> Lowering<'a> {
             embedded.into_iter().map(|expr| self.state.create_physical_expr(simplifier.simplify(expr)?, &schema));
         Ok((Arguments { nodes, schema: schema.inner().clone() }, physical.collect::<Result<_>>()?))
     }
-
-    fn order(&mut self, sorts: &[Sort]) -> Result<Vec<(Node, Direction)>> {
-        let key = |sort: &Sort| {
-            Ok((self.node(&sort.expr)?, Direction { descending: !sort.asc, nulls_first: sort.nulls_first }))
-        };
-        sorts.iter().map(key).collect()
-    }
-
-    fn aggregate(&mut self, function: &Arc<AggregateUDF>, params: &AggregateFunctionParams) -> Result<Aggregate> {
-        let held =
-            params.args.iter().all(|argument| argument.get_type(self.schema).is_ok_and(|ty| type_of(&ty).is_some()));
-        let own = match (function.name(), &params.args[..]) {
-            _ if params.distinct || !held => None,
-            ("sum", [_]) => Some(AggregateFunction::Sum),
-            ("count", [value]) => Some(AggregateFunction::Count(self.node(value)?)),
-            ("min", [value]) => Some(AggregateFunction::Extreme(Ordering::Less, self.node(value)?)),
-            ("max", [value]) => Some(AggregateFunction::Extreme(Ordering::Greater, self.node(value)?)),
-            _ => None,
-        };
-        // DataFusion would join distinct texts in the order of their hashes.
-        let keeps_firsts = params.distinct && function.name() == "string_agg";
-        let term = term(function, &params.args).map(|term| self.node(term)).transpose()?;
-        let function = match own {
-            Some(own) => own,
-            None => {
-                let (arguments, physical) = self.for_library(&params.args)?;
-                let builder = AggregateExprBuilder::new(function.clone(), physical)
-                    .schema(arguments.schema.clone())
-                    .alias(function.name())
-                    .with_distinct(params.distinct && !keeps_firsts)
-                    .with_ignore_nulls(params.null_treatment == Some(NullTreatment::IgnoreNulls));
-                AggregateFunction::Library(arguments, builder.build()?.into())
-            }
-        };
-        let filter = params.filter.as_deref().map(|filter| self.node(filter)).transpose()?;
-        Ok(Aggregate { function, filter, order: self.order(&params.order_by)?, term, keeps_firsts })
-    }
-
-    fn window(&mut self, call: &expr::WindowFunction) -> Result<WindowFunction> {
-        let expr::WindowFunctionParams { args, order_by, window_frame, filter, null_treatment, distinct, .. } =
-            call.params.clone();
-        let aggregate = match &call.fun {
-            WindowFunctionDefinition::AggregateUDF(function) => Some(function),
-            WindowFunctionDefinition::WindowUDF(_) => None,
-        };
-        let is_whole = window_frame.start_bound.is_unbounded() && window_frame.end_bound.is_unbounded();
-        if let Some(function) = aggregate.filter(|_| is_whole) {
-            let params = AggregateFunctionParams { args, distinct, filter, order_by, null_treatment };
-            return Ok(WindowFunction::Whole(self.aggregate(function, &params)?.into()));
-        }
-        let condition = filter.map(|filter| *filter);
-        let sorts = order_by.iter().map(|sort| sort.expr.clone());
-        let all: Vec<Expr> =
-            [cast(lit(1i64), DataType::Int64)].into_iter().chain(args.clone()).chain(sorts).chain(condition).collect();
-        let (arguments, physical) = self.for_library(&all)?;
-        let (one, rest) = physical.split_at(1);
-        let (values, rest) = rest.split_at(args.len());
-        let (sorts, condition) = rest.split_at(order_by.len());
-        let options = order_by.iter().map(|sort| SortOptions { descending: !sort.asc, nulls_first: sort.nulls_first });
-        let sorts: Vec<_> =
-            sorts.iter().cloned().zip(options).map(|(expr, options)| PhysicalSortExpr { expr, options }).collect();
-        let framed = |function: &WindowFunctionDefinition, values, distinct| {
-            let (frame, schema) = (Arc::new(window_frame.clone()), arguments.schema.clone());
-            let ignore_nulls = null_treatment == Some(NullTreatment::IgnoreNulls);
-            let name = function.name().to_string();
-            create_window_expr(
-                function,
-                name,
-                values,
-                &[],
-                &sorts,
-                frame,
-                schema,
-                ignore_nulls,
-                distinct,
-                condition.first().cloned(),
-            )
-        };
-        let count = |values| framed(&WindowFunctionDefinition::AggregateUDF(count_udaf()), values, false);
-        let term = match aggregate.and_then(|function| term(function, &args)) {
-            Some(term) => Some((self.node(term)?, [count(values)?, count(one)?])),
-            None => None,
-        };
-        let function = framed(&call.fun, values, distinct)?;
-        Ok(WindowFunction::Framed { order: self.order(&order_by)?, arguments, function, term })
-    }
 }
 
 /// The text of an `error`, which the planner has cast to the type of the branches beside it.
@@ -303,11 +227,6 @@ fn raised(expr: &Expr) -> Option<&Expr> {
         Expr::ScalarFunction(call) if call.name() == "error" => call.args.first(),
         _ => None,
     }
-}
-
-/// What a sum or product is taken of.
-fn term<'e>(function: &AggregateUDF, arguments: &'e [Expr]) -> Option<&'e Expr> {
-    arguments.first().filter(|_| ["sum", "product", "vector_sum"].contains(&function.name()))
 }
 
 fn comparison(operator: SqlOperator) -> Option<fn(Ordering) -> bool> {

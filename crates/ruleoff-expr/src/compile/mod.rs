@@ -2,6 +2,7 @@
 
 mod lower;
 mod names;
+mod totals;
 mod usage;
 
 use std::fmt;
@@ -24,6 +25,8 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use ruleoff_column::{arrow_type, type_of};
 use ruleoff_schema::{Located, ProjectError, Type};
 
+pub(crate) use lower::Lowering;
+pub(crate) use names::Name;
 pub use names::{Mention, Resolve};
 
 use crate::functions::{Fx, MixedNulls, Raise, Widening};
@@ -209,8 +212,9 @@ impl Compiler {
             _ if fits => own,
             _ => ty,
         };
-        let mut lowering = lower::Lowering::new(&self.state, &schema, &names);
+        let mut lowering = Lowering::new(&self.state, &schema, &names);
         let root = lowering.node(&planned)?;
-        Ok(Expression { root, own, ty, slots: names.iter().map(|name| name.slot).collect(), uses: lowering.uses })
+        let slots = names.iter().map(|name| name.slot).collect();
+        Ok(Expression { root, own, ty, slots, uses: lowering.uses, aggregates: lowering.aggregates })
     }
 }

@@ -3,6 +3,7 @@
 mod aggregate;
 mod fx;
 mod nulls;
+mod running;
 mod window;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -11,10 +12,13 @@ use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use ruleoff_column::{Column, Groups, Misfit, QUOTIENT_SCALE, SortKeys};
 use ruleoff_schema::{Date, Type};
+use std::sync::Arc;
 
 pub use fx::Rate;
 pub(crate) use fx::convert_all;
+pub use running::{Steps, Subtotals};
 
+use crate::node::Aggregate;
 use crate::node::{Arguments, Node};
 use crate::plain_message;
 
@@ -61,6 +65,16 @@ pub trait Scope {
         None
     }
 
+    /// Where each row stands for many that have been totalled already: those totals.
+    fn subtotals(&self, _aggregate: &Aggregate) -> Option<Subtotals> {
+        None
+    }
+
+    /// Whether a slot can be asked for in rows that do not need it, at no cost and with no effect.
+    fn has_slots_at_hand(&self) -> bool {
+        false
+    }
+
     /// The rate between two different currencies, on a date or else on the scope's own. `rows` lists those that use it.
     fn rate(&self, _from: &str, _to: &str, _date: Option<Date>, _rows: &dyn Fn() -> Vec<u32>) -> Result<Rate> {
         Err(Failure("fx() is for models only".into()))
@@ -84,6 +98,8 @@ pub struct Expression {
     pub ty: Type,
     pub slots: Vec<usize>,
     pub uses: Uses,
+    /// Those that take the members of groups.
+    pub aggregates: Vec<Arc<Aggregate>>,
 }
 
 impl Expression {
@@ -173,6 +189,10 @@ impl Selection<'_> {
                     left.as_exact().zip(right.as_exact()).ok_or(Failure("only numbers can be compared so".into()))?;
                 Column::from_truths(&a.compare(b, test), NullBuffer::union(left.nulls(), right.nulls()))
             }
+            Node::Differs(wanted, sides) => {
+                let differs = self.value(&sides[0])?.differs(Type::DECIMAL, &self.value(&sides[1])?);
+                Column::from_truths(&if *wanted { differs } else { !&differs }, None)
+            }
             Node::Round(decimals, inner) => {
                 let value = self.value(inner)?;
                 value.as_exact().map_or_else(
@@ -183,12 +203,15 @@ impl Selection<'_> {
             Node::Convert(ty, inner) => {
                 self.value(inner)?.fit(Type::DECIMAL, *ty).map_err(|misfit| self.misfit(&misfit))?
             }
-            Node::IsNull(wanted, inner) => {
-                let value = self.value(inner)?;
-                Column::from_truths(
-                    &BooleanBuffer::collect_bool(value.len(), |row| value.is_null(row) == *wanted),
-                    None,
-                )
+            Node::IsNull(..) => Column::from_truths(&self.truths(node)?, None),
+            // With one choice between values that are at hand, nothing is gained by parting the rows.
+            Node::Case(ty, branches, otherwise)
+                if branches.len() == 1
+                    && self.scope.has_slots_at_hand()
+                    && branches[0].1.is_leaf()
+                    && otherwise.is_leaf() =>
+            {
+                self.value(&branches[0].1)?.chosen(*ty, &self.truths(&branches[0].0)?, &self.value(otherwise)?)
             }
             Node::Case(ty, branches, otherwise) => {
                 let mut choice = Choice::new(self.len());
@@ -232,8 +255,18 @@ impl Selection<'_> {
                 let (members, groups) = self.scope.members().ok_or(Failure("an aggregate needs `group_by`".into()))?;
                 self.pick(aggregate::by_group(aggregate, members, groups, self.rows)?)
             }
-            Node::Window(window) => self.pick(window::over(window, self)?),
+            Node::Window(window) => window::over(window, self)?,
         })
+    }
+
+    /// Where a condition holds.
+    fn truths(self, condition: &Node) -> Result<BooleanBuffer> {
+        let Node::IsNull(wanted, inner) = condition else { return Ok(self.value(condition)?.truths()) };
+        let valid = self
+            .value(inner)?
+            .nulls()
+            .map_or_else(|| BooleanBuffer::new_set(self.len()), |nulls| nulls.inner().clone());
+        Ok(if *wanted { !&valid } else { valid })
     }
 
     fn values(self, nodes: &[Node]) -> Result<Vec<Column>> {
@@ -282,5 +315,17 @@ impl Choice {
 
     fn finish(self, ty: Type) -> Column {
         Column::concat(ty, &self.parts.iter().collect::<Vec<_>>()).take(&self.places)
+    }
+}
+
+impl Node {
+    pub(crate) fn values(&self, scope: &dyn Scope) -> Result<Column> {
+        Selection { scope, rows: None }.value(self)
+    }
+}
+
+impl Aggregate {
+    pub(crate) fn by(&self, scope: &dyn Scope, groups: &Groups) -> Result<Column> {
+        aggregate::by_group(self, scope, groups, None)
     }
 }

@@ -1,6 +1,6 @@
 //! All that a row of sensitivities says but its trade and its values. Millions of rows share some thousands of these.
 
-use ruleoff_column::{Column, Groups, NO_ROW};
+use ruleoff_column::{Column, NO_ROW};
 use ruleoff_load::Reject;
 use ruleoff_load::extension::{CellBlock, mangled_keys};
 use ruleoff_schema::{Date, Type};
@@ -47,7 +47,7 @@ impl Gatherer<'_> {
             (_, column) => column.filter(|column| column.null_count() < len),
         };
         let columns: Vec<Option<Column>> = fields().map(column).collect();
-        let groups = Groups::by(len, columns.iter().flatten().chain([dates]));
+        let groups = ruleoff_column::SortKeys::new(len).groups_by(columns.iter().flatten().chain([dates]));
         let mut recoded = |((stored, _), column): (Field, &Option<Column>)| {
             let texts = column.iter().filter_map(Column::as_text).flat_map(|(_, texts)| texts.iter());
             let intern = |text: &str| match stored.ends_with(CURRENCY) {

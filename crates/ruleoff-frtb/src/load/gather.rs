@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
-use ruleoff_column::{Column, Groups, Interner, NO_ROW, Rows};
+use ruleoff_column::{Column, Interner, NO_ROW, Rows};
 use ruleoff_load::Reject;
 use ruleoff_load::extension::{
     CellBlock, Cells, Evidence, Header, MOST_BAD_ROWS, Mapping, Refusal, mangled_keys, squashed, too_many, unreadable,
@@ -206,7 +206,7 @@ impl<'g> Gatherer<'g> {
 
     fn axis<'c>(&mut self, column: &'c Column, block: &CellBlock) -> Option<Axis<'c>> {
         let lists = column.as_lists()?;
-        let distinct = Groups::by(lists.items.len(), [&*lists.items]);
+        let distinct = ruleoff_column::SortKeys::new(lists.items.len()).groups_by([&*lists.items]);
         let label = |&item: &u32| {
             let code = self.labels.intern(&lists.items.shown(item as usize, Type::Text));
             self.label_lines.resize_with(self.labels.size(), || block.lines[lists.row_of(item as usize)]);

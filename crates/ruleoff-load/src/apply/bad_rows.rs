@@ -12,15 +12,36 @@ use ruleoff_column::Rows;
 use ruleoff_schema::{Duplicates, Kind, Mode, Table};
 use ruleoff_store::Store;
 
-use crate::delivery::spool::Spool;
 use crate::delivery::{BadRow, Delivery, Terms};
 use crate::error::Result;
 use crate::merge::{collapse, lists};
 use crate::report::row_name::RowName;
 use crate::report::{Reject, Spot, at_row, lines_of};
 use crate::rows::GROUP;
+use crate::staged::resolve::Resolver;
 use crate::staged::rules::Rules;
 use crate::values::signs::unsigned_rows;
+
+/// One part of a delivery, with all done that needs neither the rules nor the other parts.
+pub(super) struct Prepared {
+    pub lines: Rows,
+    /// Unique by key.
+    pub rows: Option<Rows>,
+    pub bad: Vec<BadRow>,
+}
+
+/// With `resolver`, the part's identifiers are yet to be resolved.
+pub(super) fn prepared(table: &Table, terms: &Terms, resolver: Option<&Resolver>, mut lines: Rows) -> Result<Prepared> {
+    let mut bad = Vec::new();
+    if let Some(resolver) = resolver {
+        let faults = resolver.resolve(table, &mut lines)?;
+        lines = BadRow::set_apart(table, lines, faults, &mut bad);
+    }
+    // Lines that are numbered, signed or added up go to the journal otherwise than they came.
+    let is_plain =
+        terms.duplicates == Duplicates::Error && table.sequence.is_empty() && unsigned_rows(table, &lines).is_empty();
+    Ok(Prepared { rows: is_plain.then(|| unique(table, terms, lines.clone(), &mut bad)), lines, bad })
+}
 
 /// Makes some of a delivery's rows unique by key. Those that clash are bad.
 pub(super) fn collapsed(table: &Table, terms: &Terms, rows: Rows, bad: &mut Vec<BadRow>) -> Rows {
@@ -80,11 +101,12 @@ pub(crate) fn collapse_if_held(delivery: &mut Delivery, store: &Store) -> Result
     // Lines that are signed or added up are first needed as they are, for the journal.
     let is_due = !(delivery.has_identifiers || delivery.needs_completing || delivery.is_collapsed)
         && delivery.terms.duplicates == Duplicates::Error;
-    if let Some(rows) = delivery.rows.as_held().filter(|rows| is_due && unsigned_rows(delivery.table, rows).is_empty())
+    if let Some(rows) =
+        is_due.then(|| delivery.rows.as_held()).flatten().filter(|rows| unsigned_rows(delivery.table, rows).is_empty())
     {
-        delivery.rows = Spool::new(delivery.table);
+        delivery.rows.take();
         delivery.rows.add(store, collapsed(delivery.table, &delivery.terms, rows, &mut delivery.bad))?;
-        delivery.is_collapsed = delivery.rows.as_held().is_some();
+        delivery.is_collapsed = delivery.rows.is_held();
     }
     Ok(())
 }

@@ -21,9 +21,11 @@ mod waiting;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_column::Rows;
+use ruleoff_schema::Duplicates;
 use ruleoff_schema::{Date, ENTITY_ID, Kind, Mode, Naming, Project, ProjectError, Table};
 use ruleoff_store::{BatchKey, Snapshot};
 
+use self::bad_rows::{Prepared, prepared};
 use crate::delivery::Delivery;
 use crate::error::Result;
 use crate::options::LoadOptions;
@@ -45,6 +47,7 @@ pub struct Applier<'a> {
     pub staged: Staged<'a>,
     options: &'a LoadOptions,
     waiting: Vec<Vec<Delivery<'a>>>,
+    pub(crate) is_at_last_file: bool,
     pub(crate) names: KnownNames,
     pub(crate) mending: Mending,
     pub(crate) securities: Securities,
@@ -56,7 +59,7 @@ impl<'a> Applier<'a> {
     pub(crate) fn new(project: &'a Project, snapshot: &'a Snapshot, options: &'a LoadOptions) -> Applier<'a> {
         let (waiting, names, mending, securities, roll_ups) = Default::default();
         let staged = Staged::new(project, snapshot, options.force);
-        Applier { staged, options, waiting, names, mending, securities, roll_ups }
+        Applier { staged, options, waiting, is_at_last_file: false, names, mending, securities, roll_ups }
     }
 
     /// The tables that have been sent anything so far.
@@ -96,6 +99,7 @@ impl<'a> Applier<'a> {
             return self.apply(file);
         }
         file.iter_mut().try_for_each(|delivery| delivery.rows.set_aside(snapshot.store()))?;
+        self.is_at_last_file = false;
         self.waiting.push(file);
         Ok(())
     }
@@ -124,7 +128,26 @@ impl<'a> Applier<'a> {
         // Batches come before upserts, so that the lines of a rejected batch are known by then.
         file.sort_by_key(|delivery| (delivery.terms.mode, delivery.table.kind == Kind::Reference));
         let (shared, mut rejected_lines) = (RejectedBatches::shared(&file), BTreeSet::new());
+        self.is_at_last_file &= file.len() == 1;
         file.into_iter().try_for_each(|delivery| self.apply_delivery(delivery, &shared, &mut rejected_lines))
+    }
+
+    /// Whether a large upsert can wait for the end in its own spool, and need not be copied to its table's. Its rows are
+    /// then compared with each other just once, so nothing else may be due to them, and no other rows may join them.
+    fn can_wait_as_it_is(&mut self, delivery: &Delivery<'a>) -> bool {
+        let Delivery { table, terms, rows, .. } = delivery;
+        let is_plain = terms.mode == Mode::Upsert
+            && terms.duplicates == Duplicates::Error
+            && !delivery.goes_by_batch()
+            && !delivery.has_identifiers;
+        let is_kept_as_sent =
+            table.sign.is_none() && table.sequence.is_empty() && table.rolls_up_into.is_none() && !table.exclusive;
+        self.is_at_last_file
+            && !rows.is_held()
+            && is_plain
+            && is_kept_as_sent
+            && self.mending.is_idle()
+            && !self.staged.has_waiting(table)
     }
 
     #[tracing::instrument(level = "debug", skip_all, name = "apply", fields(table = %delivery.table.name, file = %delivery.file))]
@@ -135,6 +158,7 @@ impl<'a> Applier<'a> {
         rejected_lines: &mut BTreeSet<Spot>,
     ) -> Result<()> {
         let (table, by_batch, mode) = (delivery.table, delivery.goes_by_batch(), delivery.terms.mode);
+        let waits_as_it_is = self.can_wait_as_it_is(&delivery);
         let (mut rejected_batches, mut bad, mut lost) =
             (RejectedBatches::default(), std::mem::take(&mut delivery.bad), Vec::new());
         if by_batch {
@@ -149,11 +173,23 @@ impl<'a> Applier<'a> {
         }
         self.staged.tally(table).report.rounded += delivery.rounded;
         let mut empty = std::mem::take(&mut delivery.empty_batches);
-        delivery.rows.each_part(self.staged.snapshot.store(), |mut rows| -> Result<()> {
-            let mut lines = rows.clone();
-            if !delivery.is_collapsed {
-                (rows, lines) = signed_and_collapsed(table, &delivery.terms, &self.staged.rules, rows, &mut bad)?;
-            }
+        let resolver = delivery.needs_resolving.then(|| self.staged.rules.resolver().cloned()).transpose()?;
+        let prepare = |rows: Rows| match delivery.is_collapsed {
+            true => Ok(Prepared { lines: rows.clone(), rows: Some(rows), bad: Vec::new() }),
+            false => prepared(table, &delivery.terms, resolver.as_deref(), rows),
+        };
+        if waits_as_it_is {
+            delivery.rows.securities().for_each(|rows| self.securities.note(table, &rows));
+            self.staged.adopt_upserts(table, delivery.rows.take());
+        }
+        let store = self.staged.snapshot.store();
+        let mut apply_part = |part: Result<Prepared>, _| -> Result<()> {
+            let Prepared { lines, rows, bad: own } = part?;
+            bad.extend(own);
+            let (mut rows, lines) = match rows {
+                Some(rows) => (rows, lines),
+                None => signed_and_collapsed(table, &delivery.terms, &self.staged.rules, lines, &mut bad)?,
+            };
             if table.rolls_up_into.is_some() {
                 let names = batches_of(&rows)?
                     .into_iter()
@@ -199,7 +235,10 @@ impl<'a> Applier<'a> {
                     Ok(())
                 }
             }
-        })?;
+        };
+        if !waits_as_it_is {
+            delivery.rows.each_prepared(store, &prepare, &mut apply_part)?;
+        }
         if table.rolls_up_into.is_some() {
             self.roll_ups.note_mentioned(table, shared.keys().cloned());
         }

@@ -61,7 +61,7 @@ impl KnownNames {
     /// Gives a delivery's sources their known spellings, and makes bad rows of those that misspell an entity.
     pub fn settle(&mut self, project: &Project, snapshot: &Snapshot, delivery: &mut Delivery) -> Result<()> {
         let (table, store) = (delivery.table, snapshot.store());
-        let sources = spellings(delivery, store, SOURCE)?.into_iter();
+        let sources = spellings(delivery, SOURCE).into_iter();
         let sources = sources.map(|(sent, _)| (self.source(table, &sent), sent));
         let respelling: Respelling =
             sources.filter(|(known, sent)| known != sent).map(|(known, sent)| (sent, known)).collect();
@@ -74,7 +74,7 @@ impl KnownNames {
         }
         for (column, naming) in table.column_names().filter_map(|name| Some((name, table.naming(name)?))) {
             let mut respelling = Respelling::new();
-            for (sent, rows) in spellings(delivery, store, column)? {
+            for (sent, rows) in spellings(delivery, column) {
                 let naming = if rows > 0 { naming } else { Naming::Mention };
                 respelling.extend(self.entity(project, snapshot, &sent, naming)?.map(|known| (sent, known)));
             }
@@ -143,8 +143,8 @@ fn respell(rows: &mut Rows, column: &str, respelling: &Respelling) {
 }
 
 /// The values of a column, the commonest first. Those that only bad rows have come last, and count no rows.
-fn spellings(delivery: &Delivery, store: &Store, column: &str) -> Result<Vec<(String, usize)>> {
-    let mut counts = delivery.rows.distinct_texts(store, column)?;
+fn spellings(delivery: &Delivery, column: &str) -> Vec<(String, usize)> {
+    let mut counts = delivery.rows.distinct_texts(column);
     for key in &delivery.empty_batches {
         if let Some(value) = RowName::default().in_batch(key).get(column) {
             *counts.entry(value.into()).or_default() += 1;
@@ -155,7 +155,7 @@ fn spellings(delivery: &Delivery, store: &Store, column: &str) -> Result<Vec<(St
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| Reverse(count));
-    Ok(counts)
+    counts
 }
 
 /// Respells all that names a batch, apart from the good rows.

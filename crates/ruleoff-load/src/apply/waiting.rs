@@ -1,6 +1,7 @@
 //! The files that had to wait for the last one, because they bear on identifiers or on each other.
 
 use ruleoff_column::Heading;
+use ruleoff_schema::Kind;
 use ruleoff_schema::{DateRange, ENTITY_ID, Unresolved};
 
 use super::Applier;
@@ -50,7 +51,9 @@ impl<'a> Applier<'a> {
         choose_exchanges(&mut self.staged, &mut admitted)?;
         let mut dependent = Vec::new();
         for mut file in admitted {
-            file.iter_mut().try_for_each(|delivery| self.staged.resolve(delivery))?;
+            // Large snapshot batches that share their file with no other table are resolved part by part, as they are applied.
+            let can_wait = matches!(&file[..], [only] if only.table.kind == Kind::Snapshot && only.terms.requires.is_none() && !only.rows.is_held());
+            file.iter_mut().filter(|_| !can_wait).try_for_each(|delivery| self.staged.resolve(delivery))?;
             let (later, now): (Vec<_>, _) = file.into_iter().partition(|delivery| delivery.terms.requires.is_some());
             dependent.push(later);
             self.apply(now)?;

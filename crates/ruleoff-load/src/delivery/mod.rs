@@ -5,6 +5,7 @@
 //!              └► securities   upsert   1,000 good rows
 //! ```
 
+mod doubles;
 pub(crate) mod spool;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -100,6 +101,17 @@ pub struct BadRow {
 }
 
 impl BadRow {
+    /// `rows` without those that have faults, which are in order and go to `bad`.
+    pub(crate) fn set_apart(table: &Table, rows: Rows, faults: Vec<(usize, Reject)>, bad: &mut Vec<BadRow>) -> Rows {
+        if faults.is_empty() {
+            return rows;
+        }
+        let is_good = |&row: &u32| faults.binary_search_by_key(&(row as usize), |&(row, _)| row).is_err();
+        let good: Vec<u32> = (0..rows.len() as u32).filter(is_good).collect();
+        bad.extend(faults.into_iter().map(|(row, fault)| BadRow::new(table, &rows, row, at_row(fault, &rows, row))));
+        rows.take(&good)
+    }
+
     pub fn new(table: &Table, rows: &Rows, row: usize, reject: Reject) -> BadRow {
         let columns = Delivery::batch_columns(table, rows);
         let batch_parts = columns
@@ -121,8 +133,8 @@ impl<'a> Delivery<'a> {
         Delivery {
             table,
             file: file.into(),
+            rows: Spool::new(table, terms.mode),
             terms,
-            rows: Spool::new(table),
             bad,
             empty_batches,
             sub_batches,
@@ -142,14 +154,9 @@ impl<'a> Delivery<'a> {
         mut change: impl FnMut(&mut Rows) -> Result<Vec<(usize, Reject)>>,
     ) -> Result<()> {
         let table = self.table;
-        std::mem::replace(&mut self.rows, Spool::new(table)).each_part(store, |mut rows| {
+        self.rows.take().each_part(store, |mut rows| {
             let faults = change(&mut rows)?;
-            let good: Vec<u32> = (0..rows.len() as u32)
-                .filter(|&row| faults.binary_search_by_key(&(row as usize), |&(row, _)| row).is_err())
-                .collect();
-            let bad = |(row, fault)| BadRow::new(table, &rows, row, at_row(fault, &rows, row));
-            self.bad.extend(faults.into_iter().map(bad));
-            Ok(self.rows.add(store, if good.len() < rows.len() { rows.take(&good) } else { rows })?)
+            Ok(self.rows.add(store, BadRow::set_apart(table, rows, faults, &mut self.bad))?)
         })
     }
 
@@ -159,9 +166,9 @@ impl<'a> Delivery<'a> {
     }
 
     /// Its rows cannot be compared with each other until they have one spelling.
-    pub(crate) fn spells_a_source_twice(&self, store: &Store) -> Result<bool> {
-        let sources = self.rows.distinct_texts(store, SOURCE)?;
-        Ok(sources.keys().map(|source| source.to_uppercase()).collect::<BTreeSet<_>>().len() < sources.len())
+    pub(crate) fn spells_a_source_twice(&self) -> bool {
+        let sources = self.rows.distinct_texts(SOURCE);
+        sources.keys().map(|source| source.to_uppercase()).collect::<BTreeSet<_>>().len() < sources.len()
     }
 
     /// The columns of the batch key.

@@ -64,7 +64,7 @@ impl TableReader for BatchReader {
                 let rows = batch.slice(start, BLOCK_ROWS.min(batch.num_rows() - start));
                 let end = line.checked_add(rows.num_rows() as u32);
                 let end = end.ok_or_else(|| limits::past("it has more than 4 billion rows"))?;
-                take(Block::Typed(&ArrowBlock::new(&rows, &places, fields.len(), line..end)?))?;
+                take(Block::Typed(ArrowBlock::new(&rows, &places, fields.len(), line..end)?))?;
                 line = end;
             }
         }

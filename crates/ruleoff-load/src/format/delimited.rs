@@ -1,6 +1,7 @@
 //! Delimited text. It is split by our own code, which unlike the `csv` crate tells a quote that is never closed, and
 //! hands on a block's fields without copying them.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use ruleoff_column::{marks, vectorized};
@@ -83,7 +84,7 @@ impl TableReader for Delimited {
         loop {
             let Split { mut records, bytes, next_line } = split(&self.pending, self.delimiter, self.line, self.at_end)?;
             records.records.retain(|record| record.line > self.header_line);
-            take(Block::Text(&records))?;
+            take(Block::Text(Cow::Borrowed(&records)))?;
             let ends_cleanly = matches!(self.pending[..bytes].last(), Some(b'\n' | b'\r' | b'"') | None);
             self.pending.drain(..bytes);
             self.line = next_line;

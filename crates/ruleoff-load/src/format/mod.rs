@@ -26,6 +26,7 @@ mod xls;
 pub(crate) mod xml;
 
 use ruleoff_schema::Layout;
+use std::borrow::Cow;
 
 use crate::report::{Refusal, Reject, unreadable};
 use crate::source::{Content, Meter, Source};
@@ -65,8 +66,17 @@ pub(crate) enum Body {
 
 /// Some rows of a table.
 pub(crate) enum Block<'b> {
-    Text(&'b Records),
-    Typed(&'b ArrowBlock),
+    Text(Cow<'b, Records>),
+    Typed(ArrowBlock),
+}
+
+impl Block<'_> {
+    pub fn into_owned(self) -> Block<'static> {
+        match self {
+            Block::Text(records) => Block::Text(Cow::Owned(records.into_owned())),
+            Block::Typed(columns) => Block::Typed(columns),
+        }
+    }
 }
 
 type Take<'t> = &'t mut dyn FnMut(Block) -> Result<(), Refusal>;
@@ -81,7 +91,7 @@ impl dyn TableReader {
     /// As [`TableReader::read`], within the limits that hold for every format.
     pub fn read_blocks(self: Box<Self>, places: &[usize], take: Take) -> Result<bool, Refusal> {
         self.read(places, &mut |block| {
-            if let Block::Text(records) = block
+            if let Block::Text(records) = &block
                 && let Some(line) = records.long_field()
             {
                 return Err(limits::long_field(line));
@@ -97,7 +107,7 @@ impl dyn TableReader {
         take: &mut dyn FnMut(&Records) -> Result<(), Refusal>,
     ) -> Result<bool, Refusal> {
         self.read_blocks(places, &mut |block| match block {
-            Block::Text(records) => take(records),
+            Block::Text(records) => take(&records),
             Block::Typed(columns) => take(&columns.records()?),
         })
     }

@@ -4,7 +4,7 @@ use super::limits;
 use super::limits::{MOST_FIELD_BYTES, MOST_RECORD_BYTES};
 use crate::report::Refusal;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Records {
     pub text: String,
     /// Where each field starts and ends in `text`.

@@ -7,6 +7,7 @@
 //! ```
 
 use ruleoff_schema::Unpivot;
+use std::borrow::Cow;
 
 use super::header::Header;
 use super::records::Records;
@@ -35,7 +36,7 @@ impl TableReader for Unpivoted {
     fn read(self: Box<Self>, _: &[usize], take: Take) -> Result<bool, Refusal> {
         let all: Vec<usize> = (0..self.columns.names.len()).collect();
         let Unpivoted { wide, columns } = *self;
-        wide.read_text(&all, &mut |block| take(Block::Text(&columns.unpivoted(block))))
+        wide.read_text(&all, &mut |block| take(Block::Text(Cow::Owned(columns.unpivoted(block)))))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Excel workbooks. A cell gives its value, not as its format rounds it, and a row's number stands for its line.
 
+use std::borrow::Cow;
 use std::io::{self, Cursor, Read};
 
 use calamine::{Data, DataRef, DataType, Dimensions, Range, Reader, SheetVisible, Sheets, Xls, Xlsx};
@@ -24,7 +25,7 @@ pub(super) const FORMAT: Format = Format {
 /// A sheet's rows are one block.
 impl TableReader for Records {
     fn read(self: Box<Self>, _: &[usize], take: Take) -> Result<bool, Refusal> {
-        take(Block::Text(&self)).map(|()| true)
+        take(Block::Text(Cow::Owned(*self))).map(|()| true)
     }
 }
 

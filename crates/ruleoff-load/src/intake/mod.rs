@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use crate::delivery::Delivered;
+use crate::format::TableReader;
 use crate::format::header::Header;
 use crate::format::records::Element;
 use crate::format::{Block, Body};
@@ -27,18 +28,14 @@ use crate::spelling::{Evidence, Spelling};
 use builder::BlockBuilder;
 use elements::Fields;
 use notes::NoteFilter;
+use ruleoff_store::piped;
 
 /// Rows are mapped this many at a time.
-const BLOCK_ROWS: usize = 1 << 20;
+const BLOCK_ROWS: usize = 1 << 19;
 /// Where they are not kept, as few as stay in a processor's cache.
 const PASSING_ROWS: usize = 1 << 16;
-
-/// Where blocks go.
-enum Outlet<'m, 'a> {
-    Tables(Deliverer<'m, 'a>),
-    /// To a thread that makes its own rows of them.
-    Blocks(SyncSender<CellBlock>),
-}
+/// Of those that a format gives, between two threads.
+const WAITING_BLOCKS: usize = 32;
 
 pub(crate) struct Intake<'m, 'a> {
     mapping: Arc<Mapping<'a>>,
@@ -46,7 +43,11 @@ pub(crate) struct Intake<'m, 'a> {
     filter: NoteFilter,
     fields: Option<Fields>,
     builder: BlockBuilder,
-    outlet: Outlet<'m, 'a>,
+    /// Blocks go to the tables, unless another thread takes them.
+    deliverer: Option<Deliverer<'m, 'a>>,
+    taker: Option<SyncSender<CellBlock>>,
+    block_rows: usize,
+    is_large: bool,
     /// From all cells so far. With `is_complete`, from an earlier pass over the whole file.
     evidence: Evidence,
     is_complete: bool,
@@ -76,7 +77,10 @@ impl<'m, 'a> Intake<'m, 'a> {
         }
         Ok(Intake {
             filter: NoteFilter::new(&header, &mapping.layout),
-            outlet: Outlet::Tables(Deliverer::new(context, mapping.clone())),
+            deliverer: Some(Deliverer::new(context, mapping.clone())),
+            taker: None,
+            block_rows: BLOCK_ROWS,
+            is_large: context.is_large,
             report: FileReport {
                 file: context.file.into(),
                 unused_sheets: header.unused_sheets.clone(),
@@ -93,11 +97,12 @@ impl<'m, 'a> Intake<'m, 'a> {
     }
 
     pub fn sending_to(self, blocks: SyncSender<CellBlock>) -> Self {
-        Intake { outlet: Outlet::Blocks(blocks), ..self }
+        Intake { deliverer: None, taker: Some(blocks), block_rows: PASSING_ROWS, is_large: false, ..self }
     }
 
     pub fn read(mut self, body: Body) -> Result<Pass<'a>, Refusal> {
         let ends_cleanly = match body {
+            Body::Table(table) if self.is_large => self.read_in_stages(table)?,
             Body::Table(table) => {
                 table.read_blocks(&Vec::from_iter(self.builder.places()), &mut |block| self.add_block(block))?
             }
@@ -113,14 +118,36 @@ impl<'m, 'a> Intake<'m, 'a> {
         self.finish(ends_cleanly)
     }
 
+    /// This thread splits the file, another gathers its cells, and a third makes the tables' rows.
+    fn read_in_stages(&mut self, table: Box<dyn TableReader>) -> Result<bool, Refusal> {
+        let (places, mut deliverer, mut unused_lines) =
+            (Vec::from_iter(self.builder.places()), self.deliverer.take(), Vec::new());
+        let deliver = |block| {
+            deliverer.iter_mut().zip([block]).try_for_each(|(to, block)| to.add(block, false, &mut unused_lines))
+        };
+        let ends_cleanly = piped(0, deliver, |blocks| {
+            self.taker = Some(blocks);
+            let read = piped(
+                WAITING_BLOCKS,
+                |block: Block| self.add_block(block),
+                |blocks| table.read_blocks(&places, &mut |block| blocks.send(block.into_owned()).map_err(unreadable)),
+            );
+            self.taker = None;
+            read
+        })?;
+        self.deliverer = deliverer;
+        self.report.unused_lines.append(&mut unused_lines);
+        Ok(ends_cleanly)
+    }
+
     fn add_block(&mut self, block: Block) -> Result<(), Refusal> {
         let (builder, width) = (&mut self.builder, self.header.names.len());
         match block {
-            Block::Text(records) => {
-                self.filter.pass_data(records, &self.header, &mut |records, rows| builder.take(records, rows, width))?
-            }
+            Block::Text(records) => self
+                .filter
+                .pass_data(&records, &self.header, &mut |records, rows| builder.take(records, rows, width))?,
             // A format with types has no place for notes.
-            Block::Typed(columns) => builder.take_typed(columns)?,
+            Block::Typed(columns) => builder.take_typed(&columns)?,
         }
         self.deliver_if_full()
     }
@@ -135,8 +162,8 @@ impl<'m, 'a> Intake<'m, 'a> {
 
     fn deliver_if_full(&mut self) -> Result<(), Refusal> {
         // A window function sees the whole file. The last rows wait, since a total row is known only at the end.
-        let most = if matches!(self.outlet, Outlet::Tables(_)) { BLOCK_ROWS } else { PASSING_ROWS };
-        if self.builder.lines.len() >= most && !self.mapping.uses_windows() {
+
+        if self.builder.lines.len() >= self.block_rows && !self.mapping.uses_windows() {
             let built = self.builder.take_all();
             self.builder.expect_more_like(&built);
             let spelling = self.settle(&built).ok();
@@ -162,9 +189,11 @@ impl<'m, 'a> Intake<'m, 'a> {
     fn deliver(&mut self, built: BlockBuilder, spelling: &Spelling, is_last: bool) -> Result<(), Refusal> {
         self.report.rows += built.lines.len();
         let block = built.into_block(spelling, &self.evidence, self.header.presumes_point);
-        match &mut self.outlet {
-            Outlet::Tables(deliverer) => deliverer.add(block, is_last, &mut self.report.unused_lines),
-            Outlet::Blocks(blocks) => blocks.send(block).map_err(unreadable),
+        match (&mut self.deliverer, &self.taker) {
+            (Some(deliverer), _) => deliverer.add(block, is_last, &mut self.report.unused_lines),
+            (None, taker) => {
+                taker.iter().zip([block]).try_for_each(|(taker, block)| taker.send(block).map_err(unreadable))
+            }
         }
     }
 
@@ -198,8 +227,7 @@ impl<'m, 'a> Intake<'m, 'a> {
         self.report.unused_lines.extend(title_lines.chain(notes));
         self.report.unused_lines.sort_unstable();
         self.report.unused_lines.dedup();
-        let deliveries =
-            if let Outlet::Tables(deliverer) = self.outlet { deliverer.finish(&titles)? } else { Vec::new() };
+        let deliveries = if let Some(deliverer) = self.deliverer { deliverer.finish(&titles)? } else { Vec::new() };
         Ok(Pass::Done(Delivered { report: self.report, deliveries, rejects: Vec::new() }.into()))
     }
 }

@@ -155,21 +155,26 @@ impl<'a> Load<'a> {
         let read = |file: &Routed<'s>| {
             let mut delivered = driver.read(file, &accounts)?;
             for delivery in &mut delivered.deliveries {
-                if !delivery.spells_a_source_twice(driver.store).map_err(unreadable)? {
+                if !delivery.spells_a_source_twice() {
                     collapse_if_held(delivery, driver.store).map_err(unreadable)?;
                 }
             }
             Ok(delivered)
         };
-        driver.read_each(&files, read, |read| match read {
-            Ok(delivered) => {
-                report.files.push(delivered.report);
-                report.rejects.extend(delivered.rejects);
-                applier.add(delivered.deliveries)
-            }
-            Err(reject) => {
-                report.rejects.push(reject);
-                Ok(())
+        let mut left = files.len();
+        driver.read_each(&files, read, |read| {
+            left -= 1;
+            applier.is_at_last_file = left == 0;
+            match read {
+                Ok(delivered) => {
+                    report.files.push(delivered.report);
+                    report.rejects.extend(delivered.rejects);
+                    applier.add(delivered.deliveries)
+                }
+                Err(reject) => {
+                    report.rejects.push(reject);
+                    Ok(())
+                }
             }
         })
     }

@@ -24,6 +24,8 @@ pub(crate) struct FileContext<'m> {
     pub store: &'m Store,
     pub options: &'m LoadOptions,
     pub file: &'m str,
+    /// It is so much of its load that its stages are worth a thread each.
+    pub is_large: bool,
 }
 
 pub(crate) struct Deliverer<'m, 'a> {
@@ -126,7 +128,7 @@ impl<'m, 'a> Deliverer<'m, 'a> {
     }
 
     fn check(&mut self, index: usize, lines: &Lines, mut rows: Rows, ragged: &[u32]) -> Result<(), Refusal> {
-        let (output, FileContext { store, options, file }) = (&self.mapping.outputs[index], self.context);
+        let (output, FileContext { store, options, file, .. }) = (&self.mapping.outputs[index], self.context);
         let (table, len, terms) = (output.table, rows.len(), Deliverer::terms(output, &rows, lines)?);
         let delivery = self.made[index].0.get_or_insert_with(|| Delivery::new(table, file, terms));
         let mode = delivery.terms.mode;

@@ -4,13 +4,16 @@
 //! that arrive later, and to be undone like any other row.
 
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
+use ruleoff_schema::END_DATE;
 use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, SOURCE, SourceRule, Table, Type, thousands};
 use ruleoff_store::{FILE, STATED, Timeline, TimelineSpec, key_column};
+use std::collections::BTreeMap;
 
 use super::periods::overlaps;
 use super::{Merged, Unmatched, merge};
 use crate::error::Result;
 use crate::report::{Reject, Tally};
+use crate::rows::where_true;
 
 /// Why rows cannot be a complete list, if they cannot.
 pub(crate) fn fault(rows: &Rows) -> Option<Reject> {
@@ -27,14 +30,51 @@ pub(crate) fn fault(rows: &Rows) -> Option<Reject> {
     }
 }
 
-/// Also gives the row that marks the list, if that was accepted.
-pub(crate) fn apply(
-    table: &Table,
-    old: &Rows,
-    list: Rows,
-    force: bool,
-    tally: &mut Tally,
-) -> Result<(Merged, Option<Rows>)> {
+/// A table that lists are applied to. Its rows are kept by their starts, so that each list meets only those since the
+/// list before it.
+pub(crate) struct Lists<'a> {
+    table: &'a Table,
+    blank: Rows,
+    days: BTreeMap<Date, Rows>,
+}
+
+impl<'a> Lists<'a> {
+    pub fn new(table: &'a Table, rows: &Rows) -> Lists<'a> {
+        let (starts, keys) =
+            (rows.column_or_nulls(&Heading::new(EFFECTIVE_DATE, Type::Date)), rows.sort_keys([EFFECTIVE_DATE]));
+        let day = |run: &[u32]| (starts.date(run[0] as usize).unwrap_or(Date::ALWAYS), rows.take(run));
+        Lists { table, blank: rows.slice(0..0), days: keys.runs(&keys.order()).map(day).collect() }
+    }
+
+    /// Gives the row that marks the list, if that was accepted.
+    pub fn apply(&mut self, list: Rows, force: bool, tally: &mut Tally) -> Result<Option<Rows>> {
+        let (source, date) = (list.shown(0, SOURCE), list.column(EFFECTIVE_DATE)?.date(0).unwrap_or(Date::ALWAYS));
+        let has_list = |(_, rows): &(&Date, &Rows)| {
+            let mut marks = rows.get(&self.table.key[0]).into_iter().flat_map(Column::null_rows);
+            marks.any(|row| crate::rows::text_at(rows, SOURCE, row) == Some(&source))
+        };
+        let first = self.days.range(..=date).rfind(has_list).map_or(Date::ALWAYS, |(&first, _)| first);
+        // A stated end may overlap another on any date.
+        let has_ends = list.get(END_DATE).is_some_and(|ends| ends.null_count() < ends.len());
+        let reach = self
+            .days
+            .range(if has_ends { Date::ALWAYS..=Date::FOREVER } else { first..=date })
+            .map(|(_, rows)| rows.clone());
+        let old = Rows::joined([self.blank.clone()].into_iter().chain(reach).collect());
+        let (merged, mark) =
+            apply(self.table, &old.take(&old.sort_keys(self.table.identity()).order()), list, force, tally)?;
+        let starts = merged.rows.column(EFFECTIVE_DATE)?;
+        self.days.insert(date, where_true(&merged.rows, (0..starts.len()).map(|row| starts.date(row) == Some(date))));
+        Ok(mark)
+    }
+
+    /// In no order.
+    pub fn into_rows(self) -> Rows {
+        Rows::joined([self.blank].into_iter().chain(self.days.into_values()).collect())
+    }
+}
+
+fn apply(table: &Table, old: &Rows, list: Rows, force: bool, tally: &mut Tally) -> Result<(Merged, Option<Rows>)> {
     let (source, file) = (list.shown(0, SOURCE), list.shown(0, FILE));
     let date = list.get(EFFECTIVE_DATE).and_then(|dates| dates.date(0)).unwrap_or(Date::ALWAYS);
     let (sources, starts) = (old.column(SOURCE)?, old.column(EFFECTIVE_DATE)?);

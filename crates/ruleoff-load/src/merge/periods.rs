@@ -81,23 +81,29 @@ pub(crate) fn apply(table: &Table, old: &Rows, new: &Rows, mode: Mode, tally: &m
         if !groups.is_null(*rows.first().unwrap_or(&0)) {
             rows.sort_by_key(|&row| lines.integer(row));
         }
-        let mut changed: BTreeMap<u32, Periods> = cleared.map(|key| (key, Periods::new())).into_iter().collect();
+        // What the transaction has overwritten, to be put back if it fails.
+        let (cleared_history, mut former) =
+            (cleared.map(|key| std::mem::take(&mut histories[key as usize])), Vec::new());
         let load = |&row: &usize| match keys.ids[row] {
-            key if cleared.is_some_and(|cleared| cleared != key) => Err((
-                row,
-                Reject::new(
-                    format!("{} is not what the batch key names", all.describe(row, &table.key)),
-                    "send each key in a transaction of its own",
-                )
-                .into(),
-            )),
-            key => loader
-                .load(changed.entry(key).or_insert_with(|| histories[key as usize].clone()), row, &rows)
-                .map_err(|reject| (row, reject)),
+            key if cleared.is_some_and(|cleared| cleared != key) => {
+                let message = format!("{} is not what the batch key names", all.describe(row, &table.key));
+                Err((row, Reject::new(message, "send each key in a transaction of its own").into()))
+            }
+            key => {
+                let (history, start) = (&mut histories[key as usize], loader.start(row));
+                let before = history.range(..start).next_back().map(|(&start, &period)| (key, start, Some(period)));
+                former.extend(before.into_iter().chain([(key, start, history.get(&start).copied())]));
+                loader.load(history, row, &rows).map_err(|reject| (row, reject))
+            }
         };
         match rows.iter().try_for_each(load) {
-            Ok(()) => changed.into_iter().for_each(|(key, history)| histories[key as usize] = history),
+            Ok(()) => {}
             Err((row, reject)) => {
+                for (key, start, period) in former.into_iter().rev() {
+                    histories[key as usize].remove(&start);
+                    histories[key as usize].extend(period.map(|period| (start, period)));
+                }
+                cleared.zip(cleared_history).into_iter().for_each(|(key, history)| histories[key as usize] = history);
                 sent.iter().for_each(|row| is_accepted[row - old.len()] = false);
                 let rejected =
                     groups.text(row).unwrap_or(if mode == Mode::Batch { "the key's batch" } else { "the row" }).into();

@@ -74,6 +74,10 @@ impl Mending {
         Ok(Mending { open, set: set_for_all(driver), ..Mending::default() })
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.open.is_empty()
+    }
+
     /// Takes note of rows and empty batches that a file sends, and that have passed so far.
     pub fn note(&mut self, table: &Table, file: &str, mode: Mode, rows: &Rows, empty: &[BatchKey]) {
         let of_table = |&place: &usize| self.open[place].omission.table.as_ref() == Some(&table.name);

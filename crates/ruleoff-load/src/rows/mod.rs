@@ -55,8 +55,7 @@ pub fn among(rows: &Rows, others: &Rows, names: &[&str]) -> Vec<bool> {
     if rows.is_empty() {
         return Vec::new();
     }
-    let mut parts = [rows.clone(), others.clone()];
-    parts.iter_mut().for_each(|part| part.retain(|heading| names.contains(&heading.name.as_str())));
+    let parts = [rows.named(names), others.named(names)];
     let groups = Rows::concat(&parts).sort_keys(names).groups();
     let (ours, theirs) = groups.ids.split_at(rows.len());
     let mut is_theirs = vec![false; groups.count()];
@@ -109,12 +108,16 @@ pub(crate) fn batches_of(rows: &Rows) -> Result<Vec<(BatchKey, Range<usize>)>> {
         return Ok(Vec::new());
     };
     let (mut batches, mut start) = (Vec::new(), 0);
+    // Batches share their names, which are then quicker to make and to compare.
+    let mut names: [hashbrown::HashMap<u32, Arc<str>>; 2] = Default::default();
     for end in 1..=rows.len() {
         if end == rows.len()
             || (by_entity[end], days[end], by_source[end]) != (by_entity[start], days[start], by_source[start])
         {
-            let (entity, source) =
-                (entities.text(start).unwrap_or_default().into(), sources.text(start).unwrap_or_default().into());
+            let mut name = |which: usize, codes: &[u32], texts: &Column| {
+                names[which].entry(codes[start]).or_insert_with(|| texts.text(start).unwrap_or_default().into()).clone()
+            };
+            let (entity, source) = (name(0, by_entity, entities), name(1, by_source, sources));
             batches.push((BatchKey { date: Date::from_days(days[start]), entity, source }, start..end));
             start = end;
         }
@@ -124,6 +127,7 @@ pub(crate) fn batches_of(rows: &Rows) -> Result<Vec<(BatchKey, Range<usize>)>> {
 
 /// The batches of rows in any order.
 pub(crate) fn batches_in(rows: &Rows) -> Result<Vec<BatchKey>> {
+    let rows = rows.named(&[EFFECTIVE_DATE, ENTITY_ID, SOURCE]);
     let firsts = rows.sort_keys([EFFECTIVE_DATE, ENTITY_ID, SOURCE]).groups().first_rows;
     Ok(batches_of(&rows.take(&firsts))?.into_iter().map(|(key, _)| key).collect())
 }

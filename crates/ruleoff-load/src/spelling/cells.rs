@@ -5,6 +5,7 @@ use ruleoff_column::{Column, Exact, Interner, NO_ROW, Units, Values, format_deci
 use ruleoff_schema::{Date, DecimalMark, Type};
 
 use super::dates::DayOrder;
+use super::dressed::{Dress, undressed};
 use super::lists::ListCells;
 use super::numbers::{Entry, Number};
 use super::{Evidence, Example, Spelling, dates, numbers};
@@ -37,6 +38,8 @@ pub struct Cells {
     /// In a column of numbers, a plain number's units and scale. For any other cell, its code in `texts` and [`KEPT`].
     pub(super) units: Vec<i64>,
     pub(super) scales: Vec<u8>,
+    /// As far as the last plain number that has one.
+    dresses: Vec<Dress>,
     /// The units and scale of each typed number that is too long for those. Its place here stands in `units`.
     pub(super) wide: Vec<(i128, u8)>,
     /// In any other column, each cell's code in `texts`, or [`NO_ROW`] if it is empty.
@@ -74,6 +77,7 @@ impl Cells {
             lists: ty.item().map(|item| ListCells::new(name, item, null_values).into()),
             units: Vec::new(),
             scales: Vec::new(),
+            dresses: Vec::new(),
             wide: Vec::new(),
             codes: Vec::new(),
             wholes: Vec::new(),
@@ -151,6 +155,12 @@ impl Cells {
     /// A number that is not plain as it stands.
     #[inline(never)]
     fn cell(&mut self, text: &str) -> (i64, u8) {
+        let is_dressed = self.ty != Type::Double && self.null_values.is_empty();
+        if let Some((units, scale, dress)) = is_dressed.then(|| undressed(text)).flatten() {
+            self.dresses.resize(self.len(), Dress::default());
+            self.dresses.push(dress);
+            return (units, scale);
+        }
         let text = self.cleaned(text);
         if text.is_empty() {
             return (0, EMPTY);
@@ -159,11 +169,19 @@ impl Cells {
         if let Some((units, scale)) = self.plain(number.unwrap_or(text)) {
             return (units, number.map_or(scale, |_| SURE + scale));
         }
+        self.kept(text, self.len())
+    }
+
+    fn kept(&mut self, text: &str, row: usize) -> (i64, u8) {
         let code = self.texts.intern(text);
         if code as usize == self.first_rows.len() {
-            self.first_rows.push(self.len() as u32);
+            self.first_rows.push(row as u32);
         }
         (code.into(), KEPT)
+    }
+
+    fn dress(&self, row: usize) -> Option<Dress> {
+        self.dresses.get(row).copied().filter(|&dress| dress != Dress::default())
     }
 
     /// The units and scale of a number that is not kept as text, and whether no decimal mark can change it.
@@ -176,6 +194,9 @@ impl Cells {
     }
 
     fn plain_text(&self, row: usize) -> String {
+        if let Some(dress) = self.dress(row) {
+            return dress.on(self.units[row], self.scales[row]);
+        }
         let (units, scale, is_sure) = self.plain_number(row);
         String::from_iter(is_sure.then_some(TRUE_NUMBER))
             + &format_decimal(&units.to_string(), scale.into(), scale.into())
@@ -198,6 +219,15 @@ impl Cells {
         for (answer, count) in [(Some(0), all - open), (None, open)].into_iter().filter(|&(_, count)| count > 0) {
             let first = pointed().find(|&row| self.may_be_grouped(row) == answer.is_none());
             first.into_iter().for_each(|row| evidence.mark.note(answer, count, || example(row, self.plain_text(row))));
+        }
+        // A whole number's one comma may be a decimal mark, and several cannot.
+        let commas = |row: usize| if self.scales[row] == 0 { self.dresses[row].commas } else { 0 };
+        for (answer, has) in [(None, 1..=1), (Some(0), 2..=u8::MAX)] {
+            let mut rows = (0..self.dresses.len()).filter(|&row| has.contains(&commas(row)));
+            if let Some(first) = rows.next() {
+                evidence.open_comma |= answer.is_none();
+                evidence.mark.note(answer, 1 + rows.count(), || example(first, self.plain_text(first)));
+            }
         }
         let is_dated = matches!(self.ty, Type::Date | Type::Timestamp);
         for (code, &row) in (0..).zip(&self.first_rows).filter(|_| is_dated || self.ty.is_number()) {
@@ -222,6 +252,12 @@ impl Cells {
     pub fn read(mut self, spelling: &Spelling) -> TypedColumn {
         if let Some(lists) = self.lists {
             return lists.read(spelling);
+        }
+        // Beside decimal commas, only their texts can tell what dressed numbers mean.
+        for row in (0..self.dresses.len()).take_while(|_| spelling.mark == DecimalMark::Comma) {
+            if self.dress(row).is_some() {
+                (self.units[row], self.scales[row]) = self.kept(&self.plain_text(row), row);
+            }
         }
         let nulls = present(&self.scales, EMPTY).or_else(|| present(&self.codes, NO_ROW)).map(NullBuffer::new);
         let mut typed = TypedColumn {

@@ -10,6 +10,7 @@
 
 pub(crate) mod cells;
 pub mod dates;
+mod dressed;
 mod lists;
 mod months;
 pub mod numbers;

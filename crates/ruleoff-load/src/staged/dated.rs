@@ -13,6 +13,7 @@ use super::additions;
 use super::journal::{Journal, RowsAndLines};
 use super::pending::PendingBatches;
 use super::rules::Rules;
+use crate::delivery::spool::Keys;
 use crate::delivery::spool::Spool;
 use crate::delivery::{BadRow, Delivery, Terms};
 use crate::error::{LoadError, Result};
@@ -21,7 +22,7 @@ use crate::merge::{Fate, Outcome, Unmatched, merge};
 use crate::report::row_name::RowName;
 use crate::report::{Counts, Reject, Spot, Tally, at_row, lines_of};
 use crate::rows::identifiers::{has_identifiers, identifier_column};
-use crate::rows::{among, batches_in, batches_of, senders_of, stored_headings, where_true};
+use crate::rows::{among, batches_in, batches_of, stored_headings, where_true};
 use crate::values::value_faults;
 
 pub(crate) struct DatedLoad<'a> {
@@ -29,7 +30,7 @@ pub(crate) struct DatedLoad<'a> {
     pub journal: Journal<'a>,
     store: &'a Store,
     /// Rows to upsert. They wait for those of later files, since one key must not come twice.
-    upserts: Spool<'a>,
+    pub upserts: Spool<'a>,
     /// How each snapshot batch that was sent whole differs from the stored one.
     sent: BTreeMap<BatchKey, Counts>,
 }
@@ -85,7 +86,7 @@ impl<'a> DatedLoad<'a> {
             pending: PendingBatches::new(snapshot, table),
             journal: Journal::new(table, snapshot.store()),
             store: snapshot.store(),
-            upserts: Spool::new(table),
+            upserts: Spool::new(table, Mode::Upsert),
             sent: BTreeMap::new(),
         }
     }
@@ -173,6 +174,9 @@ impl<'a> DatedLoad<'a> {
 
     /// Batches that are about to change must first have their lines in the journal, if they have none of their own.
     fn record_as_they_stand(&mut self, batches: &[BatchKey]) -> Result<()> {
+        if self.pending.table.kind != Kind::Snapshot {
+            return Ok(());
+        }
         let has_no_lines = |key: &&BatchKey| self.journal.own_records.contains(key) || self.pending.is_rolled_up(key);
         let batches: Vec<BatchKey> = batches.iter().filter(has_no_lines).cloned().collect();
         let lines = self.pending.read(&batches, &stored_headings(self.pending.table))?;
@@ -289,7 +293,7 @@ impl<'a> DatedLoad<'a> {
 
     fn replace_events(&mut self, Batches { sent, empty, .. }: Batches, tally: &mut Tally) -> Result<()> {
         let replaced: BTreeSet<BatchKey> = batches_in(&sent.rows)?.into_iter().chain(empty).collect();
-        let old = self.rows_concerned(&sent.rows, replaced.clone())?;
+        let old = self.rows_concerned(&sent.rows, replaced.clone(), Keys::MayStandElsewhere)?;
         let mut goes = vec![false; old.len()];
         batches_of(&old)?
             .into_iter()
@@ -308,21 +312,29 @@ impl<'a> DatedLoad<'a> {
             return Ok(());
         }
         let _span = tracing::debug_span!("upsert", table = %table.name).entered();
-        std::mem::replace(&mut self.upserts, Spool::new(table)).each_part(self.store, |packed| {
+        let mut upserts = self.upserts.take();
+        if table.kind == Kind::Event && !upserts.is_held() && upserts.is_by_date() {
+            self.tell_of_stored(&mut upserts)?;
+        }
+        let prepare = |packed: Rows| {
             let sent = RowsAndLines::unpacked(packed);
             let collapsed = collapse(table, &sent.rows, Duplicates::Error);
+            (sent, collapsed)
+        };
+        upserts.each_prepared(self.store, &prepare, &mut |(sent, collapsed), keys| {
             tally.reject(collapsed.clashes.into_iter().map(|(_, reject)| reject));
             let rows = self.without_rolled_up(collapsed.rows, tally)?;
             let batches = batches_in(&rows)?;
             self.record_as_they_stand(&batches)?;
-            let old = self.rows_concerned(&rows, batches.into_iter().collect())?;
+            let old = self.rows_concerned(&rows, batches.iter().cloned().collect(), keys)?;
             let (rows, mut faults) = with_identifiers_kept(table, rules, &old, rows)?;
             faults.extend(guesses(table, &old, &rows));
             let mut is_good = vec![true; rows.len()];
             faults.iter().for_each(|&(row, _)| is_good[row] = false);
             tally.reject(faults.into_iter().map(|(_, fault)| fault));
             let accepted = self.apply(&old, &where_true(&rows, is_good), Unmatched::Stay, tally)?;
-            self.journal.add(Effect::Upsert, batches_in(&accepted)?, sent.lines_of(table, &accepted));
+            let batches = if accepted.len() == rows.len() { batches } else { batches_in(&accepted)? };
+            self.journal.add(Effect::Upsert, batches, sent.lines_of(table, &accepted));
             self.journal.flush(changes, false)?;
             self.pending.flush(changes, false)
         })
@@ -395,13 +407,13 @@ impl<'a> DatedLoad<'a> {
     }
 
     /// The rows of `batches`, and of any other batch that holds an event which `new` moves to another date.
-    fn rows_concerned(&mut self, new: &Rows, mut batches: BTreeSet<BatchKey>) -> Result<Rows> {
+    fn rows_concerned(&mut self, new: &Rows, mut batches: BTreeSet<BatchKey>, keys: Keys) -> Result<Rows> {
         let table = self.pending.table;
         let Some(dates) = DateRange::spanning(batches.iter().map(|key| key.date)) else {
             return Ok(Rows::empty(&stored_headings(table)));
         };
         self.pending.look_at(dates)?;
-        if table.kind == Kind::Event {
+        if table.kind == Kind::Event && keys == Keys::MayStandElsewhere {
             batches.extend(self.batches_with(new, &table.identity(), &batches)?);
         }
         self.pending.read(&batches, &stored_headings(table))
@@ -414,22 +426,32 @@ impl<'a> DatedLoad<'a> {
         names: &[&str],
         known: &BTreeSet<BatchKey>,
     ) -> Result<BTreeSet<BatchKey>> {
-        let table = self.pending.table;
-        self.pending.look_at(DateRange::ALL)?;
-        let senders = senders_of(events);
-        let others = self
-            .pending
-            .keys()
-            .filter(|key| !known.contains(key) && senders.contains(&(key.entity.clone(), key.source.clone())));
-        let mut identity = Heading::of_table(table);
-        identity.retain(|heading| !table.is_attribute(&heading.name));
-        let elsewhere = self.pending.read(others, &identity)?;
-        let is_sent = among(&elsewhere, events, names);
-        Ok(batches_of(&elsewhere)?
-            .into_iter()
-            .filter(|(_, rows)| is_sent[rows.clone()].contains(&true))
-            .map(|(key, _)| key)
-            .collect())
+        let mut others = self.pending.batches_that_may_have(events, names)?;
+        others.retain(|key| !known.contains(key));
+        let mut found = BTreeSet::new();
+        self.pending.each_identity(&others, |elsewhere| {
+            let is_sent = among(&elsewhere, events, names);
+            found.extend(
+                batches_of(&elsewhere)?
+                    .into_iter()
+                    .filter(|(_, rows)| is_sent[rows.clone()].contains(&true))
+                    .map(|(key, _)| key),
+            );
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Lets a spool of events find those of them that are stored on other dates.
+    #[tracing::instrument(level = "debug", skip_all)]
+    fn tell_of_stored(&mut self, events: &mut Spool) -> Result<()> {
+        let (names, mut others) = (self.pending.table.identity(), BTreeSet::new());
+        if self.pending.has_had_events()? {
+            events.each_file(self.store, &names, |sent| {
+                self.pending.batches_that_may_have(&sent, &names).map(|mut some| others.append(&mut some))
+            })?;
+        }
+        self.pending.each_identity(&others, |stored| Ok(events.note_stored(self.store, &stored)?))
     }
 }
 

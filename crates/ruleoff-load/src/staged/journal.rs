@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{DateRange, Duplicates, EFFECTIVE_DATE, Kind, PROCEDURE_MODE, Table, Type};
 use ruleoff_store::{BatchKey, Changes, Effect, RowRange, STATED, Sending, Store};
+use ruleoff_store::{Reads, Unfinished};
 
 use crate::error::Result;
 use crate::merge::collapse::NUMBERED;
@@ -19,7 +20,7 @@ use crate::values::signs;
 const DUPLICATES: &str = "_duplicates";
 /// Where rows wait together with the lines that they were made of: true in those lines, and false in those rows.
 const IS_LINE: &str = "_is_line";
-const FILE_ROWS: usize = 1 << 18;
+const FILE_ROWS: usize = 1 << 17;
 
 /// A table that is calculated, or made by a feed of its own, has no lines. An undo puts its rows back as they were.
 pub(crate) fn is_journaled(table: &Table) -> bool {
@@ -121,6 +122,8 @@ pub(crate) struct Journal<'a> {
     table: &'a Table,
     store: &'a Store,
     unwritten: Vec<(Sending, Rows)>,
+    /// Those whose lines another thread is writing, each with their number.
+    writing: (Vec<(Sending, usize)>, Option<Unfinished>),
     count: u32,
     /// The snapshot batches that are their own record, and those that have lines here.
     pub own_records: BTreeSet<BatchKey>,
@@ -129,8 +132,8 @@ pub(crate) struct Journal<'a> {
 
 impl<'a> Journal<'a> {
     pub fn new(table: &'a Table, store: &'a Store) -> Journal<'a> {
-        let (unwritten, count, own_records, recorded) = Default::default();
-        Journal { table, store, unwritten, count, own_records, recorded }
+        let (unwritten, writing, count, own_records, recorded) = Default::default();
+        Journal { table, store, unwritten, writing, count, own_records, recorded }
     }
 
     fn sending(&self, number: u32, effect: Effect, batches: Vec<BatchKey>, lines: &Rows) -> Sending {
@@ -167,7 +170,7 @@ impl<'a> Journal<'a> {
         let kept = line_headings(self.table);
         lines.retain(|heading| kept.iter().any(|kept| kept.name == heading.name));
         lines.drop_empty_columns();
-        for key in batches.iter().filter(|_| effect != Effect::Note) {
+        for key in batches.iter().filter(|_| effect != Effect::Note && self.table.kind == Kind::Snapshot) {
             self.own_records.remove(key);
             self.recorded.insert(key.clone());
         }
@@ -185,19 +188,26 @@ impl<'a> Journal<'a> {
     /// Writes the lines, if there are enough of them or `at_last`.
     pub fn flush(&mut self, changes: &mut Changes, at_last: bool) -> Result<()> {
         let len: usize = self.unwritten.iter().map(|(_, lines)| lines.len()).sum();
-        if self.unwritten.is_empty() || !at_last && len < FILE_ROWS {
+        if !at_last && len < FILE_ROWS {
             return Ok(());
         }
-        let (mut sendings, chunks): (Vec<Sending>, Vec<Rows>) = std::mem::take(&mut self.unwritten).into_iter().unzip();
-        if len > 0 {
-            let (written, mut start) = (self.store.write(&self.table.name, &chunks)?, 0);
-            for (sending, lines) in sendings.iter_mut().zip(&chunks).filter(|(_, lines)| !lines.is_empty()) {
-                sending.add_lines(written.rows(start..start + lines.len()));
-                start += lines.len();
-            }
-            changes.files.push(written);
+        self.finish_writing(changes)?;
+        let sized = |(sending, lines): (Sending, Rows)| ((sending, lines.len()), lines);
+        let (sendings, chunks) = std::mem::take(&mut self.unwritten).into_iter().map(sized).unzip();
+        let file = (len > 0).then(|| self.store.start_writing(&self.table.name, chunks, Reads::MostlyWhole));
+        self.writing = (sendings, file.transpose()?);
+        if at_last { self.finish_writing(changes) } else { Ok(()) }
+    }
+
+    fn finish_writing(&mut self, changes: &mut Changes) -> Result<()> {
+        let (sendings, file) = std::mem::take(&mut self.writing);
+        let (written, mut start) = (file.map(Unfinished::finish).transpose()?, 0);
+        for (mut sending, len) in sendings {
+            written.iter().filter(|_| len > 0).for_each(|written| sending.add_lines(written.rows(start..start + len)));
+            changes.sendings.entry(self.table.name.clone()).or_default().push(sending);
+            start += len;
         }
-        changes.sendings.entry(self.table.name.clone()).or_default().extend(sendings);
+        changes.files.extend(written);
         Ok(())
     }
 }

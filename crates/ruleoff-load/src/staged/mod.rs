@@ -25,6 +25,7 @@ use ruleoff_schema::{DateRange, Duplicates, Kind, Mode, Project, Table, Type};
 use ruleoff_store::{Changes, Effect, Snapshot};
 
 use crate::delivery::Delivery;
+use crate::delivery::spool::Spool;
 use crate::error::Result;
 use crate::merge::{Unmatched, merge};
 use crate::report::{Reject, Spot, Tally};
@@ -95,6 +96,19 @@ impl<'a> Staged<'a> {
 
     pub(crate) fn reference(&mut self, table: &'a Table) -> &mut ReferenceLoad<'a> {
         self.references.entry(&table.name).or_insert_with(|| ReferenceLoad::new(self.snapshot, table, self.force))
+    }
+
+    /// Whether any rows have been sent to a table.
+    pub(crate) fn has_waiting(&self, table: &Table) -> bool {
+        self.is_touched(&table.name) || self.dated.contains_key(table.name.as_str())
+    }
+
+    /// Takes the only rows that a table is sent. They may have a key twice.
+    pub(crate) fn adopt_upserts(&mut self, table: &'a Table, rows: Spool<'a>) {
+        match table.kind {
+            Kind::Reference => self.reference(table).adopt(rows),
+            Kind::Snapshot | Kind::Event => self.dated(table).upserts = rows,
+        }
     }
 
     /// Whether rows were sent to a reference table, or it is replaced.

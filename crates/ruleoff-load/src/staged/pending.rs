@@ -12,14 +12,16 @@ use std::ops::Range;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::{CommitId, DateRange, EFFECTIVE_DATE, ENTITY_ID, Kind, SOURCE, Table};
 use ruleoff_store::{Arrival, Batch, BatchKey, Changes, Marks, RowRange, Snapshot};
+use ruleoff_store::{KeyRanges, Reads, Unfinished, chunks_of};
 
 use crate::error::Result;
 use crate::merge::Merged;
 use crate::rows::identifiers::has_identifiers;
+use crate::rows::senders_of;
 use crate::rows::{batches_of, stored_headings};
 
 /// Batches share a file until it has about this many rows.
-const FILE_ROWS: usize = 1 << 18;
+const FILE_ROWS: usize = 1 << 17;
 
 enum Draft {
     /// Some rows of one of `buffers`.
@@ -36,8 +38,18 @@ pub struct PendingBatches<'a> {
     dates_read: Vec<DateRange>,
     has_rolled_up: bool,
     drafts: BTreeMap<BatchKey, Draft>,
+    /// Those that are in files are empty.
     buffers: Vec<Rows>,
+    /// The batches that no flush has taken yet, and the first of their buffers.
+    unwritten: (BTreeSet<BatchKey>, usize),
+    /// Files that other threads are writing, each with its batches as they then were.
+    writing: Vec<(Unfinished, Vec<Buffered>)>,
+    /// Of an event table, once they have been asked for. They take in the drafts.
+    key_ranges: Option<KeyRanges>,
 }
+
+/// A batch, its buffer, and its rows there.
+type Buffered = (BatchKey, usize, Range<usize>);
 
 impl<'a> PendingBatches<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot, table: &'a Table) -> PendingBatches<'a> {
@@ -49,6 +61,9 @@ impl<'a> PendingBatches<'a> {
             has_rolled_up: false,
             drafts: BTreeMap::new(),
             buffers: Vec::new(),
+            unwritten: Default::default(),
+            writing: Vec::new(),
+            key_ranges: None,
         }
     }
 
@@ -103,6 +118,62 @@ impl<'a> PendingBatches<'a> {
         Ok(Rows::concat(&parts))
     }
 
+    fn key_ranges(&mut self, key: &Heading) -> Result<&KeyRanges> {
+        if self.key_ranges.is_none() {
+            let mut ranges = self.snapshot.key_ranges(&self.table.name, key)?;
+            for batch in self.drafts.keys() {
+                let keys = self.read([batch], std::slice::from_ref(key))?.column_or_nulls(key);
+                ranges.add(batch, &keys, 0..keys.len());
+            }
+            self.key_ranges = Some(ranges);
+        }
+        Ok(self.key_ranges.get_or_insert_default())
+    }
+
+    pub(crate) fn has_had_events(&mut self) -> Result<bool> {
+        KeyRanges::column_of(self.table).map(|key| self.key_ranges(&key).map(drop)).transpose()?;
+        Ok(!self.drafts.is_empty() || self.snapshot.summary(&self.table.name)?.dates().next().is_some())
+    }
+
+    /// Those that may have an event which is like one of `events` in the named columns.
+    pub(crate) fn batches_that_may_have(&mut self, events: &Rows, names: &[&str]) -> Result<BTreeSet<BatchKey>> {
+        let dates = match KeyRanges::column_of(self.table).filter(|key| names.contains(&key.name.as_str())) {
+            Some(key) => Some(self.key_ranges(&key)?.dates_for(events, &key)),
+            None => None,
+        };
+        if dates.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Ok(BTreeSet::new());
+        }
+        // Dates that lie close are asked for together.
+        let near = dates.iter().flatten().copied().collect::<Vec<_>>();
+        let stretches =
+            near.chunk_by(|a, b| b.0 - a.0 < 8).filter_map(|near| DateRange::spanning(near.iter().copied()));
+        stretches.chain(dates.is_none().then_some(DateRange::ALL)).try_for_each(|dates| self.look_at(dates))?;
+        let senders = senders_of(events);
+        let may_have = |key: &&BatchKey| {
+            dates.as_ref().is_none_or(|dates| dates.contains(&key.date))
+                && senders.contains(&(key.entity.clone(), key.source.clone()))
+        };
+        Ok(self.keys().filter(may_have).cloned().collect())
+    }
+
+    /// Hands `visit` the keys and dates of the batches' rows, some whole batches at a time.
+    pub(crate) fn each_identity(
+        &self,
+        batches: &BTreeSet<BatchKey>,
+        mut visit: impl FnMut(Rows) -> Result<()>,
+    ) -> Result<()> {
+        let mut identity = Heading::of_table(self.table);
+        identity.retain(|heading| !self.table.is_attribute(&heading.name));
+        let size = |key: &&BatchKey| match self.drafts.get(*key) {
+            Some(Draft::Buffered(_, rows, _)) => rows.len(),
+            Some(Draft::Final(batch)) => batch.as_ref().map_or(0, Batch::row_count),
+            None => self.stored.get(*key).map_or(0, Batch::row_count),
+        };
+        chunks_of(&Vec::from_iter(batches), 2 * FILE_ROWS, size)
+            .try_for_each(|keys| visit(self.read(keys.iter().copied(), &identity)?))
+    }
+
     pub(crate) fn stored_marks(&self, key: &BatchKey) -> Option<&Marks> {
         self.stored.get(key).map(|batch| &batch.marks)
     }
@@ -144,17 +215,24 @@ impl<'a> PendingBatches<'a> {
         rows.retain(|heading| headings.iter().any(|stored| stored.name == heading.name));
         rows.drop_empty_columns();
         let by_identifier = has_identifiers(self.table, &rows);
+        let (keys, mut unwritten) =
+            (KeyRanges::column_of(self.table).map(|key| rows.column_or_nulls(&key)), Vec::new());
         for (key, range, marks) in batches {
             match (range.is_empty(), self.table.kind) {
                 // Where there are no events there is no batch. A snapshot without rows still says that nothing is held.
                 (true, Kind::Event) => self.set(key, None),
                 (true, _) => self.set(key, Some(Batch { commit: CommitId::PENDING, rows: Vec::new(), marks })),
-                (false, _) => drop(
+                (false, _) => {
+                    if let Some((ranges, keys)) = self.key_ranges.as_mut().zip(keys.as_ref()) {
+                        ranges.add(&key, keys, range.clone());
+                    }
+                    unwritten.push(key.clone());
                     self.drafts
-                        .insert(key, Draft::Buffered(self.buffers.len(), range, Marks { by_identifier, ..marks })),
-                ),
+                        .insert(key, Draft::Buffered(self.buffers.len(), range, Marks { by_identifier, ..marks }));
+                }
             }
         }
+        self.unwritten.0.append(&mut BTreeSet::from_iter(unwritten));
         self.buffers.push(rows);
     }
 
@@ -184,7 +262,11 @@ impl<'a> PendingBatches<'a> {
     pub(crate) fn put_merged(&mut self, old: &Rows, merged: &Merged, arrival: Arrival) -> Result<()> {
         let changes = || merged.outcomes.iter().filter(|outcome| outcome.is_change());
         let touched = |rows: &Rows, picks: Vec<u32>| {
-            batches_of(&rows.take(&picks.into_iter().filter(|&row| row != ruleoff_column::NO_ROW).collect::<Vec<_>>()))
+            batches_of(
+                &rows
+                    .named(&[EFFECTIVE_DATE, ENTITY_ID, SOURCE])
+                    .take(&picks.into_iter().filter(|&row| row != ruleoff_column::NO_ROW).collect::<Vec<_>>()),
+            )
         };
         let touched = [
             touched(old, changes().map(|outcome| outcome.old).collect())?,
@@ -202,43 +284,45 @@ impl<'a> PendingBatches<'a> {
         Ok(())
     }
 
-    /// Writes the buffered rows, if there are enough of them or `at_last`.
+    /// Starts to write the buffered rows, if there are enough of them. `at_last`, it writes all and waits for that.
     pub(crate) fn flush(&mut self, changes: &mut Changes, at_last: bool) -> Result<()> {
-        if !at_last && self.buffers.iter().map(Rows::len).sum::<usize>() < FILE_ROWS {
+        if !at_last && self.buffers[self.unwritten.1..].iter().map(Rows::len).sum::<usize>() < FILE_ROWS {
             return Ok(());
         }
-        let buffered = self.drafts.values_mut().filter_map(|draft| match *draft {
-            Draft::Buffered(buffer, ref rows, ref marks) => Some((buffer, rows.clone(), marks.clone(), draft)),
+        self.finish_writing(changes)?;
+        let (keys, _) = std::mem::replace(&mut self.unwritten, (BTreeSet::new(), self.buffers.len()));
+        let buffered = keys.into_iter().filter_map(|key| match self.drafts.get(&key)? {
+            Draft::Buffered(buffer, rows, _) => Some((key, *buffer, rows.clone())),
             Draft::Final(_) => None,
         });
-        let mut buffered: Vec<_> = buffered.collect();
-        let mut rest = &mut buffered[..];
-        while !rest.is_empty() {
-            let mut filled = 0;
-            let has_room = |(_, rows, ..): &&(usize, Range<usize>, Marks, &mut Draft)| {
-                filled += rows.len();
-                filled - rows.len() < 4 * FILE_ROWS
-            };
-            let count = rest.iter().take_while(has_room).count();
-            let (file, later) = rest.split_at_mut(count);
-            let runs = file.chunk_by(|a, b| a.0 == b.0 && a.1.end == b.1.start);
-            let chunks: Vec<Rows> =
-                runs.map(|run| self.buffers[run[0].0].slice(run[0].1.start..run[run.len() - 1].1.end)).collect();
-            let written = self.snapshot.store().write(&self.table.name, &chunks)?;
-            let mut start = 0;
-            for (_, rows, marks, draft) in file {
-                let rows = written.rows(start..start + rows.len());
-                start += rows.len as usize;
-                **draft = Draft::Final(Some(Batch {
-                    commit: CommitId::PENDING,
-                    rows: vec![rows],
-                    marks: std::mem::take(marks),
-                }));
+        for file in chunks_of(&buffered.collect::<Vec<Buffered>>(), 8 * FILE_ROWS, |(.., rows)| rows.len()) {
+            let runs = file.chunk_by(|a, b| a.1 == b.1 && a.2.end == b.2.start);
+            let chunks =
+                runs.map(|run| self.buffers[run[0].1].slice(run[0].2.start..run[run.len() - 1].2.end)).collect();
+            let reads =
+                if file[0].0.date == file[file.len() - 1].0.date { Reads::MostlyWhole } else { Reads::InSlices };
+            self.writing.push((self.snapshot.store().start_writing(&self.table.name, chunks, reads)?, file.to_vec()));
+        }
+        if at_last { self.finish_writing(changes) } else { Ok(()) }
+    }
+
+    fn finish_writing(&mut self, changes: &mut Changes) -> Result<()> {
+        for (file, batches) in std::mem::take(&mut self.writing) {
+            let (written, mut start) = (file.finish()?, 0);
+            for (key, buffer, rows) in batches {
+                // It may have been given other rows meanwhile.
+                if let Some(draft) = self.drafts.get_mut(&key)
+                    && let Draft::Buffered(same, _, marks) = draft
+                    && *same == buffer
+                {
+                    let (rows, marks) = (vec![written.rows(start..start + rows.len())], std::mem::take(marks));
+                    *draft = Draft::Final(Some(Batch { commit: CommitId::PENDING, rows, marks }));
+                }
+                start += rows.len();
             }
             changes.files.push(written);
-            rest = later;
         }
-        self.buffers.clear();
+        self.buffers[..self.unwritten.1].fill(Rows::default());
         Ok(())
     }
 
@@ -249,6 +333,7 @@ impl<'a> PendingBatches<'a> {
             Draft::Buffered(..) => None,
         });
         changes.batches.insert(self.table.name.clone(), batches.collect());
+        changes.key_ranges.extend(self.key_ranges.map(|ranges| (self.table.name.clone(), ranges)));
         Ok(())
     }
 }

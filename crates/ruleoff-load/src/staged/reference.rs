@@ -16,16 +16,17 @@ use crate::merge::collapse::collapse;
 use crate::merge::periods::{history_columns, overlaps};
 use crate::merge::{Fate, Merged, Outcome, Unmatched, lists, merge, periods};
 use crate::report::{Tally, at_row};
-use crate::rows::{GROUP, LINE, among, stored_headings, where_true};
+use crate::rows::{GROUP, LINE, among, stored_headings};
 
-/// The place in `stages` of a row that waits.
+/// The place in `stages` of a row that waits. A null is the first.
 const STAGE: &str = "_stage";
 
 /// A batch may replace an earlier file's, so each is a stage. Upserts on end are one, since a key must not come twice.
 struct Stage {
     mode: Mode,
     duplicates: Duplicates,
-    is_of_several_files: bool,
+    /// Its rows have not all been compared with each other yet.
+    may_have_a_key_twice: bool,
 }
 
 /// The lines of a stage that were accepted.
@@ -53,7 +54,7 @@ pub(crate) struct ReferenceLoad<'a> {
 
 impl<'a> ReferenceLoad<'a> {
     pub fn new(snapshot: &'a Snapshot, table: &'a Table, force: bool) -> ReferenceLoad<'a> {
-        let rows = if table.max_age_days.is_some() { Spool::by_date(table) } else { Spool::new(table) };
+        let rows = Spool::new(table, Mode::Upsert);
         ReferenceLoad { snapshot, table, stages: Vec::new(), rows, has_ends: false, start: None, force }
     }
 
@@ -65,10 +66,10 @@ impl<'a> ReferenceLoad<'a> {
     pub(crate) fn begin(&mut self, mode: Mode, duplicates: Duplicates, stands_apart: bool) {
         match self.stages.last_mut().filter(|last| last.mode == Mode::Upsert && mode == Mode::Upsert && !stands_apart) {
             Some(last) => {
-                last.is_of_several_files = true;
+                last.may_have_a_key_twice = true;
                 last.duplicates = if last.duplicates == duplicates { duplicates } else { Duplicates::Error };
             }
-            None => self.stages.push(Stage { mode, duplicates, is_of_several_files: false }),
+            None => self.stages.push(Stage { mode, duplicates, may_have_a_key_twice: false }),
         }
     }
 
@@ -76,6 +77,12 @@ impl<'a> ReferenceLoad<'a> {
         self.has_ends |= rows.get(END_DATE).is_some_and(|ends| ends.null_count() < ends.len());
         let stage = Column::whole(vec![self.stages.len() as i64 - 1; rows.len()]);
         Ok(self.rows.add(self.snapshot.store(), rows.with(Heading::new(STAGE, Type::Integer), stage))?)
+    }
+
+    /// In place of [`ReferenceLoad::add`], for all rows of the first stage.
+    pub(crate) fn adopt(&mut self, rows: Spool<'a>) {
+        (self.has_ends, self.rows) = (rows.has_column(END_DATE), rows);
+        self.stages.iter_mut().for_each(|stage| stage.may_have_a_key_twice = true);
     }
 
     /// The whole table as the rows so far would leave it.
@@ -97,19 +104,38 @@ impl<'a> ReferenceLoad<'a> {
         }
         // An upsert without ends concerns only the stored rows that start when its own do.
         let is_local = self.stages.iter().all(|stage| stage.mode == Mode::Upsert) && !table.exclusive && !self.has_ends;
-        let mut rows = std::mem::replace(&mut self.rows, Spool::new(table));
-        if !is_local && table.max_age_days.is_some() {
-            let mut by_date = std::mem::replace(&mut rows, Spool::new(table));
+        let mut rows = self.rows.take();
+        if !is_local && rows.is_by_date() {
+            let mut by_date = std::mem::replace(&mut rows, Spool::by_key(table));
             by_date.each_part(snapshot.store(), |part| rows.add(snapshot.store(), part))?;
         }
-        rows.each_part(snapshot.store(), |sent| {
-            if sent.is_empty() {
-                return Ok(());
+        // No part bears on another, so each is stored by the thread that reads it.
+        let store = |sent: Rows| -> Result<(Tally, Changes)> {
+            let (mut tally, mut changes) = Default::default();
+            if !sent.is_empty() {
+                let starts = sent.column(EFFECTIVE_DATE)?;
+                let starts =
+                    DateRange::spanning((0..sent.len()).filter_map(|row| starts.date(row))).filter(|_| is_local);
+                let stored = stored_rows(snapshot, table, &sent, starts.unwrap_or(DateRange::ALL))?;
+                self.store(&stored, &sent, &mut tally, &mut changes)?;
             }
-            let starts = sent.column(EFFECTIVE_DATE)?;
-            let starts = DateRange::spanning((0..sent.len()).filter_map(|row| starts.date(row))).filter(|_| is_local);
-            let stored = stored_rows(snapshot, table, &sent, starts.unwrap_or(DateRange::ALL))?;
-            self.store(&stored, &sent, tally, changes)
+            Ok((tally, changes))
+        };
+        rows.each_prepared(snapshot.store(), &store, &mut |stored, _| {
+            let (own, mut written): (Tally, Changes) = stored?;
+            tally.report.rows += own.report.rows;
+            tally.report.dates.extend(own.report.dates);
+            tally.rejects.extend(own.rejects);
+            changes.files.append(&mut written.files);
+            written
+                .segments
+                .into_iter()
+                .for_each(|(table, segments)| changes.segments.entry(table).or_default().extend(segments));
+            written
+                .sendings
+                .into_iter()
+                .for_each(|(table, sendings)| changes.sendings.entry(table).or_default().extend(sendings));
+            Ok(())
         })
     }
 
@@ -138,36 +164,46 @@ impl<'a> ReferenceLoad<'a> {
     fn run(&self, stored: &Rows, start: &Rows, sent: &Rows, tally: &mut Tally) -> Result<(Merged, Vec<Accepted>)> {
         let (table, stages) = (self.table, sent.column_or_nulls(&Heading::new(STAGE, Type::Integer)));
         let (mut last, mut all_accepted): (Option<Merged>, _) = (None, Vec::new());
-        for (index, stage) in (0..).zip(&self.stages) {
-            let of_stage =
-                || where_true(sent, (0..sent.len()).map(|row| stages.integer(row) == Some(i64::from(index))));
-            let sent = RowsAndLines::unpacked(if self.stages.len() == 1 { sent.clone() } else { of_stage() });
+        // The table as lists have left it since `last`.
+        let mut listed: Option<lists::Lists> = None;
+        let mut by_stage = vec![Vec::new(); self.stages.len()];
+        if self.stages.len() > 1 {
+            (0..sent.len()).for_each(|row| by_stage[stages.integer(row).unwrap_or(0) as usize].push(row as u32));
+        }
+        for ((index, stage), own) in (0..).zip(&self.stages).zip(by_stage) {
+            let sent = RowsAndLines::unpacked(if self.stages.len() == 1 { sent.clone() } else { sent.take(&own) });
             let mut rows = sent.rows.clone();
             if rows.is_empty() {
                 continue;
             }
-            if stage.is_of_several_files && rows.get(GROUP).is_none() {
+            if stage.may_have_a_key_twice && rows.get(GROUP).is_none() {
                 let collapsed = collapse(table, &rows, stage.duplicates);
                 tally.reject(collapsed.clashes.into_iter().map(|(_, reject)| reject));
                 rows = collapsed.rows;
             }
-            let current = last.as_ref().map_or(start, |merged| &merged.rows);
-            let mut effect = if stage.mode == Mode::Batch { Effect::Batch } else { Effect::Upsert };
-            let (merged, lines) = match stage.mode {
-                _ if table.exclusive => {
-                    let (merged, accepted) = periods::apply(table, current, &rows, stage.mode, tally);
-                    (merged, sent.lines_of(table, &accepted))
-                }
-                Mode::Full => {
-                    effect = Effect::Full;
-                    let (merged, mark) = lists::apply(table, current, rows.clone(), self.force, tally)?;
-                    (merged, mark.map(|mark| Rows::concat(&[sent.lines_of(table, &rows), mark])).unwrap_or_default())
-                }
-                mode => {
-                    let (merged, accepted) = apply_stage(table, current, rows, mode, tally);
-                    (merged, sent.lines_of(table, &accepted))
-                }
+            if stage.mode == Mode::Full && !table.exclusive {
+                let lists = listed.get_or_insert_with(|| {
+                    lists::Lists::new(table, last.as_ref().map_or(start, |merged| &merged.rows))
+                });
+                let lines = lists
+                    .apply(rows.clone(), self.force, tally)?
+                    .map(|mark| Rows::concat(&[sent.lines_of(table, &rows), mark]));
+                all_accepted.push(Accepted {
+                    stage: index,
+                    effect: Effect::Full,
+                    lines: lines.unwrap_or_default(),
+                    is_as_sent: false,
+                });
+                continue;
+            }
+            let after_lists = listed.take().map(lists::Lists::into_rows);
+            let current = after_lists.as_ref().or(last.as_ref().map(|merged| &merged.rows)).unwrap_or(start);
+            let effect = if stage.mode == Mode::Batch { Effect::Batch } else { Effect::Upsert };
+            let (merged, accepted) = match table.exclusive {
+                true => periods::apply(table, current, &rows, stage.mode, tally),
+                false => apply_stage(table, current, rows, stage.mode, tally),
             };
+            let lines = sent.lines_of(table, &accepted);
             // A stored row does not say whether its end was stated.
             let is_plain = effect == Effect::Upsert && !table.exclusive && !Stated::new(&lines, END_DATE).by_any();
             let is_as_sent = is_plain
@@ -177,6 +213,9 @@ impl<'a> ReferenceLoad<'a> {
             last = Some(merged);
         }
         let merged = match last {
+            _ if listed.is_some() => {
+                merge(table, stored, &listed.map(lists::Lists::into_rows).unwrap_or_default(), Unmatched::Go(&|_| true))
+            }
             Some(only) if all_accepted.len() == 1 && std::ptr::eq(stored, start) => only,
             last => merge(table, stored, last.as_ref().map_or(start, |merged| &merged.rows), Unmatched::Go(&|_| true)),
         };

@@ -96,10 +96,32 @@ impl Resolver {
         found.transpose().map(|security| security.map(String::from)).map_err(String::from)
     }
 
+    /// The rows' dates, with one for all where identifiers mean the same on all of them.
+    fn telling_dates(&self, identifiers: &Column, dates: &Column) -> Column {
+        let (days, texts) =
+            (dates.as_wholes().filter(|_| dates.null_count() == 0 && self.created.is_empty()), identifiers.as_text());
+        let Some((days, (codes, texts))) = days.zip(texts) else { return dates.clone() };
+        let (Some(&first), Some(&last)) = (days.iter().min(), days.iter().max()) else { return dates.clone() };
+        let all = DateRange { first: Date::from_days(first), last: Date::from_days(last) };
+        if first == last || all.first == Date::ALWAYS {
+            return dates.clone();
+        }
+        let is_steady = |text: &str| {
+            let keys = Identifier::split(text).filter_map(|identifier| self.keys.get(&name_of(identifier))).flatten();
+            let mut spans = keys.flat_map(|&key| self.timeline.spans_of(key)).map(|span| self.timeline.span(span));
+            spans.all(|span| !span.overlaps(all) || span.hull(all) == span)
+        };
+        let are_steady: Vec<bool> = texts.iter().map(is_steady).collect();
+        Column::whole(
+            codes.iter().zip(days).map(|(&code, &day)| if are_steady[code as usize] { first } else { day }).collect(),
+        )
+    }
+
     /// Calls `resolve` once for each distinct identifiers and date, with a row that has them, and sets the answers.
     fn set_each(
         table: &Table,
         rows: &mut Rows,
+        dates_for: impl Fn(&Column, &Column) -> Column,
         mut resolve: impl FnMut(&Rows, usize, &str, Date) -> Option<String>,
     ) -> Result<Vec<(usize, String)>> {
         let mut unanswered = Vec::new();
@@ -108,7 +130,7 @@ impl Resolver {
             else {
                 continue;
             };
-            let (dates, heading) = (rows.column(EFFECTIVE_DATE)?.clone(), Heading::new(name, Type::Text));
+            let (dates, heading) = (dates_for(&kept, rows.column(EFFECTIVE_DATE)?), Heading::new(name, Type::Text));
             let distinct = SortKeys::of(rows.len(), [&kept, &dates]).groups();
             // In the order of the file, since a row may create what a later one names.
             let mut firsts: Vec<(u32, usize)> = distinct.first_rows.iter().copied().zip(0..).collect();
@@ -127,17 +149,26 @@ impl Resolver {
 
     /// Fills in the securities, and gives the rows that name none. Those keep the one that they have.
     pub fn resolve(&self, table: &Table, rows: &mut Rows) -> Result<Vec<(usize, Reject)>> {
-        let unresolved =
-            Resolver::set_each(table, rows, |_, _, identifiers, date| self.first_security(identifiers, date).ok()?)?;
+        let unresolved = Resolver::set_each(
+            table,
+            rows,
+            |kept, dates| self.telling_dates(kept, dates),
+            |_, _, identifiers, date| self.first_security(identifiers, date).ok()?,
+        )?;
         self.rejects(rows, unresolved)
     }
 
     /// As [`Resolver::resolve`], where a row that names no security creates one.
     pub fn resolve_or_create(&mut self, table: &Table, rows: &mut Rows) -> Result<Vec<(usize, Reject)>> {
-        let unresolved = Resolver::set_each(table, rows, |rows, row, identifiers, date| {
-            let found = self.first_security(identifiers, date).ok()?;
-            self.create(table, [SOURCE, FILE].map(|name| rows.shown(row, name)), identifiers, date, found)
-        })?;
+        let unresolved = Resolver::set_each(
+            table,
+            rows,
+            |_, dates| dates.clone(),
+            |rows, row, identifiers, date| {
+                let found = self.first_security(identifiers, date).ok()?;
+                self.create(table, [SOURCE, FILE].map(|name| rows.shown(row, name)), identifiers, date, found)
+            },
+        )?;
         // A master row says what a security is. It does not follow an identifier to another.
         if table.name == SECURITIES {
             rows.retain(|heading| heading.name != identifier_column(SECURITY_ID));

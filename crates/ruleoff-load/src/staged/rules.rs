@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ruleoff_column::{Column, Heading, Interner, Rows};
 use ruleoff_schema::{DateRange, Fingerprint, Kind, Project, QuantityOnly, SECURITY_ID, Table, TableColumn, Type};
@@ -24,7 +25,7 @@ pub(crate) const UNRESOLVED: &str = "_unresolved";
 pub(crate) struct Rules<'a> {
     project: &'a Project,
     snapshot: &'a Snapshot,
-    resolver: OnceCell<Resolver>,
+    resolver: OnceCell<Arc<Resolver>>,
     /// By the table that is signed.
     kept_signs: BTreeMap<&'a str, OnceCell<KeptSigns>>,
 }
@@ -94,17 +95,17 @@ impl<'a> Rules<'a> {
         Ok(self.snapshot.store().read_segments(&segments, &[Heading::new(SECURITY_ID, Type::Text)])?)
     }
 
-    pub(crate) fn resolver(&self) -> Result<&Resolver> {
+    pub(crate) fn resolver(&self) -> Result<&Arc<Resolver>> {
         get_or_read(&self.resolver, || {
             let mut securities = Interner::default();
             note_securities(&self.stored_securities()?, &mut securities);
             let identifiers = all_stored(self.snapshot, &self.project.tables[IDENTIFIERS], DateRange::ALL)?;
-            Resolver::new(self.project, &identifiers, securities)
+            Resolver::new(self.project, &identifiers, securities).map(Arc::new)
         })
     }
 
     pub(crate) fn set_resolver(&mut self, resolver: Resolver) {
-        self.resolver = resolver.into();
+        self.resolver = Arc::new(resolver).into();
     }
 
     /// The tables that it has read from the store.

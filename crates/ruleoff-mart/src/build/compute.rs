@@ -9,6 +9,7 @@ use ruleoff_column::Heading;
 use ruleoff_expr::Failure;
 use ruleoff_store::Built;
 
+use super::Periods;
 use super::plan::{Job, parts_in};
 use super::schedule::Unit;
 use crate::error::Result;
@@ -37,16 +38,18 @@ pub(crate) struct Computed {
 pub(crate) struct Computer<'a> {
     warehouse: &'a Warehouse<'a>,
     unit: &'a Unit,
+    periods: &'a Periods,
     bases: HashMap<Option<&'a Relation>, Pool>,
     /// By model, the cells that this unit has computed in full.
     pub in_flight: Vec<Pool>,
 }
 
 impl<'a> Computer<'a> {
-    pub fn new(warehouse: &'a Warehouse<'a>, unit: &'a Unit) -> Computer<'a> {
+    pub fn new(warehouse: &'a Warehouse<'a>, unit: &'a Unit, periods: &'a Periods) -> Computer<'a> {
         Computer {
             warehouse,
             unit,
+            periods,
             bases: HashMap::new(),
             in_flight: unit.jobs.iter().map(|_| Pool::default()).collect(),
         }
@@ -93,6 +96,33 @@ impl<'a> Computer<'a> {
                 Some(Pool::of(Frame::of_cells(store, &built, &own)?))
             }
         };
+        let mut computed =
+            Computed { pool: Pool::default(), failures: Vec::new(), misses: vec![0; model.lookups.len()] };
+        let evaluate = |computed: &mut Computed,
+                        (inputs, headings): (&Pool, &[Heading]),
+                        entities: &[Entity],
+                        carry|
+         -> Result<_> {
+            let reach = Extent { date: unit.date, window: unit.window, rows: Some(inputs) };
+            let mut lookups = Lookups::new(warehouse, model, &needs, &task.read_set, reach)?;
+            lookups.carry = carry;
+            let keep = |frame| computed.pool.add(frame);
+            let failures =
+                evaluate::each_cell(&lookups, (inputs, headings), entities, &task.parts, stored.as_ref(), keep);
+            computed.misses.iter_mut().zip(lookups.misses.take()).for_each(|(all, own)| *all += own);
+            Ok(failures)
+        };
+        if let Some((carry, subtotals)) =
+            (*task.read_set == ReadSet::default()).then(|| self.periods.subtotals(warehouse, unit, index)).flatten()
+        {
+            let carried: Vec<Entity> = entities.iter().filter(|entity| subtotals.has(entity)).cloned().collect();
+            evaluate(&mut computed, (&subtotals, &subtotals.headings()), &carried, Some(carry))?;
+            cells.retain(|(job, _)| !computed.pool.has(&job.entity));
+            entities.retain(|entity| !computed.pool.has(entity));
+            if entities.is_empty() {
+                return Ok(Computed { failures, ..computed });
+            }
+        }
         let input = ModelInput::new(warehouse, model, unit.date);
         let gathered;
         let mut without_failed = |read: InputFrame, entities: &mut Vec<Entity>| {
@@ -126,18 +156,8 @@ impl<'a> Computer<'a> {
         };
         let absent = entities.extract_if(.., |entity| !inputs.has(entity));
         failures.extend(absent.map(|entity| (entity, Failure("its base rows cannot be found".into()))));
-        let reach = Extent { date: unit.date, window: unit.window, rows: Some(inputs) };
-        let lookups = Lookups::new(warehouse, model, &needs, &task.read_set, reach)?;
-        let mut pool = Pool::default();
-        failures.extend(evaluate::each_cell(
-            &lookups,
-            (inputs, &headings),
-            &entities,
-            &task.parts,
-            stored.as_ref(),
-            |frame| pool.add(frame),
-        ));
-        Ok(Computed { pool, failures, misses: lookups.misses.take() })
+        failures.extend(evaluate(&mut computed, (inputs, &headings), &entities, None)?);
+        Ok(Computed { failures, ..computed })
     }
 
     /// Today's base rows for all models of the unit that take them by the same rule as `model`.

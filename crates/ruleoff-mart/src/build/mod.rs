@@ -1,8 +1,10 @@
-//! Builds: survey the cells, plan what each needs, cut the work into units, run them on all cores, and commit date by date.
+//! Builds: survey the cells, plan what each needs, cut the work into units, run them on all cores, and commit whole dates in order.
 
 mod back_fill;
 mod compute;
+mod files;
 mod keys;
+mod periods;
 mod plan;
 mod portion;
 mod report;
@@ -22,6 +24,7 @@ use crate::selection::Selection;
 use crate::stale::{Day, Survey};
 
 pub(crate) use compute::{Computer, Task};
+pub(crate) use periods::Periods;
 pub(crate) use plan::{Action, Job, Planner, Purpose};
 pub use portion::{Cluster, run_portion};
 pub use report::{BuildReport, CellFailure, Miss, ModelReport};
@@ -170,49 +173,51 @@ fn attempt(mart: &Mart, store: &Store, pass: &mut Pass, note: &Note, report: &mu
         return Ok(());
     }
     store.control().report(Progress::Begun { task: "Building", total: schedule.estimate.rows as u64 });
-    let (mut date, mut next_date) = (DateInProgress::new(mart), options.selection.dates.first);
-    let mut finish = |(day, rows, ends_date): (Date, usize, bool), done: Vec<unit::Done>| -> Result<()> {
-        done.into_iter().for_each(|done| date.add(mart, day, done));
-        if ends_date {
-            std::mem::replace(&mut date, DateInProgress::new(mart)).commit(
-                &survey,
-                day,
-                &pass.options,
-                note,
-                report,
-            )?;
-            next_date = day.plus(1);
+    let Schedule { waves, in_flight, estimate } = schedule;
+    let units: Vec<&Unit> = waves.iter().flatten().filter(|_| !is_remote).collect();
+    keys::announce(&survey.warehouse, &units)?;
+    let periods = Periods::plan(mart, &units, estimate.jobs);
+    let (mut finished, mut next_date) = (Finished::new(mart), options.selection.dates.first);
+    let mut finish = |unit: &Unit, done: Vec<unit::Done>| -> Result<()> {
+        done.into_iter().for_each(|done| finished.add(mart, unit.date, done));
+        if unit.ends_commit {
+            std::mem::replace(&mut finished, Finished::new(mart)).commit(&survey, &pass.options, note, report)?;
+            next_date = unit.date.plus(1);
             survey.warehouse.references.forget_before(next_date);
+            periods.forget_before(next_date);
         }
-        store.control().report(Progress::Advanced { by: rows as u64 });
+        store.control().report(Progress::Advanced { by: unit.rows as u64 });
         Ok(())
     };
-    let outline = |unit: &Unit| (unit.date, unit.rows, unit.ends_date);
-    let Schedule { waves, in_flight, estimate } = schedule;
     let built = match &pass.options.cluster {
         Some(cluster) => {
-            let units: Vec<Unit> = waves.into_iter().flatten().collect();
-            portion::dispatch(cluster, &survey, pass, &units, jobs, |unit, done| finish(outline(unit), done))
+            portion::dispatch(cluster, &survey, pass, &Vec::from_iter(waves.into_iter().flatten()), jobs, finish)
         }
-        None => keys::announce(&survey.warehouse, &waves.iter().flatten().collect::<Vec<_>>()).and_then(|()| {
-            let run = |unit: Unit| unit::run(&survey.warehouse, &unit).map(|done| (outline(&unit), vec![done]));
-            let mut finish = |result: Result<_>| result.and_then(|(unit, done)| finish(unit, done));
-            waves.into_iter().try_for_each(|wave| in_order(wave, estimate.jobs, in_flight, run, &mut finish))
+        None => waves.into_iter().try_for_each(|wave| {
+            let mut units = wave.into_iter();
+            let runs = std::iter::from_fn(|| {
+                let len = units.as_slice().iter().position(|unit| !unit.runs_on)? + 1;
+                Some(units.by_ref().take(len).collect::<Vec<Unit>>())
+            });
+            let run = |units: Vec<Unit>| (unit::run_all(&survey.warehouse, &units, &periods), units);
+            in_order(runs, estimate.jobs, in_flight, run, |(done, units)| {
+                units.iter().zip(done?).try_for_each(|(unit, done)| finish(unit, vec![done]))
+            })
         }),
     };
     pass.options.selection.dates.first = next_date;
     built.and_then(|()| Ok(store.save_reviews(&reviews, None)?))
 }
 
-/// The finished units of a date, which commit together.
-struct DateInProgress {
+/// Units that commit together.
+struct Finished {
     changes: Changes,
     report: BuildReport,
 }
 
-impl DateInProgress {
-    fn new(mart: &Mart) -> DateInProgress {
-        DateInProgress { changes: Changes::default(), report: BuildReport::new(mart) }
+impl Finished {
+    fn new(mart: &Mart) -> Finished {
+        Finished { changes: Changes::default(), report: BuildReport::new(mart) }
     }
 
     fn add(&mut self, mart: &Mart, date: Date, done: unit::Done) {
@@ -226,24 +231,14 @@ impl DateInProgress {
         self.report.add(done.report);
     }
 
-    fn commit(
-        mut self,
-        survey: &Survey,
-        date: Date,
-        options: &BuildOptions,
-        note: &Note,
-        report: &mut BuildReport,
-    ) -> Result<()> {
+    fn commit(mut self, survey: &Survey, options: &BuildOptions, note: &Note, report: &mut BuildReport) -> Result<()> {
         if !self.changes.is_empty() {
             let cells = counted(self.changes.cells.values().map(Vec::len).sum(), "cell");
-            let built = survey
-                .warehouse
-                .mart
-                .models
-                .iter()
-                .filter(|model| self.changes.cells.contains_key(&(model.stored_as.clone(), date)));
+            let (models, places) = (&survey.warehouse.mart.models, || self.changes.cells.keys());
+            let built = models.iter().filter(|model| places().any(|(name, _)| *name == model.stored_as));
+            let dates = DateRange::spanning(places().map(|&(_, date)| date)).unwrap_or(DateRange::ALL);
             let what =
-                format!("{cells} of {} on {date}", listed(built.map(|model| &model.name).collect::<BTreeSet<_>>()));
+                format!("{cells} of {} on {dates}", listed(built.map(|model| &model.name).collect::<BTreeSet<_>>()));
             let message = match &options.restate {
                 Some(reason) => format!("Restated {what}: {reason}"),
                 None if options.fields.is_empty() => format!("Built {what}"),

@@ -182,9 +182,13 @@ fn run(portion: Portion, derive: Derive) -> Result<Vec<Vec<Sent>>> {
         let pieces = Schedule::new(&mart, days, &options, 1).waves.into_iter().flatten();
         planned.push(pieces.map(|piece| Unit { window: portion.window, ..piece }).collect::<Vec<_>>());
     }
-    keys::announce(&survey.warehouse, &planned.iter().flatten().collect::<Vec<_>>())?;
-    let compute =
-        |pieces: &Vec<Unit>| pieces.iter().map(|piece| unit::run(&survey.warehouse, piece)).collect::<Result<Vec<_>>>();
+    let units: Vec<&Unit> = planned.iter().flatten().collect();
+    keys::announce(&survey.warehouse, &units)?;
+    let periods = super::Periods::plan(&mart, &units, 1);
+    let compute = |pieces: &Vec<Unit>| -> Result<Vec<Done>> {
+        let done = pieces.chunks(1).map(|piece| unit::run_all(&survey.warehouse, piece, &periods));
+        Ok(done.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    };
     let send = |Done { files, cells, report }| -> Result<Sent> {
         let cells = cells.iter().map(|cells| pack_cells(cells)).collect::<std::result::Result<_, _>>()?;
         Ok(Sent { files: snapshot.store().hand_over(files)?, cells, models: report.models, failures: report.failures })

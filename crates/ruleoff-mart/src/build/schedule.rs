@@ -18,6 +18,9 @@ const DEFAULT_MEMORY_BYTES: u64 = 800 << 20;
 const MOST_UNIT_ROWS: usize = 1 << 20;
 /// Smaller units cost more in files and syncs than another core gains.
 const LEAST_UNIT_ROWS: usize = 1 << 14;
+/// In a build of no more dates than this, each has a commit of its own.
+const MOST_LONE_DATES: usize = 32;
+const MOST_JOINED_DATES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -50,7 +53,10 @@ pub(crate) struct Unit {
     /// By model.
     pub jobs: Vec<Vec<Job>>,
     pub rows: usize,
-    pub ends_date: bool,
+    /// Whether the units so far commit after it.
+    pub ends_commit: bool,
+    /// Whether it is all of its date, and the next unit, which is too, follows it on the same thread.
+    pub runs_on: bool,
 }
 
 pub(crate) struct Schedule {
@@ -61,23 +67,25 @@ pub(crate) struct Schedule {
 }
 
 /// Each entity's base rows over all tables. A job that only waits on another model reads none.
-fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> BTreeMap<Entity, usize> {
-    let mut by_table: BTreeMap<&str, BTreeMap<&Entity, usize>> = BTreeMap::new();
+fn rows_by_entity(mart: &Mart, jobs: &[Vec<Job>]) -> Vec<(Entity, usize)> {
+    let mut sizes: Vec<(&Entity, &str, usize)> = Vec::new();
     let is_alike = |ours: &[Job], theirs: &[Job]| {
         ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| Arc::ptr_eq(&a.entity, &b.entity))
     };
     let adds_any =
         |&(model, own): &(&CompiledModel, &Vec<Job>)| model.parent.is_none_or(|parent| !is_alike(own, &jobs[parent]));
     for (model, jobs) in mart.models.iter().zip(jobs).filter(adds_any) {
-        let sizes = by_table.entry(&model.base).or_default();
-        for job in jobs {
-            let size = sizes.entry(&job.entity).or_default();
-            *size = job.base_rows.as_ref().map_or(0, |base_rows| base_rows.row_count()).max(*size);
-        }
+        sizes.extend(
+            jobs.iter()
+                .map(|job| (&job.entity, &*model.base, job.base_rows.as_ref().map_or(0, |rows| rows.row_count()))),
+        );
     }
-    let mut rows = BTreeMap::new();
-    by_table.into_values().flatten().for_each(|(entity, size)| *rows.entry(entity.clone()).or_default() += size);
-    rows
+    sizes.sort_by_key(|&(entity, table, _)| (entity, table));
+    let largest = |of_table: &[(&Entity, &str, usize)]| of_table.iter().map(|&(.., size)| size).max().unwrap_or(0);
+    sizes
+        .chunk_by(|a, b| a.0 == b.0)
+        .map(|own| (own[0].0.clone(), own.chunk_by(|a, b| a.1 == b.1).map(largest).sum()))
+        .collect()
 }
 
 /// A base row's columns, the detail rows made of it, and their encoded file.
@@ -129,7 +137,7 @@ impl Schedule {
     pub fn new(mart: &Mart, mut days: Vec<(Date, Vec<Vec<Job>>)>, options: &BuildOptions, jobs: usize) -> Schedule {
         days.retain(|(_, jobs)| jobs.iter().any(|jobs| !jobs.is_empty()));
         let sizes: Vec<_> = days.iter().map(|(_, jobs)| rows_by_entity(mart, jobs)).collect();
-        let day_rows: Vec<usize> = sizes.iter().map(|sizes| sizes.values().sum()).collect();
+        let day_rows: Vec<usize> = sizes.iter().map(|sizes| sizes.iter().map(|(_, size)| size).sum()).collect();
         let (memory, row_bytes) = (options.memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES), bytes_per_row(mart, &days));
         let rows_in_memory = (memory / row_bytes) as usize;
         let jobs = jobs.min(rows_in_memory / LEAST_UNIT_ROWS).max(1);
@@ -161,6 +169,7 @@ impl Schedule {
             }
         }
 
+        waves.iter_mut().for_each(|wave| join_dates(wave, jobs));
         let largest = waves.iter().flatten().map(|unit| unit.rows).max().unwrap_or(0);
         let at_once = waves.iter().map(Vec::len).max().unwrap_or(0).min(jobs);
         let estimate = Estimate {
@@ -178,12 +187,28 @@ impl Schedule {
     }
 }
 
+/// In a long build, lets dates commit several at a time, since a small one takes less to compute than to commit.
+fn join_dates(units: &mut [Unit], jobs: usize) {
+    let dates = units.iter().filter(|unit| unit.ends_commit).count();
+    if dates <= MOST_LONE_DATES {
+        return;
+    }
+    let is_whole: Vec<bool> =
+        (0..units.len()).map(|at| units[at].ends_commit && (at == 0 || units[at - 1].ends_commit)).collect();
+    let (most, mut joined) = (dates.div_ceil((MOST_LONE_DATES / 2).max(2 * jobs)).min(MOST_JOINED_DATES), 0);
+    for (unit, are_whole) in units.iter_mut().zip(is_whole.windows(2)) {
+        unit.runs_on = are_whole == [true, true] && joined + 1 < most;
+        unit.ends_commit &= !unit.runs_on;
+        joined = if unit.runs_on { joined + 1 } else { 0 };
+    }
+}
+
 /// Cuts a date between entities, into units of about `target` rows.
 fn cut(
     date: Date,
     window: DateRange,
     mut jobs: Vec<Vec<Job>>,
-    sizes: BTreeMap<Entity, usize>,
+    sizes: Vec<(Entity, usize)>,
     target: usize,
 ) -> Vec<Unit> {
     let (mut units, mut rows, mut left) = (Vec::new(), 0, sizes.len());
@@ -201,7 +226,8 @@ fn cut(
                 window,
                 jobs: through.collect(),
                 rows: std::mem::take(&mut rows),
-                ends_date: left == 0,
+                ends_commit: left == 0,
+                runs_on: false,
             });
         }
     }

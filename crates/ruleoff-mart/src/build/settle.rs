@@ -6,9 +6,10 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ruleoff_column::{Column, Dictionary, Heading, NO_ROW, Rows, Values};
 use ruleoff_schema::{Date, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Type};
-use ruleoff_store::{Built, CellLayout, FailedCheck, RowRange, Store, StoreError, StoredField, Written};
+use ruleoff_store::{Built, CellLayout, FailedCheck, RowRange, Store, StoreError, StoredField};
 
 use super::compute::Task;
+use super::files::NewFiles;
 use super::plan::{Action, Job};
 use crate::by_entity::ByEntity;
 use crate::error::{MartError, Result};
@@ -83,7 +84,7 @@ struct Compared<'a> {
 
 impl<'a> Settler<'a> {
     #[tracing::instrument(level = "debug", skip_all, fields(model = self.model.name))]
-    pub fn settle(&self, computed: &Pool, files: &mut Vec<Written>) -> Result<Vec<(&'a Job, Settled)>> {
+    pub fn settle(&self, computed: &Pool, files: &mut NewFiles) -> Result<Vec<(&'a Job, Settled)>> {
         let then = |at: &RowsAt| {
             ModelInput::new(&self.warehouse.earlier(at.commit), self.model, self.date)
                 .base_rows_from(at.source.as_deref())
@@ -107,14 +108,15 @@ impl<'a> Settler<'a> {
             let with_retired = self.compare(cells, computed)?;
             let changed = cells.iter().filter(|cell| !cell.changed.is_empty()).map(|cell| &cell.job.entity);
             match with_retired {
-                Some(frame) => self.write(Pool::of(frame).runs(changed), files, &mut places)?,
+                Some(frame) => self.write(Pool::of(frame).runs(changed), false, files, &mut places)?,
                 None => plain.extend(changed),
             }
         }
         if alike.len() > 1 {
             plain.sort();
         }
-        self.write(computed.runs(plain), files, &mut places)?;
+        // Models that are built from whole cells take them from memory.
+        self.write(computed.runs(plain), self.task.parts.rows, files, &mut places)?;
 
         let mut settled = Vec::new();
         for cells in alike.into_values() {
@@ -237,7 +239,13 @@ impl<'a> Settler<'a> {
         Ok((!retired.is_empty()).then(|| pairing.new.with_rows(carried)))
     }
 
-    fn write(&self, frames: Vec<Frame>, files: &mut Vec<Written>, places: &mut ByEntity<RowRange>) -> Result<()> {
+    fn write(
+        &self,
+        frames: Vec<Frame>,
+        may_wait: bool,
+        files: &mut NewFiles,
+        places: &mut ByEntity<RowRange>,
+    ) -> Result<()> {
         if frames.iter().all(|frame| frame.rows.is_empty()) {
             return Ok(());
         }
@@ -258,14 +266,13 @@ impl<'a> Settler<'a> {
             }
             frame.rows.iter().fold(rows, |rows, (heading, column)| rows.with(heading.clone(), column.clone()))
         };
-        let written =
-            self.warehouse.head.store().write(&self.model.stored_as, &frames.iter().map(rows).collect::<Vec<_>>())?;
+        let (model, chunks): (_, Vec<Rows>) = (&self.model.stored_as, frames.iter().map(rows).collect());
+        let written = if may_wait { files.write_later(model, chunks) } else { files.write(model, &chunks) }?;
         let mut start = 0;
         for (entity, rows) in frames.iter().flat_map(Frame::cells) {
             places.add(entity.clone(), written.rows(start..start + rows.len()));
             start += rows.len();
         }
-        files.push(written);
         Ok(())
     }
 

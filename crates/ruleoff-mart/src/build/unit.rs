@@ -7,7 +7,9 @@ use hashbrown::HashMap;
 use ruleoff_schema::CommitId;
 use ruleoff_store::{Built, Cell, EntityCells, Written};
 
+use super::Periods;
 use super::compute::{Computer, Task};
+use super::files::NewFiles;
 use super::plan::{Action, Job};
 use super::report::{BuildReport, CellFailure};
 use super::schedule::Unit;
@@ -35,12 +37,24 @@ struct Run<'a> {
     done: Done,
 }
 
+/// Runs units one after another. They commit together, and so may share files.
+pub(super) fn run_all(warehouse: &Warehouse, units: &[Unit], periods: &Periods) -> Result<Vec<Done>> {
+    let (mut files, mut all) = (NewFiles::new(warehouse.head.store(), units.len() > 1), Vec::<Done>::new());
+    for unit in units {
+        all.push(run(warehouse, unit, periods, &mut files)?);
+        let is_last = all.len() == units.len();
+        files.flush(is_last, all.iter_mut().flat_map(|done| &mut done.cells).flatten().map(|(_, cell)| cell))?;
+    }
+    all.last_mut().into_iter().for_each(|last| last.files = std::mem::take(&mut files.written));
+    Ok(all)
+}
+
 #[tracing::instrument(level = "debug", name = "unit", skip_all, fields(date = %unit.date, rows = unit.rows))]
-pub(super) fn run(warehouse: &Warehouse, unit: &Unit) -> Result<Done> {
+fn run(warehouse: &Warehouse, unit: &Unit, periods: &Periods, files: &mut NewFiles) -> Result<Done> {
     let done =
         Done { files: Vec::new(), cells: vec![Vec::new(); unit.jobs.len()], report: BuildReport::new(warehouse.mart) };
     let mut run = Run { warehouse, unit, outcomes: unit.jobs.iter().map(|_| ByEntity::default()).collect(), done };
-    let mut computer = Computer::new(warehouse, unit);
+    let mut computer = Computer::new(warehouse, unit, periods);
     for model in 0..unit.jobs.len() {
         let mut tasks = run.tasks(model);
         while let Some(task) = tasks.pop() {
@@ -69,7 +83,7 @@ pub(super) fn run(warehouse: &Warehouse, unit: &Unit) -> Result<Done> {
             }
             tasks.extend(retries.0);
             let settler = Settler { warehouse, model: compiled, date: unit.date, task: &task };
-            for (job, settled) in settler.settle(&computed.pool, &mut run.done.files)? {
+            for (job, settled) in settler.settle(&computed.pool, files)? {
                 run.keep(model, job, settled);
             }
             if task.parts.rows && compiled.is_parent {

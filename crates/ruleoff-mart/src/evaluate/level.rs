@@ -7,6 +7,7 @@ use ruleoff_expr::{Failure, Rate, Scope};
 use ruleoff_schema::{Date, Type};
 
 use super::Result;
+use super::carry;
 use super::lookups::{Found, Lookups};
 use crate::frame::{Frame, is_idle_member};
 use crate::model::Slot;
@@ -46,6 +47,9 @@ impl<'a> Level<'a> {
         if let Some(column) = self.fields[index].get() {
             return Ok(column.clone());
         }
+        if let Some(column) = self.lookups.carry.and_then(|_| self.frame.rows.get(&carry::key_name(index))) {
+            return Ok(column.clone());
+        }
         let field = &self.lookups.model.fields[index];
         // What it names goes first, so that a failure is laid at the right field's door.
         for &named in &field.needs.fields {
@@ -58,6 +62,14 @@ impl<'a> Level<'a> {
             return Err(Failure(format!("field `{name}` is required, and is null for {}", self.describe(row))));
         }
         Ok(self.fields[index].get_or_init(|| column).clone())
+    }
+
+    /// How many base rows or groups a row stands for.
+    pub fn rows_in(&self, row: usize) -> usize {
+        self.lookups
+            .carry
+            .and_then(|_| self.frame.rows.get(carry::ROW_COUNT)?.integer(row))
+            .map_or(1, |count| count as usize)
     }
 
     pub fn found(&self, lookup: usize) -> Result<&Found> {
@@ -129,6 +141,10 @@ impl Scope for Level<'_> {
 
     fn members(&self) -> Option<(&dyn Scope, &Groups)> {
         self.members.map(|(rows, groups)| (rows as &dyn Scope, groups))
+    }
+
+    fn subtotals(&self, aggregate: &ruleoff_expr::Aggregate) -> Option<ruleoff_expr::Subtotals> {
+        self.lookups.carry?.subtotals(aggregate, &self.frame.rows)
     }
 
     fn rate(&self, from: &str, to: &str, date: Option<Date>, rows: &dyn Fn() -> Vec<u32>) -> Result<Rate> {

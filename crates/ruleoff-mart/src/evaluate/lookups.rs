@@ -125,6 +125,8 @@ pub(crate) struct Lookups<'a> {
     /// In the order that they are tried.
     boards: Vec<RateBoard>,
     observer: Option<&'a dyn Observer>,
+    /// Where the rows are subtotals.
+    pub carry: Option<&'a super::Carry>,
     /// By lookup, the rows for which an optional one found nothing.
     pub misses: RefCell<Vec<usize>>,
 }
@@ -173,7 +175,7 @@ impl<'a> Lookups<'a> {
             boards.extend((!Arc::ptr_eq(&current, &pinned.timeline)).then(|| RateBoard::new(current, via.clone())));
         }
         let misses = RefCell::new(vec![0; model.lookups.len()]);
-        Ok(Lookups { model, date, warehouse, finders, boards, observer: None, misses })
+        Ok(Lookups { model, date, warehouse, finders, boards, observer: None, carry: None, misses })
     }
 
     /// With an observer, what cannot be found reads as null and fails nothing.
@@ -227,7 +229,8 @@ impl<'a> Lookups<'a> {
             let absent = !&spans;
             let mut missed = absent.set_indices().filter(|&row| !found.key.is_null(row) && found.date(row).is_some());
             if lookup.optional {
-                self.misses.borrow_mut()[index] += if count_misses { missed.count() } else { 0 };
+                self.misses.borrow_mut()[index] +=
+                    if count_misses { missed.map(|row| level.rows_in(row)).sum() } else { 0 };
             } else if let Some(row) = missed.next() {
                 return Err(self.not_found(index, &found, row, missed.count()));
             }

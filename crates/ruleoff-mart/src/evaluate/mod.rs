@@ -1,5 +1,6 @@
 //! Computes a model's rows from the rows of its `from`: filter, look up, perhaps group, then each field in turn.
 
+mod carry;
 mod level;
 mod lookups;
 
@@ -14,6 +15,7 @@ use ruleoff_expr::{Failure, Scope};
 use crate::frame::{Entity, Frame, Pool, is_idle_member};
 use crate::model::{CompiledModel, Parts};
 
+pub(crate) use carry::{Carry, RunningTotals};
 pub(crate) use level::Level;
 pub(crate) use lookups::{ByCode, Extent, Found, Lookups, Observer};
 
@@ -34,7 +36,8 @@ pub(crate) fn with_rows<T>(
     then: impl FnOnce(&Level) -> Result<T>,
 ) -> Result<T> {
     let model = lookups.model;
-    for filter in &model.filters {
+    let is_late = |place: usize| lookups.carry.is_none_or(|carry| !carry.is_early[place]);
+    for (_, filter) in model.filters.iter().enumerate().filter(|&(place, _)| is_late(place)) {
         let passes =
             filter.evaluate(&Level::new(lookups, &input)).map_err(|failure| Failure(format!("`where`: {failure}")))?;
         input = input.take(&passes.true_rows());

@@ -46,10 +46,27 @@ impl ModelInput<'_> {
         }
         let recent = DateRange { first: date.plus(-MOST_DAYS_OFF), last: date };
         let near = self.warehouse.days(relation, if model.dates.is_some() { recent } else { DateRange::day(date) })?;
-        let period = model.period.map(|period| self.warehouse.days(relation, period.through(date))).transpose()?;
-        let seen = near.iter().chain(period.iter().flatten()).flat_map(|(_, day)| day.inputs.keys());
+        let period = model
+            .period
+            .map(|period| self.warehouse.span(relation, period.through(date), Some(period), date))
+            .transpose()?;
+        let outside =
+            near.iter().filter(|(day, _)| model.period.is_none_or(|period| *day < period.through(date).first));
+        let seen =
+            outside.flat_map(|(_, day)| day.inputs.keys()).chain(period.iter().flat_map(|period| period.entities()));
         let calendars = self.warehouse.references.last_change_of_any(&ENTITY_TABLES, date)?;
-        let asks_inception = model.period.is_some() && model.reads_input(INCEPTION_DATE);
+        let inceptions = match relation {
+            Relation::Table { name, .. } if model.period.is_some() && model.reads_input(INCEPTION_DATE) => {
+                Some(self.warehouse.inceptions(name)?)
+            }
+            _ => None,
+        };
+        let is_snapshot = self.warehouse.is_snapshot(relation);
+        let due_through = if period.is_some() && model.dates.is_some() && !is_snapshot {
+            self.warehouse.latest_batch()?
+        } else {
+            Date::ALWAYS
+        };
         for entity in seen.chain(&expected).collect::<BTreeSet<_>>() {
             let has = |date: Date| near.iter().any(|(day, found)| *day == date && found.inputs.contains_key(entity));
             if let Some(dispute) = entity_facts.calendar_dispute(entity, date).filter(|_| model.dates.is_some())
@@ -60,30 +77,21 @@ impl ModelInput<'_> {
             }
             let business_day = if model.dates.is_some() { entity_facts.last_business_day(entity, date) } else { date };
             let is_chosen = is_asked_for || model.dates != Some(Dates::BusinessDay) || business_day == date;
-            let own_day = if self.warehouse.is_snapshot(relation) && (has(business_day) || !has(date)) {
+            let own_day = if is_snapshot && business_day != date && (has(business_day) || !has(date)) {
                 business_day
             } else {
                 date
             };
-            let may_be_quiet = period.is_some()
-                && (is_asked_for
-                    || model.dates.is_some()
-                        && !self.warehouse.is_snapshot(relation)
-                        && self.warehouse.is_due(relation, business_day)?);
-            if !is_chosen || !has(own_day) && !may_be_quiet {
+            let may_be_quiet = period.is_some() && is_asked_for || due_through >= business_day;
+            if !is_chosen || !may_be_quiet && !has(own_day) {
                 if is_chosen && self.warehouse.is_expected(relation, entity, own_day)? {
                     inputs.insert(entity.clone(), CellInput::Awaited);
                 }
                 continue;
             }
-            let (input, _) = match model.period.zip(period.as_ref()) {
-                Some((period, days)) => self.warehouse.gather(relation, entity, (period.through(date), date), days)?,
-                None => self.warehouse.gather(
-                    relation,
-                    entity,
-                    (DateRange::day(own_day), date),
-                    &self.warehouse.days(relation, DateRange::day(own_day))?,
-                )?,
+            let (input, _) = match &period {
+                Some(period) => period.gather(entity)?,
+                None => self.warehouse.span(relation, DateRange::day(own_day), None, date)?.gather(entity)?,
             };
             if let Some(mut input) = input {
                 if let CellInput::Rows(base_rows) = &mut input
@@ -93,11 +101,9 @@ impl ModelInput<'_> {
                     let days = near.iter().filter_map(|(_, day)| day.changed.get(entity).copied());
                     Arc::make_mut(base_rows).changed = days.fold(base_rows.changed.max(calendars), CommitId::max);
                 }
-                if let (CellInput::Rows(base_rows), Relation::Table { name, .. }) = (&mut input, relation)
-                    && asks_inception
-                {
+                if let (CellInput::Rows(base_rows), Some(inceptions)) = (&mut input, &inceptions) {
                     let (base_rows, (inception, changed)) =
-                        (Arc::make_mut(base_rows), self.warehouse.inception(name, entity)?);
+                        (Arc::make_mut(base_rows), inceptions.get(entity).copied().unwrap_or_default());
                     (base_rows.inception, base_rows.changed) = (inception, base_rows.changed.max(changed));
                 }
                 inputs.insert(entity.clone(), input);

@@ -81,9 +81,9 @@ impl<'a> ModelInput<'a> {
                     DateRange { first: date.plus(if other.is_plain() { 0 } else { -MOST_DAYS_OFF }), last: date },
                     |period| period.through(date),
                 );
-                let is_event = self.warehouse.mart.table(&other.base).kind == ruleoff_schema::Kind::Event;
+                let is_contested = self.warehouse.has_contested_events(&other.base)?;
                 let written =
-                    self.warehouse.head.batch_days(&other.base, if is_event { DateRange::ALL } else { reach })?;
+                    self.warehouse.head.batch_days(&other.base, if is_contested { DateRange::ALL } else { reach })?;
                 changed = written.values().map(|day| day.last_commit()).fold(changed, CommitId::max);
                 changed = changed.max(self.warehouse.composites_changed(date)?.unwrap_or_default());
             }

@@ -7,13 +7,14 @@
 //! ```text
 //! dated.rs     one relation's rows of the day, of a chosen day, or of a period
 //! held.rs      the keys that other cells refer to
-//! queries.rs   several inputs and a query
+//! queries.rs   several inputs, for a query that query_rows.rs runs
 //! ```
 
 mod dated;
 mod earlier;
 mod held;
 mod queries;
+mod query_rows;
 
 use std::sync::Arc;
 
@@ -36,8 +37,6 @@ pub(crate) struct ModelInput<'a> {
     pub model: &'a CompiledModel,
     pub date: Date,
 }
-
-type CellRows = std::result::Result<Rows, Failure>;
 
 /// The rows of some cells, and those of the cells that cannot be built from theirs.
 pub(crate) struct InputFrame {
@@ -103,17 +102,6 @@ impl<'a> ModelInput<'a> {
 
     /// `headings` include the key. A cell whose query fails has no rows.
     pub fn read(&self, cells: &[(&Entity, &BaseRows)], headings: &[Heading]) -> Result<InputFrame> {
-        let mut failures = Vec::new();
-        let mut each = |read: &dyn Fn(&BaseRows) -> Result<CellRows>| {
-            let mut frames = vec![Frame::new(Rows::empty(headings), [])];
-            for &(entity, base_rows) in cells {
-                let mut rows =
-                    read(base_rows)?.map_err(|failure| failures.push((entity.clone(), failure))).unwrap_or_default();
-                rows.retain(|heading| headings.contains(heading));
-                frames.push(Frame::new(rows.clone(), [(entity.clone(), rows.len())]));
-            }
-            Result::Ok(Frame::concat(frames))
-        };
         let frame = match &self.model.origin {
             Origin::Relation(relation) => {
                 let pieces: Vec<_> = cells.iter().map(|&(entity, base_rows)| (entity, &base_rows.pieces[..])).collect();
@@ -127,10 +115,17 @@ impl<'a> ModelInput<'a> {
                 }
                 frame
             }
-            Origin::Keys(_) => each(&|_| self.keys(true).map(Ok))?,
-            Origin::Query(plan) => each(&|base_rows| self.run_query(plan, base_rows))?,
+            Origin::Keys(_) => {
+                let mut frames = vec![Frame::new(Rows::empty(headings), [])];
+                for &(entity, _) in cells {
+                    let rows = self.keys(true)?.only(headings);
+                    frames.push(Frame::new(rows.clone(), [(entity.clone(), rows.len())]));
+                }
+                Frame::concat(frames)
+            }
+            Origin::Query(plan) => return self.run_query(plan, cells, headings),
         };
-        Ok(InputFrame { frame, failures })
+        Ok(InputFrame { frame, failures: Vec::new() })
     }
 
     /// The rows of `from` for some cells, each given with its base rows and, if the model has a parent, that one's cell.
@@ -170,6 +165,9 @@ impl<'a> ModelInput<'a> {
                 plan.inputs.iter().map(|input| of_model(input.relation.as_ref(), &input.read)).collect()
             }
         };
+        if wanted.iter().all(Option::is_none) {
+            return Vec::new();
+        }
         let lack = |piece: &Piece| {
             let (model, columns) = wanted[piece.input.as_ref().map_or(0, |&(input, _)| input)].as_ref()?;
             Some(Failure(built_without(model, &piece.entity, piece.date, &piece.lacking(columns)?.name)))
@@ -192,7 +190,8 @@ impl<'a> ModelInput<'a> {
             let (day, mut columns) = (self.warehouse.day(relation, self.date)?, lookup.columns.clone());
             columns.retain(|heading| names.contains(&heading.name));
             let entity = if mart.models[other].is_for_whole_table { WHOLE_TABLE } else { entity };
-            let pieces = day.inputs.get(entity).and_then(CellInput::base_rows).map_or(&[][..], |found| &found.pieces);
+            let pieces =
+                day.inputs.get(entity).and_then(CellInput::base_rows).map_or(&[][..], |found| &found.pieces[..]);
             if let Some(heading) = pieces.iter().find_map(|piece| piece.lacking(&columns)) {
                 return Ok(Some(built_without(&lookup.table, entity, self.date, &heading.name)));
             }

@@ -1,15 +1,15 @@
-//! Finds each input of a model's query for one cell, and runs the query over them.
+//! Finds each input of a model's query for one cell.
 
 use std::collections::BTreeSet;
 
 use ruleoff_column::Heading;
-use ruleoff_expr::Failure;
 use ruleoff_schema::{CommitId, Date, DateRange, Type, counted};
 
-use super::{CellRows, ModelInput};
+use super::ModelInput;
 use crate::error::Result;
 use crate::frame::Entity;
 use crate::model::{CompiledInput, ENTITIES, Plan, Relation, Whose};
+use crate::warehouse::Pieces;
 use crate::warehouse::{BaseRows, CellInput, CellInputs, Piece, Reach};
 
 /// A cell's inputs so far.
@@ -36,7 +36,7 @@ impl ModelInput<'_> {
                 continue;
             }
             let Gathered { pieces, reaches, changed, fault } = gathered;
-            let base_rows = BaseRows { changed, pieces: pieces.into(), reaches, ..BaseRows::default() };
+            let base_rows = BaseRows { changed, pieces: Pieces::new(pieces), reaches, ..BaseRows::default() };
             found.insert(
                 entity,
                 fault.map_or(CellInput::Rows(base_rows.into()), |fault| CellInput::Unusable(fault.into())),
@@ -143,22 +143,15 @@ impl ModelInput<'_> {
         };
         let mut dates = DateRange { first, last };
         if declared.period.is_none() {
-            for &day in self
-                .warehouse
-                .relation_dates(relation)?
-                .iter()
-                .rev()
-                .filter(|&&day| dates.contains(day))
-                .collect::<Vec<_>>()
-            {
+            let all = self.warehouse.relation_dates(relation)?;
+            for &day in all[..all.partition_point(|&day| day <= last)].iter().rev().take_while(|&&day| day >= first) {
                 if self.warehouse.day(relation, day)?.inputs.contains_key(entity) {
                     dates.first = day;
                     break;
                 }
             }
         }
-        let (of_cell, changed) =
-            self.warehouse.gather(relation, entity, (dates, date), &self.warehouse.days(relation, dates)?)?;
+        let (of_cell, changed) = self.warehouse.span(relation, dates, declared.period, date)?.gather(entity)?;
         gathered.changed = gathered.changed.max(changed);
         match of_cell {
             Some(CellInput::Rows(base_rows)) => return Ok(gathered.add(index, entity, &base_rows)),
@@ -183,50 +176,6 @@ impl ModelInput<'_> {
             gathered.reaches.push(Reach { model, entity: entity.clone(), dates });
         }
         Ok(Vec::new())
-    }
-
-    pub(super) fn run_query(&self, plan: &Plan, base_rows: &BaseRows) -> Result<CellRows> {
-        let ModelInput { model, date, .. } = *self;
-        let mut inputs = Vec::new();
-        for (index, input) in plan.inputs.iter().enumerate() {
-            let pieces: Vec<Piece> = base_rows.pieces.iter().filter(|piece| piece.is_for(index)).cloned().collect();
-            inputs.push(match &input.relation {
-                Some(relation) => {
-                    // The key puts the rows in one order, so that a query which leaves ties open still gives one result.
-                    let is_needed = |heading: &&Heading| input.read.contains(heading) || input.key.contains(heading);
-                    let headings: Vec<Heading> = input.headings.iter().filter(is_needed).cloned().collect();
-                    self.warehouse.read_pieces(relation, &[(&Entity::default(), &pieces)], &headings, &input.key)?.rows
-                }
-                None => {
-                    let timeline = self.warehouse.references.whole_timeline(
-                        &input.declared.from,
-                        &input.sources,
-                        DateRange::day(date),
-                    )?;
-                    let spans: Vec<u32> = timeline.spans_on(date).collect();
-                    let mut named = input.read.iter();
-                    if let Some(dispute) =
-                        named.find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span)))
-                    {
-                        return Ok(Err(Failure(dispute.into())));
-                    }
-                    timeline.rows().take(&spans)
-                }
-            });
-        }
-        Ok(plan.query.run(&inputs).and_then(|rows| {
-            let names = || model.input_key.iter().map(|heading| &heading.name);
-            let keys = rows.sort_keys(names());
-            let order = keys.order();
-            match keys.runs(&order).find(|run| run.len() > 1) {
-                Some(run) => Err(Failure(format!(
-                    "the query gives {} for one key: {}",
-                    counted(run.len(), "row"),
-                    rows.describe(run[0] as usize, names())
-                ))),
-                None => Ok(rows.take(&order)),
-            }
-        }))
     }
 }
 

@@ -63,6 +63,11 @@ impl Mart {
         Ok(Mart { project, models, looks_across_dates, report_date: None, derive: None })
     }
 
+    /// So that no query need look for the columns that cells once had.
+    pub(crate) fn save_lost_columns(&self, snapshot: &ruleoff_store::Snapshot) -> ruleoff_store::Result<()> {
+        snapshot.save_lost_columns(self.models.iter().map(|model| (model.stored_as.as_str(), model.columns())))
+    }
+
     /// The mart in which `date` has cells wherever there are rows to give them. With `at`, attributes are those of that
     /// day. Prices and other rows that expire stay those of their own, and so do units, such as a multiplier.
     pub fn for_report(mut project: Project, date: Date, at: Option<Date>) -> Result<Mart, ProjectError> {

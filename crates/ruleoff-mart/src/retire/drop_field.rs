@@ -59,6 +59,9 @@ pub fn drop_field(
         }
         let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
         let message = format!("Dropped {field} from {} of {model}{why}", counted(cells, "cell"));
-        Ok(Dropped { commit_id: head.commit_changes(changes, &mart.project, note, message)?, cells, closed_cells })
+        let commit_id = head.commit_changes(changes, &mart.project, note, message)?;
+        // The field is gone, and this would only have saved time.
+        store.head().and_then(|head| mart.save_lost_columns(&head)).ok();
+        Ok(Dropped { commit_id, cells, closed_cells })
     })
 }

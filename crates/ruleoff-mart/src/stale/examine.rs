@@ -197,11 +197,12 @@ impl Examination<'_> {
             Some(review.filter(covers).map_or(CommitId::NONE, |review| review.through))
         };
         let mut found = self.changed_inputs(cells, day, reviewed)?.into_iter().peekable();
+        let mut doubtful_days = Default::default();
         let mut edits: HashMap<*const CellLayout, Vec<Arc<Cause>>> = HashMap::new();
         let (resupplied, upgrade) = (self.resupplied(cells)?, self.survey.head().upgrade().unwrap_or_default());
         for (index, cell) in cells.iter_mut().enumerate() {
             let changed = found.next_if(|(at, _)| *at == index).map(|(_, causes)| causes);
-            let doubt = if model.parent.is_none() { self.doubt_inputs(cell)? } else { None };
+            let doubt = if model.parent.is_none() { self.doubt_inputs(cell, &mut doubtful_days)? } else { None };
             let of_rows = |reason, commit: Option<CommitId>| match resupplied.contains(&cell.entity) {
                 true => Cause::of_upgrade(Parts::rows(), reason, upgrade),
                 false => Cause::new(Parts::rows(), reason, commit),

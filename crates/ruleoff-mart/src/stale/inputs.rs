@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use ruleoff_schema::Date;
+use ruleoff_schema::DateRange;
 
 use super::cause::{Cause, Reason};
 use super::examine::Examination;
@@ -18,7 +21,18 @@ use crate::warehouse::CellInput;
 /// The cells of one model and date that are not fresh.
 pub(super) type Doubts = BTreeMap<Entity, Assessed>;
 
+/// By model and dates, those of them that have any doubts. The cells of a date mostly read the same ones.
+pub(super) type DoubtfulDays = HashMap<(usize, DateRange), Vec<(Date, Arc<Doubts>)>>;
+
 impl Survey<'_> {
+    fn doubtful_days(&self, model: usize, reach: DateRange) -> Result<Vec<(Date, Arc<Doubts>)>> {
+        let (dates, mut days) = (self.dates_of.get(model, || self.dates(&[model].into()))?, Vec::new());
+        for &date in dates.range(reach.first..=reach.last.max(reach.first)) {
+            days.extend(Some((date, self.doubts(model, date)?)).filter(|(_, doubts)| !doubts.is_empty()));
+        }
+        Ok(days)
+    }
+
     pub(super) fn doubts(&self, model: usize, date: Date) -> Result<Arc<Doubts>> {
         self.doubts.get((model, date), || {
             let chain = self.warehouse.mart.with_parents([model]);
@@ -41,7 +55,7 @@ impl Survey<'_> {
 
 impl Examination<'_> {
     /// Gives the cause if a cell that it reads is stale, and spoils its input if one has no rows to trust.
-    pub(super) fn doubt_inputs(&self, cell: &mut Assessed) -> Result<Option<Arc<Cause>>> {
+    pub(super) fn doubt_inputs(&self, cell: &mut Assessed, known: &mut DoubtfulDays) -> Result<Option<Arc<Cause>>> {
         let (survey, mut cause) = (self.survey, None);
         let Some(base_rows) =
             cell.input.iter().filter_map(CellInput::shared).find(|rows| !rows.reaches.is_empty()).cloned()
@@ -49,9 +63,11 @@ impl Examination<'_> {
             return Ok(None);
         };
         for reach in &base_rows.reaches {
-            let dates = survey.dates_of.get(reach.model, || survey.dates(&[reach.model].into()))?;
-            for &date in dates.range(reach.dates.first..=reach.dates.last.max(reach.dates.first)) {
-                let doubts = survey.doubts(reach.model, date)?;
+            let days = match known.entry((reach.model, reach.dates)) {
+                Entry::Occupied(days) => days.into_mut(),
+                Entry::Vacant(slot) => slot.insert(survey.doubtful_days(reach.model, reach.dates)?),
+            };
+            for &(date, ref doubts) in &*days {
                 let Some(input) = doubts.get(&reach.entity).filter(|input| !input.waived) else { continue };
                 let (model, place) =
                     (survey.warehouse.mart.models[reach.model].name.clone(), Some((reach.entity.clone(), date)));

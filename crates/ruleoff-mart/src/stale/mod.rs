@@ -193,6 +193,7 @@ pub struct Survey<'a> {
     dates_of: Memo<usize, BTreeSet<Date>>,
     former_models: Memo<(), Vec<(String, CommitId)>>,
     restatements: Memo<(), Vec<CommitId>>,
+    outlook: Memo<(), settled::Outlook>,
 }
 
 impl<'a> Survey<'a> {
@@ -208,6 +209,7 @@ impl<'a> Survey<'a> {
             dates_of: Memo::default(),
             former_models: Memo::default(),
             restatements: Memo::default(),
+            outlook: Memo::default(),
         })
     }
 
@@ -294,9 +296,7 @@ impl Survey<'_> {
         let mut known = self.warehouse.composite_names()?;
         known.insert(WHOLE_TABLE.into());
         for table in tables {
-            for day in self.head().batch_days(table, DateRange::ALL)?.values() {
-                known.extend(day.changes()?.into_iter().map(|(key, ..)| key.entity));
-            }
+            known.extend(self.head().summary(table)?.entities().cloned());
         }
         entities.retain(|entity| !known.contains(entity.as_str()));
         let Some(first) = entities.first() else { return Ok(()) };

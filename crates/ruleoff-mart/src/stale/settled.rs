@@ -6,7 +6,7 @@
 //! ```text
 //! written                                  reaches
 //! a snapshot's batch, or cells             that date; with periods or calendars, all later ones too
-//! events                                   that date on; all dates where sources are ranked, or there are composites
+//! events                                   that date on; all dates where an entity has several sources, or a composite its own
 //! reference rows                           their first start on; all dates where a lookup chooses its own date
 //! a closing                                all dates that were open
 //! ```
@@ -14,6 +14,7 @@
 //! A reach may be too wide, which costs a look. It must never be too narrow.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use ruleoff_schema::{Date, DateRange, END_DATE, Fingerprint, Kind};
 use ruleoff_store::{Ledger, Tally, Writing, in_order};
@@ -24,8 +25,8 @@ use crate::model::{ENTITY_TABLES, Mart, Origin};
 use crate::selection::Selection;
 
 /// The dates of all models.
-#[derive(Default)]
-struct Outlook {
+#[derive(Clone, Default)]
+pub(super) struct Outlook {
     /// With the counts of each model.
     settled: BTreeMap<Date, Vec<Tally>>,
     others: BTreeSet<Date>,
@@ -62,7 +63,17 @@ impl Survey<'_> {
         (0..self.warehouse.mart.models.len()).collect()
     }
 
-    fn outlook(&self) -> Result<Outlook> {
+    /// Those on which any model has cells, or should have.
+    pub fn all_dates(&self) -> Result<Vec<Date>> {
+        let outlook = self.outlook()?;
+        Ok(outlook.settled.keys().chain(&outlook.others).copied().collect())
+    }
+
+    fn outlook(&self) -> Result<Arc<Outlook>> {
+        self.outlook.get((), || self.find_outlook())
+    }
+
+    fn find_outlook(&self) -> Result<Outlook> {
         let Some(ledger) = self.head().ledger()?.filter(|ledger| ledger.definition == self.definition()) else {
             return Ok(Outlook { others: self.dates(&self.every_model())?, ..Outlook::default() });
         };
@@ -108,7 +119,10 @@ impl Survey<'_> {
                     || project.models.values().any(|model| model.sources.contains_key(table));
                 // An input may name a source of its own.
                 let has_queries = models.iter().any(|model| matches!(model.origin, Origin::Query(_)));
-                if has_events && (is_ranked || has_queries || !warehouse.composite_names()?.is_empty()) {
+                if has_events
+                    && (is_ranked || has_queries || !warehouse.composite_names()?.is_empty())
+                    && warehouse.has_contested_events(table)?
+                {
                     DateRange::ALL
                 } else if has_events || warehouse.mart.looks_across_dates || warehouse.has_calendars()? {
                     // A date that is later than any before makes those in between due, and its undoing takes that back.
@@ -133,7 +147,7 @@ impl Survey<'_> {
         if !selection.entities.is_empty() {
             return self.each_day_of(models, selection, jobs, visit).map(|()| BTreeMap::new());
         }
-        let mut outlook = self.outlook()?;
+        let mut outlook = Outlook::clone(&*self.outlook()?);
         outlook.settled.retain(|&date, _| selection.dates.contains(date));
         let dates = outlook.others.into_iter().filter(|&date| selection.dates.contains(date)).collect();
         self.each_of(dates, models, selection, jobs, visit).map(|()| outlook.settled)
@@ -167,7 +181,8 @@ impl Survey<'_> {
 
     /// Looks at the dates that are not settled and `may_be`, and saves which are.
     pub(crate) fn settle(&self, may_be: impl Fn(&Date) -> bool, jobs: usize) -> Result<()> {
-        let (Outlook { mut settled, mut others, mut is_saved }, mut reviews) = (self.outlook()?, Vec::new());
+        let (Outlook { mut settled, mut others, mut is_saved }, mut reviews) =
+            (Outlook::clone(&*self.outlook()?), Vec::new());
         let unsettled = others.iter().copied().filter(may_be).collect();
         self.each_of(unsettled, &self.every_model(), &Selection::default(), jobs, |mut day| {
             reviews.extend(day.take_reviews(self.warehouse.mart));
@@ -178,6 +193,9 @@ impl Survey<'_> {
             }
             Ok(())
         })?;
+        if !is_saved {
+            self.warehouse.mart.save_lost_columns(self.head())?;
+        }
         let ledger = Ledger { through: self.head().commit(), definition: self.definition(), settled, others };
         Ok(self.head().store().save_reviews(&reviews, Some(&ledger).filter(|_| !is_saved))?)
     }

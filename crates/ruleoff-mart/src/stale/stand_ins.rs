@@ -149,7 +149,11 @@ impl Survey<'_> {
         dates: DateRange,
         found: &mut Vec<StandIn>,
     ) -> Result<()> {
-        // The table's whole history is read only once some entity has done without the first source.
+        let summary = self.head().summary(&table.name)?;
+        if !summary.has_rival_sources() {
+            return Ok(());
+        }
+        // The table's whole history is read only once some entity has done without a better source that it has had.
         let (mut deliveries, composites) = (None, self.warehouse.composite_names()?);
         for (&date, day) in &self.head().batch_days(&table.name, dates)? {
             let batches = day.batches()?;
@@ -157,7 +161,11 @@ impl Survey<'_> {
             for own in batches.chunk_by(|a, b| a.0.entity == b.0.entity) {
                 let reuses = |(key, _): &&(BatchKey, Batch)| reusing.get(&key.entity) == Some(&key.source);
                 let mut cases: Vec<_> = own.iter().filter(reuses).map(|batch| (batch, None)).collect();
-                if own.iter().all(|(key, _)| rule.rank(&key.source, date, Edition::Current) > 0) {
+                let rank = |source: &str| rule.rank(source, date, Edition::Current);
+                if summary
+                    .sources(&own[0].0.entity)
+                    .any(|other| own.iter().all(|(key, _)| rank(other) < rank(&key.source)))
+                {
                     let deliveries = match &mut deliveries {
                         Some(deliveries) => deliveries,
                         None => deliveries.insert(self.deliveries(table)?),

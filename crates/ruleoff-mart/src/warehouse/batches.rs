@@ -12,10 +12,12 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, Edition, Kind, SourceRule, Table, counted, listed};
-use ruleoff_store::{Batch, BatchDay, BatchKey, Snapshot};
+use ruleoff_store::Summary;
+use ruleoff_store::{Batch, BatchKey, Snapshot};
 
 use super::cell_input::{BaseRows, CellInput, CellInputs};
 use super::pieces::{Piece, Stored};
@@ -24,7 +26,8 @@ use crate::error::Result;
 use crate::frame::Entity;
 use crate::model::COMPOSITE_MEMBERS;
 
-/// What each source has sent of an event table, by entity.
+/// What each source has sent of an event table, by entity. It takes the whole history, so it is read only for a day
+/// that another source may have a claim to.
 #[derive(Default)]
 pub(crate) struct Coverage(BTreeMap<Entity, BTreeMap<Arc<str>, Covered>>);
 
@@ -41,12 +44,18 @@ impl Covered {
 }
 
 impl Coverage {
-    /// Empty for a snapshot table, whose dates stand alone.
-    pub fn read(snapshot: &Snapshot, table: &Table) -> Result<Coverage> {
+    fn changed(&self, entity: &str) -> CommitId {
+        self.0
+            .get(entity)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .map(|covered| covered.changed)
+            .max()
+            .unwrap_or_default()
+    }
+
+    fn read(snapshot: &Snapshot, table: &Table) -> Result<Coverage> {
         let mut coverage = Coverage::default();
-        if table.kind != Kind::Event {
-            return Ok(coverage);
-        }
         for day in snapshot.batch_days(&table.name, DateRange::ALL)?.values() {
             for (key, commit, batch) in day.changes()? {
                 let covered = coverage.0.entry(key.entity).or_default().entry(key.source).or_default();
@@ -61,18 +70,41 @@ impl Coverage {
     }
 }
 
+/// A source's best rank on any date.
+fn place_of(source: &str, date: Date, (rule, edition): (&SourceRule, Edition)) -> Option<usize> {
+    rule.0.iter().map(|entry| entry.dates.first).chain([date]).map(|day| rule.rank(source, day, edition)).min()
+}
+
+/// The entities of a day's events for which other days bear on who supplies it: all but those whose best source has sent it.
+fn contested(
+    summary: &Summary,
+    batches: &[(BatchKey, Batch)],
+    (rule, edition): (&SourceRule, Edition),
+) -> BTreeSet<Entity> {
+    let is_best = |(key, _): &(BatchKey, Batch)| {
+        let standing =
+            |source: &str| (rule.rank(source, key.date, edition), place_of(source, key.date, (rule, edition)));
+        summary.sources(&key.entity).filter(|other| **other != key.source).all(|other| {
+            let (theirs, ours) = (standing(other), standing(&key.source));
+            theirs.0 > ours.0 && theirs.1 >= ours.1 && rule.last_days().is_empty()
+        })
+    };
+    let by_entity = batches.chunk_by(|a, b| a.0.entity == b.0.entity);
+    by_entity.filter(|own| !own.iter().any(is_best)).map(|own| own[0].0.entity.clone()).collect()
+}
+
 /// The input of each entity that has base rows on a day.
 fn inputs(
     table: &Table,
     (rule, edition): (&SourceRule, Edition),
     only: bool,
-    day: &BatchDay,
-    coverage: &Coverage,
-) -> Result<CellInputs> {
+    batches: &[(BatchKey, Batch)],
+    (coverage, contested): (&Coverage, &BTreeSet<Entity>),
+) -> CellInputs {
     let rank_on = |source: &str, date: Date| rule.rank(source, date, edition);
     let input = |batches: &[(BatchKey, Batch)]| {
         let BatchKey { date, entity, .. } = &batches[0].0;
-        let history = coverage.0.get(entity);
+        let history = coverage.0.get(entity).filter(|_| contested.contains(entity));
         let rank = |source: &str| rank_on(source, *date);
         let covering = |date: Date| {
             let sources = history.into_iter().flatten();
@@ -103,10 +135,7 @@ fn inputs(
         }
         let (mut changed, mut counted_elsewhere) = (batch.commit, Vec::new());
         // Where providers take turns, each may be the better on its own dates. The one that stands first keeps a key.
-        let place = |source: &str| {
-            let days = rule.0.iter().map(|entry| entry.dates.first).chain([*date]);
-            days.map(|day| rank_on(source, day)).min()
-        };
+        let place = |source: &str| place_of(source, *date, (rule, edition));
         for (source, covered) in history.into_iter().flatten().filter(|(source, _)| place(source) < place(&key.source))
         {
             changed = changed.max(covered.changed);
@@ -119,13 +148,13 @@ fn inputs(
             changed = history.into_iter().flatten().map(|(_, covered)| covered.changed).fold(changed, CommitId::max);
         }
         let stored = Stored::Batch { source: key.source.clone(), rows: batch.rows.clone(), counted_elsewhere };
-        let pieces = [Piece::new(entity.clone(), *date, stored)].into();
+        let pieces = super::Pieces::new([Piece::new(entity.clone(), *date, stored)]);
         Some((
             entity.clone(),
             CellInput::Rows(BaseRows { source: key.source.clone(), changed, pieces, ..BaseRows::default() }.into()),
         ))
     };
-    Ok(day.batches()?.chunk_by(|a, b| a.0.entity == b.0.entity).filter_map(input).collect())
+    batches.chunk_by(|a, b| a.0.entity == b.0.entity).filter_map(input).collect()
 }
 
 impl Warehouse<'_> {
@@ -143,16 +172,29 @@ impl Warehouse<'_> {
         let Some(day) = self.head.batch_days(&table.name, DateRange::day(date))?.remove(&date) else {
             return Ok(RelationDay::default());
         };
-        let coverage = self.coverage(table)?;
-        let edition = self.head.edition();
-        let mut found =
-            RelationDay { inputs: inputs(table, (rule, edition), only, &day, &coverage)?, ..RelationDay::default() };
+        let (edition, batches) = (self.head.edition(), day.batches()?);
+        let (mut contested, mut composites_with_events) = Default::default();
+        if table.kind == Kind::Event {
+            contested = self::contested(&self.head.summary(&table.name)?, &batches, (rule, edition));
+            composites_with_events = self.composites_with_events(&table.name)?;
+        }
+        let needs_history = !BTreeSet::is_empty(&contested) || !Vec::is_empty(&composites_with_events);
+        let coverage = if needs_history { self.coverage(table)? } else { Arc::default() };
+        let mut found = RelationDay {
+            inputs: inputs(table, (rule, edition), only, &batches, (&coverage, &contested)),
+            ..RelationDay::default()
+        };
         if self.mart.looks_across_dates {
-            found.changed = day.changes()?.into_iter().map(|(key, commit, _)| (key.entity, commit)).collect();
+            found.changed = match day.is_of_one_commit() {
+                true => batches.iter().map(|(key, batch)| (key.entity.clone(), batch.commit)).collect(),
+                false => day.changes()?.into_iter().map(|(key, commit, _)| (key.entity, commit)).collect(),
+            };
+            // A better source may take a whole day's rows from an entity, without writing to that day.
+            found.changed.extend(contested.iter().map(|entity| (entity.clone(), coverage.changed(entity))));
         }
         if let Some(changed) = self.composites_changed(date)? {
-            let of_events = coverage.0.values().flat_map(BTreeMap::values).map(|covered| covered.changed);
-            let changed = of_events.fold(changed.max(day.last_commit()), CommitId::max);
+            let elsewhere = contested.iter().chain(&composites_with_events).map(|entity| coverage.changed(entity));
+            let changed = elsewhere.fold(changed.max(day.last_commit()), CommitId::max);
             let has_events = |entity: &str| {
                 let mut batches =
                     coverage.0.get(entity).into_iter().flatten().flat_map(|(_, covered)| covered.batches.values());
@@ -166,12 +208,18 @@ impl Warehouse<'_> {
         Ok(found)
     }
 
-    /// The last commit that may have taken a whole day's rows from an entity, without writing to that day.
-    pub(super) fn changed_elsewhere(&self, table: &str, entity: &str, date: Date) -> Result<CommitId> {
-        let coverage = self.coverage(self.mart.table(table))?;
-        let rivals = coverage.0.get(entity).filter(|sources| sources.len() > 1).into_iter().flat_map(BTreeMap::values);
-        Ok(rivals
-            .map(|covered| covered.changed)
-            .fold(self.references.last_change_by(COMPOSITE_MEMBERS, date)?, CommitId::max))
+    /// Those that have ever had a batch of their own.
+    fn composites_with_events(&self, table: &str) -> Result<Vec<Entity>> {
+        if self.references.segments(COMPOSITE_MEMBERS)?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let summary = self.head.summary(table)?;
+        Ok(self.composite_names()?.into_iter().filter(|name| summary.sources(name).next().is_some()).collect())
+    }
+
+    /// Whether the events of one date may bear on which count on another.
+    pub fn has_contested_events(&self, table: &str) -> Result<bool> {
+        Ok(self.mart.table(table).kind == Kind::Event
+            && (self.head.summary(table)?.has_rival_sources() || !self.composites_with_events(table)?.is_empty()))
     }
 }

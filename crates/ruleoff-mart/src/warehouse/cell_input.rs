@@ -25,11 +25,34 @@ pub(crate) struct BaseRows {
     pub changed: CommitId,
     /// Where that commit is the store's upgrade: the last one before it.
     pub changed_before_upgrade: Option<CommitId>,
-    pub pieces: Arc<[Piece]>,
+    pub pieces: Pieces,
     /// Where a model asks for it: the date of the entity's first batch.
     pub inception: Option<Date>,
     /// Other models' cells that it reads, or would have if they were built.
     pub reaches: Vec<Reach>,
+}
+
+/// The first of a list that the cells of a period share.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pieces {
+    pub(super) all: Arc<[Piece]>,
+    pub(super) len: usize,
+    pub(super) rows: usize,
+}
+
+impl std::ops::Deref for Pieces {
+    type Target = [Piece];
+
+    fn deref(&self) -> &[Piece] {
+        &self.all[..self.len]
+    }
+}
+
+impl Pieces {
+    pub fn new(all: impl Into<Arc<[Piece]>>) -> Pieces {
+        let all = all.into();
+        Pieces { len: all.len(), rows: all.iter().map(Piece::row_count).sum(), all }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -64,7 +87,7 @@ impl BaseRows {
     }
 
     pub fn row_count(&self) -> usize {
-        self.pieces.iter().map(Piece::row_count).sum()
+        self.pieces.rows
     }
 }
 

@@ -137,7 +137,7 @@ impl Warehouse<'_> {
         for &composite in members.keys().filter(|composite| takes(composite) != Takes::Own) {
             (walk.paths, walk.is_due) = (0, false);
             let walked = walk.visit(&mut vec![composite], Exact::whole(vec![1]));
-            let pieces = std::mem::take(&mut walk.pieces).into();
+            let pieces = super::Pieces::new(std::mem::take(&mut walk.pieces));
             let input = match (walked, walk.lacking.take()) {
                 (Ok(()), _) if !walk.is_due => continue,
                 (Err(fault), _) | (_, Some(fault)) => CellInput::Unusable(fault.into()),

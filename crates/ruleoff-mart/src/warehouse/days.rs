@@ -1,11 +1,10 @@
-//! An entity's rows over several days, and the days on which its calendar expects some.
+//! The days on which a relation has rows, and those on which an entity's calendar expects some.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ruleoff_schema::{CommitId, Date, DateRange, Kind};
+use ruleoff_schema::{Date, DateRange, Kind};
 
-use super::cell_input::{BaseRows, CellInput, Reach};
+use super::cell_input::{BaseRows, CellInput};
 use super::pieces::{Piece, Stored};
 use super::{RelationDay, Warehouse};
 use crate::error::Result;
@@ -21,7 +20,7 @@ impl Warehouse<'_> {
     pub fn cells_of_day(&self, model: usize, date: Date) -> Result<RelationDay> {
         let cells = self.head.cell_day(&self.mart.models[model].stored_as, date)?;
         let input = |(entity, built): (Entity, _)| {
-            let pieces = [Piece::new(entity.clone(), date, Stored::Cell(built))].into();
+            let pieces = super::Pieces::new([Piece::new(entity.clone(), date, Stored::Cell(built))]);
             (entity, CellInput::Rows(BaseRows { pieces, ..BaseRows::default() }.into()))
         };
         Ok(RelationDay { inputs: cells.built()?.into_iter().map(input).collect(), changed: cells.last_commits()? })
@@ -43,11 +42,12 @@ impl Warehouse<'_> {
     /// Of any snapshot or event table.
     pub fn latest_batch(&self) -> Result<Date> {
         let mut dated = self.mart.project.tables.values().filter(|table| table.kind != Kind::Reference);
-        dated.try_fold(Date::ALWAYS, |latest, table| Ok(latest.max(self.last_batch_date(&table.name)?)))
+        let find = || dated.try_fold(Date::ALWAYS, |latest, table| Ok(latest.max(self.last_batch_date(&table.name)?)));
+        self.memos.latest_batch.get((), find).map(|date| *date)
     }
 
     /// Whether a date that the model's `dates` chose has come. Events may simply not happen, so any table can tell.
-    pub fn is_due(&self, relation: &Relation, business_day: Date) -> Result<bool> {
+    fn is_due(&self, relation: &Relation, business_day: Date) -> Result<bool> {
         let latest = match relation {
             Relation::Table { name, .. } if self.is_snapshot(relation) => self.last_batch_date(name)?,
             _ => self.latest_batch()?,
@@ -68,68 +68,5 @@ impl Warehouse<'_> {
         let is_owed = owes(entity)
             || !firsts.contains_key(entity) && entity_facts.all_members(entity, date).into_iter().any(owes);
         Ok(is_owed && (date <= self.expects_through || self.is_due(relation, date)?))
-    }
-
-    /// An entity's rows on all `days`, which are those of `dates`, for a cell whose date is `on`. `None` where it has none.
-    pub fn gather(
-        &self,
-        relation: &Relation,
-        entity: &Entity,
-        (dates, on): (DateRange, Date),
-        days: &[(Date, Arc<RelationDay>)],
-    ) -> Result<(Option<CellInput>, CommitId)> {
-        let (mut pieces, mut changed, mut sent) = (Vec::new(), CommitId::NONE, BTreeSet::new());
-        for (date, day) in days {
-            changed = changed.max(day.changed.get(entity).copied().unwrap_or_default());
-            match day.inputs.get(entity) {
-                Some(CellInput::Rows(base_rows)) => {
-                    changed = changed.max(base_rows.changed);
-                    pieces.extend(base_rows.pieces.iter().cloned());
-                    sent.insert(*date);
-                }
-                Some(CellInput::Unusable(fault)) => {
-                    return Ok((Some(CellInput::Unusable(format!("on {date}, {fault}").into())), changed));
-                }
-                Some(CellInput::Awaited) | None => {}
-            }
-        }
-        if dates.first < on
-            && let Some(fault) = self.rebase(relation, entity, on, &mut pieces, &mut changed)?
-        {
-            return Ok((Some(CellInput::Unusable(fault.into())), changed));
-        }
-        let reaches = match relation {
-            Relation::Cells(model) => vec![Reach { model: *model, entity: entity.clone(), dates }],
-            Relation::Table { name, .. } => {
-                changed = changed.max(self.changed_elsewhere(name, entity, dates.last)?);
-                let firsts = (self.is_snapshot(relation) && self.entity_facts()?.has_calendars)
-                    .then(|| self.first_batches(name))
-                    .transpose()?;
-                let first = firsts
-                    .and_then(|firsts| firsts.get(entity).or_else(|| firsts.values().min()).copied())
-                    .map(|first| first.max(dates.first));
-                for date in first
-                    .into_iter()
-                    .flat_map(|first| DateRange { first, ..dates }.each_day())
-                    .filter(|date| !sent.contains(date))
-                {
-                    if !sent.is_empty() && self.is_expected(relation, entity, date)? {
-                        return Ok((
-                            Some(CellInput::Unusable(
-                                format!("no batch of {name} has come for {date}, which is a business day").into(),
-                            )),
-                            changed,
-                        ));
-                    }
-                }
-                Vec::new()
-            }
-        };
-        Ok((
-            (!sent.is_empty()).then(|| {
-                CellInput::Rows(BaseRows { changed, pieces: pieces.into(), reaches, ..BaseRows::default() }.into())
-            }),
-            changed,
-        ))
     }
 }

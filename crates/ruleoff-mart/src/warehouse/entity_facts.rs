@@ -16,6 +16,8 @@ use crate::references::RateBoard;
 
 type Converted = std::result::Result<ruleoff_expr::Rate, ruleoff_expr::Failure>;
 
+pub(super) type Inceptions = BTreeMap<Entity, (Option<Date>, CommitId)>;
+
 pub(crate) struct EntityFacts {
     entities: Timeline,
     holidays: Timeline,
@@ -78,38 +80,25 @@ impl Warehouse<'_> {
     /// The date of each entity's first batch in a table. One that was undone does not count.
     pub fn first_batches(&self, table: &str) -> Result<Arc<BTreeMap<Entity, Date>>> {
         self.memos.first_batches.get(table.into(), || {
-            let mut firsts = BTreeMap::new();
-            for day in self.head.batch_days(table, DateRange::ALL)?.values().rev() {
-                firsts.extend(day.batches()?.into_iter().map(|(key, _)| (key.entity, key.date)));
-            }
-            Ok(firsts)
+            let summary = self.head.summary(table)?;
+            Ok(summary.entities().filter_map(|entity| Some((entity.clone(), summary.first(entity).0?))).collect())
         })
     }
 
-    /// The date of an entity's first batch in a table or in any snapshot table, and the last commit that may have moved it.
-    pub fn inception(&self, table: &str, entity: &str) -> Result<(Option<Date>, CommitId)> {
-        let (mut first, mut changed) = (None, CommitId::NONE);
-        for other in
-            self.mart.project.tables.values().filter(|other| other.kind == Kind::Snapshot || other.name == table)
-        {
-            first = first.into_iter().chain(self.first_batches(&other.name)?.get(entity).copied()).min();
-            changed =
-                self.first_batches_changed(&other.name)?.get(entity).map_or(changed, |&commit| changed.max(commit));
-        }
-        Ok((first, changed))
-    }
-
-    fn first_batches_changed(&self, table: &str) -> Result<Arc<BTreeMap<Entity, CommitId>>> {
-        self.memos.first_batches_changed.get(table.into(), || {
-            let (firsts, mut changed) = (self.first_batches(table)?, BTreeMap::<Entity, CommitId>::new());
-            for day in self.head.batch_days(table, DateRange::ALL)?.values() {
-                for (key, commit, _) in day.changes()? {
-                    if firsts.get(&key.entity).is_none_or(|&first| key.date <= first) {
-                        changed.entry(key.entity).and_modify(|last| *last = commit.max(*last)).or_insert(commit);
-                    }
+    /// The date of each entity's first batch in a table or in any snapshot table, and the last commit that may have moved it.
+    pub fn inceptions(&self, table: &str) -> Result<Arc<Inceptions>> {
+        self.memos.inceptions.get(table.into(), || {
+            let mut all = Inceptions::new();
+            for other in
+                self.mart.project.tables.values().filter(|other| other.kind == Kind::Snapshot || other.name == table)
+            {
+                let summary = self.head.summary(&other.name)?;
+                for entity in summary.entities() {
+                    let ((first, changed), known) = (summary.first(entity), all.entry(entity.clone()).or_default());
+                    *known = (known.0.into_iter().chain(first).min(), changed.max(known.1));
                 }
             }
-            Ok(changed)
+            Ok(all)
         })
     }
 
@@ -140,12 +129,12 @@ impl EntityFacts {
     }
 
     fn calendar(&self, entity: &str, date: Date) -> Option<&str> {
-        self.entities.rows().get(CALENDAR)?.text(self.span(entity, date)? as usize)
+        self.has_calendars.then(|| self.entities.rows().get(CALENDAR))??.text(self.span(entity, date)? as usize)
     }
 
     /// How an entity's sources disagree on its calendar, if they do.
     pub fn calendar_dispute(&self, entity: &str, date: Date) -> Option<String> {
-        self.attribute(entity, date, CALENDAR).err()
+        self.entities.has_disputes(CALENDAR).then(|| self.attribute(entity, date, CALENDAR).err())?
     }
 
     /// A composite's members on a date, and theirs.
@@ -166,8 +155,11 @@ impl EntityFacts {
 
     /// A composite without a calendar works when one of its funds does.
     fn is_business_day(&self, entity: &str, date: Date) -> bool {
-        let members =
-            if self.calendar(entity, date).is_none() { self.all_members(entity, date) } else { BTreeSet::new() };
+        let members = if self.memberships.contains_key(entity) && self.calendar(entity, date).is_none() {
+            self.all_members(entity, date)
+        } else {
+            BTreeSet::new()
+        };
         let mut funds = members.into_iter().filter(|member| !self.memberships.contains_key(*member)).peekable();
         if funds.peek().is_none() { self.is_open(entity, date) } else { funds.any(|fund| self.is_open(fund, date)) }
     }

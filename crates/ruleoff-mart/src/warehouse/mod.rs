@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! batches.rs        the one source's batch that counts     composites.rs   the members' batches, scaled
-//! days.rs           the same over several days             rebase.rs       earlier days, in today's base currency
+//! days.rs           the days that there are, or should be   span.rs         an entity's rows over several days
+//! rebase.rs         earlier days, in today's base currency
 //! entity_facts.rs   calendars, currencies and members      own_day.rs      one day's rows, laid out for a lookup
 //! ```
 //!
@@ -16,6 +17,7 @@ mod entity_facts;
 mod own_day;
 mod pieces;
 mod rebase;
+mod span;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,7 +33,7 @@ use crate::references::{RateBoard, References};
 use batches::Coverage;
 use entity_facts::EntityFacts;
 
-pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, Reach};
+pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, Pieces, Reach};
 pub(crate) use composites::MEMBERS;
 pub(crate) use days::MOST_DAYS_OFF;
 pub(crate) use own_day::{OwnDay, SENT_BY};
@@ -43,8 +45,11 @@ pub(crate) struct Warehouse<'a> {
     pub references: References<'a>,
     /// Calendars expect batches through this date, even if no one has sent a later one.
     pub expects_through: Date,
-    memos: Memos,
+    memos: Arc<Memos>,
 }
+
+/// Enough for a year of a few relations.
+const MOST_DAYS_KEPT: usize = 1024;
 
 /// A relation on one date.
 #[derive(Default)]
@@ -62,7 +67,11 @@ struct Memos {
     coverage: Memo<String, Coverage>,
     first_batches: Memo<String, BTreeMap<Entity, Date>>,
     last_batches: Memo<String, Date>,
-    first_batches_changed: Memo<String, BTreeMap<Entity, CommitId>>,
+    latest_batch: Memo<(), Date>,
+    inceptions: Memo<String, entity_facts::Inceptions>,
+    periods: Cache<(Relation, DateRange), span::Histories>,
+    /// Those of the last few commits that were asked for.
+    earlier: Cache<CommitId, Memos>,
     entity_facts: Memo<(), EntityFacts>,
     rates: Memo<(SourceRule, Date), parking_lot::Mutex<RateBoard>>,
     own_days: Cache<own_day::Key, OwnDay>,
@@ -71,16 +80,18 @@ struct Memos {
 impl<'a> Warehouse<'a> {
     pub fn new(mart: &'a Mart, head: Snapshot) -> Warehouse<'a> {
         let references = References::new(mart, head.clone());
-        Warehouse { mart, head, references, expects_through: Date::ALWAYS, memos: Memos::default() }
+        Warehouse { mart, head, references, expects_through: Date::ALWAYS, memos: Arc::default() }
     }
 
     pub fn earlier(&self, commit: CommitId) -> Warehouse<'a> {
-        Warehouse::new(self.mart, self.head.earlier(commit))
+        let then = Warehouse::new(self.mart, self.head.earlier(commit));
+        let memos = self.memos.earlier.get(then.head.commit(), 4, |_| true, || Ok(Memos::default()));
+        Warehouse { memos: memos.unwrap_or_default(), ..then }
     }
 
     /// For `explain`: each value that is looked up remembers where it came from.
     pub fn with_origins(mut self) -> Warehouse<'a> {
-        self.references.with_origins = true;
+        (self.references.with_origins, self.memos) = (true, Arc::default());
         self
     }
 
@@ -103,6 +114,7 @@ impl<'a> Warehouse<'a> {
             Relation::Cells(model) => self.cells_of_day(*model, date),
         };
         if self.mart.looks_across_dates {
+            self.memos.day.forget_past(MOST_DAYS_KEPT);
             self.memos.day.get((relation.clone(), date), make)
         } else {
             make().map(Arc::new)

@@ -71,6 +71,21 @@ impl Piece {
         columns.iter().find(|heading| built.lacks(heading))
     }
 
+    /// Whether a cell with these pieces has its rows in key order just as they are read.
+    fn are_in_key_order(pieces: &[Piece]) -> bool {
+        matches!(pieces, [] | [Piece { member: None, .. }]) && pieces.iter().all(|piece| piece.batch_rows().len() < 2)
+    }
+
+    /// Whether they can be read without their key.
+    pub fn are_as_stored(pieces: &[Piece]) -> bool {
+        Piece::are_in_key_order(pieces) && pieces.iter().all(Piece::counts_whole)
+    }
+
+    /// Whether no other source has a claim to any of its keys.
+    pub fn counts_whole(&self) -> bool {
+        self.counted_elsewhere().is_empty()
+    }
+
     /// Whether it is for this input of a query.
     pub fn is_for(&self, input: usize) -> bool {
         self.input.as_ref().is_some_and(|(index, _)| *index == input)
@@ -112,8 +127,8 @@ impl Warehouse<'_> {
             }
         };
         let mut read = scaled(&pieces, read, |name| self.measure(relation, name));
-        let is_plain = cells.iter().all(|(_, pieces)| matches!(pieces, [] | [Piece { member: None, .. }]))
-            && pieces.iter().all(|piece| piece.batch_rows().len() < 2);
+        let is_plain = cells.iter().all(|(_, pieces)| Piece::are_in_key_order(pieces));
+        let mut piece_of_row = None;
         for heading in made {
             let column = match heading.name.as_str() {
                 MEMBER_ID | MEMBER_PATH if pieces.iter().all(|piece| piece.member.is_none()) => continue,
@@ -144,7 +159,8 @@ impl Warehouse<'_> {
                 ENTRY_TYPE => Column::of_text("event", pieces.len()),
                 _ => continue,
             };
-            read.rows.set(heading.clone(), column.take(&read.groups().ids));
+            let ids = piece_of_row.get_or_insert_with(|| read.groups().ids);
+            read.rows.set(heading.clone(), column.take(ids));
         }
         let mut sizes = read.cells().map(|(_, rows)| rows.len());
         let frame = Frame::new(

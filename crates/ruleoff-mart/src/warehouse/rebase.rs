@@ -18,31 +18,33 @@ use crate::error::Result;
 use crate::model::{ENTITIES, Relation};
 
 impl Warehouse<'_> {
+    pub(super) fn may_rebase(&self, relation: &Relation) -> Result<bool> {
+        let has_money = match relation {
+            Relation::Table { name, .. } => self.mart.table(name).columns.iter().any(|column| column.money),
+            Relation::Cells(model) => !self.mart.models[*model].money.is_empty(),
+        };
+        // Without a dated row, no currency has ever changed.
+        let has_dated_rows =
+            self.references.segments(ENTITIES)?.iter().any(|segment| segment.starts.last > Date::ALWAYS);
+        Ok(has_money && has_dated_rows && self.head.edition() != Edition::First)
+    }
+
     /// Marks the pieces that are to be converted for a cell whose date is `on`. Gives why that cannot be done, if it cannot.
     pub(super) fn rebase(
         &self,
         relation: &Relation,
         entity: &str,
         on: Date,
-        pieces: &mut [Piece],
+        pieces: &mut super::Pieces,
         changed: &mut CommitId,
     ) -> Result<Option<String>> {
-        let (has_money, rates) = match relation {
-            Relation::Table { name, rates, .. } => {
-                (self.mart.table(name).columns.iter().any(|column| column.money), Some(rates))
-            }
-            Relation::Cells(model) => (!self.mart.models[*model].money.is_empty(), None),
-        };
-        // Without a dated row, no currency has ever changed.
-        let has_dated_rows =
-            self.references.segments(ENTITIES)?.iter().any(|segment| segment.starts.last > Date::ALWAYS);
-        if !has_money || !has_dated_rows || self.head.edition() == Edition::First {
-            return Ok(None);
-        }
         *changed = self.references.last_change_by(ENTITIES, on)?.max(*changed);
         let entity_facts = self.entity_facts()?;
         let Some(changes) = entity_facts.currency_changes.get(entity) else { return Ok(None) };
-        let rates = rates.cloned().unwrap_or_else(|| self.mart.project.source_rule("fx_rates", None));
+        let rates = match relation {
+            Relation::Table { rates, .. } => rates.clone(),
+            Relation::Cells(_) => self.mart.project.source_rule("fx_rates", None),
+        };
         // From the last change back, so that each piece ends up with all the changes after its date.
         let mut into_latest = Rate::one();
         for (day, old, new) in changes.iter().rev().filter(|(day, ..)| *day <= on) {
@@ -57,7 +59,11 @@ impl Warehouse<'_> {
                 }
             };
             let rebased = Arc::new((old.clone(), into_latest.clone()));
-            pieces.iter_mut().filter(|piece| piece.date < *day).for_each(|piece| piece.rebased = Some(rebased.clone()));
+            let marked = |piece: &Piece| Piece {
+                rebased: (piece.date < *day).then(|| rebased.clone()).or(piece.rebased.clone()),
+                ..piece.clone()
+            };
+            *pieces = super::Pieces::new(pieces.iter().map(marked).collect::<Vec<_>>());
         }
         Ok(None)
     }

@@ -1,12 +1,14 @@
 //! Writes a query's result as a table, CSV, JSON, Parquet or a workbook. Numbers keep every digit, and text stays text.
 
+mod lines;
 mod spelling;
 mod workbook;
 
 use std::io::{self, Write};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{Array, StringViewArray};
+use arrow::datatypes::SchemaRef;
 use comfy_table::{CellAlignment, presets};
 use futures::StreamExt;
 use parquet::arrow::ArrowWriter;
@@ -17,6 +19,7 @@ use parquet::file::properties::WriterProperties;
 pub use spelling::{postgres_text, printable, spelled};
 use workbook::Workbook;
 
+use self::lines::Lines;
 use crate::{Doubt, Result, Session, Stop};
 
 /// A table is laid out in memory, and is for people to read.
@@ -59,12 +62,24 @@ pub fn query(session: &Session, sql: &str, stop: Option<Stop>, output: Output) -
     let mut batches =
         runtime.block_on(started).unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
     let (mut writer, mut answer) = (output.begin(batches.schema())?, Answer::default());
-    while let Some(batch) = runtime.block_on(batches.next()) {
-        let (batch, room) = (batch?, writer.most_rows() - answer.rows);
-        answer.rows += writer.write(&batch.slice(0, batch.num_rows().min(room)))?;
-        answer.is_cut_short = batch.num_rows() > room;
-        if answer.is_cut_short {
-            break;
+    if let Writer::Lines(_, lines, _) = writer {
+        let spell = |batch: datafusion::error::Result<RecordBatch>| {
+            runtime.spawn(async move { batch.map(|batch| lines.of(&batch).map(|text| (text, batch.num_rows()))) })
+        };
+        let mut texts = batches.map(spell).buffered(4 * ruleoff_store::all_cores());
+        while let Some(made) = runtime.block_on(texts.next()) {
+            let (text, rows) = made.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))??;
+            writer.write_lines(&text)?;
+            answer.rows += rows;
+        }
+    } else {
+        while let Some(batch) = runtime.block_on(batches.next()).transpose()? {
+            let room = writer.most_rows() - answer.rows;
+            answer.rows += writer.write(&batch.slice(0, batch.num_rows().min(room)))?;
+            answer.is_cut_short = batch.num_rows() > room;
+            if answer.is_cut_short {
+                break;
+            }
         }
     }
     writer.finish()?;
@@ -73,9 +88,8 @@ pub fn query(session: &Session, sql: &str, stop: Option<Stop>, output: Output) -
 
 pub enum Writer<'a> {
     Table(Sink<'a>, Box<comfy_table::Table>),
-    Csv(Box<csv::Writer<Sink<'a>>>, bool),
-    /// With the number of rows so far.
-    Json(Sink<'a>, usize),
+    /// With whether there has been a row.
+    Lines(Sink<'a>, Lines, bool),
     Parquet(Box<ArrowWriter<Sink<'a>>>),
     Xlsx(Sink<'a>, Box<Workbook>),
 }
@@ -101,11 +115,10 @@ impl<'a> Output<'a> {
                 Writer::Table(self.to, table.into())
             }
             Format::Csv { verbatim } => {
-                let mut writer = csv::Writer::from_writer(self.to);
-                writer.write_record(names.map(|name| defused(name.into(), verbatim))).map_err(csv_error)?;
-                Writer::Csv(writer.into(), verbatim)
+                self.to.write_all(&Lines::Csv { verbatim }.header(&schema))?;
+                Writer::Lines(self.to, Lines::Csv { verbatim }, false)
             }
-            Format::Json => Writer::Json(self.to, 0),
+            Format::Json => Writer::Lines(self.to, Lines::Json, false),
             Format::Xlsx => Writer::Xlsx(self.to, Workbook::new(&schema)?.into()),
             Format::Parquet => {
                 // Arrow's own schema would tell readers of string views, which many do not know.
@@ -126,86 +139,46 @@ impl Writer<'_> {
 
     /// Gives the number of rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<usize> {
-        if let Writer::Parquet(writer) = self {
-            return Ok(writer.write(batch).map(|()| batch.num_rows()).map_err(io::Error::other)?);
-        }
-        let (schema, columns) =
-            (batch.schema(), batch.columns().iter().map(|array| spelled(array)).collect::<Result<Vec<_>>>()?);
-        let mut columns: Vec<_> = columns.into_iter().map(Vec::into_iter).collect();
-        for _ in 0..batch.num_rows() {
-            let cells =
-                schema.fields().iter().zip(&mut columns).map(|(field, column)| (field, column.next().flatten()));
-            match self {
-                Writer::Table(_, table) => {
-                    table.add_row(cells.map(|(_, cell)| printable(&cell.unwrap_or_default())));
+        let columns = || batch.columns().iter().map(|array| spelled(array)).collect::<std::result::Result<Vec<_>, _>>();
+        let cell = |texts: &StringViewArray, row| texts.is_valid(row).then(|| texts.value(row).to_string());
+        match self {
+            Writer::Parquet(writer) => writer.write(batch).map_err(io::Error::other)?,
+            &mut Writer::Lines(_, lines, _) => self.write_lines(&lines.of(batch)?)?,
+            Writer::Table(_, table) => {
+                let columns = columns()?;
+                for row in 0..batch.num_rows() {
+                    table.add_row(columns.iter().map(|texts| printable(&cell(texts, row).unwrap_or_default())));
                 }
-                Writer::Csv(writer, verbatim) => {
-                    let cells = cells.map(|(field, cell)| {
-                        defused(cell.unwrap_or_default(), *verbatim || field.data_type().is_numeric())
-                    });
-                    writer.write_record(cells).map_err(csv_error)?;
+            }
+            Writer::Xlsx(_, workbook) => {
+                let (fields, columns) = (batch.schema_ref().fields(), columns()?);
+                for row in 0..batch.num_rows() {
+                    workbook.add_row(fields.iter().zip(&columns).map(|(field, texts)| (&**field, cell(texts, row))))?;
                 }
-                Writer::Json(to, rows) => {
-                    let members: Vec<String> = cells
-                        .map(|(field, cell)| format!("{}: {}", quoted(field.name()), json(field.data_type(), cell)))
-                        .collect();
-                    write!(to, "{}\n  {{{}}}", if *rows == 0 { "[" } else { "," }, members.join(", "))?;
-                    *rows += 1;
-                }
-                Writer::Xlsx(_, workbook) => workbook.add_row(cells.map(|(field, cell)| (&**field, cell)))?,
-                Writer::Parquet(_) => {}
             }
         }
         Ok(batch.num_rows())
     }
 
+    fn write_lines(&mut self, text: &[u8]) -> io::Result<()> {
+        match (self, text) {
+            (Writer::Lines(to, Lines::Json, has_rows @ false), [_comma, rest @ ..]) => {
+                *has_rows = true;
+                to.write_all(b"[").and_then(|()| to.write_all(rest))
+            }
+            (Writer::Lines(to, ..), _) => to.write_all(text),
+            _ => Ok(()),
+        }
+    }
+
     pub fn finish(self) -> Result<()> {
         Ok(match self {
             Writer::Table(to, table) => writeln!(to, "{table}"),
-            Writer::Csv(mut writer, _) => writer.flush(),
+            Writer::Lines(_, Lines::Csv { .. }, _) => Ok(()),
             Writer::Xlsx(to, workbook) => to.write_all(&workbook.into_bytes()?),
-            Writer::Json(to, 0) => writeln!(to, "[]"),
-            Writer::Json(to, _) => writeln!(to, "\n]"),
+            Writer::Lines(to, Lines::Json, false) => writeln!(to, "[]"),
+            Writer::Lines(to, Lines::Json, true) => writeln!(to, "\n]"),
             Writer::Parquet(writer) => writer.close().map(drop).map_err(io::Error::other),
         }?)
-    }
-}
-
-/// Keeps the kind of an I/O error, so that a closed pipe is known as one.
-fn csv_error(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    }
-}
-
-fn defused(text: String, verbatim: bool) -> String {
-    let is_number = || text[1..].chars().all(|c| c.is_ascii_digit() || c == '.');
-    let runs = text.starts_with(['\t', '\r'])
-        || text.trim_start().starts_with(['=', '@', '+', '-']) && !(text.starts_with(['+', '-']) && is_number());
-    if runs && !verbatim { format!("'{text}") } else { text }
-}
-
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
-fn json(data_type: &DataType, cell: Option<String>) -> String {
-    match cell {
-        None => "null".into(),
-        Some(text)
-            if matches!(data_type, DataType::List(item) if item.data_type().is_numeric())
-                && serde_json::from_str::<Vec<f64>>(&text).is_ok() =>
-        {
-            text
-        }
-        // NaN and infinity are no JSON numbers.
-        Some(text)
-            if *data_type == DataType::Boolean
-                || data_type.is_numeric() && text.ends_with(|c: char| c.is_ascii_digit()) =>
-        {
-            text
-        }
-        Some(text) => quoted(&text),
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
+use arrow::array::Array;
 use arrow::array::RecordBatch;
 use ruleoff_schema::{CommitId, Date, Type};
 use ruleoff_store::CommitMark;
@@ -250,9 +251,14 @@ fn lines(batch: &RecordBatch) -> Result<String> {
     let mut text = String::new();
     for row in 0..batch.num_rows() {
         for column in &columns {
-            text.extend(
-                column[row].iter().flat_map(|value| ["\"".into(), value.replace('"', "\"\""), "\"".to_string()]),
-            );
+            if column.is_valid(row) {
+                text.push('"');
+                column
+                    .value(row)
+                    .split_inclusive('"')
+                    .for_each(|part| text.extend([part, if part.ends_with('"') { "\"" } else { "" }]));
+                text.push('"');
+            }
             text.push(',');
         }
         text.pop();

@@ -39,13 +39,21 @@ impl Stop {
         self.0.raise();
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.0.is_raised() { exec_err!("the query was stopped") } else { Ok(()) }
     }
 
     /// A physical plan that heeds the flag. The checks go in after each optimizer, so that they change none of its choices.
     pub async fn plan(&self, state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = state.optimize(plan)?.transform_up_with_subqueries(|step| windows::checked(step, self))?.data;
+        self.plan_optimized(state, state.optimize(plan)?).await
+    }
+
+    pub(crate) async fn plan_optimized(
+        &self,
+        state: &SessionState,
+        plan: LogicalPlan,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = plan.transform_up_with_subqueries(|step| windows::checked(step, self))?.data;
         self.check()?;
         let plan = state.query_planner().create_physical_plan(&plan, state).await?;
         let checked = |step| Ok(Transformed::yes(steps::checked(joins::checked(step, self)?, self)));

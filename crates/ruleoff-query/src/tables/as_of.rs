@@ -11,7 +11,7 @@ use ruleoff_column::Heading;
 use ruleoff_schema::{Date, DateRange, Kind, suggestion};
 use ruleoff_store::{Timeline, TimelineSpec};
 
-use super::scan::{Piece, Scanned};
+use super::scan::Scanned;
 use super::{Reader, external};
 
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl TableFunctionImpl for AsOf {
             match wanted.iter().find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span)))
             {
                 Some(dispute) => exec_err!("{dispute}"),
-                None => Ok(vec![Piece::ready(reader.visible(&table, timeline.rows(), spans.into_iter()))]),
+                None => Ok(vec![reader.visible(&table, timeline.rows(), spans.into_iter())]),
             }
         })))
     }

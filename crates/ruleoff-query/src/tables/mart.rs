@@ -9,7 +9,8 @@ use ruleoff_schema::{Date, ENTITY_ID};
 use ruleoff_store::{Built, Snapshot, Store};
 
 use super::filters::{Filters, date_heading, entity_heading};
-use super::scan::{Piece, Scanned};
+use super::listing::{Listing, Part};
+use super::scan::Scanned;
 use super::{Reader, external};
 
 impl Reader {
@@ -21,8 +22,7 @@ impl Reader {
         mut visit: impl FnMut(usize, Date, Vec<Assessed>),
     ) -> Result<()> {
         let survey = Survey::new(&self.mart, self.snapshot.clone()).map_err(external)?;
-        let dates = survey.dates(&models.iter().copied().collect()).map_err(external)?;
-        let Some(dates) = filters.date_range(dates.into_iter().collect())? else { return Ok(()) };
+        let Some(dates) = filters.date_range(survey.all_dates().map_err(external)?)? else { return Ok(()) };
         let names = models.iter().map(|&model| self.mart.models[model].name.clone()).collect();
         let entities = Some(filters.confined(ENTITY_ID)?).filter(|named| !named.is_empty());
         let entities = entities.unwrap_or_else(|| self.visibility.entities_to_survey());
@@ -60,7 +60,7 @@ pub fn headings(mart: &Mart, snapshot: &Snapshot, model: usize) -> ruleoff_store
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
     let (reader, name, model) = (reader.clone(), name.to_string(), reader.mart.model_index(name).map_err(external)?);
-    Ok(Scanned::new(headings(&reader.mart, &reader.snapshot, model).map_err(external)?, move |wanted, filters| {
+    Ok(Scanned::by_entity(headings(&reader.mart, &reader.snapshot, model).map_err(external)?, move |filters| {
         let mut built = Vec::new();
         reader.survey(&[model], filters, |_, date, cells| {
             for cell in cells {
@@ -73,14 +73,16 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
                         .insert((date, cell.entity.clone()));
                 }
                 built.extend(
-                    cell.cell.and_then(|cell| cell.built).map(|rows| (date, rows.row_count(), (cell.entity, rows))),
+                    cell.cell
+                        .and_then(|cell| cell.built)
+                        .map(|rows| (Part { date, entity: cell.entity, rows: rows.row_count() }, rows)),
                 );
             }
         })?;
-        let (store, wanted) = (reader.snapshot.store().clone(), wanted.to_vec());
-        Ok(Piece::of(built, move |cells| {
-            let cells: Vec<_> = cells.iter().map(|(date, _, (entity, built))| (&**entity, *date, &**built)).collect();
-            read_cells(&store, &cells, &wanted).map_err(external)
+        let store = reader.snapshot.store().clone();
+        Ok(Listing::new(built, move |cells, wanted| {
+            let cells: Vec<_> = cells.iter().map(|&(part, built)| (&*part.entity, part.date, &**built)).collect();
+            read_cells(&store, &cells, wanted).map_err(external)
         }))
     }))
 }

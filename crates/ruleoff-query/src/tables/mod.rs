@@ -3,9 +3,11 @@
 mod as_of;
 mod details;
 mod filters;
+mod listing;
 mod lookups;
 mod mart;
 mod scan;
+mod sieve;
 mod system;
 mod warehouse;
 
@@ -24,6 +26,8 @@ use ruleoff_schema::{Date, ENTITY_ID, FRTB, Table, Type};
 use ruleoff_store::Snapshot;
 
 use crate::Doubt;
+pub(crate) use filters::Filters;
+pub(crate) use listing::Listing;
 pub(crate) use mart::{headings as model_headings, read_cells};
 pub(crate) use scan::{Scanned, batch_of, schema_of};
 use warehouse::Sources;

@@ -21,83 +21,49 @@ use futures::{StreamExt, TryStreamExt, stream};
 use ruleoff_column::{Heading, Rows, arrow_type};
 
 use super::filters::Filters;
+use super::listing::Listing;
+use super::sieve::Sieve;
 
 /// Below this many rows there is one stream, so they come out in their stored order.
 const PARALLEL_ROWS: usize = 1 << 17;
-/// A piece is held in memory whole.
-const PIECE_ROWS: usize = 1 << 20;
-
-/// Some rows that are read together, when the query comes to them.
-#[derive(Clone)]
-pub struct Piece {
-    rows: usize,
-    read: Arc<dyn Fn() -> Result<Rows> + Send + Sync>,
-}
-
-impl Piece {
-    pub fn ready(rows: Rows) -> Piece {
-        Piece { rows: rows.len(), read: Arc::new(move || Ok(rows.clone())) }
-    }
-
-    /// Pieces of `items`, which are in order of their dates and have the given sizes.
-    pub fn of<T: Send + Sync + 'static>(
-        items: Vec<(ruleoff_schema::Date, usize, T)>,
-        read: impl Fn(&[(ruleoff_schema::Date, usize, T)]) -> Result<Rows> + Send + Sync + 'static,
-    ) -> Vec<Piece> {
-        let (items, read, mut pieces, mut start, mut rows) = (Arc::new(items), Arc::new(read), Vec::new(), 0, 0);
-        for (index, (date, size, _)) in items.iter().enumerate() {
-            rows += size;
-            // Each large date or batch has files and dictionaries of its own, which are not worth merging.
-            let is_worthwhile = rows >= PIECE_ROWS / 128 || (index - start) * 8 >= items.len();
-            let ends_date = items.get(index + 1).is_none_or(|next| next.0 != *date && is_worthwhile);
-            if rows >= PIECE_ROWS || *size >= PIECE_ROWS / 64 || ends_date {
-                let (items, read, range) = (items.clone(), read.clone(), start..index + 1);
-                pieces.push(Piece {
-                    rows: std::mem::take(&mut rows),
-                    read: Arc::new(move || read(&items[range.clone()])),
-                });
-                start = index + 1;
-            }
-        }
-        pieces
-    }
-}
-
-type Pieces = dyn Fn(&[Heading], &Filters) -> Result<Vec<Piece>> + Send + Sync;
+type List = dyn Fn(&[Heading], &Filters) -> Result<Listing> + Send + Sync;
 
 pub struct Scanned {
     headings: Vec<Heading>,
-    pieces: Arc<Pieces>,
+    list: Box<List>,
+    /// Whether each of its parts has one entity's rows.
+    pub is_by_entity: bool,
 }
 
 impl Scanned {
-    /// `pieces` is given the columns that are needed, and conditions that it may use to leave rows out.
+    /// Of a table that is read whole. `read` is given the columns that are needed, and conditions that it may use to
+    /// leave rows out.
     pub fn new(
         headings: Vec<Heading>,
-        pieces: impl Fn(&[Heading], &Filters) -> Result<Vec<Piece>> + Send + Sync + 'static,
+        read: impl Fn(&[Heading], &Filters) -> Result<Vec<Rows>> + Send + Sync + 'static,
     ) -> Scanned {
-        Scanned { headings, pieces: Arc::new(pieces) }
+        Scanned {
+            headings,
+            list: Box::new(move |wanted, filters| read(wanted, filters).map(Listing::ready)),
+            is_by_entity: false,
+        }
     }
 
-    pub fn heading(&self, name: &str) -> Option<&Heading> {
-        self.headings.iter().find(|heading| heading.name == name)
-    }
-
-    /// A table of `headings`, which has what `reduce` makes of the columns `read` of each piece.
-    pub fn reduced(
-        &self,
-        read: Vec<Heading>,
+    /// Of cells or batches.
+    pub fn by_entity(
         headings: Vec<Heading>,
-        reduce: impl Fn(Rows) -> Rows + Send + Sync + 'static,
+        list: impl Fn(&Filters) -> Result<Listing> + Send + Sync + 'static,
     ) -> Scanned {
-        let (pieces, reduce) = (self.pieces.clone(), Arc::new(reduce));
-        Scanned::new(headings, move |_, filters| {
-            let piece = |Piece { rows, read }| {
-                let reduce = reduce.clone();
-                Piece { rows, read: Arc::new(move || Ok(reduce(read()?))) }
-            };
-            Ok(pieces(&read, filters)?.into_iter().map(piece).collect())
-        })
+        Scanned { headings, list: Box::new(move |_, filters| list(filters)), is_by_entity: true }
+    }
+
+    pub fn list(&self, projection: Option<&Vec<usize>>, filters: &Filters) -> Result<(Vec<Heading>, Listing)> {
+        let headings = projection.map_or_else(
+            || self.headings.clone(),
+            |columns| columns.iter().map(|&column| self.headings[column].clone()).collect(),
+        );
+        let listing = (self.list)(&headings, filters)?;
+        Ok((headings, listing))
     }
 }
 
@@ -144,18 +110,23 @@ impl TableProvider for Scanned {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let headings = projection.map_or_else(
-            || self.headings.clone(),
-            |columns| columns.iter().map(|&column| self.headings[column].clone()).collect(),
-        );
-        let pieces = (self.pieces)(&headings, &Filters { session, conditions: filters })?;
-        let rows: usize = pieces.iter().map(|piece| piece.rows).sum();
+        let filters = Filters { session, conditions: filters };
+        let (headings, listing) = self.list(projection, &filters)?;
+        let (pieces, sieve) = (listing.pieces(), Sieve::new(&filters, &headings).map(Arc::new));
+        let rows: usize = listing.parts.iter().map(|part| part.rows).sum();
         let threads = if rows < PARALLEL_ROWS || limit.is_some() {
             1
         } else {
             session.config().target_partitions().min(pieces.len())
         };
-        Ok(DataSourceExec::from_data_source(Scan { schema: schema_of(&headings), headings, pieces, threads }))
+        Ok(DataSourceExec::from_data_source(Scan {
+            schema: schema_of(&headings),
+            headings,
+            listing,
+            pieces,
+            sieve,
+            threads,
+        }))
     }
 }
 
@@ -163,7 +134,9 @@ impl TableProvider for Scanned {
 struct Scan {
     schema: SchemaRef,
     headings: Vec<Heading>,
-    pieces: Vec<Piece>,
+    listing: Listing,
+    pieces: Vec<Vec<usize>>,
+    sieve: Option<Arc<Sieve>>,
     threads: usize,
 }
 
@@ -174,7 +147,7 @@ impl fmt::Debug for Scan {
 }
 
 impl Scan {
-    fn share(&self, thread: usize) -> impl Iterator<Item = &Piece> {
+    fn share(&self, thread: usize) -> impl Iterator<Item = &Vec<usize>> {
         self.pieces.iter().skip(thread).step_by(self.threads)
     }
 }
@@ -184,11 +157,19 @@ impl DataSource for Scan {
         let (headings, size) = (Arc::new(self.headings.clone()), context.session_config().batch_size());
         // A lone thread has the others read ahead.
         let ahead = if self.threads == 1 { context.session_config().target_partitions() } else { 1 };
-        let read = move |piece: Piece| async move {
-            if ahead == 1 {
-                (piece.read)()
-            } else {
-                tokio::task::spawn_blocking(move || (piece.read)()).await.map_err(super::external)?
+        let (listing, sieve, wanted) = (self.listing.clone(), self.sieve.clone(), headings.clone());
+        let read = Arc::new(move |piece: Vec<usize>| match &sieve {
+            Some(sieve) => sieve.read(&listing, &piece, &wanted),
+            None => listing.read(&piece, &wanted),
+        });
+        let read = move |piece| {
+            let read = read.clone();
+            async move {
+                if ahead == 1 {
+                    read(piece)
+                } else {
+                    tokio::task::spawn_blocking(move || read(piece)).await.map_err(super::external)?
+                }
             }
         };
         let pieces = stream::iter(self.share(thread).cloned().collect::<Vec<_>>()).map(read).buffered(ahead);
@@ -203,7 +184,7 @@ impl DataSource for Scan {
     /// So that a join holds its smaller side in memory.
     fn partition_statistics(&self, thread: Option<usize>) -> Result<Arc<Statistics>> {
         let threads = thread.map_or(0..self.threads, |thread| thread..thread + 1);
-        let rows: usize = threads.flat_map(|thread| self.share(thread)).map(|piece| piece.rows).sum();
+        let rows: usize = threads.flat_map(|thread| self.share(thread)).map(|piece| self.listing.rows_in(piece)).sum();
         Ok(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(rows)).into())
     }
 

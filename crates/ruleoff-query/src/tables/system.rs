@@ -10,7 +10,7 @@ use ruleoff_schema::{CommitId, Date, Type};
 use ruleoff_store::{Commit, KeptError, KeptReject, Omission, Run};
 
 use super::filters::Filters;
-use super::scan::{Piece, Scanned};
+use super::scan::Scanned;
 use super::{Reader, external};
 
 pub(super) const NAMES: [&str; 5] = ["cells", "checks", "commits", "rejects", "runs"];
@@ -19,7 +19,7 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
     // Commits and runs do not say which entities a row is about, so a limited role gets no row, or none of its free text.
     let (reader, visibility) = (reader.clone(), reader.visibility.clone());
     let whole = |blank: Rows, read: Box<dyn Fn() -> ruleoff_store::Result<Rows> + Send + Sync>| {
-        Scanned::new(blank.headings(), move |_, _| Ok(vec![Piece::ready(read().map_err(external)?)]))
+        Scanned::new(blank.headings(), move |_, _| Ok(vec![read().map_err(external)?]))
     };
     match name {
         "commits" => whole(
@@ -34,7 +34,7 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Scanned {
         "runs" => whole(run_rows(&[]), Box::new(move || Ok(run_rows(&reader.snapshot.store().runs()?)))),
         "checks" => Scanned::new(result_rows(&[]).headings(), move |_, filters| {
             let mut pieces = of_cells(&reader, filters, |model| !model.checks.is_empty(), check_rows)?;
-            pieces.push(Piece::ready(stand_in_rows(&reader).map_err(external)?));
+            pieces.push(stand_in_rows(&reader).map_err(external)?);
             Ok(pieces)
         }),
         _ => Scanned::new(cell_rows(None, Date(0), &[], &visibility).headings(), move |_, filters| {
@@ -48,14 +48,12 @@ fn of_cells(
     filters: &Filters,
     has_rows: fn(&CompiledModel) -> bool,
     rows_of: impl Fn(&CompiledModel, Date, &[Assessed]) -> Rows,
-) -> Result<Vec<Piece>> {
+) -> Result<Vec<Rows>> {
     let (named, models) = (filters.confined("model")?, &reader.mart.models);
     let is_chosen = |model: &CompiledModel| has_rows(model) && (named.is_empty() || named.contains(&model.name));
     let (chosen, mut pieces): (Vec<usize>, _) =
         ((0..models.len()).filter(|&model| is_chosen(&models[model])).collect(), Vec::new());
-    reader.survey(&chosen, filters, |model, date, cells| {
-        pieces.push(Piece::ready(rows_of(&models[model], date, &cells)))
-    })?;
+    reader.survey(&chosen, filters, |model, date, cells| pieces.push(rows_of(&models[model], date, &cells)))?;
     Ok(pieces)
 }
 

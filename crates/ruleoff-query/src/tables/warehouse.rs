@@ -8,7 +8,8 @@ use ruleoff_column::Heading;
 use ruleoff_schema::{DateRange, Edition, Kind, SourceRule};
 use ruleoff_store::{Batch, BatchKey, Versions};
 
-use super::scan::{Piece, Scanned};
+use super::listing::{Listing, Part};
+use super::scan::Scanned;
 use super::{Reader, external};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,21 +45,19 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scann
     let (snapshot, table) = (reader.snapshot.clone(), reader.mart.project.tables[name].clone());
     let rule = reader.mart.project.source_rule(name, None);
     let reader = reader.clone();
-    Scanned::new(Heading::of_table(&table), move |wanted, filters| {
-        if table.kind == Kind::Reference {
+    if table.kind == Kind::Reference {
+        return Scanned::new(Heading::of_table(&table), move |wanted, _| {
             let rows = Versions::read(&snapshot, &table, &reader.with_entity(&table, wanted))
                 .map_err(external)?
                 .into_rows(&table);
             let is_limited = reader.visibility.is_limited();
-            return Ok(vec![Piece::ready(if is_limited {
-                reader.visible(&table, &rows, 0..rows.len() as u32)
-            } else {
-                rows
-            })]);
-        }
+            Ok(vec![if is_limited { reader.visible(&table, &rows, 0..rows.len() as u32) } else { rows }])
+        });
+    }
+    Scanned::by_entity(Heading::of_table(&table), move |filters| {
         let Some(dates) = filters.date_range(snapshot.batch_dates(&table.name, DateRange::ALL).map_err(external)?)?
         else {
-            return Ok(Vec::new());
+            return Ok(Listing::ready(Vec::new()));
         };
         let mut batches: Vec<_> = snapshot.batches(&table.name, dates).map_err(external)?.into_iter().collect();
         batches.retain(|(key, _)| reader.visibility.shows_entity(&key.entity));
@@ -66,14 +65,16 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str, sources: Sources) -> Scann
         if sources == Sources::Best {
             batches = best_batches(&table.name, (&rule, snapshot.edition()), &batches)?;
         }
-        let ranges = batches
-            .into_iter()
-            .flat_map(|(key, batch)| batch.rows.into_iter().map(move |rows| (key.date, rows.len as usize, rows)));
-        let mart = reader.mart.clone();
-        let (store, wanted, table) = (snapshot.store().clone(), wanted.to_vec(), table.clone());
-        Ok(Piece::of(ranges.collect(), move |ranges| {
-            let ranges: Vec<_> = ranges.iter().map(|(_, _, rows)| rows).collect();
-            mart.read_table(&table, &wanted, &|stored| store.read(&ranges, stored)).map_err(external)
+        let parts = batches.into_iter().flat_map(|(BatchKey { date, entity, .. }, batch)| {
+            batch
+                .rows
+                .into_iter()
+                .map(move |rows| (Part { date, entity: entity.clone(), rows: rows.len as usize }, rows))
+        });
+        let (mart, store, table) = (reader.mart.clone(), snapshot.store().clone(), table.clone());
+        Ok(Listing::new(parts.collect(), move |parts, wanted| {
+            let ranges: Vec<_> = parts.iter().map(|&(_, rows)| rows).collect();
+            mart.read_table(&table, wanted, &|stored| store.read(&ranges, stored)).map_err(external)
         }))
     })
 }

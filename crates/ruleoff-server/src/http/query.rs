@@ -128,7 +128,9 @@ async fn collect(mut running: Running, most_rows: usize, most_bytes: u64) -> Res
         let start = result.rows.len();
         result.rows.resize(start + taken.num_rows(), Vec::new());
         for column in taken.columns() {
-            for (row, value) in result.rows[start..].iter_mut().zip(spelled(column)?) {
+            for (row, value) in
+                result.rows[start..].iter_mut().zip(spelled(column)?.iter().map(|text| text.map(String::from)))
+            {
                 // It is held twice: here, and as JSON.
                 bytes += 2 * (size_of_val(&value) + value.as_ref().map_or(0, String::len)) as u64;
                 row.push(value);

@@ -1,12 +1,12 @@
 //! The simple and the extended query protocol, after the login.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::Schema;
 
 use pgwire::api::Type;
-use pgwire::messages::data::{DataRow, NoData, ParameterDescription};
+use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, CloseComplete, Parse, ParseComplete, PortalSuspended, TARGET_TYPE_BYTE_STATEMENT,
 };
@@ -20,7 +20,7 @@ use super::control::{Control, Request};
 use super::parameters;
 use super::session::WireSession;
 use super::socket::Socket;
-use super::values::{self, Formats};
+use super::values::{self, Formats, Messages};
 use crate::running::Running;
 use crate::{Error, Kind, Result};
 
@@ -62,7 +62,7 @@ struct Portal {
 
 struct Rows {
     running: Running,
-    unsent: VecDeque<DataRow>,
+    unsent: Messages,
     has_ended: bool,
 }
 
@@ -273,7 +273,7 @@ impl<'a> Connection<'a> {
             for doubt in doubts {
                 self.socket.warn(doubt.to_string()).await?;
             }
-            portal.rows = Some(Rows { running, unsent: VecDeque::new(), has_ended: false });
+            portal.rows = Some(Rows { running, unsent: Messages::default(), has_ended: false });
         }
         Ok(portal.rows.as_ref().map(|rows| values::description(&rows.running.schema, &portal.formats)))
     }
@@ -294,17 +294,20 @@ impl<'a> Connection<'a> {
             }
             _ => return self.socket.send(Reply::EmptyQueryResponse(EmptyQueryResponse::new())).await,
         };
-        for sent in 0..most_rows {
+        let mut sent = 0;
+        while sent < most_rows {
             while rows.unsent.is_empty() && !rows.has_ended {
                 match rows.running.next().await? {
-                    Some(batch) => rows.unsent = values::rows(&batch, &portal.formats)?.into(),
+                    Some(batch) => rows.unsent = Messages::of(&batch, &portal.formats)?,
                     None => rows.has_ended = true,
                 }
             }
-            match rows.unsent.pop_front() {
-                Some(row) => self.socket.send(Reply::DataRow(row)).await?,
-                None => return self.socket.send(complete(format!("SELECT {sent}"))).await,
+            if rows.unsent.is_empty() {
+                return self.socket.send(complete(format!("SELECT {sent}"))).await;
             }
+            let (messages, count) = rows.unsent.take(most_rows - sent);
+            self.socket.send_encoded(messages).await?;
+            sent += count;
         }
         self.socket.send(Reply::PortalSuspended(PortalSuspended::new())).await
     }

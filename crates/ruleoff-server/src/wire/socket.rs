@@ -45,6 +45,12 @@ impl Socket {
         Ok(self.0.feed(reply).await?)
     }
 
+    /// As [`Socket::send`], for whole messages.
+    pub async fn send_encoded(&mut self, messages: &[u8]) -> Result<()> {
+        self.0.write_buffer_mut().extend_from_slice(messages);
+        if self.0.write_buffer().len() > self.0.backpressure_boundary() { self.flush().await } else { Ok(()) }
+    }
+
     pub async fn flush(&mut self) -> Result<()> {
         Ok(self.0.flush().await?)
     }

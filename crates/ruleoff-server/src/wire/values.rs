@@ -1,12 +1,12 @@
 //! Results in PostgreSQL's types and formats. A decimal goes digit for digit, however many it has.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Float32Type, Float64Type, Int64Type, Schema, TimeUnit};
-use bytes::{BufMut, BytesMut};
+use bytes::BufMut;
 use pgwire::api::Type;
 use pgwire::messages::PgWireBackendMessage as Reply;
-use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
+use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 use ruleoff_query::{QueryError, Result, postgres_text};
 
 use super::socket::without_zeros;
@@ -93,36 +93,69 @@ pub fn description(schema: &Schema, formats: &Formats) -> Reply {
     Reply::RowDescription(RowDescription::new(fields.collect()))
 }
 
-type Encoded = Vec<Option<Vec<u8>>>;
+type Encoded = BinaryViewArray;
 
 fn put(to: &mut impl BufMut, value: Option<&[u8]>) {
     to.put_i32(value.map_or(-1, |bytes| bytes.len() as i32));
     to.put_slice(value.unwrap_or_default());
 }
 
-pub fn rows(batch: &RecordBatch, formats: &Formats) -> Result<Vec<DataRow>> {
-    let encode =
-        |(place, array): (usize, &ArrayRef)| if formats.is_binary(place) { binary(array) } else { text(array) };
-    let columns = batch.columns().iter().enumerate().map(encode).collect::<Result<Vec<_>>>()?;
-    let row = |row: usize| {
-        let mut data =
-            BytesMut::with_capacity(columns.iter().map(|column| 4 + column[row].as_ref().map_or(0, Vec::len)).sum());
-        columns.iter().for_each(|column| put(&mut data, column[row].as_deref()));
-        DataRow::new(data, columns.len() as i16)
-    };
-    Ok((0..batch.num_rows()).map(row).collect())
+/// A batch as `DataRow` messages, one after another.
+#[derive(Default)]
+pub struct Messages {
+    bytes: Vec<u8>,
+    /// Where each ends.
+    ends: Vec<usize>,
+    sent: usize,
+}
+
+impl Messages {
+    pub fn of(batch: &RecordBatch, formats: &Formats) -> Result<Self> {
+        let encode =
+            |(place, array): (usize, &ArrayRef)| if formats.is_binary(place) { binary(array) } else { text(array) };
+        let columns = batch.columns().iter().enumerate().map(encode).collect::<Result<Vec<_>>>()?;
+        let mut bytes = Vec::with_capacity(batch.num_rows() * (8 + 16 * columns.len()));
+        let message = |row: usize| {
+            bytes.push(MESSAGE_TYPE_BYTE_DATA_ROW);
+            let start = bytes.len();
+            bytes.put_i32(0);
+            bytes.put_i16(columns.len() as i16);
+            columns.iter().for_each(|column| put(&mut bytes, column.is_valid(row).then(|| column.value(row))));
+            let length = (bytes.len() - start) as i32;
+            bytes[start..start + 4].copy_from_slice(&length.to_be_bytes());
+            bytes.len()
+        };
+        let ends = (0..batch.num_rows()).map(message).collect();
+        Ok(Self { bytes, ends, sent: 0 })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sent == self.ends.len()
+    }
+
+    /// The next `most` or fewer, and how many they are.
+    pub fn take(&mut self, most: usize) -> (&[u8], usize) {
+        let (first, count) = (self.sent, most.min(self.ends.len() - self.sent));
+        self.sent += count;
+        let start = |row: usize| row.checked_sub(1).map_or(0, |before| self.ends[before]);
+        (&self.bytes[start(first)..start(first + count)], count)
+    }
 }
 
 fn text(array: &dyn Array) -> Result<Encoded> {
-    Ok(postgres_text(array)?.into_iter().map(|text| text.map(String::into_bytes)).collect())
+    Ok(postgres_text(array)?.to_binary_view())
 }
 
 fn binary(array: &dyn Array) -> Result<Encoded> {
     let strictly = arrow::compute::CastOptions { safe: false, ..Default::default() };
     let wholes = |array: &dyn Array, bytes: usize, origin: i64| -> Result<Encoded> {
         let wholes = arrow::compute::cast_with_options(array, &DataType::Int64, &strictly)?;
-        let encode = |whole: i64| whole.saturating_sub(origin).to_be_bytes()[8 - bytes..].into();
-        Ok(wholes.as_primitive::<Int64Type>().iter().map(|whole| whole.map(encode)).collect())
+        let mut encoded = BinaryViewBuilder::with_capacity(wholes.len());
+        for whole in wholes.as_primitive::<Int64Type>() {
+            let whole = whole.map(|whole| whole.saturating_sub(origin).to_be_bytes());
+            encoded.append_option(whole.as_ref().map(|whole| &whole[8 - bytes..]));
+        }
+        Ok(encoded.finish())
     };
     Ok(match type_of(array.data_type()) {
         Type::TEXT => text(array)?,
@@ -134,16 +167,10 @@ fn binary(array: &dyn Array) -> Result<Encoded> {
         Type::TIMESTAMP | Type::TIMESTAMPTZ => {
             wholes(&cast(array, &DataType::Timestamp(TimeUnit::Microsecond, None))?, 8, MICROS_TO_2000)?
         }
-        Type::FLOAT4 => {
-            array.as_primitive::<Float32Type>().iter().map(|float| Some(float?.to_be_bytes().into())).collect()
-        }
-        Type::FLOAT8 => {
-            array.as_primitive::<Float64Type>().iter().map(|float| Some(float?.to_be_bytes().into())).collect()
-        }
-        Type::NUMERIC => postgres_text(array)?.iter().map(|text| text.as_deref().map(numeric)).collect(),
-        Type::BYTEA => {
-            cast(array, &DataType::Binary)?.as_binary::<i32>().iter().map(|bytes| bytes.map(Vec::from)).collect()
-        }
+        Type::FLOAT4 => array.as_primitive::<Float32Type>().iter().map(|float| Some(float?.to_be_bytes())).collect(),
+        Type::FLOAT8 => array.as_primitive::<Float64Type>().iter().map(|float| Some(float?.to_be_bytes())).collect(),
+        Type::NUMERIC => postgres_text(array)?.iter().map(|text| text.map(numeric)).collect(),
+        Type::BYTEA => cast(array, &DataType::BinaryView)?.as_binary_view().clone(),
         _ => array
             .as_list::<i32>()
             .iter()
@@ -157,7 +184,7 @@ fn list(items: &dyn Array) -> std::result::Result<Vec<u8>, QueryError> {
     let header =
         [dimensions, (items.null_count() > 0).into(), type_of(items.data_type()).oid() as i32, items.len() as i32, 1];
     header[..if items.is_empty() { 3 } else { 5 }].iter().for_each(|&word| bytes.put_i32(word));
-    binary(items)?.iter().for_each(|item| put(&mut bytes, item.as_deref()));
+    binary(items)?.iter().for_each(|item| put(&mut bytes, item));
     Ok(bytes)
 }
 

@@ -21,7 +21,7 @@ pub(crate) use checksums::Checked;
 pub(crate) use folder::make_private;
 pub use folder::{list as list_folders, sync_folder, write_whole};
 pub(crate) use written::LONGEST_WAIT;
-pub use written::{FileRecord, Written};
+pub use written::{FileRecord, Unfinished, Written};
 
 use crate::{Observer, Result, Step, StoreError};
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::{DataFile, Files, RowRange, SCRATCH, checksums};
+use crate::parquet::Reads;
 use crate::{Result, Store, StoreError, Writer, parquet};
 
 /// No file is committed later than this after its writing, so one that is much older and in no commit never will be.
@@ -59,10 +60,38 @@ impl Written {
     }
 }
 
+/// A file that another thread is writing. Dropping it waits for that thread, so that no file is left behind.
+pub struct Unfinished(Option<std::thread::JoinHandle<Result<Written>>>);
+
+impl Unfinished {
+    pub fn finish(mut self) -> Result<Written> {
+        let written =
+            self.0.take().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        written.unwrap_or_else(|| Err(StoreError::file("a new file")("it was finished twice")))
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
 impl Store {
     /// Writes `chunks` end to end as a new file of the table or model `owner`, and starts to sync it.
     pub fn write(&self, owner: &str, chunks: &[Rows]) -> Result<Written> {
-        let (mut written, files) = (self.put(owner, chunks)?, self.0.files.clone());
+        self.write_for(owner, chunks, Reads::MostlyWhole)
+    }
+
+    /// As [`Store::write`], while the caller goes on.
+    pub fn start_writing(&self, owner: &str, chunks: Vec<Rows>, reads: Reads) -> Result<Unfinished> {
+        let (store, name) = (self.clone(), owner.to_string());
+        let thread = std::thread::Builder::new().spawn(move || store.write_for(&name, &chunks, reads));
+        Ok(Unfinished(Some(thread.map_err(StoreError::file(format!("a new file of `{owner}`")))?)))
+    }
+
+    fn write_for(&self, owner: &str, chunks: &[Rows], reads: Reads) -> Result<Written> {
+        let (mut written, files) = (self.put(owner, chunks, reads)?, self.0.files.clone());
         let path = written.file.path.clone();
         written.syncing = Some(self.0.files.runtime.spawn_blocking(move || files.sync(&path)));
         Ok(written)
@@ -70,15 +99,15 @@ impl Store {
 
     /// Writes rows that are too many to hold in memory, to be read back before the command ends.
     pub fn write_scratch(&self, chunks: &[Rows]) -> Result<Written> {
-        self.put(SCRATCH, chunks)
+        self.put(SCRATCH, chunks, Reads::InSlices)
     }
 
-    fn put(&self, owner: &str, chunks: &[Rows]) -> Result<Written> {
+    fn put(&self, owner: &str, chunks: &[Rows], reads: Reads) -> Result<Written> {
         self.control().go_on()?;
         let path = format!("{owner}/{}.parquet", uuid::Uuid::new_v4().simple());
         let content = checksums::added(
             &path,
-            parquet::encode(chunks).map_err(StoreError::file(format!("a new file of `{owner}`")))?,
+            parquet::encode(chunks, reads).map_err(StoreError::file(format!("a new file of `{owner}`")))?,
         );
         let file = Arc::new(DataFile { path, bytes: content.len() as u64 });
         let written =

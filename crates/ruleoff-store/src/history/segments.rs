@@ -153,12 +153,8 @@ impl Snapshot {
                 headings.push(column.clone());
             }
         }
-        let (mut parts, mut filled) = (Vec::new(), 0);
-        let has_room = |segment: &Segment, _: &Segment| {
-            filled += segment.rows.len as usize;
-            filled < SEGMENT_ROWS || std::mem::take(&mut filled) == 0
-        };
-        for segments in segments.chunk_by(has_room) {
+        let mut parts = Vec::new();
+        for segments in crate::chunks_of(segments, SEGMENT_ROWS, |segment| segment.rows.len as usize) {
             let mut rows = self.store().read_segments(segments, &headings)?;
             rows.drop_empty_columns();
             // Outside `starts`, a segment that was not read may hold a later word on a row.

@@ -9,4 +9,5 @@ mod read;
 mod write;
 
 pub(crate) use read::{read, read_whole, row_count};
+pub use write::Reads;
 pub(crate) use write::encode;

@@ -6,7 +6,6 @@ use ruleoff_column::vectorized;
 
 /// Values are packed this many at a time, so that a group fills whole bytes at any width.
 const GROUP: usize = 32;
-const GROUPS_PER_BLOCK: usize = 4;
 
 fn pack_at<const WIDTH: usize>(values: &[u64; GROUP], out: &mut Vec<u8>) {
     let (mut words, mut word, mut filled) = ([[0u8; 8]; GROUP], 0u64, 0);
@@ -100,11 +99,14 @@ pub fn runs(codes: &[u32], width: u32, out: &mut Vec<u8>) {
     )
 }
 
-const BLOCK: usize = GROUP * GROUPS_PER_BLOCK;
+/// Deltas share a width this many at a time. The library unpacks fewer one by one.
+const MINIBLOCK: usize = 2 * GROUP;
+const MINIBLOCKS: usize = 4;
+const BLOCK: usize = MINIBLOCK * MINIBLOCKS;
 
 /// `DELTA_BINARY_PACKED`, the only encoding in which Parquet packs numbers.
 pub fn deltas(numbers: &[i64], out: &mut Vec<u8>) {
-    for header in [BLOCK, GROUPS_PER_BLOCK, numbers.len()] {
+    for header in [BLOCK, MINIBLOCKS, numbers.len()] {
         varint(header as u64, out);
     }
     zigzag(numbers.first().copied().unwrap_or(0), out);
@@ -117,14 +119,14 @@ pub fn deltas(numbers: &[i64], out: &mut Vec<u8>) {
                 let least = deltas[..after.len()].iter().fold(i64::MAX, |least, &delta| least.min(delta));
                 deltas[after.len()..].fill(least);
                 above.iter_mut().zip(&deltas).for_each(|(above, delta)| *above = delta.wrapping_sub(least) as u64);
-                let (groups, _) = above.as_chunks::<GROUP>();
+
                 zigzag(least, out);
                 let widths = out.len();
-                out.extend([0; GROUPS_PER_BLOCK]);
-                for (nth, group) in groups.iter().enumerate() {
-                    let width = width_of(group);
+                out.extend([0; MINIBLOCKS]);
+                for (nth, miniblock) in above.as_chunks::<MINIBLOCK>().0.iter().enumerate() {
+                    let width = width_of(miniblock);
                     out[widths + nth] = width as u8;
-                    pack(group, width, out);
+                    miniblock.as_chunks().0.iter().for_each(|group| pack(group, width, out));
                 }
             }
         },

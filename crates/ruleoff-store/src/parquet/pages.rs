@@ -34,6 +34,11 @@ fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
     snap::raw::Encoder::new().compress_vec(bytes).map_err(|error| ParquetError::External(error.into()))
 }
 
+pub fn plain_text(text: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    out.extend_from_slice(text.as_bytes());
+}
+
 impl Pages {
     pub fn new(column: ColumnDescPtr, encoding: Encoding, expected_bytes: usize) -> Pages {
         let (sink, index) = (TrackedWrite::new(Vec::with_capacity(expected_bytes)), OffsetIndexBuilder::new());
@@ -49,8 +54,7 @@ impl Pages {
     pub fn add_dictionary<'a>(&mut self, strings: impl Iterator<Item = &'a str>) -> Result<()> {
         let (mut plain, mut num_values) = (Vec::new(), 0);
         for string in strings {
-            plain.extend_from_slice(&(string.len() as u32).to_le_bytes());
-            plain.extend_from_slice(string.as_bytes());
+            plain_text(string, &mut plain);
             num_values += 1;
         }
         let buf = compress(&plain)?.into();

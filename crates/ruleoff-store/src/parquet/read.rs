@@ -57,7 +57,18 @@ fn decode(file: &Checked, ranges: &[Range<usize>], headings: &[Heading]) -> Resu
         return Err("it has fewer rows than the catalog says".into());
     }
     let descriptor = metadata.file_metadata().schema_descr_ptr();
-    let fields: Vec<Field> = parquet_to_arrow_schema(&descriptor, None)?.fields().iter().map(|f| as_held(f)).collect();
+    let has_dictionary = |place: usize| {
+        metadata
+            .row_groups()
+            .iter()
+            .all(|group| group.columns().get(place).is_some_and(|chunk| chunk.dictionary_page_offset().is_some()))
+    };
+    let held = |(place, field): (usize, &Arc<Field>)| match field.data_type() {
+        DataType::Utf8 if !has_dictionary(place) => Field::clone(field).with_data_type(DataType::LargeUtf8),
+        _ => as_held(field),
+    };
+    let fields: Vec<Field> =
+        parquet_to_arrow_schema(&descriptor, None)?.fields().iter().enumerate().map(held).collect();
     let chosen: Vec<usize> =
         (0..fields.len()).filter(|&i| headings.iter().any(|h| h.name == *fields[i].name())).collect();
     let mut parts = Vec::new();

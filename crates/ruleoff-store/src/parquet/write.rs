@@ -10,10 +10,19 @@ use ruleoff_column::{Column, Exact, Heading, NO_ROW, Recoder, Rows, Units, share
 use ruleoff_schema::Type;
 
 use super::packing;
+use super::pages::plain_text;
 use super::pages::{PAGE_ROWS, Pages};
 
+/// How a file will be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reads {
+    MostlyWhole,
+    /// A few rows at a time. Each read decodes a whole dictionary, so texts that seldom repeat get none.
+    InSlices,
+}
+
 /// A file with one row group that holds `chunks` end to end, so that each dictionary stands once.
-pub fn encode(chunks: &[Rows]) -> Result<Vec<u8>> {
+pub fn encode(chunks: &[Rows], reads: Reads) -> Result<Vec<u8>> {
     let mut headings: Vec<&Heading> = Vec::new();
     for (heading, _) in chunks.iter().flat_map(Rows::iter) {
         if !headings.iter().any(|known| known.name == heading.name) {
@@ -24,7 +33,8 @@ pub fn encode(chunks: &[Rows]) -> Result<Vec<u8>> {
     let fields = columns.iter().map(|column| column.field().map(Arc::new)).collect::<Result<_>>()?;
     let schema = Arc::new(ParquetType::group_type_builder("schema").with_fields(fields).build()?);
     let descriptor = SchemaDescriptor::new(schema.clone());
-    let columns = columns.iter().zip(descriptor.columns()).map(|(column, place)| column.pages(place.clone())?.finish());
+    let columns =
+        columns.iter().zip(descriptor.columns()).map(|(column, place)| column.pages(place.clone(), reads)?.finish());
     let columns = columns.collect::<Result<Vec<_>>>()?;
 
     let size = columns.iter().map(|(bytes, _)| bytes.len() + bytes.len() / 60 + 512).sum();
@@ -128,12 +138,15 @@ impl<'a> Stored<'a> {
         Ok(pages)
     }
 
-    fn pages(&self, column: ColumnDescPtr) -> Result<Pages> {
+    fn pages(&self, column: ColumnDescPtr, reads: Reads) -> Result<Pages> {
         if self.heading.ty.item().is_some() {
             return self.list_pages(column);
         }
         let rows: usize = self.parts.iter().map(Column::len).sum();
         let encoding = match column.physical_type() {
+            Physical::BYTE_ARRAY if reads == Reads::InSlices && self.seldom_repeats(rows) => {
+                return self.plain_text_pages(Pages::new(column, Encoding::PLAIN, 8 * rows));
+            }
             Physical::BYTE_ARRAY => {
                 return self.text_pages(Pages::new(column, Encoding::RLE_DICTIONARY, 2 * rows), rows);
             }
@@ -157,6 +170,23 @@ impl<'a> Stored<'a> {
                 }
                 _ => pages.add(narrow()?, part.nulls(), packing::deltas),
             }?;
+        }
+        Ok(pages)
+    }
+
+    fn seldom_repeats(&self, rows: usize) -> bool {
+        let texts = || self.parts.iter().filter_map(Column::as_text);
+        let sample = texts().flat_map(|(codes, texts)| codes.iter().map(|&code| texts.get(code))).take(4 * PAGE_ROWS);
+        rows > 8 * PAGE_ROWS
+            && texts().any(|(_, texts)| texts.size() > rows / 2 / self.parts.len())
+            && sample.collect::<hashbrown::HashSet<_>>().len() > 4 * PAGE_ROWS * 19 / 20
+    }
+
+    fn plain_text_pages(&self, mut pages: Pages) -> Result<Pages> {
+        for (part, (codes, texts)) in self.parts.iter().filter_map(|part| Some((part, part.as_text()?))) {
+            pages.add(codes, part.nulls(), |codes, out| {
+                codes.iter().for_each(|&code| plain_text(texts.get(code), out))
+            })?;
         }
         Ok(pages)
     }
