@@ -1,31 +1,28 @@
 """Measures how Ruleoff's costs grow with history, small loads, cores and the memory that it is given."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness import Cost, Ruleoff, apart, arguments, median, table
-from mart import start, take_step
+from mart import take_step
+from tenfold import JOBS
 from workloads import HOLDINGS, generate
+from years import days_work
 
 Comparison = tuple[str, Cost, Cost]
 
 
 def loaded(binary: Path, folder: Path, funds: int, days: int, rows: int, securities: int) -> Ruleoff:
     apart(generate, HOLDINGS, folder / "files", funds, days, rows, securities)
-    ruleoff = start(binary, HOLDINGS, folder / "project")
+    ruleoff = Ruleoff.start(binary, folder / "project", HOLDINGS.project())
     take_step(ruleoff, HOLDINGS, folder / "files", "load")
     return ruleoff
 
 
 def first_build(ruleoff: Ruleoff, runs: int, *options: str) -> Cost:
-    costs = []
-    for _ in range(runs):
-        copy = Ruleoff(ruleoff.binary, shutil.copytree(ruleoff.project, ruleoff.project.with_name("copy")))
-        costs.append(copy.run("build", *options))
-        shutil.rmtree(copy.project)
-    return median(costs)
+    return median([ruleoff.copy(ruleoff.project.with_name("copy")).run("build", *options) for _ in range(runs)])
 
 
 def more_days(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
@@ -44,12 +41,18 @@ def more_days(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
 
 
 def ten_years(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
-    month, years = (loaded(binary, folder / str(days), 100, days, 5, 100) for days in [22, 2610])
-    for ruleoff in (month, years):
-        ruleoff.run("build")
-    for command in ["status", "build"]:
-        a, b = (median([ruleoff.run(command) for _ in range(5 * runs)]) for ruleoff in (month, years))
-        yield f"`{command}` with nothing to do for 100 small funds: a month, and ten years", a, b
+    months, years = (days_work(binary, folder / str(days), days, 3 * runs) for days in [65, 2610])
+    for name in months:
+        yield f"{name}: after three months, and after ten years", months[name], years[name]
+
+
+def tenfold(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
+    for place, (name, job) in enumerate(JOBS.items()):
+        small, large = (
+            median([job(partial(Ruleoff.start, binary, folder / f"{place}-{scale}-{run}"), scale) for run in range(runs)])
+            for scale in [1, 10]
+        )
+        yield f"{name}, and ten times as many", small, large
 
 
 def small_loads(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
@@ -59,7 +62,7 @@ def small_loads(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
     ]:
         lines, costs = [line.format(number) for number in range(3000)], []
         for loads in [["\n".join(lines)], lines]:
-            ruleoff = start(binary, HOLDINGS, folder / f"{name}{len(loads)}")
+            ruleoff = Ruleoff.start(binary, folder / f"{name}{len(loads)}", HOLDINGS.project())
             for rows in loads:
                 (ruleoff.project / f"{name}.csv").write_text(f"{header}\n{rows}\n")
                 ruleoff.run("load", f"{name}.csv")
@@ -80,9 +83,12 @@ def resources(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
 
 
 def main() -> None:
-    args = arguments(__doc__).parse_args()
+    measures = {measure.__name__: measure for measure in [more_days, ten_years, tenfold, small_loads, resources]}
+    parser = arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=measures, default=measures)
+    args = parser.parse_args()
     rows: list[list[object]] = [["", "first", "second", "ratio of times"]]
-    for measure in [more_days, ten_years, small_loads, resources]:
+    for measure in map(measures.__getitem__, args.only):
         with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
             for name, a, b in measure(args.ruleoff, Path(scratch).resolve(), args.runs):
                 rows.append([name, a, b, f"{b.seconds / a.seconds:.1f}"])

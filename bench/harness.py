@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -52,6 +53,19 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 class Ruleoff:
     binary: Path
     project: Path
+
+    @staticmethod
+    def start(binary: Path, folder: Path, files: dict[str, str]) -> "Ruleoff":
+        for name, text in ({"ruleoff.toml": ""} | files).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        return Ruleoff(binary, folder)
+
+    def copy(self, folder: Path) -> "Ruleoff":
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self.project, folder)
+        os.sync()
+        return Ruleoff(self.binary, folder)
 
     def run(self, *words: str | Path) -> Cost:
         """Times one command, from the start of its process to its end."""

@@ -13,13 +13,6 @@ STEPS = ["load", "build", "back-fill", "late batch", "late reference", "read"]
 PEERS: dict[str, type[Peer]] = {"DuckDB": DuckDB, "Polars": Polars}
 
 
-def start(binary: Path, workload: Workload, folder: Path) -> Ruleoff:
-    for name, text in workload.project().items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return Ruleoff(binary, folder)
-
-
 def take_step(ruleoff: Ruleoff, workload: Workload, files: Path, step: str) -> Cost:
     if step == "load":
         return ruleoff.run("load", files / "input")
@@ -72,7 +65,7 @@ def main() -> None:
         apart(generate, workload, files, args.funds, args.days, 500)
         print(f"{args.funds * args.days * 500:,} rows of {workload.table}, {megabytes(files / 'input')} MB of CSV")
         for run in range(args.runs):
-            ruleoff = start(args.ruleoff, workload, folder / "Ruleoff")
+            ruleoff = Ruleoff.start(args.ruleoff, folder / "Ruleoff", workload.project())
             for step in STEPS:
                 for name in PEERS:
                     (folder / name).mkdir(exist_ok=True)

@@ -32,7 +32,6 @@ class Workload:
     def project(self) -> dict[str, str]:
         total = '[fields]\nvalue = "sum(value)"\nlines = "count(*)"\n'
         return {
-            "ruleoff.toml": "",
             "tables/securities.toml": '[columns]\nscore = "integer"\n',
             "models/details.toml": f'from = "{self.table}"\n{LOOKUPS}[fields]{self.fields}',
             "models/groups.toml": f'from = "details"\ngroup_by = {list(self.group_by)}\n{total}',

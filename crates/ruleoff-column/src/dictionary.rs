@@ -38,30 +38,39 @@ impl Dictionary {
                 && self.strings.value_data() == other.strings.value_data()
     }
 
-    /// Of two that are sorted: all their strings in order, and where the codes of each went. No string is hashed.
+    /// Of two: all their strings in order, and where the codes of each went. No string is hashed.
     pub(crate) fn merged(sides: [&Dictionary; 2]) -> (Arc<Dictionary>, [Vec<u32>; 2]) {
         let [left, right] = sides;
         let bytes = left.strings.value_data().len() + right.strings.value_data().len();
         let mut strings = arrow::array::LargeStringBuilder::with_capacity(left.size() + right.size(), bytes);
-        let [mut of_left, mut of_right] = sides.map(|side| Vec::with_capacity(side.size()));
+        let [lefts, rights] = sides.map(Dictionary::codes_in_order);
+        let ([mut of_left, mut of_right], mut i, mut j) = (sides.map(|side| vec![0; side.size()]), 0, 0);
         for code in 0.. {
-            let (a, b) = (of_left.len() as u32, of_right.len() as u32);
-            let order = match (of_left.len() < left.size(), of_right.len() < right.size()) {
-                (true, true) => left.get(a).cmp(right.get(b)),
-                (false, false) => break,
-                (has_left, has_right) => has_right.cmp(&has_left),
-            };
-            strings.append_value(if order.is_le() { left.get(a) } else { right.get(b) });
+            let (a, b) = (lefts.get(i).map(|&a| left.get(a)), rights.get(j).map(|&b| right.get(b)));
+            let order = a.zip(b).map_or(b.is_some().cmp(&a.is_some()), |(a, b)| a.cmp(b));
+            let Some(text) = (if order.is_le() { a } else { b }) else { break };
+            strings.append_value(text);
             if order.is_le() {
-                of_left.push(code);
+                (of_left[lefts[i] as usize], i) = (code, i + 1);
             }
             if order.is_ge() {
-                of_right.push(code);
+                (of_right[rights[j] as usize], j) = (code, j + 1);
             }
         }
         let merged = Dictionary::of_distinct(strings.finish());
         merged.is_sorted.get_or_init(|| true);
         (merged, [of_left, of_right])
+    }
+
+    fn codes_in_order(&self) -> Vec<u32> {
+        let mut codes = vec![0; self.size()];
+        (0..).zip(self.ranks()).for_each(|(code, &rank)| codes[rank as usize] = code);
+        codes
+    }
+
+    /// Whether its order is known without sorting.
+    pub(crate) fn is_ranked(&self) -> bool {
+        self.known_ranks().is_some() || self.is_sorted()
     }
 
     pub fn size(&self) -> usize {

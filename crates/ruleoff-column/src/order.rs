@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::simd::extremes;
+use crate::simd::{extremes, vectorized};
 use crate::{Column, NO_ROW, Units, Values};
 
 #[derive(Clone, Copy, Debug)]
@@ -126,14 +126,15 @@ impl SortKeys {
         let (null, shift) = if direction.nulls_first { (0, u64::from(has_nulls)) } else { (values, 0) };
         let (first, step) = if direction.descending { (shift + values - 1, u64::MAX) } else { (shift, 1) };
         let of_nulls: Vec<(usize, u64)> = column.null_rows().map(|row| (row, self.keys[row] * span + null)).collect();
-        let add = |key: &mut u64, rank: u64| *key = *key * span + first.wrapping_add(step.wrapping_mul(rank));
-        let keys = self.keys.iter_mut();
+        let digit = |rank: u64| first.wrapping_add(step.wrapping_mul(rank));
+        let (keys, is_first) = (&mut self.keys[..], self.span == 1);
         match ranks {
             Ranks::OfCodes(codes, ranks) => {
-                keys.zip(codes).for_each(|(key, &code)| add(key, ranks[code as usize].into()))
+                let last = ranks.len() - 1;
+                append(keys, is_first, span, codes, |code| digit(ranks[last.min(code as usize)].into()))
             }
-            Ranks::Above(units, least) => keys.zip(units).for_each(|(key, unit)| add(key, unit.abs_diff(least))),
-            Ranks::OfRows(ranks) => keys.zip(ranks).for_each(|(key, rank)| add(key, rank.into())),
+            Ranks::Above(units, least) => append(keys, is_first, span, units, |unit| digit(unit.abs_diff(least))),
+            Ranks::OfRows(ranks) => append(keys, is_first, span, &ranks, |rank| digit(rank.into())),
         }
         of_nulls.into_iter().for_each(|(row, key)| self.keys[row] = key);
         SortKeys { keys: self.keys, span: self.span * span }
@@ -162,7 +163,7 @@ impl SortKeys {
             return packed.iter().map(|packed| (packed & ((1 << row_bits) - 1)) as u32).collect();
         }
         let mut pairs: Vec<(u64, u32)> = self.keys.iter().copied().zip(0..).collect();
-        pairs.sort_unstable();
+        sort_in_stretches(&mut pairs, |(key, _)| key);
         pairs.into_iter().map(|(_, row)| row).collect()
     }
 
@@ -226,6 +227,43 @@ impl SortKeys {
     }
 }
 
+/// Gives each key one more digit. Keys that have none yet are not read: to read fresh memory before writing it costs the
+/// system twice.
+#[inline(always)]
+fn append<T: Copy>(keys: &mut [u64], is_first: bool, span: u64, values: &[T], digit: impl Fn(T) -> u64) {
+    vectorized(
+        #[inline(always)]
+        || match is_first {
+            true => keys.iter_mut().zip(values).for_each(|(key, &value)| *key = digit(value)),
+            false => {
+                for (key, &value) in keys.iter_mut().zip(values) {
+                    *key = key.wrapping_mul(span).wrapping_add(digit(value));
+                }
+            }
+        },
+    )
+}
+
+/// Sorts each stretch that has no number above a later one's, such as one cell's rows among several cells'.
+fn sort_in_stretches<T: Ord + Copy>(items: &mut [T], key: impl Fn(T) -> u64) {
+    const BLOCK: usize = 1 << 4;
+    // For each block, the least key from it on.
+    let mut least: Vec<u64> =
+        items.chunks(BLOCK).map(|block| block.iter().fold(u64::MAX, |least, &item| least.min(key(item)))).collect();
+    (1..least.len()).rev().for_each(|block| least[block - 1] = least[block - 1].min(least[block]));
+    let (mut start, mut most) = (0, 0);
+    for place in 0..items.len() {
+        let rest_of_block = || &items[place..items.len().min((place / BLOCK + 1) * BLOCK)];
+        let is_below_later = least.get(place / BLOCK + 1).is_none_or(|&least| most < least);
+        if is_below_later && rest_of_block().iter().all(|&item| most < key(item)) {
+            items[start..place].sort_unstable();
+            start = place;
+        }
+        most = most.max(key(items[place]));
+    }
+    items[start..].sort_unstable();
+}
+
 fn most_slots(rows: usize) -> u64 {
     (4 * rows as u64).max(1024)
 }
@@ -235,7 +273,7 @@ fn sort_by_bits(numbers: &mut Vec<u64>, bits: Range<u32>) {
     const MOST_DIGIT_BITS: u32 = 11;
     let passes = (bits.len() as u32).div_ceil(MOST_DIGIT_BITS);
     if numbers.len() < 1 << MOST_DIGIT_BITS || passes > 4 {
-        return numbers.sort_unstable();
+        return sort_in_stretches(numbers, |number| number);
     }
     let (width, mut sorted) = (bits.len().div_ceil(passes as usize), vec![0; numbers.len()]);
     for shift in bits.step_by(width) {

@@ -38,16 +38,16 @@ pub(crate) fn joined(parts: Vec<Column>, len: usize) -> Values {
     Values::Text(codes.into(), recoder.interner.finish())
 }
 
-/// Where the parts have just one dictionary among them, or two that are in order.
+/// Where the parts have just one dictionary among them, or two of which the larger is ranked.
 fn without_hashing(parts: &[Column], len: usize) -> Option<Values> {
     // Each dictionary by its address, with the place of its original.
     let (mut originals, mut places) = (Vec::<&Arc<Dictionary>>::new(), hashbrown::HashMap::new());
-    let is_worthwhile = |dictionary: &Dictionary| (LARGE..=4 * len).contains(&dictionary.size());
+    let is_worthwhile = |size: usize| (LARGE..=4 * len).contains(&size);
     for dictionary in dictionaries(parts) {
         if places.contains_key(&Arc::as_ptr(dictionary)) {
             continue;
         }
-        if !originals.iter().all(|original| is_worthwhile(original) && is_worthwhile(dictionary)) {
+        if !originals.iter().all(|original| is_worthwhile(original.size().max(dictionary.size()))) {
             return None;
         }
         let place = originals.iter().position(|original| original.is_copy_of(dictionary)).unwrap_or(originals.len());
@@ -56,7 +56,7 @@ fn without_hashing(parts: &[Column], len: usize) -> Option<Values> {
     }
     let (dictionary, maps) = match originals[..] {
         [only] => (only.clone(), None),
-        [left, right] if left.is_sorted() && right.is_sorted() => {
+        [left, right] if [[left, right], [right, left]].iter().any(|[a, b]| a.size() >= b.size() && a.is_ranked()) => {
             let (merged, maps) = Dictionary::merged([left, right]);
             (merged, Some(maps))
         }

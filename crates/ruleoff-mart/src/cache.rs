@@ -66,6 +66,10 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V> Memo<K, V> {
+    pub fn retain(&self, keeps: impl Fn(&K) -> bool) {
+        self.0.lock().retain(|key, _| keeps(key));
+    }
+
     /// Starts afresh if it has more values than this.
     pub fn forget_past(&self, most: usize) {
         let mut values = self.0.lock();

@@ -33,10 +33,15 @@ impl<'a> Identifier<'a> {
     }
 
     pub fn join(identifiers: impl IntoIterator<Item = Identifier<'a>>) -> String {
-        let spelled = |Identifier { kind, id, is_primary }| {
-            format!("{}{}{BETWEEN_PARTS}{id}", String::from_iter(is_primary.then_some(PRIMARY)), kind.to_uppercase())
-        };
-        identifiers.into_iter().map(spelled).collect::<Vec<_>>().join(BETWEEN_IDENTIFIERS)
+        let mut text = String::new();
+        for Identifier { kind, id, is_primary } in identifiers {
+            text.push_str(if text.is_empty() { "" } else { BETWEEN_IDENTIFIERS });
+            text.extend(is_primary.then_some(PRIMARY));
+            text.extend(kind.chars().flat_map(char::to_uppercase));
+            text.push(BETWEEN_PARTS);
+            text.push_str(id);
+        }
+        text
     }
 
     pub fn split(text: &'a str) -> impl Iterator<Item = Identifier<'a>> {
@@ -61,7 +66,8 @@ impl<'a> Identifier<'a> {
 pub(crate) fn joined(len: usize, columns: &[(&str, Column)]) -> Column {
     let distinct = SortKeys::of(len, columns.iter().map(|(_, column)| column)).groups();
     let of_row = |&row: &u32| {
-        let identifier = |(place, (name, column)): (usize, &'_ (&'_ str, Column))| {
+        let identifier = |place: usize| {
+            let (name, column) = &columns[place];
             let kind = match name.rsplit('_').next() {
                 Some("type") => return None,
                 Some("id") => {
@@ -69,10 +75,9 @@ pub(crate) fn joined(len: usize, columns: &[(&str, Column)]) -> Column {
                 }
                 kind => kind.unwrap_or(name),
             };
-            Some(Identifier::join([Identifier::new(kind, column.text(row as usize)?)]))
+            Some(Identifier::new(kind, column.text(row as usize)?))
         };
-        Some(columns.iter().enumerate().filter_map(identifier).collect::<Vec<_>>().join(BETWEEN_IDENTIFIERS))
-            .filter(|text| !text.is_empty())
+        Some(Identifier::join((0..columns.len()).filter_map(identifier))).filter(|text| !text.is_empty())
     };
     Column::from_texts(distinct.first_rows.iter().map(of_row)).take(&distinct.ids)
 }

@@ -85,11 +85,10 @@ pub(crate) fn note_securities(rows: &Rows, into: &mut Interner) {
         return;
     };
     let mut is_used = vec![false; dictionary.size()];
-    codes
-        .iter()
-        .enumerate()
-        .filter(|&(row, _)| !column.is_null(row))
-        .for_each(|(_, &code)| is_used[code as usize] = true);
+    match column.nulls() {
+        None => codes.iter().for_each(|&code| is_used[code as usize] = true),
+        Some(nulls) => nulls.valid_indices().for_each(|row| is_used[codes[row] as usize] = true),
+    }
     for (security, _) in dictionary.iter().zip(is_used).filter(|&(_, is_used)| is_used) {
         into.intern(security);
     }

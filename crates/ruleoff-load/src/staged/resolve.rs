@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use hashbrown::HashMap;
+use arrow::buffer::NullBuffer;
 use ruleoff_column::{Column, Heading, Interner, NO_ROW, Rows, SortKeys};
 use ruleoff_schema::{Date, DateRange, EFFECTIVE_DATE, Project, SECURITY_ID, SOURCE, Table, Type};
 use ruleoff_store::{FILE, STATED, Timeline, TimelineSpec};
@@ -24,10 +24,28 @@ const INTERNAL: &str = "INTERNAL";
 /// An identifier's kind, in capitals, and the identifier.
 type Name = (String, String);
 
+/// By kind, in capitals: its identifiers, and the timeline's keys for each. There are several where the table spells one
+/// kind in several cases.
+#[derive(Default)]
+struct Keys(BTreeMap<String, (Interner, Vec<Vec<u32>>)>);
+
+impl Keys {
+    fn add(&mut self, kind: String, id: &str, key: u32) {
+        let (ids, keys) = self.0.entry(kind).or_default();
+        let code = ids.intern(id);
+        keys.resize(ids.size(), Vec::new());
+        keys[code as usize].push(key);
+    }
+
+    fn of(&self, Identifier { kind, id, .. }: Identifier) -> &[u32] {
+        let of_kind = self.0.get(kind).or_else(|| self.0.get(&kind.to_uppercase()));
+        of_kind.and_then(|(ids, keys)| keys.get(ids.find(id)? as usize)).map_or(&[], Vec::as_slice)
+    }
+}
+
 pub(crate) struct Resolver {
     timeline: Timeline,
-    /// Several keys where the table spells one kind in several cases.
-    keys: HashMap<Name, Vec<u32>>,
+    keys: Keys,
     securities: Interner,
     /// What this load has created, by start: a security, a source and a file.
     created: BTreeMap<Name, BTreeMap<Date, [String; 3]>>,
@@ -56,13 +74,11 @@ impl Resolver {
         );
         let timeline =
             Timeline::of_rows(table, &spec, identifiers.take(&identifiers.sort_keys(table.identity()).order()))?;
-        let mut keys: HashMap<Name, Vec<u32>> = HashMap::new();
+        let mut keys = Keys::default();
         for (key, span) in
             (0..timeline.key_count() as u32).filter_map(|key| Some((key, timeline.spans_of(key).next()? as usize)))
         {
-            keys.entry((timeline.rows().shown(span, "id_type").to_uppercase(), timeline.rows().shown(span, "id")))
-                .or_default()
-                .push(key);
+            keys.add(timeline.rows().shown(span, "id_type").to_uppercase(), &timeline.rows().shown(span, "id"), key);
         }
         Ok(Resolver { timeline, keys, securities, created: BTreeMap::new(), created_securities: Vec::new() })
     }
@@ -75,9 +91,8 @@ impl Resolver {
         {
             return Ok(Some(security));
         }
-        let spans = days
-            .iter()
-            .flat_map(|&day| self.keys.get(&name).into_iter().flatten().map(move |&key| self.timeline.find(key, day)));
+        let spans =
+            days.iter().flat_map(|&day| self.keys.of(identifier).iter().map(move |&key| self.timeline.find(key, day)));
         match spans.into_iter().find(|&span| span != NO_ROW) {
             Some(span) => self
                 .timeline
@@ -96,32 +111,34 @@ impl Resolver {
         found.transpose().map(|security| security.map(String::from)).map_err(String::from)
     }
 
-    /// The rows' dates, with one for all where identifiers mean the same on all of them.
-    fn telling_dates(&self, identifiers: &Column, dates: &Column) -> Column {
-        let (days, texts) =
-            (dates.as_wholes().filter(|_| dates.null_count() == 0 && self.created.is_empty()), identifiers.as_text());
-        let Some((days, (codes, texts))) = days.zip(texts) else { return dates.clone() };
-        let (Some(&first), Some(&last)) = (days.iter().min(), days.iter().max()) else { return dates.clone() };
-        let all = DateRange { first: Date::from_days(first), last: Date::from_days(last) };
-        if first == last || all.first == Date::ALWAYS {
-            return dates.clone();
-        }
-        let is_steady = |text: &str| {
-            let keys = Identifier::split(text).filter_map(|identifier| self.keys.get(&name_of(identifier))).flatten();
-            let mut spans = keys.flat_map(|&key| self.timeline.spans_of(key)).map(|span| self.timeline.span(span));
-            spans.all(|span| !span.overlaps(all) || span.hull(all) == span)
+    /// The row of the timeline that gives the identifiers' security on all of `dates`, if that is plain to see.
+    fn steady_span(&self, identifiers: &str, dates: DateRange) -> Option<u32> {
+        let is_known = |identifier: &Identifier| {
+            identifier.kind.eq_ignore_ascii_case(INTERNAL) || !self.keys.of(*identifier).is_empty()
         };
-        let are_steady: Vec<bool> = texts.iter().map(is_steady).collect();
-        Column::whole(
-            codes.iter().zip(days).map(|(&code, &day)| if are_steady[code as usize] { first } else { day }).collect(),
-        )
+        let &[key] = self.keys.of(Identifier::split(identifiers).find(is_known)?) else { return None };
+        let span = Some(self.timeline.find(key, dates.first)).filter(|&span| span != NO_ROW)?;
+        let is_steady =
+            self.timeline.span(span).contains(dates.last) && self.timeline.dispute(SECURITY_ID, span).is_none();
+        is_steady.then_some(span)
     }
 
-    /// Calls `resolve` once for each distinct identifiers and date, with a row that has them, and sets the answers.
+    /// The securities of the rows whose identifiers mean the same on all the rows' dates, as nearly all do.
+    fn steady(&self, identifiers: &Column, dates: &Column) -> Option<Column> {
+        let days = dates.as_wholes().filter(|_| dates.null_count() == 0 && self.created.is_empty())?;
+        let [first, last] = [days.iter().min()?, days.iter().max()?].map(|&day| Date::from_days(day));
+        let (codes, texts) = identifiers.as_text().filter(|(codes, texts)| texts.size() <= 4 * codes.len())?;
+        let span = |text| self.steady_span(text, DateRange { first, last }).filter(|_| first != Date::ALWAYS);
+        let spans: Vec<u32> = texts.iter().map(|text| span(text).unwrap_or(NO_ROW)).collect();
+        Some(self.timeline.rows().get(SECURITY_ID)?.take(&spans).take(codes).with_nulls(identifiers.nulls()))
+    }
+
+    /// Calls `resolve` once for each distinct identifiers and date that are not `known`, with a row that has them, and sets
+    /// the answers.
     fn set_each(
         table: &Table,
         rows: &mut Rows,
-        dates_for: impl Fn(&Column, &Column) -> Column,
+        known: impl Fn(&Column, &Column) -> Option<Column>,
         mut resolve: impl FnMut(&Rows, usize, &str, Date) -> Option<String>,
     ) -> Result<Vec<(usize, String)>> {
         let mut unanswered = Vec::new();
@@ -130,7 +147,13 @@ impl Resolver {
             else {
                 continue;
             };
-            let (dates, heading) = (dates_for(&kept, rows.column(EFFECTIVE_DATE)?), Heading::new(name, Type::Text));
+            let (dates, heading) = (rows.column(EFFECTIVE_DATE)?.clone(), Heading::new(name, Type::Text));
+            let mut kept = kept;
+            if let Some(known) = known(&kept, &dates) {
+                rows.set(heading.clone(), known.or(Type::Text, &rows.column_or_nulls(&heading)));
+                let Some(unknown) = known.nulls().filter(|_| known.null_count() > kept.null_count()) else { continue };
+                kept = kept.with_nulls(Some(&NullBuffer::new(!unknown.inner())));
+            }
             let distinct = SortKeys::of(rows.len(), [&kept, &dates]).groups();
             // In the order of the file, since a row may create what a later one names.
             let mut firsts: Vec<(u32, usize)> = distinct.first_rows.iter().copied().zip(0..).collect();
@@ -152,7 +175,7 @@ impl Resolver {
         let unresolved = Resolver::set_each(
             table,
             rows,
-            |kept, dates| self.telling_dates(kept, dates),
+            |kept, dates| self.steady(kept, dates),
             |_, _, identifiers, date| self.first_security(identifiers, date).ok()?,
         )?;
         self.rejects(rows, unresolved)
@@ -163,7 +186,7 @@ impl Resolver {
         let unresolved = Resolver::set_each(
             table,
             rows,
-            |_, dates| dates.clone(),
+            |_, _| None,
             |rows, row, identifiers, date| {
                 let found = self.first_security(identifiers, date).ok()?;
                 self.create(table, [SOURCE, FILE].map(|name| rows.shown(row, name)), identifiers, date, found)
@@ -224,7 +247,7 @@ impl Resolver {
         self.securities.intern(&security);
         for identifier in Identifier::split(identifiers).filter(|identifier| !identifier.kind.is_empty()) {
             let name = name_of(identifier);
-            let is_known = self.keys.contains_key(&name) || self.created.contains_key(&name);
+            let is_known = !self.keys.of(identifier).is_empty() || self.created.contains_key(&name);
             if !is_known || self.security(identifier, date) != Ok(Some(&security)) {
                 let start = if is_master || is_known { date } else { Date::ALWAYS };
                 self.created.entry(name).or_default().insert(start, [security.clone(), source.clone(), file.clone()]);

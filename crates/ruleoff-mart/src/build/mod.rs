@@ -22,6 +22,7 @@ use crate::error::{MartError, Result};
 use crate::model::Mart;
 use crate::selection::Selection;
 use crate::stale::{Day, Survey};
+use crate::warehouse::Warehouse;
 
 pub(crate) use compute::{Computer, Task};
 pub(crate) use periods::Periods;
@@ -72,6 +73,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
     let command = if options.restate.is_some() { Right::Restate.name() } else { &note.command };
     let note = &Note { author: note.author.clone(), command: command.into() };
     let with_details = !options.no_details && matches!(purpose, Purpose::Build { .. });
+    let mut known = None;
     let last_stage = mart.models.iter().map(|model| model.stage).max().unwrap_or(0);
     for stage in (0..=last_stage).filter(|&stage| options.only_stage.is_none_or(|only| only == stage)) {
         let mut passes = vec![(purpose.clone(), Selection { with_details, ..options.selection.clone() })];
@@ -93,6 +95,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
                     is_planned: false,
                     unsettled: &mut unsettled,
                     left: &mut left,
+                    known: &mut known,
                 };
                 store.until_unopposed(|| attempt(mart, store, &mut pass, note, &mut report))?;
             }
@@ -101,7 +104,7 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
     if !options.dry_run && !store.is_trial() {
         if options.selection.entities.is_empty() {
             let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
-            Survey::new(mart, store.head()?)?
+            survey_after(mart, store, known)?
                 .settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
         }
         // The cells are in. Files that cannot be merged now stay as good as they are.
@@ -110,8 +113,14 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
     Ok(report)
 }
 
+fn survey_after<'m>(mart: &'m Mart, store: &Store, earlier: Option<Warehouse>) -> Result<Survey<'m>> {
+    let mut survey = Survey::new(mart, store.head()?)?;
+    earlier.map(|earlier| survey.warehouse.succeed(earlier)).transpose()?;
+    Ok(survey)
+}
+
 /// One look at the cells of a stage, and the work that follows from it.
-struct Pass<'p> {
+struct Pass<'p, 'm> {
     options: BuildOptions,
     purpose: Purpose,
     stage: usize,
@@ -120,13 +129,21 @@ struct Pass<'p> {
     unsettled: &'p mut BTreeSet<Date>,
     /// Dates for further passes, the next last. A plan of ten years' cells at once would not fit in memory.
     left: &'p mut Vec<DateRange>,
+    /// The warehouse as the last pass saw it.
+    known: &'p mut Option<Warehouse<'m>>,
 }
 
 /// Narrows the pass past each date that it finishes.
 #[tracing::instrument(level = "debug", name = "pass", skip_all, fields(stage = pass.stage))]
-fn attempt(mart: &Mart, store: &Store, pass: &mut Pass, note: &Note, report: &mut BuildReport) -> Result<()> {
-    let Pass { options, purpose, stage, is_planned, unsettled, left } = pass;
-    let survey = Survey::new(mart, store.head()?)?;
+fn attempt<'m>(
+    mart: &'m Mart,
+    store: &Store,
+    pass: &mut Pass<'_, 'm>,
+    note: &Note,
+    report: &mut BuildReport,
+) -> Result<()> {
+    let Pass { options, purpose, stage, is_planned, unsettled, left, known } = pass;
+    let survey = survey_after(mart, store, known.take())?;
     let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
     let mut planner = Planner::new(&survey, purpose.clone(), &options.selection, *stage)?;
     let (mut days, mut reviews) = (Vec::new(), Vec::new());
@@ -206,6 +223,7 @@ fn attempt(mart: &Mart, store: &Store, pass: &mut Pass, note: &Note, report: &mu
         }),
     };
     pass.options.selection.dates.first = next_date;
+    *pass.known = Some(survey.warehouse);
     built.and_then(|()| Ok(store.save_reviews(&reviews, None)?))
 }
 

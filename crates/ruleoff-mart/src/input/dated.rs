@@ -113,26 +113,29 @@ impl ModelInput<'_> {
     }
 }
 
-/// The dates on which a model without a parent may have base rows, or be waiting for them.
-pub(crate) fn cell_dates(warehouse: &Warehouse, model: &CompiledModel) -> Result<BTreeSet<Date>> {
-    let (mut dates, mut waits) = (BTreeSet::new(), false);
+/// The dates `within` on which a model without a parent may have base rows, or be waiting for them.
+pub(crate) fn cell_dates(warehouse: &Warehouse, model: &CompiledModel, within: DateRange) -> Result<BTreeSet<Date>> {
+    let (mut dates, mut ends, mut waits) = (BTreeSet::new(), Vec::new(), false);
     for relation in dating_relations(warehouse.mart, model) {
-        dates.extend(warehouse.relation_dates(relation)?.iter());
+        let all = warehouse.relation_dates(relation)?;
+        ends.extend(all.first().into_iter().chain(all.last()));
+        dates.extend(all.iter().filter(|&&date| within.contains(date)));
         waits |= warehouse.is_snapshot(relation) && warehouse.entity_facts()?.has_calendars;
     }
-    if let Some(span) = DateRange::spanning(dates.iter().copied()) {
+    if let Some(span) = DateRange::spanning(ends) {
         let last = span.last.max(warehouse.expects_through);
+        let through = |last: Date| DateRange { first: span.first.max(within.first), last: last.min(within.last) };
         match model.dates {
             // The last business day of a month may be some days before its end.
             Some(rule) => {
                 let last = last.max(warehouse.latest_batch()?).plus(MOST_DAYS_OFF);
-                dates = DateRange { last, ..span }.each_day().filter(|&date| rule.includes(date)).collect();
+                dates = through(last).each_day().filter(|&date| rule.includes(date)).collect();
             }
-            None if waits => dates.extend(DateRange { last, ..span }.each_day().filter(|date| date.is_weekday())),
+            None if waits => dates.extend(through(last).each_day().filter(|date| date.is_weekday())),
             None => {}
         }
     }
-    dates.extend(warehouse.mart.report_date);
+    dates.extend(warehouse.mart.report_date.filter(|&date| within.contains(date)));
     Ok(dates)
 }
 

@@ -223,7 +223,7 @@ impl<'a> Survey<'a> {
         for model in mart.with_parents(models.iter().copied()).into_iter().map(|model| &mart.models[model]) {
             dates.extend(self.head().cell_dates(&model.stored_as, range)?);
             if model.parent.is_none() {
-                dates.extend(cell_dates(&self.warehouse, model)?.into_iter().filter(|&date| range.contains(date)));
+                dates.extend(cell_dates(&self.warehouse, model, range)?);
             }
         }
         Ok(dates)

@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule};
 use ruleoff_store::Snapshot;
+use ruleoff_store::Writing;
 
 use crate::cache::{Cache, Memo};
 use crate::error::Result;
@@ -59,7 +60,7 @@ pub(crate) struct RelationDay {
     pub changed: BTreeMap<Entity, CommitId>,
 }
 
-/// Each is read once.
+/// Each is read once. One that holds anything of cells must be cleared in [`Warehouse::succeed`].
 #[derive(Default)]
 struct Memos {
     day: Memo<(Relation, Date), RelationDay>,
@@ -87,6 +88,20 @@ impl<'a> Warehouse<'a> {
         let then = Warehouse::new(self.mart, self.head.earlier(commit));
         let memos = self.memos.earlier.get(then.head.commit(), 4, |_| true, || Ok(Memos::default()));
         Warehouse { memos: memos.unwrap_or_default(), ..then }
+    }
+
+    /// Takes over what an earlier one knew of the tables, if only cells have been written since.
+    pub fn succeed(&mut self, earlier: Warehouse) -> Result<()> {
+        let written = self.head.written_since(earlier.head.commit())?;
+        if written.iter().all(|(writing, _)| matches!(writing, Writing::Cells)) {
+            let is_table = |relation: &Relation| matches!(relation, Relation::Table { .. });
+            self.memos = earlier.memos;
+            self.memos.day.retain(|(relation, _)| is_table(relation));
+            self.memos.dates.retain(is_table);
+            self.memos.periods.retain(|(relation, _)| is_table(relation));
+            self.memos.own_days.retain(|_| false);
+        }
+        Ok(())
     }
 
     /// For `explain`: each value that is looked up remembers where it came from.

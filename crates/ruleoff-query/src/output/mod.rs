@@ -15,6 +15,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use ruleoff_store::{all_cores, in_order};
 
 pub use spelling::{postgres_text, printable, spelled};
 use workbook::Workbook;
@@ -61,27 +62,10 @@ pub fn query(session: &Session, sql: &str, stop: Option<Stop>, output: Output) -
     let started = runtime.spawn(async move { planner.run(&sql, stop.as_ref()).await });
     let mut batches =
         runtime.block_on(started).unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-    let (mut writer, mut answer) = (output.begin(batches.schema())?, Answer::default());
-    if let Writer::Lines(_, lines, _) = writer {
-        let spell = |batch: datafusion::error::Result<RecordBatch>| {
-            runtime.spawn(async move { batch.map(|batch| lines.of(&batch).map(|text| (text, batch.num_rows()))) })
-        };
-        let mut texts = batches.map(spell).buffered(4 * ruleoff_store::all_cores());
-        while let Some(made) = runtime.block_on(texts.next()) {
-            let (text, rows) = made.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))??;
-            writer.write_lines(&text)?;
-            answer.rows += rows;
-        }
-    } else {
-        while let Some(batch) = runtime.block_on(batches.next()).transpose()? {
-            let room = writer.most_rows() - answer.rows;
-            answer.rows += writer.write(&batch.slice(0, batch.num_rows().min(room)))?;
-            answer.is_cut_short = batch.num_rows() > room;
-            if answer.is_cut_short {
-                break;
-            }
-        }
-    }
+    let mut writer = output.begin(batches.schema())?;
+    let answer = writer.write_all::<crate::QueryError>(std::iter::from_fn(|| {
+        Some(runtime.block_on(batches.next())?.map_err(Into::into))
+    }))?;
     writer.finish()?;
     Ok(Answer { doubts: session.doubts(), ..answer })
 }
@@ -137,8 +121,38 @@ impl Writer<'_> {
         if matches!(self, Writer::Table(..)) { MOST_TABLE_ROWS } else { usize::MAX }
     }
 
+    /// Lines are spelled out on all cores. It stops where the format shows no more rows.
+    pub fn write_all<E: From<crate::QueryError> + Send>(
+        &mut self,
+        mut batches: impl Iterator<Item = std::result::Result<RecordBatch, E>>,
+    ) -> std::result::Result<Answer, E> {
+        let mut answer = Answer::default();
+        if let &mut Writer::Lines(_, lines, _) = self {
+            let mut has_failed = false;
+            let next = || if has_failed { None } else { batches.next().inspect(|batch| has_failed = batch.is_err()) };
+            let spell = |batch: std::result::Result<RecordBatch, E>| {
+                batch.and_then(|batch| Ok((lines.of(&batch)?, batch.num_rows())))
+            };
+            in_order(std::iter::from_fn(next).fuse(), all_cores(), 4 * all_cores(), spell, |made| {
+                let (text, rows) = made?;
+                answer.rows += rows;
+                self.write_lines(&text).map_err(|error| E::from(error.into()))
+            })?;
+            return Ok(answer);
+        }
+        while let Some(batch) = batches.next().transpose()? {
+            let room = self.most_rows() - answer.rows;
+            answer.rows += self.write(&batch.slice(0, batch.num_rows().min(room)))?;
+            answer.is_cut_short = batch.num_rows() > room;
+            if answer.is_cut_short {
+                break;
+            }
+        }
+        Ok(answer)
+    }
+
     /// Gives the number of rows.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<usize> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<usize> {
         let columns = || batch.columns().iter().map(|array| spelled(array)).collect::<std::result::Result<Vec<_>, _>>();
         let cell = |texts: &StringViewArray, row| texts.is_valid(row).then(|| texts.value(row).to_string());
         match self {

@@ -12,6 +12,7 @@ use std::io;
 use ruleoff_column::Heading;
 use ruleoff_schema::{CommitId, Date, EFFECTIVE_DATE, Fingerprint};
 use ruleoff_store::CommitMark;
+use ruleoff_store::{all_cores, in_order};
 use serde::{Deserialize, Serialize};
 
 use super::place::{OWN, Place};
@@ -20,6 +21,8 @@ use crate::tables::schema_of;
 use crate::{Format, Output, QueryError, Result};
 
 const FILE: &str = "ruleoff.parquet";
+/// Each is in memory.
+const MOST_FILES_AT_ONCE: usize = 4;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Manifest {
@@ -137,16 +140,20 @@ fn level(source: &Source, place: &Place, model: &mut Outgoing) -> Result<()> {
         save(&new)?;
     }
     gone.into_iter().try_for_each(|date| place.remove(&data_path(name, date)))?;
-    for (date, wanted) in changed {
+    let encode = |(date, wanted)| -> Result<_> {
         let mut content = Vec::new();
         let mut writer = Output { format: Format::Parquet, to: &mut content }.begin(schema_of(&headings))?;
-        for batch in source.read(&source.cells(model, date)?, date, &headings) {
-            report.rows_written += writer.write(&batch?)?;
-        }
+        let rows = writer.write_all(source.read(&source.cells(model, date)?, date, &headings))?.rows;
         writer.finish()?;
+        Ok((date, wanted, rows, content))
+    };
+    let jobs = all_cores().min(MOST_FILES_AT_ONCE);
+    in_order(changed, jobs, jobs + 1, encode, |encoded| -> Result<()> {
+        let (date, wanted, rows, content) = encoded?;
+        report.rows_written += rows;
         new.dates.insert(date, (wanted, content.len() as u64));
-        place.put(name, &data_path(name, date), content)?;
-    }
+        Ok(place.put(name, &data_path(name, date), content)?)
+    })?;
     if report.dates_written > 0 {
         save(&new)?;
     }

@@ -105,7 +105,11 @@ pub async fn query(State(server): Shared, Caller(caller): Caller, Body(query): B
         (CONTENT_DISPOSITION, format!("attachment; filename=\"result.{extension}\"")),
     ];
     let warnings = AppendHeaders(warnings.into_iter().map(|warning| ("ruleoff-warning", warning)));
-    Ok((headers, warnings, axum::body::Body::from_stream(ReaderStream::new(tokio::fs::File::from_std(file))))
+    Ok((
+        headers,
+        warnings,
+        axum::body::Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18)),
+    )
         .into_response())
 }
 
@@ -152,11 +156,13 @@ async fn collect(mut running: Running, most_rows: usize, most_bytes: u64) -> Res
 fn spool(mut running: Running, format: Format, file: std::fs::File) -> Result<std::fs::File> {
     let mut buffered = BufWriter::new(file);
     let mut writer = Output { format, to: &mut buffered }.begin(running.schema.clone())?;
-    while let Some(batch) = Handle::current().block_on(running.next())? {
-        let start = Instant::now();
-        writer.write(&batch)?;
-        running.charge(start.elapsed());
-    }
+    let mut since = Instant::now();
+    writer.write_all(std::iter::from_fn(|| {
+        running.charge(since.elapsed());
+        let next = Handle::current().block_on(running.next());
+        since = Instant::now();
+        next.transpose()
+    }))?;
     writer.finish()?;
     let mut file = buffered.into_inner().map_err(|failed| failed.into_error())?;
     file.rewind()?;

@@ -94,7 +94,8 @@ impl Store {
         }
         (0..).zip(&days.ids).for_each(|(row, &day)| members[segment_of_day[day as usize]].push(row));
         for members in members {
-            let dates = members.iter().map(|&row| starts.date(row as usize).unwrap_or(Date::ALWAYS));
+            let firsts = members.iter().filter(|&&row| days.first_rows[days.ids[row as usize] as usize] == row);
+            let dates = firsts.map(|&row| starts.date(row as usize).unwrap_or(Date::ALWAYS));
             let starts = DateRange::spanning(dates).unwrap_or(DateRange::ALL);
             let own = rows.take(&members);
             let (stated, written) = (Segment::stated_in(&own), self.write(&table.name, &[own])?);
