@@ -133,3 +133,50 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 30, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// Large dictionaries are shared, merged or hashed, by how many there are and whether they are in order.
+    #[test]
+    fn joined_texts_are_the_parts_end_to_end(
+        parts in prop::collection::vec((prop::collection::vec(prop::option::weighted(0.99, 0..3000u32), 0..3000), 0..4), 1..4),
+    ) {
+        let (mut columns, mut expected) = (Vec::new(), Vec::new());
+        for (numbers, way) in parts {
+            let mut texts: Vec<Option<String>> = numbers.iter().map(|number| number.map(|number| format!("T{number}"))).collect();
+            if way == 0 {
+                texts.sort();
+            }
+            let copies = if way == 1 { 2 } else { 1 };
+            for column in (0..copies).map(|_| Column::from_texts(texts.iter().map(Option::as_ref))) {
+                if way == 2 {
+                    SortKeys::of(texts.len(), [&column]);
+                }
+                columns.push(column);
+                expected.extend(texts.clone());
+            }
+        }
+        let joined = Column::joined(Type::Text, columns);
+        prop_assert_eq!(&(0..joined.len()).map(|row| joined.text(row).map(String::from)).collect::<Vec<_>>(), &expected);
+        let mut order: Vec<u32> = (0..expected.len() as u32).collect();
+        order.sort_by_key(|&row| (expected[row as usize].is_none(), &expected[row as usize]));
+        prop_assert_eq!(SortKeys::of(expected.len(), [&joined]).order(), order);
+    }
+
+    /// The rows of many cells, which mostly stand in the order of their cells.
+    #[test]
+    fn many_rows_sort_as_their_values_do(
+        numbers in prop::collection::vec(any::<i64>(), 0..6000), shift in 0..64, cell_rows in 1..700usize, stray in 0..9000usize, count in 0..200usize,
+    ) {
+        let rows: Vec<(i64, i64)> =
+            numbers.iter().enumerate().map(|(row, number)| (if row == stray { 1 } else { (row / cell_rows) as i64 }, number >> shift)).collect();
+        let columns = [Column::whole(rows.iter().map(|row| row.0).collect()), Column::whole(rows.iter().map(|row| row.1).collect())];
+        let (keys, mut expected) = (SortKeys::of(rows.len(), &columns), Vec::from_iter(0..rows.len() as u32));
+        expected.sort_by_key(|&row| rows[row as usize]);
+        prop_assert_eq!(&keys.order(), &expected);
+        prop_assert_eq!(&keys.first(count), &expected[..count.min(rows.len())]);
+        expected.dedup_by_key(|row| rows[*row as usize]);
+        prop_assert_eq!(SortKeys::new(rows.len()).groups_by(&columns).first_rows, expected);
+    }
+}

@@ -245,4 +245,73 @@ mod tests {
             assert_eq!(columns_read(sql), read, "{sql}");
         }
     }
+
+    /// Any cell may have no rows.
+    fn random_input(rng: &mut fastrand::Rng, headings: &[Heading], cells: usize) -> QueryInput {
+        let ends: Vec<usize> =
+            (0..cells).scan(0, |end, _| Some(*end + rng.usize(..7)).inspect(|next| *end = *next)).collect();
+        let len = ends[cells - 1];
+        let mut numbers = |has_nulls: bool| {
+            Column::from_wholes(
+                (0..len).map(|_| Some(rng.i64(-2..4)).filter(|_| !has_nulls || rng.u8(..5) > 0)).collect::<Vec<_>>(),
+            )
+        };
+        let (n, units) = (numbers(true), numbers(false));
+        let amounts = ruleoff_column::Exact { scale: 2, ..units.as_exact().unwrap().clone() };
+        let texts = Column::from_texts(
+            (0..len).map(|_| rng.choice([None, Some("a"), Some("b"), Some("c")]).unwrap()).collect::<Vec<_>>(),
+        );
+        let columns = [Column::whole((0..len as i64).collect()), n, Column::exact(amounts, None), texts];
+        let rows = headings
+            .iter()
+            .zip(columns)
+            .fold(Rows::new(len), |rows, (heading, column)| rows.with(heading.clone(), column));
+        QueryInput { rows, ends: Some(ends.into()) }
+    }
+
+    fn cells_of((rows, sizes): (Rows, Vec<usize>)) -> Vec<Vec<String>> {
+        let names: Vec<String> = rows.headings().into_iter().map(|heading| heading.name).collect();
+        let mut lines = (0..rows.len()).map(|row| rows.describe(row, &names));
+        let mut cells: Vec<Vec<String>> = sizes.into_iter().map(|size| lines.by_ref().take(size).collect()).collect();
+        cells.iter_mut().for_each(|cell| cell.sort());
+        cells
+    }
+
+    #[test]
+    fn many_cells_at_once_get_what_the_library_gives_each() {
+        let amount = Type::Decimal { precision: 8, scale: 2 };
+        let headings = [("id", Type::Integer), ("n", Type::Integer), ("v", amount), ("s", Type::Text)]
+            .map(|(name, ty)| Heading::new(name, ty));
+        for sql in [
+            "select s, v * n as x from t where n > 0 or s = 'a'",
+            "select s, coalesce(t.v, 0) - coalesce(u.v, 0) as x from t full join u using (s)",
+            "select t.id, u.id as other from t left join u on t.s = u.s and t.v < u.v",
+            "select t.id, u.id as other from t right join u on t.n = u.n and t.s = u.s",
+            "select t.id, u.id as other from t join u on t.s is not distinct from u.s",
+            "select t.id, u.id as other from t cross join u",
+            "select id from t where exists (select 1 from u where u.s = t.s)",
+            "select id from t where not exists (select 1 from u where u.n = t.n and u.v > t.v)",
+            "select count(*) as all_rows, count(n) as some_rows, sum(v) as total, min(s) as least from t",
+            "select s, count(distinct n) as kinds, sum(v) filter (where n > 0) as total, avg(v) as mean from t group by s",
+            "select s, sum(v) as total from t group by s having count(*) > 1",
+            "select distinct s, n from t",
+            "select s, v from t union all select s, -v from u",
+            "select s from t union select s from u",
+            "select id, v from t order by v desc, id limit 2",
+            "select id, rank() over (partition by s order by n) as place, dense_rank() over (order by v desc) as step from t",
+            "select id, lag(v) over (order by id) as before, lead(n, 2, 9) over (partition by s order by id) as after from t",
+            "select id, sum(v) over (order by s) as so_far, sum(v) over () as total, row_number() over (order by n, id) as place from t",
+        ] {
+            let inputs = ["t", "u"].map(|name| (name.to_string(), headings.to_vec()));
+            let query = Query::compile(sql, inputs.into()).unwrap_or_else(|_| panic!("{sql}"));
+            for (seed, is_shared) in [(1, false), (2, false), (3, true)] {
+                let (mut rng, cells) = (fastrand::Rng::with_seed(seed), 8);
+                let mut inputs = [(); 2].map(|()| random_input(&mut rng, &headings, cells));
+                inputs[1].ends.take_if(|_| is_shared);
+                let together = query.run_lowered(&inputs, 0..cells).unwrap_or_else(|| panic!("not lowered: {sql}"));
+                let alone = (0..cells).flat_map(|cell| cells_of(query.run_by_library(&inputs, cell).ok().unwrap()));
+                assert_eq!(cells_of(together), alone.collect::<Vec<_>>(), "{sql}, with seed {seed}");
+            }
+        }
+    }
 }

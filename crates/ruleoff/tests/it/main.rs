@@ -9,5 +9,6 @@ mod layers;
 mod project;
 
 mod simulation;
+mod twins;
 mod upgrade;
 mod upkeep;
