@@ -153,6 +153,9 @@ impl SortKeys {
         if descents == 0 {
             return (0..len as u32).collect();
         }
+        if descents == 1 {
+            return merged_order(&self.keys);
+        }
         let row_bits = usize::BITS - len.leading_zeros();
         if self.span.leading_zeros() >= row_bits {
             let mut packed: Vec<u64> = self.keys.iter().zip(0..).map(|(key, row)| key << row_bits | row).collect();
@@ -225,6 +228,19 @@ impl SortKeys {
         }
         Groups::new(self.keys.iter().map(|&key| slots[key as usize]).collect(), first_rows)
     }
+}
+
+/// Of keys that are two stretches, each in order.
+fn merged_order(keys: &[u64]) -> Vec<u32> {
+    let middle = keys.windows(2).position(|pair| pair[0] > pair[1]).map_or(0, |last| last + 1);
+    let (mut order, mut left, mut right) = (Vec::with_capacity(keys.len()), 0, middle);
+    while left < middle && right < keys.len() {
+        let is_left = keys[left] <= keys[right];
+        order.push(std::hint::select_unpredictable(is_left, left, right) as u32);
+        (left, right) = (left + usize::from(is_left), right + usize::from(!is_left));
+    }
+    order.extend((left..middle).chain(right..keys.len()).map(|row| row as u32));
+    order
 }
 
 /// Gives each key one more digit. Keys that have none yet are not read: to read fresh memory before writing it costs the

@@ -104,8 +104,9 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
     if !options.dry_run && !store.is_trial() {
         if options.selection.entities.is_empty() {
             let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
-            survey_after(mart, store, known)?
-                .settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
+            let survey = survey_after(mart, store, known)?;
+            survey.settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
+            survey.warehouse.discard();
         }
         // The cells are in. Files that cannot be merged now stay as good as they are.
         report.commits.first().and_then(|_| store.merge_small_files().ok());

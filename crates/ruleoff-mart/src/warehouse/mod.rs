@@ -104,6 +104,14 @@ impl<'a> Warehouse<'a> {
         Ok(())
     }
 
+    /// A year of days takes a while to free, which no one need wait for.
+    pub fn discard(self) {
+        if self.mart.looks_across_dates {
+            let memos = self.memos;
+            drop(std::thread::Builder::new().spawn(move || drop(memos)));
+        }
+    }
+
     /// For `explain`: each value that is looked up remembers where it came from.
     pub fn with_origins(mut self) -> Warehouse<'a> {
         (self.references.with_origins, self.memos) = (true, Arc::default());

@@ -69,7 +69,8 @@ fn totals_that_are_carried_over_many_dates_are_those_of_each_date_alone() {
     let dates = [0, 17, 30, 31, 39, 42, 59, 60, 73].map(|number| day(number).to_string());
     dates.iter().for_each(|date| drop(alone.ok(&["build", "--date", date])));
     for (model, _) in PERIOD_MODELS {
-        let query = format!("select * from {model} where effective_date in ('{}') order by 1, 2, 3", dates.join("', '"));
+        let query =
+            format!("select * from {model} where effective_date in ('{}') order by 1, 2, 3", dates.join("', '"));
         assert!(alone.rows(&query).len() > 15);
         assert_eq!(together.rows(&query), alone.rows(&query), "{model}");
     }
