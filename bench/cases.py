@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import connect
-from workloads import LATE_FUND, LATE_SECURITY, SECURITIES, business_days
+from workloads import LATE_FUND, SECURITIES, business_days
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ CASES = {
     "Query: one cell": _query(
         f"select * from details where entity_id = '{LATE_FUND}' and effective_date = '{business_days(9)[-1]}'"
     ),
-    "Query: who holds a security": _query(f"select entity_id, value from details where security_id = '{LATE_SECURITY}'"),
+    "Query: who holds some securities": _query("select entity_id, value from details where security_id like 'S0004%'"),
     "Query: totals by two columns": _query(
         "select country, rating, sum(value) as total, count(distinct entity_id) as funds from details group by 1, 2"
     ),

@@ -25,33 +25,38 @@ def full_lists(start: Start, scale: int) -> Cost:
     return start(lists).run("load", "lists", "--mode", "full")
 
 
-def _positions(funds: int, days: int, quantity: int = 1) -> str:
-    rows = (f"F{fund},{day},S{n},{quantity + n}\n" for day in business_days(days) for fund in range(funds) for n in range(20))
-    return "entity_id,effective_date,security_id,quantity\n" + "".join(rows)
+def _master(columns: int, value: int) -> str:
+    header = ",".join(f"score_{column}" for column in range(columns))
+    return f"security_id,{header}\n" + "".join(f"S{n}{f',{value}' * columns}\n" for n in range(20))
 
 
-def _built(start: Start, funds: int, days: int, fields: int) -> Ruleoff:
-    model = 'from = "positions"\n[lookups]\nquote = { table = "prices", on = "security_id" }\n[fields]\n'
-    model += "".join(f'value_{field} = "quantity * quote.price + {field}"\n' for field in range(fields))
-    prices = "".join(f"S{n},{day},2\n" for day in business_days(days) for n in range(20))
-    files = {"in/positions.csv": _positions(funds, days), "in/prices.csv": "security_id,effective_date,price\n" + prices}
-    ruleoff = start(files | {"models/wide.toml": model})
-    ruleoff.run("load", "in")
+def _built(start: Start, funds: int, fields: int) -> Ruleoff:
+    """Each field reads a column of its own from the master."""
+    names = [f"score_{field}" for field in range(fields)]
+    rows = (f"F{fund},{day},S{n},{1 + n}\n" for day in business_days(5) for fund in range(funds) for n in range(20))
+    lookup = 'from = "positions"\nlookups.security = { table = "securities", on = "security_id" }\n'
+    ruleoff = start(
+        {
+            "tables/securities.toml": "".join(f'columns.{name} = "integer"\n' for name in names),
+            "models/wide.toml": lookup + "".join(f'fields.{name} = "quantity * security.{name}"\n' for name in names),
+            "positions.csv": "entity_id,effective_date,security_id,quantity\n" + "".join(rows),
+            "securities.csv": _master(fields, 1),
+        }
+    )
+    ruleoff.run("load", "positions.csv", "securities.csv")
     ruleoff.run("build")
     return ruleoff
 
 
 def stale_fields(start: Start, scale: int) -> Cost:
-    ruleoff = _built(start, 100, 5, 50 * scale)
-    prices = ruleoff.project / "in/prices.csv"
-    prices.write_text(prices.read_text().replace(",2\n", ",3\n"))
-    (ruleoff.project / "in/positions.csv").write_text(_positions(50, 5, 2))
-    ruleoff.run("load", "in")
+    ruleoff = _built(start, 100, 50 * scale)
+    (ruleoff.project / "securities.csv").write_text(_master(50 * scale, 2))
+    ruleoff.run("load", "securities.csv")
     return ruleoff.run("status") + ruleoff.run("build")
 
 
 def verifying(start: Start, scale: int) -> Cost:
-    return _built(start, 500 * scale, 5, 3).run("verify", "--rebuild")
+    return _built(start, 500 * scale, 3).run("verify", "--rebuild")
 
 
 def _write(query: str, file: Path) -> None:

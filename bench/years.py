@@ -1,10 +1,9 @@
 """A range of small funds with a calendar, a composite, trades and a dropped field, and a day's work on it."""
 
-import shutil
 from datetime import date
 from pathlib import Path
 
-from harness import Cost, Ruleoff, apart, connect, median
+from harness import Cost, Ruleoff, median
 from workloads import business_days
 
 FUNDS = 60
@@ -26,37 +25,39 @@ PROJECT = {
 }
 
 
-def write_days(folder: Path, deliveries: dict[str, list[date]]) -> None:
-    db = connect(folder / "generating.duckdb")
-    for name, dates in deliveries.items():
-        (folder / name).mkdir(exist_ok=True)
-        db.execute("create or replace table days as select unnest($1) as effective_date", [dates])
-        db.execute(f"""
-            copy (select 'F' || fund as entity_id, effective_date, 'S' || (fund + 7 * n) as security_id,
-                    1 + hash(fund, n, effective_date) % 900 as quantity
-                from days, range({FUNDS}) a(fund), range(5) b(n) order by all) to '{folder}/{name}/positions.csv';
-            copy (select 'F' || fund as entity_id, effective_date,
-                    strftime(effective_date, 'T%Y%m%d-') || n as trade_id, 'S' || (fund + 7 * n) as security_id,
-                    ['BUY', 'SELL'][n + 1] as trade_type, 1 + hash(fund, effective_date) % 900 as amount
-                from days, range({FUNDS}) a(fund), range(2) b(n) order by all) to '{folder}/{name}/trades.csv';
-            copy (select 'S' || s as security_id, effective_date, 1 + hash(s, effective_date) % 90 as price
-                from days, range(100) a(s) order by effective_date, s) to '{folder}/{name}/prices.csv'""")
+def deliver(folder: Path, number: int, day: date) -> None:
+    funds = range(FUNDS)
+    for name, lines in {
+        "positions": ["entity_id,security_id,quantity"]
+        + [f"F{fund},S{fund + 7 * n},{1 + (number + fund * n) % 900}" for fund in funds for n in range(5)],
+        "trades": ["entity_id,trade_id,trade_type,amount"]
+        + [f"F{fund},T{2 * number + n},{side},{1 + fund}" for fund in funds for n, side in enumerate(["BUY", "SELL"])],
+        "prices": ["security_id,price"] + [f"S{security},{1 + (number + security) % 90}" for security in range(100)],
+    }.items():
+        dated = [f"{lines[0]},effective_date", *(f"{line},{day}" for line in lines[1:])]
+        (folder / f"{name}.csv").write_text("\n".join(dated) + "\n")
 
 
 def days_work(binary: Path, folder: Path, days: int, runs: int) -> dict[str, Cost]:
-    """What each command costs on each of `runs` more days, after `days` that are closed."""
+    """What each command costs on each of `runs` more days, after `days` that came one by one and are closed."""
     dates, ruleoff = business_days(days + 1 + runs), Ruleoff.start(binary, folder, PROJECT)
-    apart(write_days, folder, {"past": dates[:days]} | {str(day): [day] for day in dates[days:]})
     ruleoff.run("load", "past")
-    ruleoff.run("build")
+    (folder / "day").mkdir()
+    for number, past in enumerate(dates[:days]):
+        deliver(folder / "day", number, past)
+        ruleoff.run("load", "day")
+        if (days - 1 - number) % 20 == 0:
+            ruleoff.run("build")
     (folder / "models/holdings.toml").write_text(HOLDINGS)
     ruleoff.run("drop-field", "holdings", "units")
     ruleoff.run("build")
     ruleoff.run("close", "--through", str(dates[days - 1]))
     costs: dict[str, list[Cost]] = {}
-    for day in map(str, dates[days:]):
+    for number in range(days, len(dates)):
+        deliver(folder / "day", number, dates[number])
+        day = str(dates[number])
         for name, words in {
-            "Load a day of positions, trades and prices": ["load", day],
+            "Load a day of positions, trades and prices": ["load", "day"],
             "`build`": ["build"],
             "`status`": ["status"],
             "`close`": ["close", "--through", day],
@@ -64,5 +65,4 @@ def days_work(binary: Path, folder: Path, days: int, runs: int) -> dict[str, Cos
             "A query of one date": ["sql", f"select * from holdings where effective_date = '{day}'"],
         }.items():
             costs.setdefault(name, []).append(ruleoff.run(*words))
-        shutil.rmtree(folder / day)
     return {name: median(each[1:]) for name, each in costs.items()}

@@ -113,7 +113,11 @@ impl Store {
         let packed =
             reviews.iter().map(|(model, date, review)| Ok((model.as_str(), *date, postcard::to_stdvec(review)?)));
         let ledger = ledger.map(|ledger| Ok((LEDGER, Date::ALWAYS, postcard::to_stdvec(ledger)?)));
-        let summaries = if ledger.is_some() { self.unsaved_summaries()? } else { Vec::new() };
+        let summaries = if ledger.is_some() {
+            [self.unsaved_summaries()?, self.unsaved_directories()?].concat()
+        } else {
+            Vec::new()
+        };
         let summaries = summaries.iter().map(|(name, packed)| Ok((name.as_str(), Date::ALWAYS, packed.clone())));
         match packed.chain(ledger).chain(summaries).collect::<Result<Vec<_>>>()? {
             none if none.is_empty() => Ok(()),

@@ -7,7 +7,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Edition, Project, ProjectFiles, 
 
 use crate::catalog::{Area, Entry, Shelf};
 use crate::shape::Shape;
-use crate::{Batch, BatchKey, Built, Cell, Commit, EntityCells, Result, Segment, Store, batch, cell};
+use crate::{Batch, BatchKey, Built, Cell, Commit, EntityCells, Result, Store, batch, cell};
 
 /// What it shows never changes, whatever is committed later.
 #[derive(Clone)]
@@ -105,12 +105,6 @@ impl Snapshot {
     pub fn cell_dates(&self, model: &str, dates: DateRange) -> Result<Vec<Date>> {
         self.store
             .ask(self.store.0.catalog.dates(&Area { shelf: Shelf::Cells, name: model.into(), dates }, self.commit))
-    }
-
-    /// The segments of a reference table that have rows starting in `starts`, oldest first.
-    pub fn segments(&self, table: &str, starts: DateRange) -> Result<Vec<Segment>> {
-        let segment = |entry: Entry| Segment::unpack(&entry.packed, entry.dates, entry.commit);
-        self.entries(Shelf::Segments, table, starts)?.into_iter().map(segment).collect()
     }
 
     /// The tables that this very commit changed, each with the dates of its batches or the starts of its rows.

@@ -24,6 +24,7 @@ pub(crate) struct Parts {
     pub handle: Handle,
     pub directories: Directories,
     pub summaries: crate::summary::Summaries,
+    pub segments: crate::history::directory::Directories,
     /// The lock that all its [`Writer`]s share.
     pub writers: Mutex<Weak<std::fs::File>>,
     /// Whether other writers are waiting for this one.
@@ -43,13 +44,15 @@ impl Parts {
                 return Err(error);
             }
         };
-        let (handle, (directories, summaries, writers, has_priority)) = (runtime.handle().clone(), Default::default());
+        let (handle, (directories, summaries, segments, writers, has_priority)) =
+            (runtime.handle().clone(), Default::default());
         Ok(Parts {
             catalog,
             files,
             handle,
             directories,
             summaries,
+            segments,
             writers,
             has_priority,
             runtime: Some(runtime),

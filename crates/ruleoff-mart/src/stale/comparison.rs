@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ruleoff_column::Column;
 use ruleoff_column::{Heading, Interner, NO_ROW, Rows};
 use ruleoff_schema::{CommitId, Date, DateRange, SourceRule, Type};
 use ruleoff_store::{COMMIT, Segment, Timeline, TimelineSpec, key_column};
@@ -19,8 +20,8 @@ pub(super) struct Comparison {
     /// The keys that may read differently. For each: its numbers in the two warehouse, and the commits that wrote it.
     touched: Interner,
     keys: Vec<(Option<u32>, Option<u32>, Vec<CommitId>)>,
-    /// The rows of `old`, then those of `new`.
-    both: Rows,
+    /// By column: the rows of `old`, then those of `new`.
+    both: hashbrown::HashMap<String, Column>,
     /// Rates compete across keys, so there a row's standing counts as a value does.
     is_of_rates: bool,
     /// Whether what is read may differ though no value does, so that only an evaluation can tell.
@@ -33,6 +34,7 @@ impl Comparison {
         let numbers = |(code, commits)| (old.key(touched.get(code)), new.key(touched.get(code)), commits);
         let (keys, both) =
             ((0..).zip(commits).map(numbers).collect(), Rows::concat(&[old.rows().clone(), new.rows().clone()]));
+        let both = both.iter().map(|(heading, column)| (heading.name.clone(), column.clone())).collect();
         Comparison { old, new, touched, keys, both, is_of_rates: false, is_in_doubt: false }
     }
 

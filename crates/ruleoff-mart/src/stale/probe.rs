@@ -137,6 +137,7 @@ impl Examination<'_> {
         };
         let read_as = (question.lookup, question.read_at, &question.sources);
         let verdicts = upgrade.map(|upgrade| trial.verdicts(read_as, upgrade)).transpose()?.unwrap_or_default();
+        let mut concerned = HashMap::new();
         for (index, readers) in &question.cells {
             let subject = &mut subjects[*index];
             let cause = |parts, reason, commits: Vec<CommitId>| match verdicts.get(subject.entity) {
@@ -145,18 +146,15 @@ impl Examination<'_> {
                 None => Some(Cause::new(parts, reason, commits)),
             };
             for (aspect, hit) in hits.get(subject.entity).into_iter().flatten() {
-                // Every column of a rate is read together.
-                let parts: Vec<_> = readers
-                    .iter()
-                    .filter(|(read, _)| *read == aspect || question.lookup == FX)
-                    .flat_map(|(_, parts)| parts)
-                    .collect();
-                if !parts.is_empty() {
-                    subject.causes.extend(cause(
-                        parts_of(model, parts.into_iter().copied()),
-                        Reason::LookedUp { first: hit.first.clone(), keys: hit.keys.len() },
-                        hit.commits.iter().copied().collect(),
-                    ));
+                let parts = concerned.entry((Arc::as_ptr(readers), aspect)).or_insert_with(|| {
+                    // Every column of a rate is read together.
+                    let read = readers.iter().filter(|(read, _)| *read == aspect || question.lookup == FX);
+                    let mut parts = read.flat_map(|(_, parts)| parts).copied().peekable();
+                    parts.peek().is_some().then(|| parts_of(model, parts))
+                });
+                if let Some(parts) = parts {
+                    let reason = Reason::LookedUp { first: hit.first.clone(), keys: hit.keys.len() };
+                    subject.causes.extend(cause(parts.clone(), reason, hit.commits.iter().copied().collect()));
                 }
             }
             // It was built, so a failure shows a change, and may have kept the rest from being read.
@@ -188,24 +186,23 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    fn note(
+    /// Takes rows of one cell, each with the key that it read and the commits that changed that. `name` words a row's read.
+    fn note<'c>(
         &self,
         level: &Level,
-        row: usize,
         aspect: Option<&str>,
-        key: u32,
-        commits: &[CommitId],
-        first: impl FnOnce() -> String,
+        reads: impl Iterator<Item = (usize, u32, &'c [CommitId])>,
+        name: impl Fn(usize) -> String,
     ) {
-        let mut hits = self.hits.borrow_mut();
+        let (mut hits, mut reads) = (self.hits.borrow_mut(), reads.peekable());
+        let Some(&(row, ..)) = reads.peek() else { return };
         let cell = hits.entry(level.frame.entities[level.frame.cell_of(row)].clone()).or_default();
-        let hit = cell.entry(aspect.map(String::from)).or_insert_with(|| Hit {
-            first: first(),
-            keys: BTreeSet::new(),
-            commits: BTreeSet::new(),
-        });
-        hit.keys.insert(key);
-        hit.commits.extend(commits);
+        let blank = || Hit { first: name(row), keys: BTreeSet::new(), commits: BTreeSet::new() };
+        let hit = cell.entry(aspect.map(String::from)).or_insert_with(blank);
+        for (_, key, commits) in reads {
+            hit.keys.insert(key);
+            hit.commits.extend(commits);
+        }
     }
 }
 
@@ -216,18 +213,18 @@ impl Observer for Watch<'_> {
         }
         let (comparison, table) = (&self.question.comparison, &level.lookups.model.lookups[lookup].table);
         let keys = self.memo.map(&found.key, |key| comparison.touched_key(key));
-        let check = |row: usize| {
-            if keys[row] != NO_ROW && found.date(row).is_some_and(|date| comparison.differs(keys[row], date, column)) {
-                self.note(level, row, column, keys[row], comparison.commits(keys[row]), || {
-                    let what =
-                        column.map_or_else(|| format!("the row of {table}"), |column| format!("{table}.{column}"));
-                    format!("{what} for {}", level.lookups.describe_key(lookup, found, row))
-                });
-            }
+        let differs = |&row: &usize| {
+            keys[row] != NO_ROW && found.date(row).is_some_and(|date| comparison.differs(keys[row], date, column))
         };
-        match rows {
-            Some(rows) => rows.iter().map(|&row| row as usize).for_each(check),
-            None => (0..keys.len()).for_each(check),
+        let changed: Vec<usize> = match rows {
+            Some(rows) => rows.iter().map(|&row| row as usize).filter(differs).collect(),
+            None => (0..keys.len()).filter(differs).collect(),
+        };
+        for rows in changed.chunk_by(|&a, &b| level.frame.cell_of(a) == level.frame.cell_of(b)) {
+            self.note(level, column, rows.iter().map(|&row| (row, keys[row], comparison.commits(keys[row]))), |row| {
+                let what = column.map_or_else(|| format!("the row of {table}"), |column| format!("{table}.{column}"));
+                format!("{what} for {}", level.lookups.describe_key(lookup, found, row))
+            });
         }
     }
 
@@ -255,7 +252,9 @@ impl Observer for Watch<'_> {
         let mut rows = rows();
         rows.dedup_by_key(|row| level.frame.cell_of(*row as usize));
         for row in rows {
-            self.note(level, row as usize, Some("rate"), 0, &commits, || format!("the rate from {from} to {to}"));
+            self.note(level, Some("rate"), [(row as usize, 0, &commits[..])].into_iter(), |_| {
+                format!("the rate from {from} to {to}")
+            });
         }
     }
 }

@@ -41,7 +41,7 @@ pub(crate) fn owner_of(path: &str) -> &str {
 }
 
 /// Adjacent rows of a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowRange {
     pub file: Arc<DataFile>,
     pub start: u32,

@@ -23,6 +23,7 @@
 //!
 //! A lookup is then a search among one key's spans.
 
+pub(crate) mod directory;
 mod keys;
 mod merge;
 mod segments;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, Table, Type};
+use serde::{Deserialize, Serialize};
 
 use crate::{Changes, DataFile, Result, RowRange, Snapshot, Store};
 
@@ -19,7 +20,7 @@ pub const COMMIT: &str = "_commit";
 /// Segments are cut between start dates once they have this many rows, so that a build reads only the dates in reach.
 const SEGMENT_ROWS: usize = 1 << 17;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Segment {
     pub starts: DateRange,
     /// Of its rows that state an end: from the first start to the last end. Those outlast the age at which rows expire.

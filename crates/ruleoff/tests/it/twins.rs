@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use fastrand::Rng;
-use ruleoff_schema::Date;
+use ruleoff_schema::{CommitId, Date, DateRange};
 
 use crate::project::Project;
 
@@ -180,4 +180,37 @@ fn many_prices_in_no_order_are_set_against_the_stored_ones() {
     );
     let query = "select sum(price)::bigint from warehouse.prices group by effective_date order by effective_date";
     assert_eq!(project.rows(query), totals.map(|total| total.to_string()));
+}
+
+#[test]
+fn a_long_list_of_segments_tells_what_the_catalog_does() {
+    let project = Project::new();
+    project.write(
+        "models/valued.toml",
+        "from = 'positions'\nlookups.quote = { table = 'prices', on = 'security_id' }\nfields.price = 'quote.price::bigint'",
+    );
+    let held: String = [20, 35, 39].map(|number| format!("F,{},S,1\n", day(number))).concat();
+    let load = |table: &str, text: String| {
+        project.write(&format!("{table}.csv"), text);
+        project.ok(&["load", &format!("{table}.csv")]);
+    };
+    let price = |number: usize, price: usize| {
+        load("prices", format!("security_id,effective_date,price\nS,{},{price}\n", day(number)))
+    };
+    (0..36).for_each(|number| price(number, 100 + number));
+    load("positions", "entity_id,effective_date,security_id,quantity\n".to_string() + &held);
+    // This saves the list, and the next adds to it.
+    project.ok(&["build"]);
+    assert_eq!(project.rows("select price from valued order by effective_date"), ["120", "135", "135"]);
+    [(20, 7), (38, 8)].into_iter().for_each(|(number, new)| price(number, new));
+    project.ok(&["build"]);
+    assert_eq!(project.rows("select price from valued order by effective_date"), ["7", "135", "8"]);
+
+    let head = ruleoff_store::Store::open(project.folder()).unwrap().head().unwrap();
+    let nearly_all = DateRange { first: day(0), ..DateRange::ALL };
+    for snapshot in [head.clone(), head.earlier(CommitId(10))] {
+        let [listed, plain] =
+            [DateRange::ALL, nearly_all].map(|starts| format!("{:?}", snapshot.segments("prices", starts).unwrap()));
+        assert_eq!(listed, plain);
+    }
 }
