@@ -34,8 +34,8 @@ def write_files(folder: Path, funds: int) -> None:
             from '{folder}/input/positions_*.csv';
         copy (from dealt('E', 8)) to '{folder}/input/trades.csv';
         copy (from dealt('X', 32)) to '{folder}/trades.csv';
-        copy (select 'ISIN' as id_type, 'XS00000' || id(s)[2:] as id, id(s) as security_id from range({SECURITIES}) a(s))
-            to '{folder}/input/identifiers.csv';
+        copy (select 'ISIN' as id_type, 'XS00000' || id(s)[2:] as id, id(s) as security_id
+            from range({SECURITIES}) a(s)) to '{folder}/input/identifiers.csv';
         copy (select id(s) as security_id, effective_date, (1 + hash(s, number) % 900000)::int * 0.001 as price
             from past, range({funds * 32}) a(s) order by number, s) to '{folder}/prices.csv';
         copy (select * exclude (security_id), 'XS00000' || security_id[2:] as isin from held)

@@ -49,7 +49,9 @@ def ten_years(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
 def tenfold(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
     for place, (name, job) in enumerate(JOBS.items()):
         small, large = (
-            median([job(partial(Ruleoff.start, binary, folder / f"{place}-{scale}-{run}"), scale) for run in range(runs)])
+            median(
+                [job(partial(Ruleoff.start, binary, folder / f"{place}-{scale}-{run}"), scale) for run in range(runs)]
+            )
             for scale in [1, 10]
         )
         yield f"{name}, and ten times as many", small, large
@@ -60,7 +62,7 @@ def small_loads(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
         ("prices", "security_id,effective_date,price", "S{0},2024-01-31,{0}.5"),
         ("positions", "entity_id,effective_date,security_id,quantity", "F{0},2024-01-31,S{0},{0}"),
     ]:
-        lines, costs = [line.format(number) for number in range(3000)], []
+        lines, costs = [line.format(number) for number in range(1000)], []
         for loads in [["\n".join(lines)], lines]:
             ruleoff = Ruleoff.start(binary, folder / f"{name}{len(loads)}", HOLDINGS.project())
             for rows in loads:
@@ -68,7 +70,7 @@ def small_loads(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:
                 ruleoff.run("load", f"{name}.csv")
             query = f"select count(distinct security_id), sum({header.split(',')[-1]}) from warehouse.{name}"
             costs.append(median([ruleoff.run("sql", query) for _ in range(5 * runs)]))
-        yield f"A query of 3,000 {name}: loaded at once, and one by one", costs[0], costs[1]
+        yield f"A query of 1,000 {name}: loaded at once, and one by one", costs[0], costs[1]
 
 
 def resources(binary: Path, folder: Path, runs: int) -> Iterator[Comparison]:

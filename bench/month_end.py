@@ -42,7 +42,10 @@ def check(name: str, ending: str, folder: Path) -> None:
     is_float = [str(kind) == "DOUBLE" for kind in rows.types]
     columns = ", ".join(f"{c}::decimal(28, 6)" if f else c for c, f in zip(rows.columns, is_float, strict=True))
     a, b = (f"(select {columns} from {file})" for file in files)
-    if not rows.limit(1).fetchall() or db.sql(f"({a} except all {b}) union all ({b} except all {a}) limit 1").fetchall():
+    if (
+        not rows.limit(1).fetchall()
+        or db.sql(f"({a} except all {b}) union all ({b} except all {a}) limit 1").fetchall()
+    ):
         raise SystemExit(f"{name}: the rows differ from DuckDB's")
 
 

@@ -80,7 +80,10 @@ JOBS = {
     "A stale `status` and the rebuild: 50 fields": stale_fields,
     "`verify --rebuild`: 500 funds": verifying,
     "Loading a million trades": _loading(
-        "trades", "'F' || n % 200 as entity_id, effective_date || '/' || n as trade_id, 'S' || n as security_id, n as amount"
+        "trades",
+        "'F' || n % 200 as entity_id, effective_date || '/' || n as trade_id, 'S' || n as security_id, n as amount",
     ),
-    "Loading a million prices": _loading("prices", "'S' || n as security_id, 1 + hash(n, effective_date) % 999 as price"),
+    "Loading a million prices": _loading(
+        "prices", "'S' || n as security_id, 1 + hash(n, effective_date) % 999 as price"
+    ),
 }
