@@ -26,7 +26,7 @@ use crate::{CellRows, ColumnPlan};
 use crate::{Failure, MixedNulls, SqlError, session};
 
 /// What an exact result is held in until a field rounds it.
-const UNROUNDED: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: QUOTIENT_SCALE as u8 };
+pub(crate) const UNROUNDED: Type = Type::Decimal { precision: Type::MAX_PRECISION, scale: QUOTIENT_SCALE as u8 };
 
 pub struct Query {
     state: SessionState,

@@ -114,7 +114,7 @@ impl Store {
             reviews.iter().map(|(model, date, review)| Ok((model.as_str(), *date, postcard::to_stdvec(review)?)));
         let ledger = ledger.map(|ledger| Ok((LEDGER, Date::ALWAYS, postcard::to_stdvec(ledger)?)));
         let summaries = if ledger.is_some() {
-            [self.unsaved_summaries()?, self.unsaved_directories()?].concat()
+            [self.unsaved_summaries()?, self.unsaved_segment_lists()?].concat()
         } else {
             Vec::new()
         };

@@ -24,7 +24,7 @@ pub(crate) struct Parts {
     pub handle: Handle,
     pub directories: Directories,
     pub summaries: crate::summary::Summaries,
-    pub segments: crate::history::directory::Directories,
+    pub segment_lists: crate::history::segment_lists::SegmentLists,
     /// The lock that all its [`Writer`]s share.
     pub writers: Mutex<Weak<std::fs::File>>,
     /// Whether other writers are waiting for this one.
@@ -44,7 +44,7 @@ impl Parts {
                 return Err(error);
             }
         };
-        let (handle, (directories, summaries, segments, writers, has_priority)) =
+        let (handle, (directories, summaries, segment_lists, writers, has_priority)) =
             (runtime.handle().clone(), Default::default());
         Ok(Parts {
             catalog,
@@ -52,7 +52,7 @@ impl Parts {
             handle,
             directories,
             summaries,
-            segments,
+            segment_lists,
             writers,
             has_priority,
             runtime: Some(runtime),

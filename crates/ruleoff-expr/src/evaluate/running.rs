@@ -9,12 +9,12 @@
 //! ```
 
 use ruleoff_column::{Column, Exact, Groups, NO_ROW, QUOTIENT_SCALE, SortKeys};
-use ruleoff_schema::Type;
 
 use super::aggregate::{Taken, counts, extremes, of_values, sums, where_any};
 use super::{Failure, Result, Scope, Selection};
 use crate::MixedNulls;
 use crate::node::{Aggregate, AggregateFunction};
+use crate::query::UNROUNDED;
 
 /// By step, in order: whether it is the first of its series.
 pub struct Steps(Vec<bool>);
@@ -61,9 +61,9 @@ pub(super) fn products(term: &Column, taken: &Taken, steps: &Steps) -> Result<Co
     let mut order = SortKeys::of(ids.len(), [&Column::whole(ids.iter().map(|&id| id.into()).collect())]).order();
     order.truncate(term.len() - term.null_count());
     let products = exact(&term.take(&order))?.running_products(&sizes, &steps.0, QUOTIENT_SCALE);
-    let held = Type::Decimal { precision: Type::MAX_PRECISION, scale: QUOTIENT_SCALE as u8 };
+
     let products = Column::exact(products, where_any(&steps.counted(sizes)));
-    products.fit(held, held).map_err(|misfit| Failure(misfit.to_string()))
+    products.fit(UNROUNDED, UNROUNDED).map_err(|misfit| Failure(misfit.to_string()))
 }
 
 impl Aggregate {

@@ -64,7 +64,7 @@ impl Doubles {
     #[tracing::instrument(level = "debug", name = "doubles", skip_all)]
     pub fn suspects(self) -> Result<Suspects> {
         let (file, mut suspects) = (parking_lot::Mutex::new(self.file), Suspects::default());
-        let doubles = |(mut numbers, stretches): (Vec<u64>, Vec<(u64, usize)>)| -> io::Result<Vec<u64>> {
+        let doubles = |(mut numbers, stretches): Part| -> io::Result<Vec<u64>> {
             for (start, len) in stretches {
                 let mut bytes = vec![0; len];
                 file.lock()

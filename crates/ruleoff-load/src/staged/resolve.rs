@@ -143,12 +143,13 @@ impl Resolver {
     ) -> Result<Vec<(usize, String)>> {
         let mut unanswered = Vec::new();
         for (name, _) in table.security_columns() {
-            let Some(kept) = rows.get(&identifier_column(name)).filter(|kept| kept.null_count() < kept.len()).cloned()
+            let Some(mut kept) =
+                rows.get(&identifier_column(name)).filter(|kept| kept.null_count() < kept.len()).cloned()
             else {
                 continue;
             };
             let (dates, heading) = (rows.column(EFFECTIVE_DATE)?.clone(), Heading::new(name, Type::Text));
-            let mut kept = kept;
+
             if let Some(known) = known(&kept, &dates) {
                 rows.set(heading.clone(), known.or(Type::Text, &rows.column_or_nulls(&heading)));
                 let Some(unknown) = known.nulls().filter(|_| known.null_count() > kept.null_count()) else { continue };

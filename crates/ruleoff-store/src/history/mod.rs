@@ -23,9 +23,9 @@
 //!
 //! A lookup is then a search among one key's spans.
 
-pub(crate) mod directory;
 mod keys;
 mod merge;
+pub(crate) mod segment_lists;
 mod segments;
 mod timeline;
 mod versions;

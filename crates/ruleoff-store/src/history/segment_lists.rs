@@ -18,7 +18,7 @@ use crate::{Result, Snapshot, Store};
 const WORTH_SAVING: usize = 32;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Directory {
+struct SegmentList {
     through: CommitId,
     /// Oldest first.
     segments: Vec<Segment>,
@@ -28,7 +28,7 @@ struct Directory {
 
 /// By table, the latest that this process has had.
 #[derive(Default)]
-pub(crate) struct Directories(Mutex<BTreeMap<String, Directory>>);
+pub(crate) struct SegmentLists(Mutex<BTreeMap<String, SegmentList>>);
 
 fn name_of(table: &str) -> String {
     format!("segments of {table}")
@@ -43,30 +43,29 @@ impl Snapshot {
         if starts != DateRange::ALL {
             return unpacked(self.entries(Shelf::Segments, table, starts)?);
         }
-        let mut known = self.store().0.segments.0.lock();
+        let mut known = self.store().0.segment_lists.0.lock();
         if !known.contains_key(table) {
-            let saved: Directory = self.store().saved(&name_of(table))?.unwrap_or_default();
-            known.insert(table.into(), Directory { saved_through: saved.through, ..saved });
+            let saved: SegmentList = self.store().saved(&name_of(table))?.unwrap_or_default();
+            known.insert(table.into(), SegmentList { saved_through: saved.through, ..saved });
         }
-        let directory = known.entry(table.into()).or_default();
-        if directory.through < self.commit() {
-            directory.segments.extend(unpacked(self.entries_since(Shelf::Segments, table, directory.through)?)?);
-            directory.through = self.commit();
+        let list = known.entry(table.into()).or_default();
+        if list.through < self.commit() {
+            list.segments.extend(unpacked(self.entries_since(Shelf::Segments, table, list.through)?)?);
+            list.through = self.commit();
         }
-        Ok(directory.segments.iter().take_while(|segment| segment.commit <= self.commit()).cloned().collect())
+        Ok(list.segments.iter().take_while(|segment| segment.commit <= self.commit()).cloned().collect())
     }
 }
 
 impl Store {
-    pub(crate) fn unsaved_directories(&self) -> Result<Vec<Saving>> {
-        let mut known = self.0.segments.0.lock();
-        let due = known.iter_mut().filter(|(_, directory)| {
-            directory.segments.len() >= WORTH_SAVING
-                && directory.through.0 - directory.saved_through.0 >= WORTH_SAVING as i64
+    pub(crate) fn unsaved_segment_lists(&self) -> Result<Vec<Saving>> {
+        let mut known = self.0.segment_lists.0.lock();
+        let due = known.iter_mut().filter(|(_, list)| {
+            list.segments.len() >= WORTH_SAVING && list.through.0 - list.saved_through.0 >= WORTH_SAVING as i64
         });
-        due.map(|(table, directory)| {
-            directory.saved_through = directory.through;
-            Ok((name_of(table), postcard::to_stdvec(directory)?))
+        due.map(|(table, list)| {
+            list.saved_through = list.through;
+            Ok((name_of(table), postcard::to_stdvec(list)?))
         })
         .collect()
     }
