@@ -65,11 +65,13 @@ pub struct Error {
     pub place: Option<Box<Place>>,
     /// Its path within the store.
     pub damaged_file: Option<Box<str>>,
+    /// Another writer got in first, so it may be tried again.
+    pub is_conflict: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl ToString) -> Error {
-        Error { kind, message: message.to_string(), hint: None, place: None, damaged_file: None }
+        Error { kind, message: message.to_string(), hint: None, place: None, damaged_file: None, is_conflict: false }
     }
 
     pub fn refused(message: impl ToString) -> Error {
@@ -98,6 +100,12 @@ impl std::fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+impl ruleoff_store::MayConflict for Error {
+    fn is_conflict(&self) -> bool {
+        self.is_conflict
+    }
+}
+
 impl From<tokio::task::JoinError> for Error {
     fn from(_: tokio::task::JoinError) -> Error {
         Error::new(Kind::Broken, "the request ended in a fault of Ruleoff's").hint("the server's log has more")
@@ -123,6 +131,7 @@ impl From<StoreError> for Error {
             kind,
             hint: error.hint().map(String::from),
             damaged_file: error.damaged_file().map(Box::from),
+            is_conflict: matches!(error, StoreError::Conflict(_)),
             ..Error::refused(error)
         }
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_mart::{CrossEntityModels, Mart, ReadStored};
 use ruleoff_schema::{Project, ProjectFiles, SETTINGS, StoreLocation, Table};
-use ruleoff_store::{Store, StoreError, unobserved};
+use ruleoff_store::{Observer, Store, StoreError};
 
 use crate::error::{Error, Result};
 
@@ -17,6 +17,7 @@ pub type Check = fn(&Project) -> Result<()>;
 pub(crate) struct Folder {
     pub path: PathBuf,
     check: Check,
+    observer: Observer,
     /// Both are made when first needed, as a load compiles no model and a check opens no store.
     compiled: Mutex<Option<Arc<Mart>>>,
     reader: OnceLock<(Store, Whereabouts)>,
@@ -61,18 +62,25 @@ impl Folder {
         self.compiled.lock().is_some()
     }
 
-    pub fn new(path: PathBuf, check: Check) -> Result<Folder> {
+    pub fn new(path: PathBuf, check: Check, observer: Observer) -> Result<Folder> {
         // So no store is ever made in a folder that is no project.
         Project::read_files(&path)?;
-        Ok(Folder { path, check, compiled: Mutex::default(), reader: OnceLock::new(), cross_entity: Mutex::default() })
+        Ok(Folder {
+            path,
+            check,
+            observer,
+            compiled: Mutex::default(),
+            reader: OnceLock::new(),
+            cross_entity: Mutex::default(),
+        })
     }
 
     /// Each writer has a store of its own, since it may have to wait for its turn. Gives whether it had to be upgraded.
     pub fn open_store(&self) -> Result<(Store, bool)> {
         let location = StoreLocation::of_project(&self.path)?;
-        match Store::open_at(&self.path, &location, unobserved()) {
+        match Store::open_at(&self.path, &location, self.observer.clone()) {
             Err(StoreError::OlderFormat(_)) => {
-                Ok((Store::upgraded(&self.path, &location, unobserved(), ruleoff_mart::outline)?, true))
+                Ok((Store::upgraded(&self.path, &location, self.observer.clone(), ruleoff_mart::outline)?, true))
             }
             opened => Ok((opened?, false)),
         }

@@ -31,7 +31,7 @@ pub struct Grid {
 
 fn rank(model: &CompiledModel, cell: &Assessed) -> usize {
     match cell.state {
-        State::Fresh if cell.failed_checks(model).any(|(_, failed)| !failed.waived) => 2,
+        State::Fresh if cell.failed_checks(model).any(|(_, failed)| !failed.is_waived()) => 2,
         State::Fresh => 0,
         _ if cell.waived => 1,
         State::Stale => 3,

@@ -49,11 +49,21 @@ impl Ruleoff {
 
     /// As [`Ruleoff::open`]. Each version of the project's files must pass `check` before its models are used.
     pub fn open_checked(folder: impl Into<PathBuf>, check: Check) -> Result<Ruleoff> {
+        Ruleoff::open_observed(folder, check, ruleoff_store::unobserved())
+    }
+
+    /// For tests, which make the store's steps fail.
+    #[doc(hidden)]
+    pub fn open_observed(
+        folder: impl Into<PathBuf>,
+        check: Check,
+        observer: ruleoff_store::Observer,
+    ) -> Result<Ruleoff> {
         let names = ["RULEOFF_AUTHOR", "USER", "USERNAME", "LOGNAME"];
         let named = names.iter().find_map(|name| std::env::var(name).ok().filter(|name| !name.is_empty()));
         let author = named.or_else(|| Some(std::env::home_dir()?.file_name()?.to_string_lossy().into_owned()));
         Ok(Ruleoff {
-            folder: Folder::new(folder.into(), check)?.into(),
+            folder: Folder::new(folder.into(), check, observer)?.into(),
             author: author.unwrap_or_else(|| "unknown".into()),
             login: None,
             known: None,
@@ -191,7 +201,7 @@ impl Ruleoff {
     }
 
     pub(crate) fn note(&self, command: &str) -> Note {
-        Note { author: self.author.clone(), command: command.into() }
+        Note::new(&self.author, command)
     }
 
     /// Without its models compiled.

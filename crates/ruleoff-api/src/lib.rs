@@ -45,10 +45,11 @@ mod overview;
 mod querying;
 mod reading;
 mod renaming;
+mod ruling;
+mod testing;
 mod upkeep;
 mod users;
 
-pub use building::Close;
 pub use error::{Error, Kind, Result};
 pub use feeds::{draft_feed, feeds};
 pub use folder::{Check, run_portion};
@@ -61,12 +62,16 @@ pub use renaming::Renamed;
 pub use ruleoff_load::{BatchSource, LoadOptions, LoadReport, Reject, Source, TableReport, task_status_response};
 pub use ruleoff_mart::{
     Attention, BuildOptions, BuildReport, CellDiff, CellFailure, Change, CloseReport, Cluster, Dropped, Estimate,
-    Explanation, FieldDiff, Mart, ModelReport, ModelStatus, Order, Question, Rechecked, RejectName, Selection, State,
-    Status, Step, WaiveReport,
+    Explanation, FieldDiff, History, Involvement, Mart, ModelPlan, ModelPreview, ModelReport, ModelStatus, Order, Plan,
+    Preview, Purged, Question, Rechecked, RejectName, ReopenReport, RowDiff, Selection, Signature, State, Status, Step,
+    Touched, Version, WaiveReport, Waiving, keep_telling_rows,
 };
 pub use ruleoff_query::{Answer, Format, ModelPublished, PublishReport, Session, Unfresh, printable};
 pub use ruleoff_store::{
-    Affected, Cancel, Commit, Compacted, Copied, Damage, Known, Progress, User, Verified, all_cores, discard_trials,
+    Affected, Cancel, Commit, Compacted, Copied, Damage, Known, Progress, ProposalId, User, Verified, all_cores,
+    discard_trials,
 };
+pub use ruling::{Close, Done, JOB, Rejected, Ruled, Signing};
+pub use testing::{Mismatched, Tested};
 pub use upkeep::Upgraded;
 pub use users::Password;

@@ -25,11 +25,12 @@ const LIBRARY: &[(&str, &str)] = library!(
 );
 
 /// The files of a new project, each with its text.
-pub const STARTER: [(&str, &str); 5] = [
+pub const STARTER: [(&str, &str); 6] = [
     ("ruleoff.toml", include_str!("../templates/starter/ruleoff.toml")),
     ("models/position_details.toml", include_str!("../templates/models/position_details.toml")),
     ("models/by_sector.toml", include_str!("../templates/models/by_sector.toml")),
     ("models/fund_summary.toml", include_str!("../templates/models/fund_summary.toml")),
+    ("tests/sector_weights.toml", include_str!("../templates/starter/sector_weights.toml")),
     (".gitignore", "/store/\n"),
 ];
 

@@ -17,9 +17,9 @@ use crate::loading::{EXTENSIONS, load_into};
 
 /// A query that is ready to run, over the store as it was when the query was made.
 pub struct Query {
-    handle: Ruleoff,
-    session: Session,
-    sql: String,
+    pub(crate) handle: Ruleoff,
+    pub(crate) session: Session,
+    pub(crate) sql: String,
 }
 
 /// One model on any date, computed and not stored.
@@ -57,7 +57,7 @@ impl Ruleoff {
     ) -> Result<std::result::Result<Query, Vec<CellFailure>>> {
         self.only_admin("report")?;
         let (mart, note) = (Mart::for_report(self.project()?, date, at)?.deriving(derive), self.note("report"));
-        let (compiled, trial) = (&mart.models[mart.model_index(&model)?], self.reader()?.trial()?);
+        let (compiled, trial) = (&mart.models[mart.model_index(&model)?], self.reader()?.head()?.trial()?);
         self.refuse_lost_models(&mart.project, &trial.head()?)?;
         ruleoff_load::follow_edits(&mart.project, &trial, Some(&note), EXTENSIONS)?;
         if !with.is_empty()

@@ -1,11 +1,16 @@
 //! How the mart stands, and how it came to.
 
+use ruleoff_mart::Plan;
+use ruleoff_mart::{Audit, History};
 use ruleoff_mart::{CellDiff, Explanation, Question, Selection, Status};
+use ruleoff_schema::Date;
 use ruleoff_schema::{CommitId, Right};
 use ruleoff_store::Commit;
+use ruleoff_store::Known;
 
 use crate::error::Result;
 use crate::handle::{Ruleoff, View, in_order};
+use crate::loading::EXTENSIONS;
 
 impl Ruleoff {
     /// Which cells are fresh, stale, missing, failed and closed, and why.
@@ -16,10 +21,41 @@ impl Ruleoff {
     }
 
     /// Hands `show` each cell that is not fresh, with what a rebuild would change in it. It stores nothing.
-    pub fn diff(&self, selection: Selection, show: impl FnMut(CellDiff)) -> Result<()> {
+    /// Gives the commit that it looked at.
+    pub fn diff(&self, selection: Selection, show: impl FnMut(CellDiff)) -> Result<CommitId> {
         let (selection, View { mart, snapshot, visibility }) = (in_order(selection)?, self.view(Right::Diff)?);
         self.warn_unless_in_step(&mart, snapshot.store());
-        Ok(visibility.diff(&mart, snapshot, selection, show)?)
+        self.note_look(&snapshot);
+        Ok(visibility.diff(&mart, snapshot.clone(), selection, show).map(|()| snapshot.commit())?)
+    }
+
+    /// Hands `show` each stored cell that differs between two points of history. Gives their commits.
+    pub fn diff_between(
+        &self,
+        points: [Known; 2],
+        selection: Selection,
+        show: impl FnMut(CellDiff),
+    ) -> Result<[CommitId; 2]> {
+        let (selection, View { mart, snapshot, visibility }) = (in_order(selection)?, self.view(Right::Diff)?);
+        let commits = [snapshot.store().as_known(points[0])?.commit(), snapshot.store().as_known(points[1])?.commit()];
+        Ok(Audit::new(mart, snapshot, visibility).between(commits, selection, show).map(|()| commits)?)
+    }
+
+    /// What the edits to the project's files since the last build will do. `show` gets the values. It stores nothing.
+    pub fn plan(&self, selection: Selection, show: Option<&mut dyn FnMut(CellDiff)>) -> Result<Plan> {
+        self.may(Right::Diff)?;
+        let (selection, mart, head) = (in_order(selection)?, self.mart()?, self.reader()?.head()?);
+        let trial = head.trial()?;
+        let rework = ruleoff_load::follow_edits(&mart.project, &trial, Some(&self.note("plan")), EXTENSIONS)?;
+        rework.iter().for_each(|rework| self.warn_of_rework(rework));
+        self.note_look(&head);
+        Ok(ruleoff_mart::plan(&mart, [head, trial.head()?], &selection, show)?)
+    }
+
+    /// Every version of one cell.
+    pub fn history(&self, model: &str, entity: &str, date: Date) -> Result<History> {
+        let View { mart, snapshot, visibility } = self.view(Right::Diff)?;
+        Ok(Audit::new(mart, snapshot, visibility).history(model, entity, date)?)
     }
 
     /// How a stored value came about.

@@ -1,56 +1,54 @@
-//! Fields and models that get another name, or are finished with.
+//! Fields and models that get another name.
 
 use std::fs;
 
-use ruleoff_mart::{Dropped, LostModel};
 use ruleoff_schema::{CommitId, Model, Project, suggestion, with_model_renamed};
 use ruleoff_store::Changes;
+use ruleoff_store::Renaming;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::folder::compile;
-use crate::handle::{Ruleoff, reason};
+use crate::handle::Ruleoff;
 use crate::library::write_file;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Renamed {
     pub commit_id: CommitId,
     /// The project's files that were edited.
     pub files: Vec<String>,
 }
 
-fn no_model<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+pub(crate) fn no_model<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     Error::wrong(format!("there is no model `{name}`")).hint(suggestion(name, known))
 }
 
 impl Ruleoff {
-    /// Removes a field that a model's file no longer has. It needs a reason where closed cells have the field.
-    pub fn drop_field(&self, model: &str, field: &str, why: Option<&str>) -> Result<Dropped> {
-        self.only_admin("drop-field")?;
-        let (why, (mart, store)) = (why.map(reason).transpose()?, self.mart_with(Ruleoff::writer)?);
-        Ok(ruleoff_mart::drop_field(&mart, &store, model, field, why, &self.note("drop-field"))?)
-    }
-
-    /// Removes a model's cells, and its file if that is still there. Earlier commits still show both.
-    pub fn drop_model(&self, name: &str, why: &str) -> Result<Dropped> {
-        self.only_admin("drop-model")?;
-        let (why, all, store) = (reason(why)?, self.project()?, self.writer()?);
-        let (path, mut files) = (Model::path_of(name), all.files.clone());
-        let Some(text) = files.remove(&path) else {
-            let lost = ruleoff_mart::lost_models(&all, &store.head()?)?;
-            let known = all.models.keys().chain(lost.iter().map(|model| &model.name)).map(String::as_str);
-            let model = lost.iter().find(|model| model.name == name).ok_or_else(|| no_model(name, known))?;
-            return Ok(ruleoff_mart::drop_model(&all, &store, model, why, &self.note("drop-model"))?);
+    /// Edits the project's files, and keeps the field's values, and all closings and waivers. Nothing is rebuilt.
+    pub fn rename_field(&self, model: &str, old: &str, new: &str) -> Result<Renamed> {
+        self.only_admin("rename-field")?;
+        let (store, before) = (self.writer()?, Project::read_files(&self.folder.path)?);
+        let is_cut_off =
+            |last: &Renaming| last.request == [model, old, new] && last.unwritten(&before).next().is_some();
+        let renaming = match store.head()?.renamings()?.last().filter(|last| is_cut_off(last)) {
+            Some(cut_off) => cut_off.clone(),
+            None => store.until_unopposed(|| {
+                let (mart, head) = (self.compiled()?, store.head()?);
+                self.refuse_lost_models(&mart.project, &head)?;
+                let (project, renaming) = ruleoff_mart::with_field_renamed(&mart, &head, [model, old, new])?;
+                let (changes, message) = (
+                    Changes { renaming: Some(renaming.clone()), ..Changes::default() },
+                    format!("Renamed the field {old} of {model} to {new}"),
+                );
+                Result::Ok(Renaming {
+                    commit: head.commit_changes(changes, &project, &self.note("rename-field"), message)?,
+                    ..renaming
+                })
+            })?,
         };
-        let rest = Project::from_files(files).map_err(Error::from).and_then(compile).map_err(|fault| {
-            Error { message: format!("without `{name}`, {}", fault.message), ..fault }
-                .hint("first change or drop whatever uses it; nothing was changed")
-        })?;
-        let model = LostModel { name: name.into(), stored_as: all.models[name].stored_as.clone() };
-        // The file goes first. If this is cut off, commands then refuse until it is run again.
-        fs::remove_file(self.folder.path.join(&path)).map_err(Error::cannot(format!("remove {path}")))?;
-        let dropped = ruleoff_mart::drop_model(&rest.project, &store, &model, why, &self.note("drop-model"));
-        Ok(dropped.inspect_err(|_| drop(write_file(&self.folder.path, &path, &text)))?)
+        let after = store.at(renaming.commit)?.project_files()?;
+        renaming.unwritten(&before).try_for_each(|path| write_file(&self.folder.path, path, &after[path]))?;
+        Ok(Renamed { commit_id: renaming.commit, files: renaming.edited.into_keys().collect() })
     }
 
     /// Edits the project's files, and keeps the model's cells, closings and waivers. Nothing is rebuilt. The model's file may

@@ -25,10 +25,9 @@ pub(crate) fn rules_followed(project: &Project, snapshot: &Snapshot) -> Result<O
     let (rules, last) = (rules_fingerprint(project), snapshot.last_cause()?);
     let is_followed = snapshot.commit() == CommitId::NONE
         || last.as_ref().is_some_and(|(_, cause)| cause.rules == Some(rules))
-        || snapshot
-            .store()
-            .bookmark(&bookmark_of(rules))?
-            .is_some_and(|checked| checked.commit >= last.map_or(CommitId::NONE, |(commit, _)| commit));
+        || snapshot.store().bookmark(&bookmark_of(rules))?.is_some_and(|checked| {
+            (last.map_or(CommitId::NONE, |(commit, _)| commit)..=snapshot.commit()).contains(&checked.commit)
+        });
     Ok(is_followed.then_some(rules))
 }
 
@@ -54,7 +53,7 @@ pub fn follow_edits(
         let changes = finish(&mut applier, &rework, extensions, Action::Rework, Some(rules), &mut report)?;
         match note {
             Some(note) if report.changed => {
-                let note = Note { author: note.author.clone(), command: "rework".into() };
+                let note = Note::new(&note.author, "rework");
                 let message = format!("Brought stored rows into step with the rules, changing {}", report.reworked());
                 report.commit_id = Some(snapshot.commit_changes(changes, project, &note, message)?);
             }

@@ -4,12 +4,15 @@
 //! waiting files ─► calculated tables ─► reference tables ─► upserts ─► signs ─► roll-ups ─► batches ─► guards
 //! ```
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use ruleoff_schema::{DateRange, Fingerprint, Kind};
 use ruleoff_store::{Action, Cause, Changes};
+use ruleoff_store::{BatchKey, Snapshot};
 
 use crate::apply::Applier;
+use crate::error::LoadError;
 use crate::error::Result;
 use crate::extension::Extension;
 use crate::rejects::omissions::in_table;
@@ -54,6 +57,15 @@ pub(crate) fn finish<'a>(
         let dates = sendings.iter().map(|sending| sending.dates).chain(tables.get(name).copied());
         tables.extend(dates.reduce(DateRange::hull).map(|dates| (name.clone(), dates)));
     }
+    if let Action::Merge(_) = action {
+        let batches = changes
+            .batches
+            .iter()
+            .map(|(name, batches)| (name, DateRange::spanning(batches.keys().map(|key| key.date))));
+        let segments = changes.segments.iter().map(|(name, segments)| (name, segments.first().map(|_| DateRange::ALL)));
+        tables.extend(batches.chain(segments).filter_map(|(name, dates)| Some((name.clone(), dates?))));
+    }
+    spare_purged(staged.snapshot, &action, &tables, &mut changes)?;
     changes.tables_read.extend(tables.keys().cloned());
     changes.cause = Some(Cause { action, tables, rules });
 
@@ -75,4 +87,31 @@ pub(crate) fn finish<'a>(
     changes.names = std::mem::take(&mut applier.names.new);
     report.changed = !changes.is_empty();
     Ok(changes)
+}
+
+/// No rows can be sent for a date that was purged, or put back there. Any that would only follow from others are left out.
+fn spare_purged(
+    snapshot: &Snapshot,
+    action: &Action,
+    spoken_of: &BTreeMap<String, DateRange>,
+    changes: &mut Changes,
+) -> Result<()> {
+    if changes.batches.is_empty() {
+        return Ok(());
+    }
+    let purge = snapshot.purge()?;
+    let Some(before) = purge.before else { return Ok(()) };
+    for (table, batches) in &mut changes.batches {
+        let is_own_word = |key: &&BatchKey| {
+            matches!(action, Action::Load(_) | Action::Undo(_))
+                && spoken_of.get(table).is_some_and(|dates| dates.contains(key.date))
+        };
+        if let Some(key) = batches.keys().take_while(|key| key.date < before).find(is_own_word) {
+            let message =
+                format!("this would change the {table} of {key}, and the dates before {before} have been purged");
+            return Err(LoadError::Refused { message, hint: "check the dates; nothing was changed".into() });
+        }
+        batches.retain(|key, _| Some(&key.date) >= purge.batches_from.get(table));
+    }
+    Ok(())
 }

@@ -27,6 +27,7 @@
 //! | `finish` | The steps that end every load, undo and rework |
 //! | `edits` | Following an edit of the project |
 //! | `undo` | Reversing a load |
+//! | `merge_security` | Making one security of two |
 //! | `load` | One load |
 //! | `draft` | A first feed for a file |
 
@@ -44,6 +45,7 @@ mod intake;
 mod load;
 mod map;
 mod merge;
+mod merge_security;
 mod options;
 mod rejects;
 mod report;
@@ -64,6 +66,7 @@ pub use edits::follow_edits;
 pub use error::{LoadError, Result};
 pub use extension::Extension;
 pub use load::{check_mappings, load};
+pub use merge_security::merge_security;
 pub use options::LoadOptions;
 pub use report::row_name::RowName;
 pub use report::{Counts, FileReport, LoadReport, Reject, TableReport};

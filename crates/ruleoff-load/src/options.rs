@@ -29,6 +29,8 @@ pub struct LoadOptions {
     /// The files are parts of one delivery, so one key may stand in several. It is for the feed of an extension.
     pub parts: bool,
     pub dry_run: bool,
+    /// For the record.
+    pub reason: Option<String>,
 }
 
 impl LoadOptions {

@@ -23,6 +23,7 @@ use crate::rework::history::Causes;
 use crate::rows::{LINE, among, stored_headings, where_true};
 use crate::staged::Staged;
 use crate::staged::journal::is_journaled;
+use crate::staged::merges::standing;
 use crate::staged::pending::PendingBatches;
 use crate::staged::reference::{all_stored, stored_rows};
 
@@ -52,6 +53,8 @@ pub fn undo(
         }
         let options = LoadOptions { force, ..Default::default() };
         let mut applier = Applier::new(project, &today, &options);
+        let merging = merge_at_stake(&today, &causes, commit)?;
+        applier.staged.rules.set_merges(standing(&today, Some(commit))?);
         let mut journaled = BTreeMap::new();
         for (name, dates) in written {
             let Some(table) = project.tables.get(&name) else {
@@ -75,8 +78,10 @@ pub fn undo(
             };
             applier.staged.tally(table).report.rows = rows;
         }
-        let (rework, rules) =
-            (Rework::new(project, &today).undoing(commit, journaled), rules_followed(project, &today)?);
+        let (rework, rules) = (
+            Rework::new(project, &today).undoing(commit, journaled).merging(merging),
+            rules_followed(project, &today)?,
+        );
         let mut report = LoadReport::default();
         let mut changes = finish(&mut applier, &rework, extensions, Action::Undo(commit), rules, &mut report)?;
         changes.reject_log.undoes = moved_rejects.then_some(commit);
@@ -88,6 +93,26 @@ pub fn undo(
             Some(today.commit_changes(changes, project, note, format!("Undid commit {commit}, changing {tables}"))?);
         Ok(report)
     })
+}
+
+/// The securities of the merge that an undo takes back or brings back, if it does. A later load that went by the merge cannot
+/// be told apart again.
+fn merge_at_stake(today: &Snapshot, causes: &Causes, commit: CommitId) -> Result<Option<[String; 2]>> {
+    let first = causes.chain(commit).pop().unwrap_or(commit);
+    let Some(Action::Merge(pair @ [old, new])) = causes.all.get(&first).map(|cause| &cause.action) else {
+        return Ok(None);
+    };
+    let builds_on_it =
+        |(later, other): &(CommitId, [String; 2])| *later > first && (other[0] == *old || other[0] == *new);
+    match today.merges(None)?.into_iter().rfind(builds_on_it) {
+        Some((later, [from, to])) => Err(LoadError::Refused {
+            message: format!(
+                "commit {commit} cannot be undone: commit {later} has since stored rows of {from} under {to}"
+            ),
+            hint: format!("run `ruleoff undo {later}` first"),
+        }),
+        None => Ok(Some(pair.clone())),
+    }
 }
 
 /// Those that a commit sent rows to, each with their dates. What it changed in others followed from that.

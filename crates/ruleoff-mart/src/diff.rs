@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ruleoff_column::{Heading, NO_ROW, Rows};
-use ruleoff_schema::{CommitId, Date, Type};
+use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::{CommitId, Date};
 use ruleoff_store::{Snapshot, in_order};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::build::{Action, BuildOptions, BuildReport, Computer, Job, Pairing, Planner, Purpose, Schedule, Task, Unit};
 use crate::error::Result;
-use crate::frame::{Entity, Frame, Pool, is_idle_member};
-use crate::model::{CompiledField, CompiledModel, Mart};
+use crate::frame::{Entity, Frame, Pool};
+use crate::model::{CompiledModel, Mart};
 use crate::report::{reach_of, try_stage};
+use crate::row_diff::{Change, RowDiff, Side, row_diffs};
+use crate::row_keys::key_headings;
 use crate::selection::Selection;
 use crate::stale::{Assessed, Survey};
 use crate::warehouse::Warehouse;
@@ -37,36 +39,6 @@ impl CellDiff {
     pub fn changes_nothing(&self) -> bool {
         self.rows.is_empty() && self.failure.is_none()
     }
-
-    /// Where a total moves, so does every weight. The rows that set it off have more fields changed, and go first.
-    /// Gives how many it leaves out.
-    pub fn keep_telling_rows(&mut self, most: usize) -> usize {
-        self.rows.sort_by_key(|row| std::cmp::Reverse((row.change != Change::Changed, row.fields.len())));
-        self.rows.drain(most.min(self.rows.len())..).count()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Change {
-    Added,
-    Removed,
-    Changed,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct RowDiff {
-    pub change: Change,
-    /// As `explain --key` takes it.
-    pub key: String,
-    pub fields: Vec<FieldDiff>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct FieldDiff {
-    pub field: String,
-    pub old: Option<String>,
-    pub new: Option<String>,
 }
 
 /// Hands `show` each cell that is built or closed, and not fresh, stage by stage and in order of date.
@@ -89,7 +61,7 @@ pub fn diff(mart: &Mart, snapshot: Snapshot, selection: &Selection, mut show: im
             // What these cells would become depends on what their inputs would.
             let trial = match trial.take() {
                 Some(made) => trial.insert(made),
-                None => trial.insert(survey.head().store().trial()?),
+                None => trial.insert(survey.head().trial()?),
             };
             (0..stage).try_for_each(|earlier| try_stage(mart, trial, &reach_of(selection), earlier).map(drop))?;
             let rebuilt = Survey::new(mart, trial.head()?)?;
@@ -191,16 +163,18 @@ fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> 
             computed.absorb(result.pool);
         }
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let fields: Vec<Heading> = model.stored_fields().map(|(_, field)| field.heading.clone()).collect();
         for job in jobs.iter().filter(|job| shown.contains(&index) && computed.has(&job.entity)) {
             match job.old_built() {
                 Some(built) => {
                     alike.entry(std::sync::Arc::as_ptr(&built.layout)).or_default().push((&job.entity, built))
                 }
                 None => {
-                    let new = Frame::concat(computed.runs([&job.entity])).rows;
+                    let frame = &Frame::concat(computed.runs([&job.entity]));
+                    let new = Side { frame, key: &model.key, fields: &fields };
                     outcomes.insert(
                         (index, job.entity.clone()),
-                        Ok((0..new.len()).map(|row| whole_row(model, &new, row, Change::Added)).collect()),
+                        Ok((0..frame.rows.len()).map(new.whole_rows(Change::Added)).collect()),
                     );
                 }
             }
@@ -209,77 +183,12 @@ fn compare_unit(warehouse: &Warehouse, unit: &Unit, shown: &BTreeSet<usize>) -> 
             let stored = cells[0].1.layout.fields.iter().filter(|field| model.field(&field.name).is_some());
             let columns: Vec<Heading> = stored.map(|field| Heading::new(&field.name, field.ty)).collect();
             let pairing = Pairing::new(warehouse.head.store(), model, cells, &computed, &columns, true)?;
-            outcomes.extend(
-                cells
-                    .iter()
-                    .zip(row_diffs(model, &pairing))
-                    .map(|(&(entity, _), rows)| ((index, entity.clone()), Ok(rows))),
-            );
+            let old = Side { frame: &pairing.old, key: &key_headings(cells[0].1), fields: &fields };
+            let diffs =
+                row_diffs(&old, &Side { frame: &pairing.new, key: &model.key, fields: &fields }, &pairing.matches);
+            outcomes.extend(cells.iter().zip(diffs).map(|(&(entity, _), rows)| ((index, entity.clone()), Ok(rows))));
         }
         computer.in_flight[index] = computed;
     }
     Ok(outcomes)
-}
-
-fn key_of(model: &CompiledModel, rows: &Rows, row: usize) -> String {
-    let one = rows.slice(row..row + 1);
-    let key =
-        rows.iter().filter(|(heading, _)| model.field(&heading.name).is_none() && !is_idle_member(&heading.name, &one));
-    key.map(|(heading, column)| column.spelled(row, heading.ty).unwrap_or_default()).collect::<Vec<_>>().join(",")
-}
-
-fn value(rows: &Rows, row: usize, field: &str) -> Option<String> {
-    rows.entry(field).and_then(|(heading, column)| column.spelled(row, heading.ty))
-}
-
-fn whole_row(model: &CompiledModel, rows: &Rows, row: usize, change: Change) -> RowDiff {
-    let field = |(_, field): (usize, &CompiledField)| {
-        let (name, value) = (field.heading.name.clone(), value(rows, row, &field.heading.name));
-        if change == Change::Added {
-            FieldDiff { field: name, old: None, new: value }
-        } else {
-            FieldDiff { field: name, old: value, new: None }
-        }
-    };
-    RowDiff { change, key: key_of(model, rows, row), fields: model.stored_fields().map(field).collect() }
-}
-
-/// By cell.
-fn row_diffs(model: &CompiledModel, pairing: &Pairing) -> Vec<Vec<RowDiff>> {
-    let (old, new) = (&pairing.old.rows, &pairing.new.rows);
-    let mut changed: BTreeMap<usize, Vec<FieldDiff>> = BTreeMap::new();
-    for (_, field) in model.stored_fields() {
-        let (name, ty) = (&field.heading.name, field.heading.ty);
-        let stored = old.entry(name).map_or(field.heading.clone(), |(heading, _)| heading.clone());
-        let (mut before, mut after) = (pairing.old_values(&stored), new.column_or_nulls(&field.heading));
-        let is_alike = stored.ty == ty || stored.ty.is_exact() && ty.is_exact();
-        if !is_alike {
-            (before, after) = (before.fitted(stored.ty, Type::Text).0, after.fitted(ty, Type::Text).0);
-        }
-        for row in after
-            .differences(if is_alike { ty } else { Type::Text }, &before)
-            .filter(|&row| pairing.matches[row] != NO_ROW)
-        {
-            changed.entry(row).or_default().push(FieldDiff {
-                field: name.clone(),
-                old: value(old, pairing.matches[row] as usize, name),
-                new: value(new, row, name),
-            });
-        }
-    }
-    let mut is_matched = vec![false; old.len()];
-    pairing.matches.iter().filter(|&&row| row != NO_ROW).for_each(|&row| is_matched[row as usize] = true);
-    let cell = |cell: usize| {
-        let kept = pairing.new.range(cell).filter_map(|row| match pairing.matches[row] {
-            NO_ROW => Some(whole_row(model, new, row, Change::Added)),
-            _ => Some(RowDiff { fields: changed.remove(&row)?, change: Change::Changed, key: key_of(model, new, row) }),
-        });
-        let removed = pairing
-            .old
-            .range(cell)
-            .filter(|&row| !is_matched[row])
-            .map(|row| whole_row(model, old, row, Change::Removed));
-        kept.chain(removed).collect()
-    };
-    (0..pairing.new.entities.len()).map(cell).collect()
 }

@@ -5,14 +5,18 @@
 //! ```text
 //! error  cache  by_entity  frame          rows of many cells in memory
 //! model  selection  read_set              what is to be computed, and as of which commits
+//! row_keys  row_diff                      a cell's rows by name, and how two versions of them differ
 //! references  warehouse                   what is stored, as of one commit
 //! evaluate  input                         a model's expressions, and the rows that they run over
 //! stale  rejects                          how each cell stands
 //! build                                   brings cells up to date
-//! report  diff  recheck  explain  status  ruling  retire       the other commands
+//! report  diff  recheck  explain  status  plan   the commands that only look
+//! ruling  retire                          those that bear on what was reported
 //! visibility                              all of that for a role that is limited to some entities
+//! audit                                   the record of it
 //! ```
 
+mod audit;
 mod build;
 mod by_entity;
 mod cache;
@@ -23,12 +27,15 @@ mod explain;
 mod frame;
 mod input;
 mod model;
+mod plan;
 mod read_set;
 mod recheck;
 mod references;
 mod rejects;
 mod report;
 mod retire;
+mod row_diff;
+mod row_keys;
 mod ruling;
 mod selection;
 mod stale;
@@ -36,19 +43,27 @@ mod status;
 mod visibility;
 mod warehouse;
 
+pub use audit::{Accepted, Audit, Break, ClosingOf, History, Restated, Signature, Version};
 pub use build::{
-    BuildOptions, BuildReport, CellFailure, Cluster, Estimate, Miss, ModelReport, Order, build, run_portion,
+    BuildOptions, BuildReport, CellFailure, Cluster, Estimate, Miss, ModelReport, Order, build, run_portion, tidy_up,
 };
-pub use diff::{CellDiff, Change, FieldDiff, RowDiff, diff};
+pub use diff::{CellDiff, diff};
 pub use error::{MartError, Result};
 pub use explain::{Explanation, Question, Step, explain};
 pub use frame::{MEMBER_ID, MEMBER_PATH};
 pub use model::{CHECK, CompiledCheck, CompiledModel, Derive, Mart, ReadStored, outline};
+pub use plan::{ModelPlan, Plan, plan};
 pub use recheck::{Mismatch, Rechecked, recheck};
 pub use references::RateBoard;
 pub use report::report;
-pub use retire::{Dropped, LostModel, drop_field, drop_model, lost_models, refuse_lost_models};
-pub use ruling::{CloseReport, RejectName, WaiveReport, close, waive, waive_rejects};
+pub use retire::{
+    Dropped, LostModel, Purged, drop_field, drop_model, lost_models, purge, refuse_lost_models, with_field_renamed,
+};
+pub use row_diff::{Change, FieldDiff, RowDiff, keep_telling_rows};
+pub use ruling::{
+    CloseReport, Effect, Involvement, ModelPreview, Outcome, Preview, RejectName, ReopenReport, Touched, WaiveReport,
+    Waiving, close, reopen, restate, waive, waive_rejects, whom,
+};
 pub use selection::Selection;
 pub use stale::{Assessed, Day, StandIn, State, Survey, USUAL_SOURCE};
 pub use status::{Attention, CheckStatus, ModelStatus, Status, status};

@@ -1,4 +1,4 @@
-//! Computes one model on one date without storing it. It is an ordinary build, in a trial copy of the store.
+//! Computes one model on one date without storing it. It is an ordinary build, in a trial.
 
 use ruleoff_schema::{Date, DateRange};
 use ruleoff_store::{Note, Store};
@@ -11,7 +11,7 @@ use crate::selection::Selection;
 /// Brings one stage's cells up to date in a trial, closed or not, and gives those that fail.
 pub(crate) fn try_stage(mart: &Mart, trial: &Store, selection: &Selection, stage: usize) -> Result<Vec<CellFailure>> {
     let mut failures = Vec::new();
-    for restate in [Some("trial".to_string()), None] {
+    for restate in [true, false] {
         let options = BuildOptions {
             selection: selection.clone(),
             restate,

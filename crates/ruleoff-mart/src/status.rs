@@ -20,7 +20,7 @@ const MOST_REASONS: usize = 1000;
 pub struct Status {
     pub commit_id: CommitId,
     pub models: Vec<ModelStatus>,
-    /// For all entities, and for those that are closed further.
+    /// For all entities, and for those that are closed through another date.
     pub closed_through: Option<Date>,
     pub entities_closed_through: BTreeMap<String, Date>,
     /// The cells that are neither fresh nor waived, by reason.
@@ -89,7 +89,8 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
             for cell in &day.cells[index] {
                 model.count(cell, day.date);
                 unseen.remove(&*cell.entity);
-                for (check, failed) in cell.failed_checks(&mart.models[index]).filter(|(_, failed)| !failed.waived) {
+                for (check, failed) in cell.failed_checks(&mart.models[index]).filter(|(_, failed)| !failed.is_waived())
+                {
                     let status = checks.entry((index, check.name.clone())).or_insert_with(|| CheckStatus {
                         model: model.model.clone(),
                         check_name: check.name.clone(),
@@ -99,7 +100,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
                         entities: BTreeSet::new(),
                         dates: DateRange::day(day.date),
                     });
-                    (status.failed_rows, status.dates.last) = (status.failed_rows + failed.rows as usize, day.date);
+                    (status.failed_rows, status.dates.last) = (status.failed_rows + failed.open_rows(), day.date);
                     status.entities.insert(cell.entity.to_string());
                 }
                 if cell.state == State::Fresh || cell.waived {
@@ -167,7 +168,7 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         commit_id: survey.head().commit(),
         models: models.into_values().collect(),
         closed_through: survey.closings.through(None),
-        entities_closed_through: survey.closings.ahead().map(|(entity, date)| (entity.into(), date)).collect(),
+        entities_closed_through: survey.closings.apart().map(|(entity, date)| (entity.into(), date)).collect(),
         attention: attention.into_values().collect(),
         unlisted,
         checks: checks.into_values().collect(),

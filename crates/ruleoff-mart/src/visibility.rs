@@ -22,6 +22,7 @@ use crate::diff::CellDiff;
 use crate::error::{MartError, Result};
 use crate::explain::{Explanation, Question, Step};
 use crate::model::{CompiledModel, Mart, Origin, Slot, WHOLE_TABLE, Whose};
+use crate::ruling::Effect;
 use crate::selection::Selection;
 use crate::status::Status;
 
@@ -124,7 +125,7 @@ impl Visibility {
         self.shows_model(&model.name) && (model.is_for_whole_table || self.shows_entity(entity))
     }
 
-    fn shows_reasons(&self, model: &str) -> bool {
+    pub(crate) fn shows_reasons(&self, model: &str) -> bool {
         self.0.as_ref().is_none_or(|limit| limit.contained.contains(model))
     }
 
@@ -139,7 +140,7 @@ impl Visibility {
     }
 
     /// The refusal is the same whether or not the entity exists.
-    fn admit<'a>(&self, models: &[String], entities: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    pub(crate) fn admit<'a>(&self, models: &[String], entities: impl IntoIterator<Item = &'a String>) -> Result<()> {
         let models = models.iter().filter(|model| !self.shows_model(model));
         let hidden: Vec<&String> = entities
             .into_iter()
@@ -198,9 +199,9 @@ impl Visibility {
         if !self.shows_reasons(&question.model) {
             return Err(MartError::Hidden(format!("what {} is made of", question.model)));
         }
-        /// A file is named by its sender, and an expression may single out an entity.
+        /// A file is named by its sender, a reason may tell of any entity, and an expression may single out an entity.
         fn screen(step: &mut Step) {
-            step.file = None;
+            (step.file, step.load_reason) = (None, None);
             step.expression
                 .iter_mut()
                 .filter(|text| text.to_lowercase().contains(ENTITY_ID))
@@ -212,6 +213,22 @@ impl Visibility {
             screen(&mut explanation.step);
         }
         Ok(explanation)
+    }
+
+    /// Leaves what a command does to the cells that are shown.
+    pub fn effect(&self, effect: &mut Effect) {
+        effect.cells.retain(|cell| self.shows_entity(&cell.entity_id) && self.shows_model(&cell.model));
+        effect.entities.retain(|entity| self.shows_entity(entity));
+        // A close is held up by the rejects of whatever its cells read.
+        if self.is_limited() && effect.entities.is_empty() {
+            effect.rejects.clear();
+        }
+    }
+
+    /// Whether something that is about these entities tells of no other. None means all.
+    pub fn shows_all<'e>(&self, entities: impl IntoIterator<Item = &'e String>) -> bool {
+        let mut entities = entities.into_iter().peekable();
+        !self.is_limited() || entities.peek().is_some() && entities.all(|entity| self.shows_entity(entity))
     }
 
     /// A restatement goes on to the cells of other entities that read the restated ones.

@@ -19,7 +19,7 @@ pub(crate) fn read<T>(file: &Arc<ProjectFile>, walk: impl FnOnce(Node) -> Result
 }
 
 /// Names appear in SQL, where unquoted words are lower case.
-pub(crate) fn check_name(name: &Located<String>) -> Result<()> {
+pub fn check_name(name: &Located<String>) -> Result<()> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
     if name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(plain) {
         return Ok(());

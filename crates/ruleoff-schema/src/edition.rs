@@ -28,6 +28,7 @@ const LATER_COLUMNS: &[(&str, &str)] = &[
     ("securities", "instrument"),
     ("securities", "primary_exchange"),
     ("securities", "quantity_scale"),
+    ("positions", "weight_pct"),
     ("prices", "exchange"),
     ("prices", "reason"),
     ("close_lots", "buy_lot_number"),

@@ -16,6 +16,7 @@ mod frtb;
 mod layout;
 mod location;
 mod model;
+mod model_test;
 mod project;
 mod sign;
 mod sources;
@@ -29,6 +30,7 @@ pub use case::Case;
 pub use commit_id::CommitId;
 pub use currency::{currency_code, whole_currency};
 pub use date::{Date, DateRange};
+pub use document::check_name;
 pub use eagleml::EagleMap;
 pub use edition::Edition;
 pub use error::{Located, Place, ProjectError, ProjectFile};
@@ -39,6 +41,7 @@ pub use frtb::{DayCount, FRTB, Frtb, Interpolation};
 pub use layout::{DecimalMark, Layout, Unpivot};
 pub use location::{Address, StoreLocation};
 pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope, with_model_renamed};
+pub use model_test::ModelTest;
 pub use project::{Derivation, JSON_SCHEMAS, Project, ProjectFiles, SETTINGS};
 pub use sign::{QuantityOnly, Sign};
 pub use sources::{SourceEntry, SourceRule, SourceRules, is_same_source};
@@ -46,6 +49,6 @@ pub use table::{
     DEFAULT_SOURCE, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Kind, Merge, Naming, PROCEDURE_MODE, SECURITY_ID, SOURCE,
     Table, TableColumn,
 };
-pub use team::{Job, Limits, Right, Role, Schedule, Target, Team, Trigger, parse_size};
+pub use team::{Approval, Job, Limits, Right, Role, Schedule, Target, Team, Trigger, parse_size};
 pub use types::Type;
 pub use wording::{counted, is_misspelling, listed, nearest, suggestion, thousands};

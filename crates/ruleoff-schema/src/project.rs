@@ -283,12 +283,12 @@ pub(crate) fn read_file(folder: &Path, path: &str) -> Result<String> {
     Ok(text.into_owned())
 }
 
-fn unreadable(path: &str, error: io::Error) -> ProjectError {
+pub(crate) fn unreadable(path: &str, error: io::Error) -> ProjectError {
     ProjectError::new(format!("cannot read {path}: {error}"))
 }
 
 /// The names of a folder's TOML files, without editors' hidden ones.
-fn toml_files(folder: &Path) -> io::Result<Vec<String>> {
+pub(crate) fn toml_files(folder: &Path) -> io::Result<Vec<String>> {
     if !folder.exists() {
         return Ok(Vec::new());
     }

@@ -33,7 +33,7 @@ fn real(path: &Path) -> PathBuf {
 
 impl Snapshot {
     pub fn mark(&self) -> Result<CommitMark> {
-        let commit = self.commits(self.commit())?.pop();
+        let commit = self.last_commit()?;
         let micros = commit.map_or(0, |commit| commit.committed_at.timestamp_micros());
         Ok(CommitMark { commit_id: self.commit(), micros })
     }

@@ -28,11 +28,17 @@ fn lost_of(model: &str) -> String {
 impl Snapshot {
     /// Two writers may note the same one. A model that was dropped starts afresh.
     fn noted_columns(&self) -> Result<Vec<Noted>> {
-        let (mut noted, dropped) = (Vec::new(), self.dropped_models()?);
+        let (mut noted, dropped, renamings) = (Vec::new(), self.dropped_models()?, self.renamings()?);
         for entry in self.entries(Shelf::Columns, "", DateRange::ALL)? {
             let stands =
                 |(model, ..): &Noted| !dropped.iter().any(|(commit, name)| name == model && *commit > entry.commit);
-            noted.extend(postcard::from_bytes::<Vec<Noted>>(&entry.packed)?.into_iter().filter(stands));
+            for (model, mut name, ty) in postcard::from_bytes::<Vec<Noted>>(&entry.packed)?.into_iter().filter(stands) {
+                renamings
+                    .iter()
+                    .filter(|renaming| renaming.commit > entry.commit)
+                    .for_each(|renaming| renaming.rename(&model, &mut name));
+                noted.push((model, name, ty));
+            }
         }
         Ok(noted)
     }
@@ -97,10 +103,11 @@ impl Snapshot {
         if sought.is_empty() {
             return Ok((found, sought));
         }
+        let renamed = self.renamings()?.last().map_or(CommitId::NONE, |renaming| renaming.commit);
         let lost = self
             .store()
             .saved::<Lost>(&lost_of(model))?
-            .filter(|lost| lost.through <= self.commit())
+            .filter(|lost| (renamed..=self.commit()).contains(&lost.through))
             .unwrap_or_default();
         let since = self.dates_written_since(Shelf::Cells, model, lost.through)?;
         let may_have = |date, column: &(String, Type)| {

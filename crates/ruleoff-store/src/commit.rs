@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{DateTime, Utc};
+use ruleoff_schema::{Approval, SETTINGS, listed};
 use ruleoff_schema::{CommitId, Date, DateRange, Project};
 use serde::Serialize;
 
 use crate::catalog::{Area, Record, Shelf};
+use crate::claim::CommitMark;
+use crate::journal::MERGES;
+use crate::proposals::{ProposalEvent, ProposalId};
 use crate::shape::Shape;
 use crate::{Batch, BatchKey, Closing, EntityCells, Result, Segment, Snapshot, Store, Written, batch, cell, rejects};
 
@@ -20,11 +24,15 @@ pub struct Commit {
     pub author: String,
     pub command: String,
     pub message: String,
+    /// That its author gave.
+    pub reason: Option<String>,
+    /// The second author, where the command was a proposal.
+    pub approver: Option<String>,
 }
 
 impl Commit {
     pub fn is_load_or_undo(&self) -> bool {
-        ["load", "undo"].contains(&self.command.as_str())
+        ["load", "undo", "merge-security"].contains(&self.command.as_str())
     }
 }
 
@@ -33,6 +41,37 @@ impl Commit {
 pub struct Note {
     pub author: String,
     pub command: String,
+    pub reason: Option<String>,
+    /// The proposal that it carries out, and who approved that.
+    pub approval: Option<(ProposalId, String)>,
+}
+
+impl Note {
+    pub fn new(author: impl Into<String>, command: impl Into<String>) -> Note {
+        Note { author: author.into(), command: command.into(), ..Note::default() }
+    }
+
+    /// For a commit that is yet to be made. `what` says what it does.
+    pub(crate) fn commit(&self, what: String) -> Commit {
+        let Note { author, command, reason, approval } = self.clone();
+        let signed = approval
+            .as_ref()
+            .map(|(id, approver)| format!(", by proposal {id} of {author}, which {approver} approved"));
+        let message = format!(
+            "{what}{}{}",
+            signed.unwrap_or_default(),
+            reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+        );
+        Commit {
+            id: CommitId::NONE,
+            committed_at: DateTime::default(),
+            author,
+            command,
+            message,
+            reason,
+            approver: approval.map(|(_, approver)| approver),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +87,11 @@ pub struct Changes {
     /// The model that is finished with. `cells` removes all that it has.
     pub dropped_model: Option<String>,
     pub stand_ins: Vec<crate::AcceptedStandIn>,
+    pub proposal: Option<ProposalEvent>,
+    pub renaming: Option<crate::Renaming>,
+    pub purge: Option<crate::Purge>,
+    /// Each old security whose rows it stores under a new one.
+    pub merges: Vec<[String; 2]>,
     /// Kept with the commit. They are no change to any table.
     pub rejects: Vec<crate::KeptError>,
     pub reject_log: crate::RejectLog,
@@ -98,14 +142,17 @@ impl Changes {
             let dates = sendings.iter().map(|sending| sending.dates).reduce(DateRange::hull).unwrap_or(DateRange::ALL);
             entries.push((area(Shelf::Sendings, table, dates), postcard::to_stdvec(sendings)?));
         }
-        if let Some(cause) = &self.cause {
-            entries.push((area(Shelf::Causes, "", DateRange::ALL), postcard::to_stdvec(cause)?));
-        }
-        if let Some(model) = &self.dropped_model {
-            entries.push((area(Shelf::Drops, "", DateRange::ALL), postcard::to_stdvec(model)?));
-        }
-        if let Some(closing) = &self.closing {
-            entries.push((area(Shelf::Closings, "", DateRange::ALL), postcard::to_stdvec(closing)?));
+        let for_all_dates = [
+            (Shelf::Causes, "", self.cause.as_ref().map(postcard::to_stdvec)),
+            (Shelf::Causes, MERGES, (!self.merges.is_empty()).then(|| postcard::to_stdvec(&self.merges))),
+            (Shelf::Drops, "", self.dropped_model.as_ref().map(postcard::to_stdvec)),
+            (Shelf::Proposals, "", self.proposal.as_ref().map(postcard::to_stdvec)),
+            (Shelf::Closings, "", self.closing.as_ref().map(postcard::to_stdvec)),
+            (Shelf::Renames, "", self.renaming.as_ref().map(postcard::to_stdvec)),
+            (Shelf::Purges, "", self.purge.as_ref().map(postcard::to_stdvec)),
+        ];
+        for (shelf, name, packed) in for_all_dates {
+            entries.extend(packed.transpose()?.map(|packed| (area(shelf, name, DateRange::ALL), packed)));
         }
         if let Some(dates) = DateRange::spanning(self.stand_ins.iter().map(|accepted| accepted.date)) {
             entries.push((area(Shelf::StandIns, "", dates), postcard::to_stdvec(&self.stand_ins)?));
@@ -132,6 +179,29 @@ pub trait MayConflict {
 const PRIORITY: &str = "priority";
 
 impl Store {
+    /// Syncs `files`, and then runs the catalog's `transaction`, which commits.
+    pub(crate) fn land(
+        &self,
+        files: &mut [Written],
+        transaction: impl Future<Output = Result<CommitMark>>,
+    ) -> Result<CommitId> {
+        self.make_durable(files)?;
+        if !self.0.has_priority.load(Relaxed) {
+            self.wait_out(PRIORITY)?;
+        }
+        // Past this point the commit lands, whatever its caller says.
+        self.control().go_on()?;
+        let committed = self.ask(transaction);
+        // After any other error the commit may yet have landed.
+        if !matches!(committed, Err(crate::StoreError::Conflict(_) | crate::StoreError::Moved)) {
+            files.iter_mut().for_each(Written::keep);
+        }
+        let mark = committed?;
+        // The commit has landed, and a claim may lag behind.
+        self.claim(&self.0.files, mark).ok();
+        Ok(mark.commit_id)
+    }
+
     /// Runs `attempt` again, from a new snapshot, each time that another writer gets in first. After the second time the
     /// others are held back, or a long load would never land among short ones.
     pub fn until_unopposed<T, E: MayConflict>(
@@ -157,7 +227,7 @@ impl Store {
     }
 }
 
-fn area(shelf: Shelf, name: &str, dates: DateRange) -> Area {
+pub(crate) fn area(shelf: Shelf, name: &str, dates: DateRange) -> Area {
     Area { shelf, name: name.into(), dates }
 }
 
@@ -174,6 +244,12 @@ impl Snapshot {
         note: &Note,
         message: String,
     ) -> Result<CommitId> {
+        changes.proposal = changes.proposal.or(note.approval.as_ref().map(|&(id, _)| ProposalEvent::Approved(id)));
+        if !changes.cells.is_empty()
+            && self.renamings()?.last().is_some_and(|renaming| renaming.unwritten(&project.files).next().is_some())
+        {
+            return Err(crate::StoreError::refused("a field has been renamed meanwhile", "run the command again"));
+        }
         let mut entries = changes.entries()?;
         let mut relies_on: Vec<Area> =
             changes.tables().map(|(shelf, table)| area(shelf, table, DateRange::ALL)).collect();
@@ -201,31 +277,39 @@ impl Snapshot {
         relies_on.extend(changes.closing.is_some().then(|| area(Shelf::Rejects, rejects::LOG, DateRange::ALL)));
         relies_on.extend((changes.names != crate::Names::default()).then(|| area(Shelf::Names, "", DateRange::ALL)));
 
+        relies_on.extend(changes.proposal.as_ref().map(|_| area(Shelf::Proposals, "", DateRange::ALL)));
+        // Either changes the meaning of what was read.
+        relies_on.extend([Shelf::Renames, Shelf::Purges].map(|shelf| area(shelf, "", DateRange::ALL)));
+        relies_on.extend(changes.cause.as_ref().map(|_| area(Shelf::Causes, MERGES, DateRange::ALL)));
+        let message = message + &self.approvals_given_up(project)?;
         let store = self.store();
-        store.make_durable(&mut changes.files)?;
-        if !store.0.has_priority.load(Relaxed) {
-            store.wait_out(PRIORITY)?;
-        }
-        // Past this point the commit lands, whatever its caller says.
-        store.control().go_on()?;
-        let (author, command) = (note.author.clone(), note.command.clone());
-        let committed = store.ask(store.0.catalog.append(Record {
-            commit: Commit { id: CommitId::NONE, committed_at: DateTime::default(), author, command, message },
+        let record = Record {
+            commit: note.commit(message),
             project: postcard::to_stdvec(&project.files)?,
             files: changes.files.iter().map(Written::record).collect(),
             entries,
             relies_on,
             read_at: self.commit(),
-        }));
-        // After any other error the commit may yet have landed.
-        if !matches!(committed, Err(crate::StoreError::Conflict(_) | crate::StoreError::Moved)) {
-            changes.files.iter_mut().for_each(Written::keep);
+        };
+        if let Some(held) = &store.0.catalog.held {
+            return store.control().go_on().map(|()| held.hold(record, changes.files));
         }
-        let mark = committed?;
-        // The commit has landed, and a claim may lag behind.
-        store.claim(&store.0.files, mark).ok();
-        Snapshot::new(store.clone(), mark.commit_id).summarize(changes).ok();
-        Ok(mark.commit_id)
+        let commit = store.land(&mut changes.files, store.0.catalog.append(vec![record]))?;
+        Snapshot::new(store.clone(), commit).summarize(changes).ok();
+        Ok(commit)
+    }
+
+    /// Words for a commit's message, if it is the first under files that ask for less approval than before.
+    fn approvals_given_up(&self, project: &Project) -> Result<String> {
+        let before =
+            self.project_files()?.remove(SETTINGS).filter(|before| Some(before) != project.files.get(SETTINGS));
+        let before = before.and_then(|before| Approval::of_settings(&before).ok()).unwrap_or_default();
+        let given_up: Vec<&str> = before.0.difference(&project.team.approval.0).map(|right| right.name()).collect();
+        Ok(if given_up.is_empty() {
+            String::new()
+        } else {
+            format!(" (approval is no longer asked for {})", listed(given_up))
+        })
     }
 
     /// Saves the next command from reading what this commit wrote.

@@ -18,6 +18,9 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::Shelf;
 use crate::{BatchKey, DataFile, Result, RowRange, Snapshot};
 
+/// The name of the entries, beside the causes, that say which securities a commit stored under another.
+pub(crate) const MERGES: &str = "merges";
+
 /// Why a commit changed tables. Commits from before the journal began have none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cause {
@@ -48,6 +51,8 @@ pub enum Action {
     Undo(CommitId),
     /// Stored rows were brought into step with an edit of the project.
     Rework,
+    /// Two securities were made one: the old into the new.
+    Merge([String; 2]),
 }
 
 /// What lines do to the rows before them.
@@ -97,6 +102,17 @@ impl Sending {
         self.ranges.iter().cloned().map(|(file, start, len)| RowRange { file, start, len }).collect()
     }
 
+    /// Keeps some of its lines, by their places among all.
+    pub(crate) fn retain_lines(&mut self, is_kept: &[bool]) {
+        let mut rest = is_kept;
+        for (file, mut start, len) in std::mem::take(&mut self.ranges) {
+            for run in rest.split_off(..len as usize).unwrap_or_default().chunk_by(|a, b| a == b) {
+                self.ranges.extend(run[0].then(|| (file.clone(), start, run.len() as u32)));
+                start += run.len() as u32;
+            }
+        }
+    }
+
     pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<Sending>> {
         Ok(postcard::from_bytes(packed)?)
     }
@@ -129,6 +145,17 @@ impl Snapshot {
     pub fn causes(&self) -> Result<BTreeMap<CommitId, Cause>> {
         let entries = self.entries(Shelf::Causes, "", DateRange::ALL)?;
         entries.into_iter().map(|entry| Ok((entry.commit, postcard::from_bytes(&entry.packed)?))).collect()
+    }
+
+    /// Each commit that still counts and stored one security's rows under another, oldest first. The first for each pair is the
+    /// merge itself, and any others are later loads.
+    pub fn merges(&self, undoing: Option<CommitId>) -> Result<Vec<(CommitId, [String; 2])>> {
+        let (entries, mut merges) = (self.entries(Shelf::Causes, MERGES, DateRange::ALL)?, Vec::new());
+        let undone = if entries.is_empty() { BTreeMap::new() } else { Cause::undone(&self.causes()?, undoing) };
+        for entry in entries.into_iter().filter(|entry| !undone.contains_key(&entry.commit)) {
+            merges.extend(postcard::from_bytes::<Vec<_>>(&entry.packed)?.into_iter().map(|pair| (entry.commit, pair)));
+        }
+        Ok(merges)
     }
 
     pub fn last_cause(&self) -> Result<Option<(CommitId, Cause)>> {

@@ -39,6 +39,6 @@ impl Store {
         };
         let head = self.head()?;
         let before = head.commits(CommitId::NONE)?.into_iter().take_while(|commit| commit.committed_at <= time).last();
-        Ok(head.earlier(before.map_or(CommitId::NONE, |commit| commit.id)))
+        self.at(before.map_or(CommitId::NONE, |commit| commit.id))
     }
 }

@@ -21,6 +21,7 @@ mod closing;
 mod columns;
 mod commit;
 mod control;
+mod draft;
 mod error;
 mod files;
 mod history;
@@ -32,7 +33,9 @@ mod names;
 mod open;
 mod packing;
 mod parquet;
+mod proposals;
 mod rejects;
+mod renames;
 mod review;
 mod runs;
 mod shape;
@@ -50,14 +53,15 @@ mod workers;
 pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
 pub use catalog::{FORMAT, Hindrance, silence};
 pub use cell::{
-    Built, Cell, CellLayout, EntityCells, FailedCheck, Read, ReadExtent, Stamp, StoredField, Via, Waiver,
-    pack as pack_cells, unpack_pending as unpack_cells,
+    Built, Cell, CellLayout, EntityCells, FailedCheck, Read, ReadExtent, RestatedFor, Stamp, StoredField, Via,
+    WaivedRow, Waiver, pack as pack_cells, unpack_pending as unpack_cells,
 };
 pub use chunks::chunks_of;
 pub use claim::CommitMark;
 pub use closing::{ClosedModel, Closing, Closings};
 pub use commit::{Changes, Commit, MayConflict, Note};
 pub use control::{Cancel, Control, Progress};
+pub use draft::Scope;
 pub use error::{Result, StoreError};
 pub use files::{
     Bucket, DataFile, FileRecord, Listed, RowRange, Unfinished, Written, list_folders, sync_folder, write_whole,
@@ -72,9 +76,11 @@ pub use lock::{Lock, Writer};
 pub use names::Names;
 pub use open::unobserved;
 pub use parquet::Reads;
+pub use proposals::{Proposal, ProposalEvent, ProposalId, Proposed};
 pub use rejects::{
     Extent, Identifiers, KeptError, KeptReject, Omission, OmissionId, OpenOmission, RejectId, RejectLog, RejectState,
 };
+pub use renames::{RenamedIn, Renaming};
 pub use review::{Ledger, Review, Tally, Writing};
 pub use runs::{Bookmark, Run};
 pub use snapshot::{BatchDay, CellDay, Snapshot};
@@ -84,6 +90,6 @@ pub use store::Store;
 pub use summary::Summary;
 pub use trial::discard_trials;
 pub use upgrade::{ModelOutline, Outliner, ReadsColumn};
-pub use upkeep::{Affected, Compacted, Copied, Damage, Verified, migrate};
+pub use upkeep::{Affected, Compacted, Copied, Damage, Purge, Purging, Verified, migrate};
 pub use users::User;
 pub use workers::{all_cores, in_order, piped};

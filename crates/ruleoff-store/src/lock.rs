@@ -64,7 +64,7 @@ impl Store {
     }
 
     pub fn writer(&self) -> Result<Writer> {
-        self.0.catalog.may_write()?;
+        self.may_write()?;
         if self.0.catalog.is_shared() {
             return Ok(Writer(None));
         }

@@ -95,19 +95,15 @@ impl Store {
         ))
     }
 
-    /// A copy to try things in, which is deleted when it is dropped. Only the catalog is copied.
-    pub fn trial(&self) -> Result<Store> {
+    /// A trial that has the warehouse as of a commit, and no cell or closing. It is made of a copy of the catalog.
+    pub fn trial_without_mart(&self, commit: CommitId) -> Result<Store> {
         let folder = TrialFolder::new().map_err(StoreError::file("a trial copy of the store"))?;
         let mut parts = Parts::open(folder.path(), &StoreLocation::default(), None, unobserved())?;
         self.copy_catalog(&parts.catalog)?;
-        parts.trial_of = Some((self.clone(), folder));
-        Ok(Store(parts.into(), self.control().clone()))
-    }
-
-    /// A trial that has the warehouse as of a commit, and no cell or closing.
-    pub fn trial_without_mart(&self, commit: CommitId) -> Result<Store> {
-        let trial = self.trial()?;
-        trial.ask(trial.0.catalog.keep_only_warehouse(commit)).map(|()| trial.clone())
+        parts.original = Some((self.clone(), Some(folder)));
+        let trial = Store(parts.into(), self.control().clone());
+        let first = trial.head()?.purge()?.before.unwrap_or(ruleoff_schema::Date::ALWAYS);
+        trial.ask(trial.0.catalog.keep_only_warehouse(commit, first)).map(|()| trial.clone())
     }
 }
 

@@ -191,6 +191,19 @@ impl Snapshot {
         Ok(self.with_errors(omissions)?.into_iter().flat_map(open).collect())
     }
 
+    /// Each commit that waived some, with what was left out and whether it is still done without.
+    pub fn reject_waivers(&self) -> Result<Vec<(CommitId, RejectId, Omission, bool)>> {
+        let (omissions, mut waivers) = (self.omissions()?, Vec::new());
+        for (commit, log) in self.reject_logs()? {
+            let waived =
+                log.waived.into_iter().filter_map(|(id, nth)| Some((id, omissions.get(&id)?.get(nth as usize)?)));
+            waivers.extend(
+                waived.map(|(id, (omission, state))| (commit, id, omission.clone(), *state == RejectState::Waived)),
+            );
+        }
+        Ok(waivers)
+    }
+
     /// Whether this very commit is a load or an undo that opened or mended a reject.
     pub fn moved_rejects(&self) -> Result<bool> {
         Ok(self.reject_logs()?.last().is_some_and(|(commit, log)| *commit == self.commit() && log.waived.is_empty()))

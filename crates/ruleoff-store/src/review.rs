@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use ruleoff_schema::ProjectFiles;
 use ruleoff_schema::{CommitId, Date, DateRange, Fingerprint};
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,7 @@ pub enum Writing {
     Segments(String),
     Cells,
     Closing,
+    Anything,
 }
 
 impl Snapshot {
@@ -80,9 +82,16 @@ impl Snapshot {
             Shelf::Cells => Some((Writing::Cells, area.dates)),
             Shelf::Closings => Some((Writing::Closing, area.dates)),
             Shelf::Shapes | Shelf::Columns | Shelf::Rejects | Shelf::Names | Shelf::StandIns => None,
-            Shelf::Sendings | Shelf::Causes | Shelf::Drops => None,
+            Shelf::Sendings | Shelf::Causes | Shelf::Drops | Shelf::Proposals | Shelf::Scopes => None,
+            Shelf::Renames | Shelf::Purges => Some((Writing::Anything, area.dates)),
         });
         Ok(writings.collect())
+    }
+
+    /// By model, a range that takes in the dates of all cells that were stored or removed after a commit.
+    pub fn cells_written_since(&self, commit: CommitId) -> Result<Vec<(String, DateRange)>> {
+        let areas = self.store().ask(self.store().0.catalog.written_between(commit, self.commit()))?;
+        Ok(areas.into_iter().filter(|area| area.shelf == Shelf::Cells).map(|area| (area.name, area.dates)).collect())
     }
 
     pub fn reviews(&self, model: &str, dates: DateRange) -> Result<BTreeMap<Date, Review>> {
@@ -92,6 +101,34 @@ impl Snapshot {
             reviews.extend((review.through <= self.commit()).then_some((date, review)));
         }
         Ok(reviews)
+    }
+}
+
+/// The project's files that an author last looked under. They are saved only where they are not those of the commit.
+#[derive(Serialize, Deserialize)]
+struct Look {
+    at: CommitId,
+    files: ProjectFiles,
+}
+
+fn look_of(author: &str) -> String {
+    format!("files seen by {author}")
+}
+
+impl Snapshot {
+    /// Those under which `author` last looked at this commit.
+    pub fn files_seen_by(&self, author: &str) -> Result<ProjectFiles> {
+        let look = self.store().saved::<Look>(&look_of(author))?.filter(|look| look.at == self.commit());
+        look.map_or_else(|| self.project_files(), |look| Ok(look.files))
+    }
+
+    /// An edit makes no commit, so a commit alone does not say what was looked at.
+    pub fn note_look(&self, author: &str, files: &ProjectFiles) -> Result<()> {
+        if self.files_seen_by(author)? == *files {
+            return Ok(());
+        }
+        self.store()
+            .save(vec![(look_of(author), postcard::to_stdvec(&Look { at: self.commit(), files: files.clone() })?)])
     }
 }
 

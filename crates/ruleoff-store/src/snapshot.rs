@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::OnceLock;
 
-use ruleoff_schema::{CommitId, Date, DateRange, Edition, Project, ProjectFiles, Right, Type};
+use ruleoff_schema::{CommitId, Date, DateRange, Edition, Project, ProjectFiles, Type};
 
 use crate::catalog::{Area, Entry, Shelf};
+use crate::renames::Renaming;
 use crate::shape::Shape;
 use crate::{Batch, BatchKey, Built, Cell, Commit, EntityCells, Result, Store, batch, cell};
 
@@ -14,11 +16,18 @@ use crate::{Batch, BatchKey, Built, Cell, Commit, EntityCells, Result, Store, ba
 pub struct Snapshot {
     store: Store,
     commit: CommitId,
+    pub(crate) naming: Arc<Naming>,
+}
+
+/// The commit whose names its fields go by.
+pub(crate) struct Naming {
+    pub commit: CommitId,
+    pub renamings: OnceLock<Arc<[Renaming]>>,
 }
 
 impl Snapshot {
     pub(crate) fn new(store: Store, commit: CommitId) -> Snapshot {
-        Snapshot { store, commit }
+        Snapshot { store, commit, naming: Naming { commit, renamings: OnceLock::new() }.into() }
     }
 
     pub fn store(&self) -> &Store {
@@ -39,9 +48,9 @@ impl Snapshot {
         if self.store.0.catalog.upgrade() == self.upgrade() { Edition::Current } else { Edition::First }
     }
 
-    /// The store as of an earlier commit.
+    /// The store as of an earlier commit. Fields keep the names that they have in this one.
     pub fn earlier(&self, commit: CommitId) -> Snapshot {
-        Snapshot::new(self.store.clone(), commit.min(self.commit))
+        Snapshot { commit: commit.min(self.commit), ..self.clone() }
     }
 
     pub(crate) fn entries(&self, shelf: Shelf, name: &str, dates: DateRange) -> Result<Vec<Entry>> {
@@ -55,7 +64,7 @@ impl Snapshot {
         shelf: Shelf,
         name: &str,
         dates: DateRange,
-        day: fn(Vec<Entry>) -> T,
+        day: impl Fn(Vec<Entry>) -> T,
     ) -> Result<BTreeMap<Date, T>> {
         let mut days: BTreeMap<Date, Vec<Entry>> = BTreeMap::new();
         for entry in self.entries(shelf, name, dates)? {
@@ -74,11 +83,12 @@ impl Snapshot {
     }
 
     pub fn cell_days(&self, model: &str, dates: DateRange) -> Result<BTreeMap<Date, CellDay>> {
-        self.by_day(Shelf::Cells, model, dates, CellDay)
+        let renamings = self.renamings()?;
+        self.by_day(Shelf::Cells, model, dates, |entries| CellDay(entries, model.into(), renamings.clone()))
     }
 
     pub fn cell_day(&self, model: &str, date: Date) -> Result<CellDay> {
-        self.entries(Shelf::Cells, model, DateRange::day(date)).map(CellDay)
+        Ok(CellDay(self.entries(Shelf::Cells, model, DateRange::day(date))?, model.into(), self.renamings()?))
     }
 
     pub fn cell(&self, model: &str, entity: &str, date: Date) -> Result<Option<Cell>> {
@@ -116,9 +126,14 @@ impl Snapshot {
         Ok(written.into_iter().map(|area| (area.name, area.dates)).collect())
     }
 
+    /// The one that it is as of. `None` before the first.
+    pub fn last_commit(&self) -> Result<Option<Commit>> {
+        Ok(self.commits(self.commit)?.pop())
+    }
+
     /// The commits from `first` on, oldest first.
     pub fn commits(&self, first: CommitId) -> Result<Vec<Commit>> {
-        self.store.ask(self.store.0.catalog.commits(first, self.commit))
+        self.store.ask(self.store.0.catalog.commits(first, self.commit, None))
     }
 
     /// The project files that were in force at this commit.
@@ -129,18 +144,12 @@ impl Snapshot {
 
     /// For each version of the project files under which cells may have been built after a commit, one such build.
     pub fn builds_under_each_project(&self, after: CommitId) -> Result<Vec<CommitId>> {
-        let sql = "SELECT min(commit_id) FROM commits WHERE commit_id > $1 AND commit_id <= $2
-            AND command NOT IN ('load', 'undo', 'rework', 'close', 'waive', 'upgrade') GROUP BY project";
-        let found = sqlx::query_scalar(sql).bind(after.0).bind(self.commit.0).fetch_all(self.store.pool());
-        Ok(self.store.ask(found)?.into_iter().map(CommitId).collect())
+        self.store.ask(self.store.0.catalog.builds_under_each_project(after, self.commit))
     }
 
-    /// The commits of restatements.
-    pub fn restatements(&self) -> Result<Vec<CommitId>> {
-        let sql = "SELECT commit_id FROM commits WHERE commit_id <= $1 AND command = $2 ORDER BY commit_id";
-        let found =
-            sqlx::query_scalar(sql).bind(self.commit.0).bind(Right::Restate.name()).fetch_all(self.store.pool());
-        Ok(self.store.ask(found)?.into_iter().map(CommitId).collect())
+    /// Those that one command made, oldest first.
+    pub fn commits_of(&self, command: &str) -> Result<Vec<Commit>> {
+        self.store.ask(self.store.0.catalog.commits(CommitId::NONE, self.commit, Some(command)))
     }
 
     pub(crate) fn shapes(&self) -> Result<BTreeMap<String, Shape>> {
@@ -191,9 +200,20 @@ impl BatchDay {
 
 /// The catalog's entries for one model and date, still packed.
 #[derive(Default)]
-pub struct CellDay(Vec<Entry>);
+pub struct CellDay(Vec<Entry>, String, Arc<[Renaming]>);
 
 impl CellDay {
+    fn renamings_after(&self, entry: &Entry) -> &[Renaming] {
+        &self.2[self.2.partition_point(|renaming| renaming.commit <= entry.commit)..]
+    }
+
+    fn layouts(&self, entry: &Entry) -> Result<Vec<Arc<crate::CellLayout>>> {
+        let rename = |layout: Arc<_>| {
+            self.renamings_after(entry).iter().fold(layout, |layout, renaming| renaming.layout(&self.1, &layout).into())
+        };
+        Ok(cell::unpack_layouts(&entry.packed, entry.commit)?.into_iter().map(rename).collect())
+    }
+
     /// The name and type of every column that a cell has and that is not known, perhaps several times.
     pub(crate) fn columns(&self, is_known: impl Fn(&str, Type) -> bool) -> Result<Vec<(String, Type)>> {
         let unknown = |mut layouts: Vec<Arc<crate::CellLayout>>| {
@@ -201,8 +221,7 @@ impl CellDay {
             let columns = layouts.iter().flat_map(|layout| layout.columns());
             columns.filter(|(name, ty)| !is_known(name, *ty)).collect::<Vec<_>>()
         };
-        let layouts =
-            self.0.iter().map(|entry| cell::unpack_layouts(&entry.packed, entry.commit)).collect::<Result<Vec<_>>>()?;
+        let layouts = self.0.iter().map(|entry| self.layouts(entry)).collect::<Result<Vec<_>>>()?;
         let ever = unknown(layouts.concat());
         if ever.is_empty() || self.0.len() == 1 {
             return Ok(ever);
@@ -215,31 +234,38 @@ impl CellDay {
         self.0.iter().map(|entry| entry.commit).max().unwrap_or_default()
     }
 
+    /// Just the entries that came after a commit.
+    pub fn since(mut self, commit: CommitId) -> CellDay {
+        self.0.retain(|entry| entry.commit > commit);
+        self
+    }
+
     /// For each entity that has had a cell, the last commit that stored or removed it.
     pub fn last_commits(&self) -> Result<BTreeMap<Arc<str>, CommitId>> {
-        let mut commits = BTreeMap::new();
-        for entry in &self.0 {
-            commits.extend(
-                cell::unpack(&entry.packed, entry.commit)?.into_iter().map(|(entity, _)| (entity, entry.commit)),
-            );
-        }
-        Ok(commits)
+        Ok(self.versions()?.into_iter().map(|(entity, cell)| (entity, cell.commit)).collect())
     }
 
     /// In order of entity.
     pub fn cells(&self) -> Result<EntityCells> {
-        let mut changes = Vec::new();
+        Ok(latest(
+            self.versions()?.into_iter().map(|(entity, cell)| (entity, Some(cell).filter(Cell::is_there))).collect(),
+        ))
+    }
+
+    /// Every record that was stored, oldest first. One that removed its cell has nothing built.
+    pub fn versions(&self) -> Result<EntityCells> {
+        let mut versions = Vec::new();
         for entry in &self.0 {
-            changes.extend(cell::unpack(&entry.packed, entry.commit)?);
+            let mut cells = cell::unpack(&entry.packed, entry.commit)?;
+            self.renamings_after(entry).iter().for_each(|renaming| renaming.cells(&self.1, &mut cells));
+            versions.append(&mut cells);
         }
-        Ok(latest(changes))
+        Ok(versions)
     }
 
     /// Every version that any cell has had, oldest first.
     pub fn ever_built(&self) -> Result<Vec<(Arc<str>, Arc<Built>)>> {
-        let entries =
-            self.0.iter().map(|entry| cell::unpack(&entry.packed, entry.commit)).collect::<Result<Vec<_>>>()?;
-        Ok(entries.into_iter().flatten().filter_map(|(entity, cell)| Some((entity, cell?.built?))).collect())
+        Ok(self.versions()?.into_iter().filter_map(|(entity, cell)| Some((entity, cell.built?))).collect())
     }
 
     /// By entity.

@@ -21,11 +21,15 @@ pub struct AcceptedStandIn {
 }
 
 impl Snapshot {
-    /// At least those of `dates`.
-    pub fn accepted_stand_ins(&self, dates: DateRange) -> Result<Vec<AcceptedStandIn>> {
+    /// At least those of `dates`, each with the commit that accepted it.
+    pub fn accepted_stand_ins(&self, dates: DateRange) -> Result<Vec<(CommitId, AcceptedStandIn)>> {
         let mut accepted = Vec::new();
         for entry in self.entries(Shelf::StandIns, "", dates)? {
-            accepted.extend(postcard::from_bytes::<Vec<AcceptedStandIn>>(&entry.packed)?);
+            accepted.extend(
+                postcard::from_bytes::<Vec<AcceptedStandIn>>(&entry.packed)?
+                    .into_iter()
+                    .map(|record| (entry.commit, record)),
+            );
         }
         Ok(accepted)
     }

@@ -30,8 +30,8 @@ pub(crate) struct Parts {
     /// Whether other writers are waiting for this one.
     pub has_priority: AtomicBool,
     runtime: Option<Runtime>,
-    /// For a trial: the store whose files it reads beside its own, and the folder that goes with it.
-    pub trial_of: Option<(Store, TrialFolder)>,
+    /// For a draft: the store that it goes on from. A trial reads that one's files beside those in a folder of its own.
+    pub original: Option<(Store, Option<TrialFolder>)>,
 }
 
 impl Parts {
@@ -56,8 +56,24 @@ impl Parts {
             writers,
             has_priority,
             runtime: Some(runtime),
-            trial_of: None,
+            original: None,
         })
+    }
+
+    pub fn draft(&self, of: &Store, base: CommitId, files: Arc<Files>, folder: Option<TrialFolder>) -> Parts {
+        let (directories, summaries, segment_lists, writers, has_priority) = Default::default();
+        Parts {
+            catalog: self.catalog.draft(base),
+            files,
+            handle: self.handle.clone(),
+            directories,
+            summaries,
+            segment_lists,
+            writers,
+            has_priority,
+            runtime: None,
+            original: Some((of.clone(), folder)),
+        }
     }
 }
 
@@ -67,8 +83,18 @@ pub(crate) fn wait<T>(runtime: &Handle, future: impl Future<Output = T>) -> T {
 }
 
 impl Store {
+    /// Whether it is a draft or a trial.
+    pub fn is_draft(&self) -> bool {
+        self.0.original.is_some()
+    }
+
+    /// Whether nothing that is written to it will last.
     pub fn is_trial(&self) -> bool {
-        self.0.trial_of.is_some()
+        matches!(self.0.original, Some((_, Some(_))))
+    }
+
+    pub(crate) fn may_write(&self) -> Result<()> {
+        if self.is_trial() { Ok(()) } else { self.0.catalog.may_write() }
     }
 
     /// Whether other machines may be using it.
@@ -77,7 +103,8 @@ impl Store {
     }
 
     fn holder_of(&self, file: &DataFile) -> &Store {
-        let original = self.0.trial_of.as_ref().filter(|_| !self.0.files.place(&file.path).exists());
+        let original =
+            self.0.original.as_ref().filter(|_| !self.is_trial() || !self.0.files.place(&file.path).exists());
         original.map_or(self, |(store, _)| store.holder_of(file))
     }
 
@@ -108,12 +135,12 @@ impl Store {
         if commit < CommitId::NONE || commit > head.commit() {
             return Err(StoreError::NoSuchCommit(commit));
         }
-        Ok(head.earlier(commit))
+        Ok(Snapshot::new(self.clone(), commit))
     }
 
     /// A file without a name, on the project's disk. The system's own place for those may be memory, and is a last resort.
     pub fn temporary_file(&self) -> Result<std::fs::File> {
-        let own = self.0.catalog.may_write().and_then(|()| self.in_scratch(|folder| tempfile::tempfile_in(folder)));
+        let own = self.may_write().and_then(|()| self.in_scratch(|folder| tempfile::tempfile_in(folder)));
         own.or_else(|error| tempfile::tempfile().map_err(|_| error))
     }
 
@@ -140,7 +167,7 @@ impl Store {
                 Err(error) => error,
             };
             // Another process may have merged a file, and deleted it.
-            ranges.iter().for_each(|range| self.holder_of(&range.file).0.directories.forget());
+            ranges.iter().for_each(|range| self.holder_of(&range.file).0.directories.look_up_all());
             if std::mem::replace(&mut located, locate()?) == located {
                 return Err(error);
             }

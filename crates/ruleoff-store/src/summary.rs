@@ -57,6 +57,12 @@ impl Summary {
         self.facts.entities.keys().filter(|entity| self.sources(entity).next().is_some())
     }
 
+    /// The same, each with the commit that brought its first.
+    pub fn arrivals(&self) -> impl Iterator<Item = (&Arc<str>, CommitId)> {
+        let first = self.facts.entities.iter().filter_map(|(entity, known)| Some((entity, known.sources.first()?.1)));
+        first.filter(|&(_, since)| since <= self.at)
+    }
+
     /// Those that have ever sent an entity's batch.
     pub fn sources(&self, entity: &str) -> impl Iterator<Item = &Arc<str>> + use<'_> {
         let sources = self.facts.entities.get(entity).into_iter().flat_map(|known| &known.sources);

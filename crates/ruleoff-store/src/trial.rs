@@ -1,4 +1,4 @@
-//! The folders of trial stores, in the system's temporary folder. Each holds a copy of a catalog, so none may stay behind.
+//! The folders of trial stores, in the system's temporary folder. Each holds a fund's numbers, so none may stay behind.
 //!
 //! A folder is locked while it is in use. One whose process was killed has lost its lock, and goes with the next sweep.
 

@@ -7,6 +7,7 @@ mod demo;
 mod failure;
 mod layout;
 mod narrowing;
+mod ruled;
 mod terminal;
 mod trace;
 
@@ -53,7 +54,7 @@ fn main() -> ExitCode {
 fn run() -> ExitCode {
     let Cli { folder, json, verbose, command } = Cli::parse();
     let context = Context { folder, json, quiet: false };
-    if let Command::Verify(_) | Command::Diff(_) | Command::Report(_) = command {
+    if command.may_use_trials() {
         ruleoff_server::on_interrupt(|| ruleoff_api::discard_trials(|| std::process::exit(INTERRUPTED)));
     }
     let step = trace::start(verbose).and_then(|()| ruleoff_server::join_run(&context.folder));

@@ -8,6 +8,7 @@
 //! $ load prices.csv               runs a command, which must exit with 0; `$1` and `$2` expect those codes
 //! Commit 1                        must stand in its output, however it is spaced
 //! ! rejected:                     must not
+//! $ RULEOFF_AUTHOR=b approve 1    runs one as another author than `tester`
 //! ? select * from mart.m          runs a query
 //! F1,2024-01-31,100               its rows, exactly
 //! ```
@@ -64,7 +65,10 @@ fn step(project: &Project, opener: &str, argument: &str, body: &[&str]) -> Resul
         }
         _ => {
             let words = shlex::split(argument).unwrap();
-            let ran = project.run(&words.iter().map(String::as_str).collect::<Vec<_>>());
+            let author = words[0].strip_prefix("RULEOFF_AUTHOR=");
+            let mut command = project
+                .command(&words.iter().skip(usize::from(author.is_some())).map(String::as_str).collect::<Vec<_>>());
+            let ran = project::Ran::of(command.envs(author.map(|author| ("RULEOFF_AUTHOR", author))));
             let (code, output) = (opener[1..].parse().unwrap_or(0), ran.stdout + &ran.stderr);
             let holds = |line: &str| squeezed(&output).contains(&squeezed(line));
             let unmet = body.iter().find(|line| line.strip_prefix("! ").map_or(!holds(line), holds));
@@ -97,7 +101,7 @@ fn walk_through() -> Result<(), Failed> {
     while let Some(line) = lines.next() {
         let printed = std::iter::from_fn(|| lines.next_if(|line| line.starts_with("#> "))).map(|line| &line[3..]);
         let opener = if line.ends_with("# exits with 1") { "$1" } else { "$" };
-        let stepped = step(&project, opener, line.strip_prefix("ruleoff ").unwrap(), &printed.collect::<Vec<_>>());
+        let stepped = step(&project, opener, &line.replacen("ruleoff ", "", 1), &printed.collect::<Vec<_>>());
         stepped.map_err(|error| format!("{line}\n{error}"))?;
     }
     Ok(())

@@ -171,6 +171,11 @@ impl Default for Compiler {
 }
 
 impl Compiler {
+    /// Of a function, by its name in lower case.
+    pub fn is_aggregate(&self, function: &str) -> bool {
+        self.state.aggregate_functions().contains_key(function)
+    }
+
     pub fn compile(&self, syntax: &Syntax, wanted: Wanted, resolve: Resolve) -> Result<Expression, SqlError> {
         let asked = match wanted {
             Wanted::Any => None,

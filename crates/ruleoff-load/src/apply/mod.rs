@@ -12,6 +12,7 @@
 
 pub(crate) mod bad_rows;
 pub(crate) mod eagle;
+mod merged;
 pub(crate) mod names;
 mod roll_up;
 mod securities;
@@ -87,6 +88,7 @@ impl<'a> Applier<'a> {
     pub(crate) fn add(&mut self, mut file: Vec<Delivery<'a>>) -> Result<()> {
         let Staged { project, snapshot, .. } = self.staged;
         file.iter_mut().try_for_each(|delivery| self.names.settle(project, snapshot, delivery))?;
+        file.iter_mut().try_for_each(|delivery| merged::follow_merges(&mut self.staged, delivery))?;
         let must_wait = |delivery: &Delivery| {
             delivery.needs_resolving
                 || delivery.needs_completing

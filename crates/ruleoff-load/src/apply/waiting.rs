@@ -18,11 +18,11 @@ use crate::staged::journal::is_journaled;
 use crate::staged::resolve::{IDENTIFIERS, Resolver, SECURITIES};
 
 impl<'a> Applier<'a> {
-    /// An undo comes through here too, since it may change `identifiers`.
+    /// An undo or a merge comes through here too, since it may change `identifiers`.
     #[tracing::instrument(level = "debug", skip_all, fields(files = self.waiting.len()))]
     pub(crate) fn apply_waiting(&mut self, rework: &Rework<'a>) -> Result<()> {
         let mut files = std::mem::take(&mut self.waiting);
-        if files.is_empty() && rework.undoing.is_none() {
+        if files.is_empty() && rework.undoing.is_none() && rework.merging.is_none() {
             return Ok(());
         }
         refuse_split_batches(&mut self.staged, &mut files)?;

@@ -90,6 +90,11 @@ pub(crate) fn rows_of_batches<'k>(keys: impl IntoIterator<Item = &'k BatchKey>) 
         .with(Heading::new(SOURCE, Type::Text), Column::from_texts(keys.iter().map(|key| Some(&key.source))))
 }
 
+pub(crate) fn rows_of_securities<'s>(ids: impl IntoIterator<Item = &'s String>) -> Rows {
+    let ids = Column::from_texts(ids.into_iter().map(Some));
+    Rows::new(ids.len()).with(Heading::new(SECURITY_ID, Type::Text), ids)
+}
+
 /// For each of `rows`, whether it lies in a scope. The row that marks a complete list bears on every key.
 pub(crate) fn in_scope(table: &Table, rows: &Rows, scope: &Rows) -> Vec<bool> {
     let mut is_in = among(rows, scope, &scope_columns(table));
@@ -112,9 +117,10 @@ fn keep_in_scope(table: &Table, steps: &mut [Step], scope: &Rows) {
 }
 
 /// Lines that were applied together.
+#[derive(Clone)]
 pub(crate) struct Step<Lines = Rows> {
     pub commit: CommitId,
-    number: u32,
+    pub number: u32,
     pub effect: Effect,
     pub batches: Vec<BatchKey>,
     pub lines: Lines,
@@ -241,7 +247,7 @@ impl History<'_> {
                 first.batches.extend(batches);
             } else {
                 unsifted += lines.len();
-                steps.push(Step { commit, number, effect, batches, lines: rules.reread(table, lines)? });
+                steps.push(Step { commit, number, effect, batches, lines: rules.reread_as_of(commit, table, lines)? });
             }
             // Each sifting goes through the whole scope, so it waits for as many lines.
             if unsifted >= scope.len() {
@@ -252,7 +258,7 @@ impl History<'_> {
         if table.kind == Kind::Reference {
             first.lines = reference_lines(&beginning, table, first.lines)?;
         }
-        steps.push(Step { lines: rules.reread(table, first.lines)?, ..first });
+        steps.push(Step { lines: rules.reread_as_of(CommitId::NONE, table, first.lines)?, ..first });
         keep_in_scope(table, &mut steps[sifted..], scope);
         steps.rotate_right(1);
         Ok(steps)

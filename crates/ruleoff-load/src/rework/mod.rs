@@ -1,7 +1,7 @@
 //! Keeps one rule: the stored rows are those that the same files would give if they were all loaded today.
 //!
-//! Four things can break it: a change to `identifiers`, one to the master that rows are signed by, an undo, and an edit of
-//! the project. Each finds the scope of rows that it may bear on. Those rows are then [made again](replay) of
+//! Five things can break it: a change to `identifiers`, one to the master that rows are signed by, a merge, an undo, and an
+//! edit of the project. Each finds the scope of rows that it may bear on. Those rows are then [made again](replay) of
 //! [their lines](history), and what differs is stored, in the same commit.
 //!
 //! ```text
@@ -12,8 +12,11 @@
 
 mod first_lines;
 pub(crate) mod history;
+mod merges;
 mod replay;
 mod scopes;
+
+pub(crate) use scopes::rows_naming;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,16 +25,19 @@ use ruleoff_column::{NO_ROW, Rows};
 use ruleoff_schema::{CommitId, DateRange, Kind, Project, Table};
 use ruleoff_store::{Arrival, Batch, BatchKey, Effect, Marks, Snapshot};
 
+use self::history::rows_of_securities;
 use crate::error::{LoadError, Result};
 use crate::merge::{Fate, Merged, Unmatched, merge, periods};
 use crate::report::{Reject, at_row};
 use crate::rows::identifiers::identifier_column;
 use crate::rows::{among, batches_in, stored_headings, where_true};
 use crate::staged::Staged;
+use crate::staged::merges::names_security;
 use crate::staged::reference::all_stored;
 use crate::staged::rules::{Rules, UNRESOLVED, get_or_read};
 use history::{Causes, History, Step, in_scope, rows_of_batches, scope_columns, scope_of};
 use replay::{Fault, Replay, Replayed};
+use ruleoff_schema::SECURITY_ID;
 
 /// Snapshots are made again about this many rows at a time.
 const PART_ROWS: usize = 1 << 20;
@@ -40,6 +46,7 @@ const PART_ROWS: usize = 1 << 20;
 enum Change {
     Identifiers,
     Master,
+    Merge,
     Undo(CommitId),
     Edit,
 }
@@ -49,6 +56,7 @@ impl Change {
         let change = match self {
             Change::Identifiers => "this change to identifiers".into(),
             Change::Master => "this change to the master".into(),
+            Change::Merge => "the merge".into(),
             Change::Undo(commit) => format!("the undo of commit {commit}"),
             Change::Edit => "following today's source rules and table files".into(),
         };
@@ -75,6 +83,8 @@ pub(crate) struct Rework<'a> {
     /// The commit that is undone, and the tables whose lines that takes back or brings back, each with their dates.
     pub undoing: Option<CommitId>,
     pub undone_tables: BTreeMap<String, DateRange>,
+    /// The old and the new security, where the commit merges two, or undoes that or brings it back.
+    pub merging: Option<[String; 2]>,
     causes: OnceCell<Causes>,
 }
 
@@ -82,12 +92,16 @@ impl<'a> Rework<'a> {
     /// `former` is the project that the stored rows were made under.
     pub fn new(former: &'a Project, snapshot: &'a Snapshot) -> Rework<'a> {
         let (undoing, undone_tables, causes) = Default::default();
-        Rework { snapshot, former: Rules::new(former, snapshot), undoing, undone_tables, causes }
+        Rework { snapshot, former: Rules::new(former, snapshot), undoing, undone_tables, merging: None, causes }
     }
 
     /// Leaves out the lines that a commit sent to some tables, and brings back those that it undid.
     pub fn undoing(self, commit: CommitId, tables: BTreeMap<String, DateRange>) -> Rework<'a> {
         Rework { undoing: Some(commit), undone_tables: tables, ..self }
+    }
+
+    pub fn merging(self, merging: Option<[String; 2]>) -> Rework<'a> {
+        Rework { merging, ..self }
     }
 
     /// Most loads make no row again, and so never read them.
@@ -112,9 +126,17 @@ impl<'a> Rework<'a> {
 
     /// Makes the rows of some scopes again.
     fn rework(&self, staged: &mut Staged<'a>, table: &'a Table, scopes: Vec<Rows>, change: Change) -> Result<()> {
-        let scope = scope_of(table, &Rows::joined(scopes));
+        let mut scope = scope_of(table, &Rows::joined(scopes));
         if scope.is_empty() {
             return Ok(());
+        }
+        // The rows of securities that were merged are made together.
+        let merged: Vec<&String> = staged.rules.merges()?.iter().flat_map(|merge| [&merge.old, &merge.new]).collect();
+        if table.kind == Kind::Reference
+            && table.is_key(SECURITY_ID)
+            && merged.iter().any(|id| names_security(table, &scope, id).contains(&true))
+        {
+            scope = scope_of(table, &Rows::concat(&[scope, rows_of_securities(merged)]));
         }
         staged.rely_on(&table.name);
         let _span = tracing::debug_span!("rework", table = %table.name, ?change, scope = scope.len()).entered();
@@ -153,7 +175,8 @@ impl<'a> Rework<'a> {
         let checks_demands = matches!(change, Change::Identifiers | Change::Edit) || staged.has_new_identifiers();
         self.with_history(staged, table, |staged, history| {
             let steps = history.steps(scope, &staged.rules)?;
-            let replayed = Replay { table, rules: &staged.rules, checks_demands }.run(&steps);
+            let replayed =
+                Replay { table, rules: &staged.rules, checks_demands }.run_with(staged.rules.merges()?, &steps);
             let replayed = replayed.map_err(|fault| change.refusal(table, fault))?;
             match self.newly_unresolved(staged, table, &replayed, stored)? {
                 Some(reject) => Err(LoadError::Refused {
@@ -197,7 +220,9 @@ impl<'a> Rework<'a> {
         let report = &mut staged.tally(table).report;
         let changes = || merged.outcomes.iter().filter(|outcome| outcome.is_change());
         match change {
-            Change::Undo(_) | Change::Edit => changes().for_each(|outcome| outcome.count(&mut report.rows)),
+            Change::Undo(_) | Change::Merge | Change::Edit => {
+                changes().for_each(|outcome| outcome.count(&mut report.rows))
+            }
             Change::Master => report.signed += changes().filter(|outcome| outcome.fate != Fate::Removed).count(),
             Change::Identifiers => {
                 let kept = table

@@ -3,16 +3,20 @@
 use std::collections::BTreeSet;
 
 use ruleoff_column::{Heading, Rows};
+use ruleoff_schema::SECURITY_ID;
 use ruleoff_schema::{CommitId, DateRange, Kind, Table, Type};
 use ruleoff_store::{Arrival, BatchKey, Effect, Sending};
 
+use super::history::rows_of_securities;
 use super::history::{rows_of_batches, scope_columns, scope_of};
 use super::{Change, Rework};
 use crate::error::Result;
 use crate::rows::identifiers::identifier_column;
+use crate::rows::where_true;
 use crate::rows::{batches_in, stored_headings};
 use crate::staged::Staged;
 use crate::staged::journal::is_journaled;
+use crate::staged::merges::{names_security, repointed};
 use crate::staged::reference::all_stored;
 use crate::staged::rules::{UNRESOLVED, quantity_only, spelled_columns};
 use crate::values::signs::unsigned_rows;
@@ -36,6 +40,25 @@ fn differing(table: &Table, old: &Rows, new: &Rows) -> Rows {
         new.iter().flat_map(|(heading, values)| values.differences(heading.ty, &old.column_or_nulls(heading)));
     let rows: Vec<u32> = differences.map(|row| row as u32).collect();
     scope_of(table, &Rows::concat(&[old.take(&rows), new.take(&rows)]))
+}
+
+/// The stored rows that name one of some securities, with the columns that tell their scope.
+pub(crate) fn rows_naming<'a>(staged: &mut Staged<'a>, table: &'a Table, securities: &[String]) -> Result<Rows> {
+    let pick = |rows: Rows| {
+        let of_each = securities.iter().map(|security| where_true(&rows, names_security(table, &rows, security)));
+        Rows::concat(&of_each.collect::<Vec<_>>())
+    };
+    staged.rely_on(&table.name);
+    if table.kind == Kind::Reference {
+        return all_stored(staged.snapshot, table, DateRange::ALL).map(pick);
+    }
+    let (headings, mut found) = (telling_headings(table, Change::Identifiers), Vec::new());
+    for day in staged.snapshot.batch_days(&table.name, DateRange::ALL)?.values() {
+        let batches = day.batches()?.into_iter().filter(|(_, batch)| batch.marks.arrival != Arrival::RolledUp);
+        let ranges: Vec<_> = batches.flat_map(|(_, batch)| batch.rows).collect();
+        found.push(pick(staged.snapshot.store().read(&Vec::from_iter(&ranges), &headings)?));
+    }
+    Ok(Rows::joined(found))
 }
 
 impl<'a> Rework<'a> {
@@ -119,12 +142,27 @@ impl<'a> Rework<'a> {
                 scopes.extend(self.scopes_of_stored_rows(staged, table, Change::Identifiers)?);
             }
         }
+        if let Some(pair) = self.merging.as_ref().filter(|_| !table.security_columns().is_empty()) {
+            let named = rows_naming(staged, table, pair)?;
+            // A batch that has only the new security has nothing to merge, and one that an undo puts back is known already.
+            let is_wanted = names_security(table, &named, &pair[0])
+                .into_iter()
+                .map(|is_old| is_old || table.kind != Kind::Snapshot);
+            scopes.push(scope_of(table, &where_true(&named, is_wanted)));
+            scopes
+                .extend((table.kind == Kind::Reference && table.is_key(SECURITY_ID)).then(|| rows_of_securities(pair)));
+        }
         match self.undoing.zip(self.undone_tables.get(&table.name).copied()) {
             Some((commit, dates)) => {
                 scopes.extend(self.scopes_of_undone(staged, table, commit, dates)?);
                 self.rework(staged, table, scopes, Change::Undo(commit))
             }
-            None => self.rework(staged, table, scopes, Change::Identifiers),
+            None => self.rework(
+                staged,
+                table,
+                scopes,
+                if self.merging.is_some() { Change::Merge } else { Change::Identifiers },
+            ),
         }
     }
 
@@ -195,6 +233,7 @@ impl<'a> Rework<'a> {
         }
         let find = |staged: &Staged, lines: Rows| {
             let (lines, kept) = (staged.rules.reread(table, lines)?, staged.rules.kept_signs(table)?);
+            let lines = repointed(table, lines, staged.rules.merges()?);
             let mut unsigned = unsigned_rows(table, &lines);
             unsigned.retain(|&row| former.has(&lines, row) != kept.has(&lines, row));
             Ok(scope_of(table, &lines.take(&unsigned)))

@@ -12,6 +12,7 @@
 pub(crate) mod additions;
 pub(crate) mod dated;
 pub(crate) mod journal;
+pub(crate) mod merges;
 pub(crate) mod pending;
 pub(crate) mod premises;
 pub(crate) mod reference;

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ruleoff_column::{Column, Heading, Interner, Rows};
+use ruleoff_schema::CommitId;
 use ruleoff_schema::{DateRange, Fingerprint, Kind, Project, QuantityOnly, SECURITY_ID, Table, TableColumn, Type};
 use ruleoff_store::{Snapshot, Timeline, TimelineSpec};
 
 use super::journal::is_journaled;
+use super::merges::{SecurityMerge, repointed, standing, survivor};
 use super::premises;
 use super::reference::all_stored;
 use super::resolve::{IDENTIFIERS, Resolver, SECURITIES};
@@ -26,6 +28,7 @@ pub(crate) struct Rules<'a> {
     project: &'a Project,
     snapshot: &'a Snapshot,
     resolver: OnceCell<Arc<Resolver>>,
+    merges: OnceCell<Vec<SecurityMerge>>,
     /// By the table that is signed.
     kept_signs: BTreeMap<&'a str, OnceCell<KeptSigns>>,
 }
@@ -87,7 +90,7 @@ impl<'a> Rules<'a> {
     pub fn new(project: &'a Project, snapshot: &'a Snapshot) -> Rules<'a> {
         let signed = project.tables.values().filter(|table| table.sign.is_some());
         let kept_signs = signed.map(|table| (table.name.as_str(), OnceCell::new())).collect();
-        Rules { project, snapshot, resolver: OnceCell::new(), kept_signs }
+        Rules { project, snapshot, resolver: OnceCell::new(), merges: OnceCell::new(), kept_signs }
     }
 
     pub(crate) fn stored_securities(&self) -> Result<Rows> {
@@ -106,6 +109,31 @@ impl<'a> Rules<'a> {
 
     pub(crate) fn set_resolver(&mut self, resolver: Resolver) {
         self.resolver = Arc::new(resolver).into();
+    }
+
+    pub(crate) fn merges(&self) -> Result<&[SecurityMerge]> {
+        get_or_read(&self.merges, || standing(self.snapshot, None)).map(Vec::as_slice)
+    }
+
+    pub(crate) fn set_merges(&mut self, merges: Vec<SecurityMerge>) {
+        self.merges = merges.into();
+    }
+
+    /// As [`Rules::reread`], for the lines of a commit. One that named a security which has been merged since keeps that, as the
+    /// merge is yet to come.
+    pub(crate) fn reread_as_of(&self, commit: CommitId, table: &Table, lines: Rows) -> Result<Rows> {
+        let (mut rows, merges) = (self.reread(table, lines.clone())?, self.merges()?);
+        let later = &merges[merges.partition_point(|merge| merge.commit <= commit)..];
+        for (name, _) in
+            table.security_columns().into_iter().filter(|_| !later.is_empty() && has_identifiers(table, &lines))
+        {
+            let heading = Heading::new(name, Type::Text);
+            let (was, is) = (lines.column_or_nulls(&heading), rows.column_or_nulls(&heading));
+            let id =
+                |row: usize| was.text(row).filter(|was| Some(survivor(later, was)) == is.text(row)).or(is.text(row));
+            rows.set(heading, Column::from_texts((0..rows.len()).map(id)));
+        }
+        Ok(rows)
     }
 
     /// The tables that it has read from the store.
@@ -143,7 +171,17 @@ impl<'a> Rules<'a> {
     pub(crate) fn signed(&self, table: &Table, rows: Rows) -> Result<Rows> {
         let unsigned = signs::unsigned_rows(table, &rows);
         Ok(match table.sign.as_ref().filter(|_| !unsigned.is_empty()) {
-            Some(sign) => signs::signed(table, sign, rows, &unsigned, self.kept_signs(table)?),
+            Some(sign) => {
+                // The master knows a merged security only by its new name.
+                let ids = Heading::new(SECURITY_ID, Type::Text);
+                let (sent, rows) = (rows.column_or_nulls(&ids), repointed(table, rows, self.merges()?));
+                let signed = signs::signed(table, sign, rows, &unsigned, self.kept_signs(table)?);
+                if self.merges()?.is_empty() || table.column(SECURITY_ID).is_none() {
+                    signed
+                } else {
+                    signed.with(ids, sent)
+                }
+            }
             None => rows,
         })
     }

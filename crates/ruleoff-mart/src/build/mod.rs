@@ -18,6 +18,7 @@ use std::collections::BTreeSet;
 use ruleoff_schema::{Date, DateRange, Right, counted, listed};
 use ruleoff_store::{Changes, Note, Progress, Store, in_order};
 
+use self::plan::Restating;
 use crate::error::{MartError, Result};
 use crate::model::Mart;
 use crate::selection::Selection;
@@ -42,10 +43,10 @@ pub struct BuildOptions {
     pub selection: Selection,
     /// Rebuild fresh cells too.
     pub force: bool,
-    /// Build only these fields, into existing cells.
+    /// Build or restate only these fields, in existing cells.
     pub fields: Vec<String>,
-    /// Rebuild closed cells, and no others, for this reason.
-    pub restate: Option<String>,
+    /// Rebuild closed cells, and no others.
+    pub restate: bool,
     /// A restatement takes in the cells whose differences were waived.
     pub waived: bool,
     pub order: Option<Order>,
@@ -54,6 +55,7 @@ pub struct BuildOptions {
     pub dry_run: bool,
     /// Leave out the models that are built from reference tables, which otherwise come along.
     pub no_details: bool,
+    /// For a trial, in which a closed cell's failure is recorded too.
     pub only_stage: Option<usize>,
     /// Where the units run, if not on this process's threads.
     pub cluster: Option<Cluster>,
@@ -70,18 +72,18 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
     let (mut report, mut unsettled) = (BuildReport::new(mart), BTreeSet::new());
     let (purpose, start) = (Purpose::of(options), store.head()?.commit());
     // It is by its command that a back-fill later tells a restatement from another back-fill.
-    let command = if options.restate.is_some() { Right::Restate.name() } else { &note.command };
-    let note = &Note { author: note.author.clone(), command: command.into() };
+    let command = if options.restate { Right::Restate.name() } else { &note.command };
+    let note = &Note { command: command.into(), ..note.clone() };
     let with_details = !options.no_details && matches!(purpose, Purpose::Build { .. });
     let mut known = None;
     let last_stage = mart.models.iter().map(|model| model.stage).max().unwrap_or(0);
     for stage in (0..=last_stage).filter(|&stage| options.only_stage.is_none_or(|only| only == stage)) {
         let mut passes = vec![(purpose.clone(), Selection { with_details, ..options.selection.clone() })];
         // What was restated may be read by other entities' cells, and by later ones.
-        if stage > 0 && options.restate.is_some() && !report.commits.is_empty() {
+        if stage > 0 && options.restate && !report.commits.is_empty() {
             let dates = DateRange { last: Date::FOREVER, ..options.selection.dates };
             passes.push((
-                Purpose::Restate { after: Some(start), waived: options.waived },
+                Purpose::Restate(Restating { after: Some(start), ..Restating::of(options) }),
                 Selection { models: options.selection.models.clone(), dates, ..Selection::default() },
             ));
         }
@@ -101,17 +103,29 @@ pub fn build(mart: &Mart, store: &Store, options: &BuildOptions, note: &Note) ->
             }
         }
     }
-    if !options.dry_run && !store.is_trial() {
+    if !options.dry_run && !store.is_draft() {
         if options.selection.entities.is_empty() {
-            let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
-            let survey = survey_after(mart, store, known)?;
-            survey.settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
-            survey.warehouse.discard();
+            settle(survey_after(mart, store, known)?, options, &unsettled)?;
         }
         // The cells are in. Files that cannot be merged now stay as good as they are.
         report.commits.first().and_then(|_| store.merge_small_files().ok());
     }
     Ok(report)
+}
+
+fn settle(survey: Survey, options: &BuildOptions, unsettled: &BTreeSet<Date>) -> Result<()> {
+    let jobs = options.jobs.unwrap_or_else(ruleoff_store::all_cores);
+    survey.settle(|date| options.selection.dates.contains(*date) && !unsettled.contains(date), jobs)?;
+    survey.warehouse.discard();
+    Ok(())
+}
+
+/// What a build ends with, for one that ran in a draft which has landed. It only saves later commands time.
+pub fn tidy_up(mart: &Mart, store: &Store, options: &BuildOptions) -> Result<()> {
+    if options.selection.entities.is_empty() {
+        settle(survey_after(mart, store, None)?, options, &BTreeSet::new())?;
+    }
+    Ok(store.merge_small_files()?)
 }
 
 fn survey_after<'m>(mart: &'m Mart, store: &Store, earlier: Option<Warehouse>) -> Result<Survey<'m>> {
@@ -179,11 +193,13 @@ fn attempt<'m>(
     }
     settled?.values().for_each(|tallies| planner.pass_over(tallies));
     // On a cluster, `memory` is for each portion, and an executor cuts its units to fit.
-    let is_remote = options.cluster.is_some();
+    // Executors see the store itself, and nothing that a draft holds.
+    let cluster = options.cluster.clone().filter(|_| !store.is_trial() && !store.holds_commits());
+    let is_remote = cluster.is_some();
     let sizing =
         BuildOptions { memory_bytes: if is_remote { Some(1 << 50) } else { options.memory_bytes }, ..options.clone() };
     let schedule = Schedule::new(mart, days, &sizing, jobs);
-    if !std::mem::replace(is_planned, true) && !matches!(purpose, Purpose::Restate { after: Some(_), .. }) {
+    if !std::mem::replace(is_planned, true) && !matches!(purpose, Purpose::Restate(Restating { after: Some(_), .. })) {
         planner.finish(report)?;
         report.estimate = report.estimate.take().into_iter().chain([schedule.estimate.clone()]).reduce(Estimate::and);
     }
@@ -207,7 +223,7 @@ fn attempt<'m>(
         store.control().report(Progress::Advanced { by: unit.rows as u64 });
         Ok(())
     };
-    let built = match &pass.options.cluster {
+    let built = match &cluster {
         Some(cluster) => {
             portion::dispatch(cluster, &survey, pass, &Vec::from_iter(waves.into_iter().flatten()), jobs, finish)
         }
@@ -258,10 +274,11 @@ impl Finished {
             let dates = DateRange::spanning(places().map(|&(_, date)| date)).unwrap_or(DateRange::ALL);
             let what =
                 format!("{cells} of {} on {dates}", listed(built.map(|model| &model.name).collect::<BTreeSet<_>>()));
-            let message = match &options.restate {
-                Some(reason) => format!("Restated {what}: {reason}"),
-                None if options.fields.is_empty() => format!("Built {what}"),
-                None => format!("Built {} into {what}", listed(&options.fields)),
+            let message = match (options.restate, listed(&options.fields)) {
+                (true, _) if options.fields.is_empty() => format!("Restated {what}"),
+                (true, fields) => format!("Restated {fields} in {what}"),
+                (false, _) if options.fields.is_empty() => format!("Built {what}"),
+                (false, fields) => format!("Built {fields} into {what}"),
             };
             let project = &survey.warehouse.mart.project;
             self.report.commits.push(survey.head().commit_changes(self.changes, project, note, message)?);

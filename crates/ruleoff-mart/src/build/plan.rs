@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, ProjectError, suggestion};
+use ruleoff_store::RestatedFor;
 use ruleoff_store::{Built, Cell, Tally};
 
 use super::BuildOptions;
@@ -12,6 +13,7 @@ use super::report::BuildReport;
 use crate::error::Result;
 use crate::frame::Entity;
 use crate::model::{CHECK, CompiledModel, Parts};
+use crate::model::{Mart, Needs};
 use crate::read_set::ReadSet;
 use crate::selection::Selection;
 use crate::stale::{Assessed, Day, State, Survey};
@@ -23,21 +25,38 @@ pub(crate) enum Purpose {
         force: bool,
     },
     Fields(Vec<String>),
-    /// With a commit, just the cells that read what was restated after it.
-    Restate {
-        after: Option<CommitId>,
-        waived: bool,
-    },
+    Restate(Restating),
     /// Compute in full whatever a build or a restatement would touch, to show it.
     Diff,
+}
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Restating {
+    /// With a commit, just the cells that read what was restated after it.
+    pub after: Option<CommitId>,
+    pub waived: bool,
+    /// With any, just those and what is built from them.
+    pub fields: Vec<String>,
+    pub records_failures: bool,
+}
+
+impl Restating {
+    pub fn of(options: &BuildOptions) -> Restating {
+        Restating {
+            after: None,
+            waived: options.waived,
+            fields: options.fields.clone(),
+            records_failures: options.only_stage.is_some(),
+        }
+    }
 }
 
 impl Purpose {
     pub fn of(options: &BuildOptions) -> Purpose {
         match options.restate {
-            Some(_) => Purpose::Restate { after: None, waived: options.waived },
-            None if options.fields.is_empty() => Purpose::Build { force: options.force },
-            None => Purpose::Fields(options.fields.clone()),
+            true => Purpose::Restate(Restating::of(options)),
+            false if options.fields.is_empty() => Purpose::Build { force: options.force },
+            false => Purpose::Fields(options.fields.clone()),
         }
     }
 }
@@ -62,14 +81,22 @@ pub(crate) struct Job {
     pub was_fresh: bool,
     /// It is built, and today's data and definition would give it just the rows that it has.
     pub has_fresh_rows: bool,
-    /// A failure is reported, and not recorded: the cell is closed.
+    /// It is closed and built, and this is no restatement.
     pub is_protected: bool,
+    /// Otherwise a failure is only reported, and the cell stays just as it is.
+    pub records_failure: bool,
+    /// For a restatement.
+    pub causes: Vec<RestatedFor>,
     pub base_rows: Option<Arc<BaseRows>>,
     /// The cell that it is built from, as it stood before this build.
     pub parent: Option<Arc<Built>>,
 }
 
 impl Job {
+    pub fn has_waived_rows(&self) -> bool {
+        self.old_built().is_some_and(|built| built.failed_checks.iter().any(|failed| !failed.waived_rows.is_empty()))
+    }
+
     pub fn old_built(&self) -> Option<&Built> {
         self.old.as_ref()?.built.as_deref()
     }
@@ -80,12 +107,29 @@ pub(super) fn parts_in<'j>(model: &CompiledModel, jobs: impl IntoIterator<Item =
     let mut parts = Parts::default();
     for job in jobs {
         match &job.action {
-            Action::Refresh(stale) if !stale.rows => parts.add(stale),
+            Action::Refresh(stale) if !stale.rows && !job.has_waived_rows() => parts.add(stale),
             Action::Fill(fields, _) => parts.fields.extend(fields),
             _ => return model.all_parts(),
         }
     }
     parts
+}
+
+/// By model, adds the parts that are computed from some, in the same cell or in one that is built from it.
+fn add_what_follows(mart: &Mart, parts: &mut [Parts]) {
+    for (index, model) in mart.models.iter().enumerate() {
+        if let Some(parent) = model.parent {
+            let (above, theirs) = (parts[parent].clone(), &mart.models[parent]);
+            let reads = |needs: &Needs| {
+                above.fields.iter().any(|&field| needs.inputs.contains(&theirs.fields[field].heading.name))
+            };
+            parts[index].rows = above.rows || reads(&model.rows_and_keys_needs());
+            parts[index]
+                .fields
+                .extend(model.stored_fields().filter(|(_, field)| reads(&field.needs)).map(|(index, _)| index));
+        }
+        parts[index] = if parts[index].rows { model.all_parts() } else { model.with_dependents(parts[index].clone()) };
+    }
 }
 
 pub(crate) struct Planner<'a> {
@@ -95,8 +139,8 @@ pub(crate) struct Planner<'a> {
     pub surveyed: BTreeSet<usize>,
     chosen: BTreeSet<usize>,
     followers: BTreeSet<usize>,
-    /// By model, the fields that `--fields` names.
-    fields: Vec<BTreeSet<usize>>,
+    /// By model, the fields that `--fields` names and, in a restatement, the parts that are built from those.
+    fields: Vec<Parts>,
     at_head: Arc<ReadSet>,
     unseen_entities: BTreeSet<String>,
     left: BuildReport,
@@ -106,13 +150,15 @@ impl<'a> Planner<'a> {
     pub fn new(survey: &'a Survey<'a>, purpose: Purpose, selection: &Selection, stage: usize) -> Result<Planner<'a>> {
         let mart = survey.warehouse.mart;
         let named = selection.model_indexes(mart)?;
-        let mut fields = vec![BTreeSet::new(); mart.models.len()];
+        let mut fields = vec![Parts::default(); mart.models.len()];
         let details = (0..mart.models.len()).filter(|&model| selection.with_details && mart.root(model).is_of_keys());
         let mut chosen = mart.with_ancestors(named.iter().copied().chain(details));
         if matches!(purpose, Purpose::Build { .. }) && !selection.with_details && selection.models.is_empty() {
             chosen.retain(|&model| !mart.models[model].is_for_whole_table);
         }
-        if let Purpose::Fields(names) = &purpose {
+        if let Purpose::Fields(names) | Purpose::Restate(Restating { fields: names, .. }) = &purpose
+            && !names.is_empty()
+        {
             for name in names {
                 let places: Vec<_> = named
                     .iter()
@@ -142,14 +188,17 @@ impl<'a> Planner<'a> {
                     let twins = compiled.currencies.iter().filter(|_| compiled.money.contains(name));
                     let twins =
                         twins.filter_map(|currency| compiled.field(&format!("{name}_{}", currency.to_lowercase())));
-                    fields[model].extend(twins.map(|(twin, _)| twin).chain([field]));
+                    fields[model].fields.extend(twins.map(|(twin, _)| twin).chain([field]));
                 }
             }
             chosen.retain(|&model| !fields[model].is_empty());
+            if matches!(purpose, Purpose::Restate(_)) {
+                add_what_follows(mart, &mut fields);
+            }
         }
         let mut followers = match purpose {
-            Purpose::Restate { after: None, .. } => &mart.with_descendants(&chosen) - &chosen,
-            Purpose::Restate { .. } => mart.with_descendants(&std::mem::take(&mut chosen)),
+            Purpose::Restate(Restating { after: None, .. }) => &mart.with_descendants(&chosen) - &chosen,
+            Purpose::Restate(_) => mart.with_descendants(&std::mem::take(&mut chosen)),
             _ => BTreeSet::new(),
         };
         [&mut chosen, &mut followers]
@@ -190,7 +239,7 @@ impl<'a> Planner<'a> {
                 });
                 let base_rows = cell.input.as_ref().and_then(CellInput::base_rows).filter(|_| parent.is_none());
                 let follows = parent_has_job
-                    || matches!(self.purpose, Purpose::Restate { after: Some(since), .. } if base_rows.is_some_and(|base_rows| base_rows.changed > since));
+                    || matches!(self.purpose, Purpose::Restate(Restating { after: Some(since), .. }) if base_rows.is_some_and(|base_rows| base_rows.changed > since));
                 let above =
                     parent.and_then(|parent| day.cell_near(parent, place, &cell.entity)?.cell.as_ref()?.built.as_ref());
                 let action = match &self.purpose {
@@ -202,9 +251,12 @@ impl<'a> Planner<'a> {
                     }
                     Purpose::Build { .. } if cell.closed => back_fill.for_new_model(model, cell)?.map(Action::Build),
                     &Purpose::Build { force } => self.bring_up_to_date(cell, force, parent_has_job),
-                    Purpose::Restate { .. } if !cell.closed || self.followers.contains(&model) && !follows => None,
-                    Purpose::Restate { waived: false, .. } if cell.waived => None,
-                    Purpose::Restate { .. } => self.bring_up_to_date(cell, false, parent_has_job),
+                    Purpose::Restate(_) if !cell.closed || self.followers.contains(&model) && !follows => None,
+                    Purpose::Restate(Restating { waived: false, .. }) if cell.waived => None,
+                    Purpose::Restate(Restating { after: None, fields, .. }) if !fields.is_empty() => {
+                        self.restate_fields(model, cell, parent_has_job)
+                    }
+                    Purpose::Restate(_) => self.bring_up_to_date(cell, false, parent_has_job),
                     Purpose::Diff if cell.state == State::Fresh || !cell.closed && !is_shown(&cell.entity) => None,
                     Purpose::Diff => self.bring_up_to_date(cell, true, false),
                 };
@@ -219,15 +271,17 @@ impl<'a> Planner<'a> {
                     }
                     continue;
                 };
+                let restating = if let Purpose::Restate(restating) = &self.purpose { Some(restating) } else { None };
+                let is_protected = cell.closed && cell.built().is_some() && restating.is_none();
                 jobs[model].push(Job {
                     entity: cell.entity.clone(),
                     action,
                     old: cell.cell.clone(),
                     was_fresh: cell.state == State::Fresh,
                     has_fresh_rows: cell.built().is_some() && cell.causes.iter().all(|cause| !cause.parts.rows),
-                    is_protected: cell.closed
-                        && cell.built().is_some()
-                        && !matches!(self.purpose, Purpose::Restate { .. }),
+                    is_protected,
+                    records_failure: restating.map_or(!is_protected, |restating| restating.records_failures),
+                    causes: restating.map(|_| cell.restated_for(&mart.models[model])).unwrap_or_default(),
                     base_rows: cell.input.as_ref().and_then(CellInput::shared).cloned(),
                     parent: above.cloned(),
                 });
@@ -247,9 +301,24 @@ impl<'a> Planner<'a> {
         })
     }
 
+    /// The cell's other fields keep their values and their stamps, and so stay stale if they are.
+    fn restate_fields(&self, model: usize, cell: &Assessed, parent_has_job: bool) -> Option<Action> {
+        let (wanted, stale) = (&self.fields[model], cell.stale_parts(|cause| !cause.is_upstream()));
+        let is_due = parent_has_job && !wanted.is_empty() || stale.rows || !stale.fields.is_disjoint(&wanted.fields);
+        cell.built().filter(|_| is_due)?;
+        Some(match &cell.input {
+            Some(CellInput::Unusable(fault)) => Action::Fail(fault.clone()),
+            None | Some(CellInput::Awaited) => {
+                Action::Fail("its base rows are gone, and --fields never drops rows".into())
+            }
+            Some(CellInput::Rows(_)) if wanted.rows && parent_has_job => Action::Build(self.at_head.clone()),
+            Some(CellInput::Rows(_)) => Action::Fill(wanted.fields.clone(), vec![self.at_head.clone()]),
+        })
+    }
+
     fn fill(&self, model: usize, cell: &Assessed, back_fill: &BackFill) -> Result<Option<Action>> {
         let Some(built) = cell.built() else { return Ok(None) };
-        let (compiled, mut fields) = (&self.survey.warehouse.mart.models[model], self.fields[model].clone());
+        let (compiled, mut fields) = (&self.survey.warehouse.mart.models[model], self.fields[model].fields.clone());
         if cell.closed {
             fields.retain(|&field| built.layout.field(&compiled.fields[field].heading.name).is_none());
             return Ok(if fields.is_empty() {

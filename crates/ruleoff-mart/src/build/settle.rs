@@ -17,6 +17,8 @@ use crate::frame::{Entity, Frame, Pool};
 use crate::input::ModelInput;
 use crate::model::{CHECK, CompiledCheck, CompiledModel, Parts};
 use crate::read_set::RowsAt;
+use crate::row_diff::matches;
+use crate::row_keys::{failing_rows, key_headings};
 use crate::warehouse::Warehouse;
 
 /// New rows beside the stored rows of the same cells, which share one layout.
@@ -38,17 +40,11 @@ impl Pairing {
         by_key: bool,
     ) -> Result<Pairing> {
         let new = Frame::concat(computed.runs(cells.iter().map(|&(entity, _)| entity)));
-        let key = cells.iter().take(usize::from(by_key)).flat_map(|(_, built)| &built.layout.key);
-        let key: Vec<Heading> = key.map(|(name, ty)| Heading::new(name, *ty)).collect();
+        let key: Vec<Heading> =
+            cells.iter().take(usize::from(by_key)).flat_map(|(_, built)| key_headings(built)).collect();
         let old = Frame::of_cells(store, cells, &[&key[..], columns].concat())?;
-        let widened = |(old, new): (&Heading, &Heading)| old.name == new.name && new.ty.holds(old.ty);
-        let matches = match by_key {
-            false => (0..new.rows.len() as u32).collect(),
-            true if key.len() == model.key.len() && key.iter().zip(&model.key).all(widened) => {
-                new.matches(&old, &model.key)
-            }
-            true => vec![NO_ROW; new.rows.len()],
-        };
+        let matches =
+            if by_key { matches((&old, &key), (&new, &model.key)) } else { (0..new.rows.len() as u32).collect() };
         Ok(Pairing { old, new, matches })
     }
 
@@ -169,11 +165,16 @@ impl<'a> Settler<'a> {
                 Some(holds) => (holds.len() - holds.true_rows().len()) as u32,
                 None => old?.rows,
             };
-            (rows > 0).then(|| FailedCheck {
-                field: check.field.clone(),
-                rows,
-                waived: keeps_waivers && old.is_some_and(|old| old.waived),
-            })
+            let mut waived_rows = old.map(|old| old.waived_rows.clone()).unwrap_or_default();
+            if !waived_rows.is_empty() && frames[0].rows.get(&check.field).is_some() {
+                let failing =
+                    self.task.parts.rows.then(|| failing_rows(self.model, check, &self.model.key, &frames[0].rows));
+                waived_rows.retain(|waived| {
+                    failing.as_ref().map_or(keeps_waivers, |failing| failing.iter().any(|(_, row)| row == waived))
+                });
+            }
+            let waived = keeps_waivers && old.is_some_and(|old| old.waived);
+            (rows > 0).then(|| FailedCheck { field: check.field.clone(), rows, waived, waived_rows })
         };
         self.model.checks.iter().filter_map(failed).collect()
     }
@@ -330,6 +331,10 @@ impl<'a> Settler<'a> {
             Some(old) => old.key.clone(),
             None => model.key.iter().map(|key| (key.name.clone(), key.ty)).collect(),
         };
-        (Arc::new(CellLayout { rows, key, fields }), parts)
+        let mut layout = CellLayout { rows, key, fields, aliases: Vec::new() };
+        let is_in_old_file =
+            |(name, _): &&(String, String)| layout.column(name).is_some_and(|(part, _)| parts[part].is_some());
+        layout.aliases = old.iter().flat_map(|old| &old.aliases).filter(is_in_old_file).cloned().collect();
+        (Arc::new(layout), parts)
     }
 }

@@ -130,7 +130,8 @@ impl<'a> Run<'a> {
             match &job.action {
                 Action::Remove => {
                     self.done.report.models[index].removed += 1;
-                    self.done.cells[index].push((job.entity.clone(), Cell::default()));
+                    self.done.cells[index]
+                        .push((job.entity.clone(), Cell { causes: job.causes.clone(), ..Cell::default() }));
                 }
                 Action::Fail(reason) => self.fail(index, job, reason.clone()),
                 Action::Build(read_set) => tasks.add(&whole, read_set, job, parent),
@@ -154,7 +155,13 @@ impl<'a> Run<'a> {
                     }
                     match stale {
                         stale if stale.is_empty() => self.done.report.models[index].fresh += 1,
-                        stale => tasks.add(if stale.rows { &whole } else { &stale }, &at_head, job, parent),
+                        // Whether a row's waiver still holds is told from all of the row.
+                        stale => tasks.add(
+                            if stale.rows || job.has_waived_rows() { &whole } else { &stale },
+                            &at_head,
+                            job,
+                            parent,
+                        ),
                     }
                 }
             }
@@ -176,8 +183,9 @@ impl<'a> Run<'a> {
             is_knock_on,
         });
         let old = job.old.clone().unwrap_or_default();
-        if !job.is_protected && old.failure.as_ref() != Some(&reason) {
-            self.done.cells[model].push((job.entity.clone(), Cell { failure: Some(reason.clone()), ..old }));
+        if job.records_failure && old.failure.as_ref() != Some(&reason) {
+            self.done.cells[model]
+                .push((job.entity.clone(), Cell { failure: Some(reason.clone()), causes: Vec::new(), ..old }));
         }
         self.outcomes[model].add(job.entity.clone(), Err(reason));
     }
@@ -196,7 +204,10 @@ impl<'a> Run<'a> {
         // A fresh cell that came out the same needs no new record, unless the cell above it has one that it must follow.
         if has_changed || !job.was_fresh || matches!(job.action, Action::Refresh(_)) {
             let waiver = job.old.as_ref().and_then(|old| old.waiver.clone()).filter(|_| job.is_protected);
-            self.done.cells[model].push((job.entity.clone(), Cell { built: Some(built), waiver, ..Cell::default() }));
+            self.done.cells[model].push((
+                job.entity.clone(),
+                Cell { built: Some(built), waiver, causes: job.causes.clone(), ..Cell::default() },
+            ));
         }
     }
 }

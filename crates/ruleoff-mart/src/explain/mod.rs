@@ -4,15 +4,18 @@
 mod origins;
 mod trace;
 
-use ruleoff_column::{Heading, Rows};
+pub(crate) use trace::Tracer;
+
+use ruleoff_column::Rows;
 use ruleoff_schema::{CommitId, Date, DateRange, ProjectError, listed, suggestion};
-use ruleoff_store::{Built, Snapshot};
+use ruleoff_store::Snapshot;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::{MartError, Result};
 use crate::frame::is_idle_member;
 use crate::model::Mart;
+use crate::row_keys::{answers_to, key_headings, spelled_key};
 use crate::selection::Selection;
 use crate::stale::{State, Survey};
 
@@ -58,6 +61,9 @@ pub struct Step {
     /// That the row was sent with, such as an override's.
     #[serde(skip_serializing_if = "Option::is_none", rename = "row_reason")]
     pub reason: Option<String>,
+    /// That was given for the load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_reason: Option<String>,
     /// That loaded or computed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit_id: Option<CommitId>,
@@ -97,6 +103,8 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
     let keys = snapshot.store().read_cells(&[built], &key_headings(built))?;
     let row = find_row(mart, index, &keys, question.key.as_deref())?;
     let tracer = trace::Tracer::new(&snapshot, mart.derive, entity, *date);
+    let mut step = tracer.stored(snapshot.commit(), &mart.models[index].stored_as, field, &spelled_key(&keys, row))?;
+    add_load_reasons(&snapshot, &mut step)?;
     Ok(Explanation {
         model: model.clone(),
         entity_id: entity.clone(),
@@ -106,38 +114,26 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
         state: cell.state,
         closed: cell.closed,
         reason: cell.reason(),
-        step: tracer.stored(snapshot.commit(), &mart.models[index].stored_as, field, &spelled_key(&keys, row))?,
+        step,
     })
 }
 
-fn key_headings(built: &Built) -> Vec<Heading> {
-    built.layout.key.iter().map(|(name, ty)| Heading::new(name, *ty)).collect()
-}
-
-fn spelled_key(keys: &Rows, row: usize) -> Vec<String> {
-    keys.iter().map(|(heading, column)| column.spelled(row, heading.ty).unwrap_or_default()).collect()
+fn add_load_reasons(snapshot: &Snapshot, step: &mut Step) -> Result<()> {
+    let commit = step
+        .commit_id
+        .filter(|_| step.source.is_some())
+        .map(|commit| snapshot.earlier(commit).last_commit())
+        .transpose()?;
+    step.load_reason = commit.flatten().and_then(|commit| commit.reason);
+    step.inputs.iter_mut().try_for_each(|input| add_load_reasons(snapshot, input))
 }
 
 fn find_row(mart: &Mart, model: usize, keys: &Rows, wanted: Option<&str>) -> Result<usize> {
-    let table = mart.table(&mart.models[model].base);
-    let defaults: Vec<Option<&String>> =
-        keys.iter().map(|(heading, _)| table.column(&heading.name)?.default.as_ref()).collect();
-    // A value may itself hold a comma, so whole spellings are compared.
-    let answers_to = |row: usize, wanted: &str| {
-        let mut key = spelled_key(keys, row);
-        while key.join(",") != wanted {
-            if key.is_empty()
-                || defaults[key.len() - 1] != key.last() && key.last().is_some_and(|part| !part.is_empty())
-            {
-                return false;
-            }
-            key.pop();
-        }
-        true
-    };
     let found = match wanted {
         None if keys.len() == 1 => Some(0),
-        wanted => (0..keys.len()).find(|&row| answers_to(row, wanted.unwrap_or_default())),
+        wanted => {
+            (0..keys.len()).find(|&row| answers_to(mart, &mart.models[model], keys, row, wanted.unwrap_or_default()))
+        }
     };
     found.ok_or_else(|| {
         let known =

@@ -85,8 +85,8 @@ pub(super) fn of_batch(
     let mut headings = Heading::of_table(table);
     headings.retain(|heading| table.is_key(&heading.name) || heading.name == column);
     headings.push(Heading::new(FILE, Type::Text));
-    let versions =
-        then.batch_days(&table.name, DateRange::day(piece.date))?.remove(&piece.date).unwrap_or_default().changes()?;
+    let date = piece.member.as_ref().map_or(piece.date, |member| member.sent_for);
+    let versions = then.batch_days(&table.name, DateRange::day(date))?.remove(&date).unwrap_or_default().changes()?;
     let mut sent = None;
     for (_, commit, batch) in
         versions.into_iter().rev().filter(|(key, ..)| key.entity == piece.entity && *key.source == *source)
@@ -109,8 +109,9 @@ pub(super) fn of_batch(
         let shown = |number: &Exact| Column::exact(number.clone(), None).shown(0, Type::DECIMAL);
         let over = member.rate.over.as_ref().map(|over| format!(" / {}", shown(over))).unwrap_or_default();
         let (share, rate) = (shown(&member.share), shown(&member.rate.times));
+        let carried = if date == piece.date { String::new() } else { format!(" on {date}, its last business day") };
         step.detail = Some(format!(
-            "{sent} in {} of the member {}, whose share is {share} and rate {rate}{over}",
+            "{sent} in {} of the member {}{carried}, whose share is {share} and rate {rate}{over}",
             table.name, member.path
         ));
     }

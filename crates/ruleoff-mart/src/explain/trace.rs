@@ -15,19 +15,21 @@ use crate::error::Result;
 use crate::evaluate::{Extent, Level, Lookups, with_rows};
 use crate::frame::{Entity, Frame, MEMBER_PATH};
 use crate::input::ModelInput;
+use crate::model::CompiledModel;
 use crate::model::{Derive, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, Mart, Origin, Parts, Slot};
 use crate::read_set::ReadSet;
+use crate::row_keys::all_rows;
 use crate::warehouse::{Piece, Stored, Warehouse};
 
 /// How many of a group's rows are listed.
 const MEMBERS_SHOWN: usize = 10;
 
-pub(super) struct Tracer<'a> {
+pub(crate) struct Tracer<'a> {
     head: &'a Snapshot,
     derive: Option<Derive>,
     entity: Entity,
     date: Date,
-    marts: RefCell<BTreeMap<CommitId, Rc<Mart>>>,
+    marts: Rc<RefCell<BTreeMap<CommitId, Rc<Mart>>>>,
     /// Model and field. A value that is used twice is followed once.
     followed: RefCell<BTreeSet<(String, String)>>,
 }
@@ -42,7 +44,12 @@ struct Again<'a> {
 
 impl<'a> Tracer<'a> {
     pub fn new(head: &'a Snapshot, derive: Option<Derive>, entity: &str, date: Date) -> Tracer<'a> {
-        Tracer { head, derive, entity: entity.into(), date, marts: RefCell::default(), followed: RefCell::default() }
+        Tracer { head, derive, entity: entity.into(), date, marts: Rc::default(), followed: RefCell::default() }
+    }
+
+    /// For another cell, with the models that it has compiled.
+    pub fn moved_to(&self, entity: &str, date: Date) -> Tracer<'a> {
+        Tracer { marts: self.marts.clone(), ..Tracer::new(self.head, self.derive, entity, date) }
     }
 
     fn mart_at(&self, commit: CommitId) -> Result<Rc<Mart>> {
@@ -85,13 +92,22 @@ impl<'a> Tracer<'a> {
             return Ok(Step { detail: Some("as above".into()), ..step });
         }
         let stamp = built.layout.field(field).map_or(&built.layout.rows, |stored| &stored.stamp);
+        // The files that computed it know it by the name that it had then.
+        if let Some((then, name)) = self.head.as_named_at(stamp.computed, model, field)? {
+            let traced = Tracer { head: &then, ..self.moved_to(&self.entity, self.date) }.stored(
+                stamp.computed,
+                model,
+                &name,
+                key,
+            )?;
+            return Ok(Step { name: step.name, value: step.value, ..traced });
+        }
         step.commit_id = Some(stamp.changed);
         let mart = self.mart_at(stamp.computed)?;
         let compiled = &mart.models[mart.keeper_of(model).map_or_else(|| mart.model_index(model), Ok)?];
         let index = compiled.fields.iter().position(|known| known.heading.name == field);
         step.expression = index.map(|index| compiled.fields[index].text.clone());
 
-        let then = self.head.earlier(stamp.computed);
         let named: Vec<&str> = index
             .iter()
             .flat_map(|&index| &compiled.fields[index].needs.fields)
@@ -100,34 +116,70 @@ impl<'a> Tracer<'a> {
         let Some((built, stored, row)) = self.row_at(stamp.computed, model, &named, key)? else {
             return Ok(Step { detail: Some("the field was retired before this row came".into()), ..step });
         };
-        let warehouse = Warehouse::new(&mart, then).with_origins();
-        let again = Again { input: ModelInput::new(&warehouse, compiled, self.date), stamp, built: &built, key };
-        let mut read_set = ReadSet::of_rows(stamp, &built);
+        let trace = |again: &Again, level: &Level, rates: &Rates| self.inputs(again, level, row, index, field, rates);
+        Ok(match self.evaluate_again(&mart, (compiled, index), (stamp, &built, &stored), key, trace)? {
+            Ok(inputs) => Step { inputs, ..step },
+            Err(failure) => Step { detail: Some(format!("it cannot be evaluated again: {failure}")), ..step },
+        })
+    }
+
+    /// For some rows of a cell, by their places: each name in a field's expression, with its value.
+    pub fn named_values(&self, model: &str, built: &Built, field: &str, rows: &[usize]) -> Result<Vec<Vec<Step>>> {
+        let Some(stamp) = built.layout.field(field).map(|stored| &stored.stamp) else { return Ok(Vec::new()) };
+        if let Some((then, _)) = self.head.as_named_at(stamp.computed, model, field)? {
+            let (built, tracer) = (
+                then.cell(model, &self.entity, self.date)?.and_then(|cell| cell.built),
+                self.moved_to(&self.entity, self.date),
+            );
+            return built.map_or(Ok(Vec::new()), |built| {
+                Tracer { head: &then, ..tracer }.named_values(model, &built, field, rows)
+            });
+        }
+        let mart = self.mart_at(stamp.computed)?;
+        let compiled = &mart.models[mart.keeper_of(model).map_or_else(|| mart.model_index(model), Ok)?];
+        let Some((index, field)) = compiled.field(field) else { return Ok(Vec::new()) };
+        let stored = Frame::new(all_rows(self.head.store(), built)?, [(self.entity.clone(), built.row_count())]);
+        let values = |_: &Again, level: &Level, _: &Rates| {
+            let of_row = |&row: &usize| {
+                single_valued(level, &field.expression).map(|slot| origins::valued(level, row, slot)).collect()
+            };
+            Ok(rows.iter().map(of_row).collect())
+        };
+        Ok(self
+            .evaluate_again(&mart, (compiled, Some(index)), (stamp, built, &stored), &[], values)?
+            .unwrap_or_default())
+    }
+
+    /// Sets up the rows that a field was computed over, as its stamp names them, and hands them to `look`.
+    fn evaluate_again<T>(
+        &self,
+        mart: &Mart,
+        (model, field): (&CompiledModel, Option<usize>),
+        (stamp, built, stored): (&Stamp, &Built, &Frame),
+        key: &[String],
+        look: impl Fn(&Again, &Level, &Rates) -> Result<T>,
+    ) -> Result<std::result::Result<T, Failure>> {
+        let warehouse = Warehouse::new(mart, self.head.earlier(stamp.computed)).with_origins();
+        let again = Again { input: ModelInput::new(&warehouse, model, self.date), stamp, built, key };
+        let (mut read_set, mut last_failure) = (ReadSet::of_rows(stamp, built), Failure(String::new()));
         // What chose the rows may be older than the field.
         for pinned in [stamp, &built.layout.rows] {
             read_set.add_lookups_of(pinned);
             read_set.add_columns(pinned.base_columns());
-            let (needs, rates) = (compiled.needs_of(&Parts::of_fields(index)), Rates::default());
+            let (needs, rates) = (model.needs_of(&Parts::of_fields(field)), Rates::default());
             let input = again
                 .input
-                .read_as(&read_set, std::slice::from_ref(&self.entity), &compiled.input_headings(&needs))?
+                .read_as(&read_set, std::slice::from_ref(&self.entity), &model.input_headings(&needs))?
                 .frame;
-            let lookups = Lookups::new(
-                &warehouse,
-                compiled,
-                &needs,
-                &read_set,
-                Extent::of(self.date, DateRange::day(self.date)),
-            )?
-            .observed_by(&rates);
-            match with_rows(&lookups, input, false, Some(&stored), |level| {
-                Ok(self.inputs(&again, level, row, index, field, &rates))
-            }) {
-                Ok(inputs) => return Ok(Step { inputs: inputs?, detail: None, ..step }),
-                Err(failure) => step.detail = Some(format!("it cannot be evaluated again: {failure}")),
+            let lookups =
+                Lookups::new(&warehouse, model, &needs, &read_set, Extent::of(self.date, DateRange::day(self.date)))?
+                    .observed_by(&rates);
+            match with_rows(&lookups, input, false, Some(stored), |level| Ok(look(&again, level, &rates))) {
+                Ok(seen) => return seen.map(Ok),
+                Err(failure) => last_failure = failure,
             }
         }
-        Ok(step)
+        Ok(Err(last_failure))
     }
 
     fn inputs(
@@ -175,13 +227,7 @@ impl<'a> Tracer<'a> {
 
     /// The names in an expression that have one value for the row.
     fn named(&self, again: &Again, level: &Level, row: usize, expression: &Expression) -> Result<Vec<Step>> {
-        let model = again.input.model;
-        let slots = expression
-            .slots
-            .iter()
-            .filter(|&&slot| !matches!(&model.slots[slot], Slot::Input(name) if [EARLIER_CURRENCY, EARLIER_RATE].contains(&name.as_str())))
-            .filter(|&&slot| level.members.is_none() || model.varying_within_groups(slot).is_none());
-        slots.map(|&slot| self.slot(again, level, row, &model.slots[slot])).collect()
+        single_valued(level, expression).map(|slot| self.slot(again, level, row, slot)).collect()
     }
 
     /// A column of the base rows, in the row that has `key`.
@@ -211,12 +257,7 @@ impl<'a> Tracer<'a> {
                 let key = own_key(&built.layout.key.iter().map(|(name, _)| name).collect::<Vec<_>>());
                 Step {
                     name: format!("{}.{column} on {date}", model.from),
-                    ..Tracer::new(self.head, self.derive, &self.entity, *date).stored(
-                        at,
-                        model.leading_relation(),
-                        column,
-                        &key,
-                    )?
+                    ..self.moved_to(&self.entity, *date).stored(at, model.leading_relation(), column, &key)?
                 }
             }
             (_, Some(piece @ Piece { stored: Stored::Batch { source, .. }, .. })) => {
@@ -286,6 +327,16 @@ impl<'a> Tracer<'a> {
             }
         })
     }
+}
+
+/// The names in an expression that have one value for each row, or group.
+fn single_valued<'l>(level: &'l Level, expression: &'l Expression) -> impl Iterator<Item = &'l Slot> {
+    let model = level.lookups.model;
+    let slots =
+        expression.slots.iter().filter(|&&slot| level.members.is_none() || model.varying_within_groups(slot).is_none());
+    let is_hidden =
+        |slot: &Slot| matches!(slot, Slot::Input(name) if [EARLIER_CURRENCY, EARLIER_RATE].contains(&name.as_str()));
+    slots.map(|&slot| &model.slots[slot]).filter(move |slot| !is_hidden(slot))
 }
 
 /// The rows beneath a group, with the values that its aggregates took.

@@ -14,6 +14,7 @@ use super::dated::dating_relations;
 use crate::error::Result;
 use crate::evaluate::{Extent, Found, Level, Lookups, Observer, with_rows};
 use crate::frame::{Entity, Frame, Pool};
+use crate::model::ENTITIES;
 use crate::model::{CompiledModel, IS_HELD, Origin, Referrer, Relation, SELF, WHOLE_TABLE};
 use crate::read_set::ReadSet;
 use crate::references::Quote;
@@ -85,7 +86,12 @@ impl<'a> ModelInput<'a> {
                 let written =
                     self.warehouse.head.batch_days(&other.base, if is_contested { DateRange::ALL } else { reach })?;
                 changed = written.values().map(|day| day.last_commit()).fold(changed, CommitId::max);
-                changed = changed.max(self.warehouse.composites_changed(date)?.unwrap_or_default());
+                changed = changed.max(
+                    self.warehouse.members_changed(self.warehouse.mart.table(&other.base), date)?.unwrap_or_default(),
+                );
+                if other.audience.is_some() {
+                    changed = changed.max(self.warehouse.references.last_change_by(ENTITIES, date)?);
+                }
             }
             for lookup in referrer
                 .needs

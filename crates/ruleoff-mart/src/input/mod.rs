@@ -60,6 +60,9 @@ impl<'a> ModelInput<'a> {
             Origin::Keys(_) => self.key_inputs(),
             Origin::Query(plan) => self.query_inputs(plan),
         }?;
+        if model.audience.is_some() {
+            inputs = self.warehouse.for_audience(model, date, inputs.into_iter().collect())?.into_iter().collect();
+        }
         self.add_looked_up_cells(&mut inputs)?;
         self.count_upgrade(&mut inputs);
         Ok(inputs)

@@ -9,6 +9,7 @@ use ruleoff_schema::{
     Type, suggestion,
 };
 
+use super::Audience;
 use super::compiled::{CHECK, CompiledCheck, CompiledField, CompiledModel, Reclass};
 use super::definition::of_dates;
 use super::lookups::FX;
@@ -47,6 +48,7 @@ pub(super) fn model(
         stage: 0,
         dates: model.dates,
         since: model.since,
+        audience: model.entities.as_ref().map(|text| Audience::compile(project, compiler, text)).transpose()?,
         period: model.period,
         reclass: None,
         is_for_whole_table: false,
@@ -349,11 +351,17 @@ impl<'a> Draft<'a> {
             .and(of_dates(model.dates, model.since))
             .and_all(fields)
             .and_all(lookups);
+        model.definition = model.with_audience(model.definition);
         model
     }
 }
 
 impl CompiledModel {
+    /// A model for all entities leaves a fingerprint as it is.
+    pub(super) fn with_audience(&self, definition: Fingerprint) -> Fingerprint {
+        self.audience.iter().fold(definition, |all, audience| all.and(audience.definition))
+    }
+
     /// In a grouped model, the key column that has the same values as `slot`.
     pub(crate) fn key_for(&self, slot: &Slot) -> Option<&Heading> {
         let just_names = |index: usize| {

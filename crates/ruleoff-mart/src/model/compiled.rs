@@ -47,6 +47,7 @@ pub struct CompiledModel {
     pub(crate) stage: usize,
     pub(crate) dates: Option<Dates>,
     pub(crate) since: Option<Date>,
+    pub(crate) audience: Option<super::Audience>,
     pub(crate) period: Option<Period>,
     pub(crate) reclass: Option<Reclass>,
     /// Its one cell a date is of a reference table, not of a fund.
@@ -100,6 +101,11 @@ impl CompiledModel {
 
     pub(crate) fn field(&self, name: &str) -> Option<(usize, &CompiledField)> {
         self.stored_fields().find(|(_, field)| field.heading.name == name)
+    }
+
+    /// Its own, and the one that its cells are kept under.
+    pub(crate) fn names(&self) -> [&str; 2] {
+        [&self.name, &self.stored_as]
     }
 
     /// The key and the fields.

@@ -64,7 +64,7 @@ impl Mart {
     }
 
     /// So that no query need look for the columns that cells once had.
-    pub(crate) fn save_lost_columns(&self, snapshot: &ruleoff_store::Snapshot) -> ruleoff_store::Result<()> {
+    pub fn save_lost_columns(&self, snapshot: &ruleoff_store::Snapshot) -> ruleoff_store::Result<()> {
         snapshot.save_lost_columns(self.models.iter().map(|model| (model.stored_as.as_str(), model.columns())))
     }
 
@@ -230,6 +230,12 @@ fn add_model(
     let full = super::implied::written_out(model, &start, above.filter(|_| model.query.is_none()))?;
     let compiled = super::compile::model(project, compiler.0, &full, start, models)?;
     let is_for_whole_table = compiled.is_of_keys() || above.is_some_and(|above| above.is_for_whole_table);
+    if let Some(text) = model.entities.as_ref().filter(|_| is_for_whole_table) {
+        return Err(text
+            .place
+            .error("a model of a reference table has one cell a date, which is of no entity")
+            .hint("remove `entities`"));
+    }
     compiled.parent.into_iter().for_each(|parent| models[parent].is_parent = true);
     models.push(CompiledModel { stage, is_for_whole_table, ..compiled });
     Ok(models.len() - 1)

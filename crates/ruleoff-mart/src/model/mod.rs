@@ -1,5 +1,6 @@
 //! Models, compiled: their expressions, and for each field what it reads. Nothing here touches data.
 
+mod audience;
 mod compile;
 mod compiled;
 mod definition;
@@ -17,8 +18,9 @@ mod relation;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub(crate) use audience::Audience;
+pub(crate) use compiled::Reclass;
 pub use compiled::{CHECK, CompiledCheck, CompiledModel};
-pub(crate) use compiled::{CompiledField, Reclass};
 pub(crate) use definition::entity_rules;
 pub(crate) use lookups::{CompiledLookup, FX, FX_NAME, SELF};
 pub use mart::Mart;

@@ -61,7 +61,10 @@ impl CompiledModel {
 
     /// What a closing records of it.
     pub(crate) fn as_closed(&self) -> ClosedModel {
-        ClosedModel { from: self.leading_relation().into(), skips_dates: self.dates.is_some() || self.since.is_some() }
+        ClosedModel {
+            from: self.leading_relation().into(),
+            skips_dates: self.dates.is_some() || self.since.is_some() || self.audience.is_some(),
+        }
     }
 }
 

@@ -54,7 +54,9 @@ pub(super) fn find_referrers(models: &mut [CompiledModel]) {
                 needs.looked.entry(lookup).or_default();
             }
             // Models that refer alike count once, so that one more of them makes nothing stale.
-            let rows = other.filter_definition.and_all(&other.base_sources.0).and(of_dates(other.dates, other.since));
+            let rows = other.with_audience(
+                other.filter_definition.and_all(&other.base_sources.0).and(of_dates(other.dates, other.since)),
+            );
             let by_lookup = lookups.iter().map(|&lookup| &other.lookups[lookup]).map(|lookup| {
                 lookup
                     .needs

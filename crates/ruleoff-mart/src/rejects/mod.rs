@@ -34,6 +34,10 @@ impl InTheWay {
         self.0.len()
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &RejectId> {
+        self.0.keys()
+    }
+
     /// What they are, and what to do about them.
     fn told(&self) -> Option<(String, String)> {
         let (first, error) = self.0.first_key_value()?;
@@ -130,6 +134,7 @@ impl<'a> OpenRejects<'a> {
         if entities.is_empty() {
             // Where the entity cannot be told, it may be one that no closing has named.
             entities.push(omission.entity.clone().unwrap_or_default());
+            entities.extend(self.survey.closings.apart().map(|(entity, _)| entity.into()));
             entities.extend(self.survey.warehouse.composite_names()?.iter().map(|name| name.to_string()));
         }
         for entity in entities {

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use ruleoff_schema::{CommitId, DateRange, Project, counted};
-use ruleoff_store::{Cell, Changes, EntityCells, Note, Snapshot, Store};
+use ruleoff_store::{Cell, Changes, EntityCells, Note, Snapshot};
 
 use super::Dropped;
 use crate::error::{MartError, Result};
+use crate::ruling::{Effect, Involvement};
 
 /// A model that has cells in the store, and no file.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct LostModel {
     /// As the project last had it.
     pub name: String,
@@ -44,6 +46,7 @@ fn last_name(stored_as: &str, head: &Snapshot) -> Result<String> {
 
 /// Must come before the mart is read or built. A model that has only open cells may go without a word.
 pub fn refuse_lost_models(project: &Project, head: &Snapshot) -> Result<()> {
+    super::rename_field::refuse_half_renamed(project, head)?;
     for stored_as in fileless(project, head)? {
         let closings = head.closings()?;
         let Some(last) = closings.latest() else { break };
@@ -68,24 +71,30 @@ pub fn refuse_lost_models(project: &Project, head: &Snapshot) -> Result<()> {
 
 /// Removes all of a model's cells, on the record. `project` no longer has the model.
 #[tracing::instrument(level = "debug", skip_all)]
-pub fn drop_model(project: &Project, store: &Store, model: &LostModel, reason: &str, note: &Note) -> Result<Dropped> {
-    store.until_unopposed(|| {
-        let head = store.head()?;
-        let (closings, mut closed_cells) = (head.closings()?, 0);
-        // A build that lands meanwhile, on any date, must not leave cells behind.
-        let cells_read = vec![(model.stored_as.clone(), DateRange::ALL)];
-        let mut changes = Changes { dropped_model: Some(model.stored_as.clone()), cells_read, ..Changes::default() };
-        for (date, day) in head.cell_days(&model.stored_as, DateRange::ALL)? {
-            let removed: EntityCells = day.cells()?.into_iter().map(|(entity, _)| (entity, Cell::default())).collect();
-            closed_cells += removed.iter().filter(|(entity, _)| closings.covering(entity, date).is_some()).count();
-            changes.cells.insert((model.stored_as.clone(), date), removed);
+pub fn drop_model(
+    project: &Project,
+    head: Snapshot,
+    model: &LostModel,
+    note: &Note,
+    effect: &mut Effect,
+) -> Result<Dropped> {
+    let (closings, mut changes) =
+        (head.closings()?, Changes { dropped_model: Some(model.stored_as.clone()), ..Changes::default() });
+    for (date, day) in head.cell_days(&model.stored_as, DateRange::ALL)? {
+        let removed: EntityCells = day.cells()?.into_iter().map(|(entity, _)| (entity, Cell::default())).collect();
+        for (entity, _) in removed.iter().filter(|(entity, _)| closings.covering(entity, date).is_some()) {
+            effect.add([&model.name, &model.stored_as], (entity, date), "removed", Involvement::Named);
         }
-        let cells = changes.cells.values().map(Vec::len).sum();
-        let message = format!(
-            "Dropped the model {}, with {}, {closed_cells} of them closed: {reason}",
-            model.name,
-            counted(cells, "cell")
-        );
-        Ok(Dropped { commit_id: head.commit_changes(changes, project, note, message)?, cells, closed_cells })
+        changes.cells.insert((model.stored_as.clone(), date), removed);
+    }
+    let (cells, closed_cells) = (changes.cells.values().map(Vec::len).sum(), effect.cells.len());
+    let message =
+        format!("Dropped the model {}, with {}, {closed_cells} of them closed", model.name, counted(cells, "cell"));
+    Ok(Dropped {
+        commit_id: Some(head.commit_changes(changes, project, note, message)?),
+        model: model.name.clone(),
+        field: None,
+        cells,
+        closed_cells,
     })
 }

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_schema::{Date, counted, listed};
 
+use super::effect::{Effect, Involvement};
 use crate::error::Result;
 use crate::model::CompiledModel;
 use crate::selection::Selection;
+use crate::stale::StandIn;
 use crate::stale::{Assessed, State, Survey, USUAL_SOURCE};
 
 #[derive(Default)]
@@ -23,7 +25,7 @@ pub(crate) struct Obstacles {
 }
 
 impl Obstacles {
-    pub fn find(survey: &Survey, selection: &Selection) -> Result<Obstacles> {
+    pub fn find(survey: &Survey, selection: &Selection, effect: &mut Effect) -> Result<Obstacles> {
         let (models, mut found, mut unseen) =
             (&survey.warehouse.mart.models, Obstacles::default(), selection.entities.clone());
         survey.each_day(selection, |day| {
@@ -31,7 +33,15 @@ impl Obstacles {
                 for cell in cells {
                     unseen.remove(&*cell.entity);
                     if !cell.closed {
-                        found.add(model, cell, day.date);
+                        match found.add(model, cell, day.date) {
+                            Some(how) => effect.add(
+                                model.names(),
+                                (&cell.entity, day.date),
+                                &format!("closed though {how}"),
+                                Involvement::InTheWay,
+                            ),
+                            None => effect.add(model.names(), (&cell.entity, day.date), "closed", Involvement::Named),
+                        }
                     }
                 }
             }
@@ -39,6 +49,10 @@ impl Obstacles {
         })?;
         survey.refuse_unknown(unseen)?;
         let stand_ins = survey.open_stand_ins(selection)?;
+        for StandIn { models: readers, record, .. } in &stand_ins {
+            let what = format!("closed though it fails `{USUAL_SOURCE}` with {}'s {}", record.source, record.table);
+            effect.add(models[readers[0]].names(), (&record.accepted_for, record.date), &what, Involvement::InTheWay);
+        }
         if let Some(first) = stand_ins.first() {
             *found.counts.entry(State::Fresh).or_default() += stand_ins.len();
             let place =
@@ -49,27 +63,29 @@ impl Obstacles {
         Ok(found)
     }
 
-    fn add(&mut self, model: &CompiledModel, cell: &Assessed, date: Date) {
+    /// Gives what is wrong with the cell, if it is in the way.
+    fn add(&mut self, model: &CompiledModel, cell: &Assessed, date: Date) -> Option<String> {
         let place = || format!("{} for {} on {date}", model.name, cell.entity);
         self.open_cells += 1;
         self.is_awaited |= cell.is_awaited();
-        let mut is_in_the_way = cell.state != State::Fresh;
-        if is_in_the_way {
+        let mut faults = Vec::new();
+        if cell.state != State::Fresh {
+            faults.push(format!("it is {}", cell.state));
             let why = || cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
             self.by_state.entry(cell.state).or_insert_with(|| format!("{} is {}{}", place(), cell.state, why()));
         } else {
             for (check, failed) in
-                cell.failed_checks(model).filter(|(check, failed)| check.blocks_close && !failed.waived)
+                cell.failed_checks(model).filter(|(check, failed)| check.blocks_close && !failed.is_waived())
             {
-                let rows = counted(failed.rows as usize, "row");
+                let rows = counted(failed.open_rows(), "row");
                 let example = || format!("{} fails the check `{}` in {rows}", place(), check.name);
                 self.by_check.entry(check.name.clone()).or_insert_with(example);
-                is_in_the_way = true;
+                faults.push(format!("it fails `{}` in {rows}", check.name));
             }
         }
-        if is_in_the_way {
-            *self.counts.entry(cell.state).or_default() += 1;
-        }
+        faults.first()?;
+        *self.counts.entry(cell.state).or_default() += 1;
+        Some(listed(faults))
     }
 
     pub fn count(&self) -> usize {

@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use ruleoff_schema::{CommitId, DateRange, counted, listed};
-use ruleoff_store::{Changes, Note, Omission, RejectId, Store};
+use ruleoff_store::Snapshot;
+use ruleoff_store::{Changes, Note, Omission, RejectId};
 
+use super::effect::Effect;
 use super::waive::WaiveReport;
 use crate::error::{MartError, Result};
 use crate::model::Mart;
 use crate::selection::Selection;
 
 /// `7:2` is one reject, and `7` all those of commit 7.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct RejectName(CommitId, Option<u32>);
 
 impl RejectName {
@@ -50,28 +52,28 @@ fn is_within(selection: &Selection, Omission { entity, date, stored_on, .. }: &O
 /// Waives the open rejects within the entities and dates of `selection`: all of them, or just those that `names` has.
 pub fn waive_rejects(
     mart: &Mart,
-    store: &Store,
+    head: Snapshot,
     selection: &Selection,
     names: &[RejectName],
-    reason: &str,
     note: &Note,
+    effect: &mut Effect,
 ) -> Result<WaiveReport> {
-    store.until_unopposed(|| {
-        let (head, mut changes) = (store.head()?, Changes::default());
-        head.check(&mart.project)?;
-        let mut open = head.open_omissions()?;
-        open.retain(|open| is_within(selection, &open.omission));
-        open.retain(|open| names.is_empty() || names.iter().any(|name| name.names(open.id.0)));
-        let rejects: BTreeSet<RejectId> = open.iter().map(|open| open.id.0).collect();
-        if let Some(name) = names.iter().find(|name| !rejects.iter().any(|&id| name.names(id))) {
-            return Err(MartError::refused(
-                format!("{name} names no open reject of these entities and dates"),
-                "`select * from system.rejects where state = 'open'` lists the open ones",
-            ));
-        }
-        changes.reject_log.waived = open.iter().map(|open| open.id).collect();
-        let message = format!("Waived {} ({}): {reason}", counted(rejects.len(), "reject"), listed(&rejects));
-        let commit = (!rejects.is_empty()).then(|| head.commit_changes(changes, &mart.project, note, message));
-        Ok(WaiveReport { commit_id: commit.transpose()?, cells: 0, rejects: rejects.len() })
-    })
+    let mut changes = Changes::default();
+    head.check(&mart.project)?;
+    let mut open = head.open_omissions()?;
+    open.retain(|open| is_within(selection, &open.omission));
+    open.retain(|open| names.is_empty() || names.iter().any(|name| name.names(open.id.0)));
+    let rejects: BTreeSet<RejectId> = open.iter().map(|open| open.id.0).collect();
+    if let Some(name) = names.iter().find(|name| !rejects.iter().any(|&id| name.names(id))) {
+        return Err(MartError::refused(
+            format!("{name} names no open reject of these entities and dates"),
+            "`select * from system.rejects where state = 'open'` lists the open ones",
+        ));
+    }
+    effect.rejects = rejects.iter().map(RejectId::to_string).collect();
+    effect.entities = open.iter().map(|open| open.omission.entity.clone().unwrap_or_default()).collect();
+    changes.reject_log.waived = open.iter().map(|open| open.id).collect();
+    let message = format!("Waived {} ({})", counted(rejects.len(), "reject"), listed(&rejects));
+    let commit = (!rejects.is_empty()).then(|| head.commit_changes(changes, &mart.project, note, message));
+    Ok(WaiveReport { commit_id: commit.transpose()?, cells: 0, rejects: rejects.len(), what: "open rejects".into() })
 }

@@ -50,14 +50,18 @@ impl Survey<'_> {
         for &index in models {
             let model = &mart.models[index];
             let inputs: Vec<(Entity, CellInput)> = match model.parent {
-                Some(parent) => day.cells[parent]
-                    .iter()
-                    .filter_map(|cell| Some((cell.entity.clone(), cell.input.clone()?)))
-                    .collect(),
+                Some(parent) => {
+                    let above =
+                        day.cells[parent].iter().filter_map(|cell| Some((cell.entity.clone(), cell.input.clone()?)));
+                    self.warehouse.for_audience(model, day.date, above.collect())?
+                }
                 None => ModelInput::new(&self.warehouse, model, day.date).inputs()?.into_iter().collect(),
             };
             let stored = records.cells.remove(&index).unwrap_or_default();
-            let owed = self.owed(model, &day, &inputs, &stored)?;
+            let mut owed = Vec::new();
+            for entity in self.owed(model, &day, &inputs, &stored)? {
+                owed.extend(self.warehouse.is_for(model, &entity, day.date)?.then_some(entity));
+            }
             let has_owed = !owed.is_empty();
             let mut inputs: Vec<_> = inputs
                 .into_iter()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ruleoff_schema::Right;
 use ruleoff_schema::{CommitId, Date};
 use ruleoff_store::{Built, Cell};
 
@@ -16,7 +17,9 @@ pub(crate) type Cells = BTreeMap<Entity, Arc<Built>>;
 impl Survey<'_> {
     /// In order.
     pub(crate) fn restatements(&self) -> Result<Arc<Vec<CommitId>>> {
-        self.restatements.get((), || Ok(self.head().restatements()?))
+        self.restatements.get((), || {
+            Ok(self.head().commits_of(Right::Restate.name())?.into_iter().map(|commit| commit.id).collect())
+        })
     }
 
     /// Each with the last commit that had its cells.

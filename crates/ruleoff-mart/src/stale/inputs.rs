@@ -26,7 +26,16 @@ pub(super) type DoubtfulDays = HashMap<(usize, DateRange), Vec<(Date, Arc<Doubts
 
 impl Survey<'_> {
     fn doubtful_days(&self, model: usize, reach: DateRange) -> Result<Vec<(Date, Arc<Doubts>)>> {
-        let (dates, mut days) = (self.dates_of.get(model, || self.dates(&[model].into()))?, Vec::new());
+        // Those that a purge kept for later cells to read are among them.
+        let kept = || {
+            self.head().cell_dates(
+                &self.warehouse.mart.models[model].stored_as,
+                DateRange { last: self.first_date, ..DateRange::ALL },
+            )
+        };
+        let dates =
+            self.dates_of.get(model, || Ok(self.dates(&[model].into())?.into_iter().chain(kept()?).collect()))?;
+        let mut days = Vec::new();
         for &date in dates.range(reach.first..=reach.last.max(reach.first)) {
             days.extend(Some((date, self.doubts(model, date)?)).filter(|(_, doubts)| !doubts.is_empty()));
         }

@@ -40,6 +40,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange};
+use ruleoff_store::RestatedFor;
 use ruleoff_store::{Built, Cell, CellDay, Closings, FailedCheck, Progress, Review, Snapshot, in_order};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -136,6 +137,20 @@ impl Assessed {
         failed.filter_map(|failed| Some((model.checks.iter().find(|check| check.field == failed.field)?, failed)))
     }
 
+    /// The commits that have made it stale, or else the one that brought its rows.
+    pub(crate) fn restated_for(&self, model: &CompiledModel) -> Vec<RestatedFor> {
+        let mut parts: BTreeMap<CommitId, Parts> = BTreeMap::new();
+        for cause in &self.causes {
+            cause.commits.iter().for_each(|&commit| parts.entry(commit).or_default().add(&cause.parts));
+        }
+        let came = self.input.iter().filter_map(CellInput::base_rows).filter(|_| self.built().is_none());
+        parts.extend(came.map(|base_rows| (base_rows.changed, Parts::rows())));
+        let names = |parts: Parts| {
+            (!parts.rows).then(|| parts.fields.iter().map(|&field| model.fields[field].heading.name.clone()).collect())
+        };
+        parts.into_iter().map(|(commit, parts)| RestatedFor { commit, fields: names(parts) }).collect()
+    }
+
     pub(crate) fn stale_parts(&self, counts: impl Fn(&Cause) -> bool) -> Parts {
         let mut parts = Parts::default();
         self.causes.iter().filter(|cause| counts(cause)).for_each(|cause| parts.add(&cause.parts));
@@ -188,6 +203,8 @@ struct Records {
 pub struct Survey<'a> {
     pub(crate) warehouse: Warehouse<'a>,
     pub closings: Closings,
+    /// Earlier ones have been purged.
+    first_date: Date,
     comparisons: Cache<comparison::Key, comparison::Comparison>,
     doubts: Memo<(usize, Date), inputs::Doubts>,
     dates_of: Memo<usize, BTreeSet<Date>>,
@@ -202,6 +219,7 @@ impl<'a> Survey<'a> {
         let (closings, mut warehouse) = (head.closings()?, Warehouse::new(mart, head));
         warehouse.expects_through = closings.through(None).unwrap_or(Date::ALWAYS);
         Ok(Survey {
+            first_date: warehouse.purge()?.before.unwrap_or(Date::ALWAYS),
             closings,
             warehouse,
             comparisons: Cache::default(),
@@ -218,7 +236,12 @@ impl<'a> Survey<'a> {
         self.dates_in(models, DateRange::ALL)
     }
 
+    pub(crate) fn unpurged(&self, dates: DateRange) -> DateRange {
+        DateRange { first: dates.first.max(self.first_date), ..dates }
+    }
+
     fn dates_in(&self, models: &BTreeSet<usize>, range: DateRange) -> Result<BTreeSet<Date>> {
+        let range = self.unpurged(range);
         let (mart, mut dates) = (self.warehouse.mart, BTreeSet::new());
         for model in mart.with_parents(models.iter().copied()).into_iter().map(|model| &mart.models[model]) {
             dates.extend(self.head().cell_dates(&model.stored_as, range)?);

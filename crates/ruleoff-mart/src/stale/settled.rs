@@ -8,7 +8,7 @@
 //! a snapshot's batch, or cells             that date; with periods or calendars, all later ones too
 //! events                                   that date on; all dates where an entity has several sources, or a composite its own
 //! reference rows                           their first start on; all dates where a lookup chooses its own date
-//! a closing                                all dates that were open
+//! a closing or reopening                   all dates that were open, or are
 //! ```
 //!
 //! A reach may be too wide, which costs a look. It must never be too narrow.
@@ -41,7 +41,7 @@ impl Day {
         for (model, cells) in mart.models.iter().zip(&self.cells) {
             let mut tally = Tally::default();
             for cell in cells {
-                let passes = cell.failed_checks(model).all(|(_, failed)| failed.waived);
+                let passes = cell.failed_checks(model).all(|(_, failed)| failed.is_waived());
                 tally.rows += cell.built().filter(|_| passes && cell.state == State::Fresh)?.row_count();
                 (tally.cells, tally.closed) = (tally.cells + 1, tally.closed + usize::from(cell.closed));
             }
@@ -85,6 +85,7 @@ impl Survey<'_> {
         let is_reached = |date: &Date| reaches.iter().any(|reach| reach.contains(*date));
         if let Some(hull) = reaches.iter().copied().reduce(DateRange::hull) {
             outlook.settled.retain(|date, _| !is_reached(date));
+            outlook.others.retain(|&date| self.unpurged(DateRange::ALL).contains(date));
             outlook.others.extend(self.dates_in(&self.every_model(), hull)?.into_iter().filter(is_reached));
         }
         Ok(outlook)
@@ -94,7 +95,10 @@ impl Survey<'_> {
         let (warehouse, models) = (&self.warehouse, &self.warehouse.mart.models);
         let (from, then) = (|first| DateRange { first, ..DateRange::ALL }, self.head().earlier(ledger.through));
         Ok(match writing {
-            Writing::Closing => from(then.closings()?.through(None).map_or(Date::ALWAYS, |closed| closed.plus(1))),
+            Writing::Closing => {
+                from(then.closings()?.least().min(self.closings.least()).map_or(Date::ALWAYS, |closed| closed.plus(1)))
+            }
+            Writing::Anything => DateRange::ALL,
             Writing::Cells if warehouse.mart.looks_across_dates => from(dates.first),
             Writing::Cells => dates,
             Writing::Segments(table) => {

@@ -117,10 +117,11 @@ impl Survey<'_> {
             }
         }
         for ((table, rule), models) in uses {
-            self.stand_ins_of(mart.table(table), rule, &models, selection.dates, &mut found)?;
+            self.stand_ins_of(mart.table(table), rule, &models, self.unpurged(selection.dates), &mut found)?;
         }
         if !found.is_empty() {
-            let accepted: HashSet<_> = self.head().accepted_stand_ins(selection.dates)?.into_iter().collect();
+            let accepted: HashSet<_> =
+                self.head().accepted_stand_ins(selection.dates)?.into_iter().map(|(_, record)| record).collect();
             for StandIn { record, waived, .. } in &mut found {
                 let for_itself = AcceptedStandIn { accepted_for: record.entity.clone(), ..record.clone() };
                 *waived = accepted.contains(record) || accepted.contains(&for_itself);
@@ -132,7 +133,7 @@ impl Survey<'_> {
 
     /// Those that still hold up a close.
     pub(crate) fn open_stand_ins(&self, selection: &Selection) -> Result<Vec<StandIn>> {
-        let first = self.closings.through(None).map_or(Date::ALWAYS, |closed| closed.plus(1));
+        let first = self.closings.least().map_or(Date::ALWAYS, |closed| closed.plus(1));
         let dates = DateRange { first: first.max(selection.dates.first), ..selection.dates };
         let mut found = self.stand_ins(&Selection { dates, ..selection.clone() })?;
         found.retain(|found| {
@@ -191,7 +192,13 @@ impl Survey<'_> {
                                         .dates
                                         .is_none_or(|rule| near.any(|day| rule.includes(day) && stands_for(day)))
                         };
-                        let models: Vec<usize> = models.iter().copied().filter(is_read).collect();
+                        let mut readers = Vec::new();
+                        for model in models.iter().copied().filter(is_read) {
+                            readers.extend(
+                                self.warehouse.is_for(&self.warehouse.mart.models[model], whom, date)?.then_some(model),
+                            );
+                        }
+                        let models = readers;
                         let record = AcceptedStandIn {
                             table: table.name.clone(),
                             date,

@@ -18,6 +18,9 @@ impl Examination<'_> {
         let (model, mut earlier, mut standing) = (self.model, BTreeMap::new(), BTreeMap::new());
         for cell in cells.iter().filter(|cell| cell.state != State::Fresh) {
             let waiver = cell.cell.as_ref().and_then(|cell| cell.waiver.as_ref());
+            // A reopening ends it.
+            let closing = self.survey.closings.covering(&cell.entity, self.date);
+            let waiver = waiver.filter(|waiver| closing.is_some_and(|closing| closing.commit <= waiver.through));
             let Some(through) =
                 waiver.filter(|waiver| waiver.definition == model.definition).map(|waiver| waiver.through)
             else {

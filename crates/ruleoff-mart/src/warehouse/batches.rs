@@ -192,7 +192,7 @@ impl Warehouse<'_> {
             // A better source may take a whole day's rows from an entity, without writing to that day.
             found.changed.extend(contested.iter().map(|entity| (entity.clone(), coverage.changed(entity))));
         }
-        if let Some(changed) = self.composites_changed(date)? {
+        if let Some(changed) = self.members_changed(table, date)? {
             let elsewhere = contested.iter().chain(&composites_with_events).map(|entity| coverage.changed(entity));
             let changed = elsewhere.fold(changed.max(day.last_commit()), CommitId::max);
             let has_events = |entity: &str| {
@@ -200,12 +200,33 @@ impl Warehouse<'_> {
                     coverage.0.get(entity).into_iter().flatten().flat_map(|(_, covered)| covered.batches.values());
                 batches.any(|batch| batch.row_count() > 0 || edition == Edition::First)
             };
-            let composites = self.composites((table, rule, rates), date, &found.inputs, &has_events, changed)?;
+            let carried = self.carried(table, (rule, only), date)?;
+            let composites =
+                self.composites((table, rule, rates), date, [&found.inputs, &carried], &has_events, changed)?;
             found.inputs.extend(composites);
             // A composite whose members' rows of this day have gone has no input to tell of it.
             found.changed.extend(self.composite_names()?.into_iter().map(|name| (name, changed)));
         }
         Ok(found)
+    }
+
+    /// For each member that has a day off: its latest batch since its last business day.
+    fn carried(&self, table: &Table, (rule, only): (&SourceRule, bool), date: Date) -> Result<CellInputs> {
+        let (since, mut carried) = (self.days_off(table, date)?, CellInputs::new());
+        let Some(&first) = since.values().min().filter(|&&first| first < date) else { return Ok(carried) };
+        // A batch that was purged must not pass for an empty one.
+        let first = self.purge()?.batches_from.get(&table.name).map_or(first, |&kept| first.max(kept));
+        for (day, batches) in self.head.batch_days(&table.name, DateRange { first, last: date.plus(-1) })? {
+            let sent = inputs(
+                table,
+                (rule, self.head.edition()),
+                only,
+                &batches.batches()?,
+                (&Coverage::default(), &BTreeSet::new()),
+            );
+            carried.extend(sent.into_iter().filter(|(member, _)| since.get(member).is_some_and(|&first| first <= day)));
+        }
+        Ok(carried)
     }
 
     /// Those that have ever had a batch of their own.

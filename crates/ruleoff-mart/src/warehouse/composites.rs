@@ -1,6 +1,8 @@
 //! A composite with no rows of its own gets its members' rows. One that has events of its own must say, in
 //! `entities.own_events`, whether those add to its members' or replace them.
 //!
+//! A member that has the day off counts with its last snapshot, at the rates of the composite's date.
+//!
 //! ```text
 //! TOP (EUR) ── 0.5 ── EQUITY ── 1 ── F1 (USD)      F1's rows, with member_id F1 and member_path EQUITY/F1:
 //!                                                  additive columns × 0.5, and money also × the rate from USD to EUR
@@ -24,7 +26,7 @@ use crate::references::{Quote, RateBoard};
 
 /// Stands for a composite's source. After it comes a fingerprint of the rules that chose its rows.
 pub(crate) const MEMBERS: &str = "its members#";
-const RULED: [&str; 3] = [COMPOSITE_MEMBERS, ENTITIES, "fx_rates"];
+const RULED: [&str; 4] = [COMPOSITE_MEMBERS, ENTITIES, "holidays", "fx_rates"];
 /// Shared members multiply a composite's paths, so a few rows could name billions.
 const MOST_PATHS: usize = 100_000;
 
@@ -48,6 +50,8 @@ struct Walk<'a> {
     /// By composite, its members and the spans of their rows.
     members: &'a BTreeMap<&'a str, Vec<(&'a str, u32)>>,
     own: &'a CellInputs,
+    /// The last batches of the members that have the day off.
+    carried: &'a CellInputs,
     takes: &'a dyn Fn(&str) -> Takes,
     pieces: Vec<Piece>,
     paths: usize,
@@ -57,12 +61,32 @@ struct Walk<'a> {
 }
 
 impl Warehouse<'_> {
-    /// The last commit that may have changed who is a member on a date, or at what rate. `None` without composites.
-    pub fn composites_changed(&self, date: Date) -> Result<Option<CommitId>> {
+    /// The last commit that may have changed who is a member on a date, at what rate, or a batch that is carried over to it.
+    /// `None` without composites.
+    pub fn members_changed(&self, table: &Table, date: Date) -> Result<Option<CommitId>> {
         if self.references.segments(COMPOSITE_MEMBERS)?.is_empty() {
             return Ok(None);
         }
-        self.references.last_change_of_any(&RULED, date).map(Some)
+        let first = self.days_off(table, date)?.into_values().min().unwrap_or(date);
+        let earlier = (first < date)
+            .then(|| self.head.batch_days(&table.name, DateRange { first, last: date.plus(-1) }))
+            .transpose()?;
+        let carried = earlier.iter().flat_map(BTreeMap::values).map(|day| day.last_commit());
+        Ok(Some(carried.fold(self.references.last_change_of_any(&RULED, date)?, CommitId::max)))
+    }
+
+    /// The members whose last snapshot stands for a date, as that is no business day of theirs, each with the last one that was.
+    pub fn days_off(&self, table: &Table, date: Date) -> Result<BTreeMap<Entity, Date>> {
+        let facts = self.entity_facts()?;
+        if table.kind != Kind::Snapshot
+            || table.has_flows
+            || !facts.has_calendars
+            || self.head.edition() == Edition::First
+        {
+            return Ok(BTreeMap::new());
+        }
+        let off = facts.every_member().filter(|member| !facts.is_business_day(member, date));
+        Ok(off.map(|member| (member.clone(), facts.last_business_day(member, date))).collect())
     }
 
     /// The quotes by which the members among an entity's pieces are converted.
@@ -83,12 +107,13 @@ impl Warehouse<'_> {
             .collect())
     }
 
-    /// `own` has the batches of the day, and `has_events` tells the entities that have their own on other days.
+    /// `own` has the batches of the day, and `carried` those that stand for it. `has_events` tells the entities that have
+    /// their own on other days.
     pub(super) fn composites(
         &self,
         (table, rule, rates): (&Table, &SourceRule, &SourceRule),
         date: Date,
-        own: &CellInputs,
+        [own, carried]: [&CellInputs; 2],
         has_events: &dyn Fn(&str) -> bool,
         changed: CommitId,
     ) -> Result<CellInputs> {
@@ -128,6 +153,7 @@ impl Warehouse<'_> {
             rates,
             members: &members,
             own,
+            carried,
             takes: &takes,
             pieces: Vec::new(),
             paths: 0,
@@ -196,20 +222,29 @@ impl<'a> Walk<'a> {
     /// Takes the batch of the last entity of `path`.
     fn take(&mut self, path: &[&'a str], share: Exact) -> std::result::Result<(), String> {
         let (top, member) = (path[0], path[path.len() - 1]);
-        match (self.own.get(member), path) {
+        match (self.own.get(member).or_else(|| self.carried.get(member).filter(|_| path.len() > 1)), path) {
             (Some(CellInput::Rows(base_rows)), _) => {
-                let weighed = |rate| Arc::new(Member { path: path[1..].join("/"), share, rate });
-                let member = (path.len() > 1).then(|| self.rate(member, top).map(weighed)).transpose()?;
-                self.pieces
-                    .extend(base_rows.pieces.iter().map(|piece| Piece { member: member.clone(), ..piece.clone() }));
-                self.is_due = true;
+                let sent_for = base_rows.pieces.first().map_or(self.date, |piece| piece.date);
+                let weighed = |rate| Arc::new(Member { path: path[1..].join("/"), share, rate, sent_for });
+                let member = (path.len() > 1).then(|| self.rate((member, sent_for), top).map(weighed)).transpose()?;
+                self.pieces.extend(base_rows.pieces.iter().map(|piece| Piece {
+                    member: member.clone(),
+                    date: self.date,
+                    ..piece.clone()
+                }));
+                self.is_due |= sent_for == self.date;
             }
             (Some(CellInput::Unusable(fault)), [_]) => return Err(fault.to_string()),
             (Some(CellInput::Unusable(fault)), _) => {
                 return Err(format!("its member {member} cannot be used: {fault}"));
             }
             (_, [.., composite, _]) if self.table.kind != Kind::Event => {
-                let (table, date) = (&self.table.name, self.date);
+                let (table, facts) = (&self.table.name, self.entity_facts);
+                let date = if self.table.has_flows || !facts.has_calendars {
+                    self.date
+                } else {
+                    facts.last_business_day(member, self.date)
+                };
                 self.lacking
                     .get_or_insert(format!("{member}, a member of {composite}, has no batch of {table} on {date}"));
             }
@@ -218,9 +253,9 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn rate(&self, member: &str, composite: &str) -> std::result::Result<Rate, String> {
-        let [from, to] =
-            [member, composite].map(|entity| self.entity_facts.attribute(entity, self.date, BASE_CURRENCY));
+    fn rate(&self, (member, sent_for): (&str, Date), composite: &str) -> std::result::Result<Rate, String> {
+        let [from, to] = [(member, sent_for), (composite, self.date)]
+            .map(|(entity, date)| self.entity_facts.attribute(entity, date, BASE_CURRENCY));
         match (from?, to?) {
             (from, to) if from == to || !self.table.columns.iter().any(|column| column.money) => Ok(Rate::one()),
             (Some(from), Some(to)) => Ok(self

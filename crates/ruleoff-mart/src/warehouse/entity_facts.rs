@@ -19,7 +19,7 @@ type Converted = std::result::Result<ruleoff_expr::Rate, ruleoff_expr::Failure>;
 pub(super) type Inceptions = BTreeMap<Entity, (Option<Date>, CommitId)>;
 
 pub(crate) struct EntityFacts {
-    entities: Timeline,
+    pub(super) entities: Timeline,
     holidays: Timeline,
     pub members: Timeline,
     /// By composite, each member that it ever has, with their key in `members`.
@@ -113,7 +113,7 @@ impl Warehouse<'_> {
 }
 
 impl EntityFacts {
-    fn span(&self, entity: &str, date: Date) -> Option<u32> {
+    pub(super) fn span(&self, entity: &str, date: Date) -> Option<u32> {
         self.entities.key(entity).map(|key| self.entities.find(key, date)).filter(|&span| span != NO_ROW)
     }
 
@@ -142,6 +142,16 @@ impl EntityFacts {
         self.members_within(composite, DateRange::day(date))
     }
 
+    /// Of any composite, ever. Some may stand several times.
+    pub fn every_member(&self) -> impl Iterator<Item = &Entity> {
+        self.memberships.values().flatten().map(|(member, _)| member)
+    }
+
+    /// Each, with all that have ever been among its members.
+    pub fn all_composites(&self) -> impl Iterator<Item = (&Entity, BTreeSet<&str>)> {
+        self.memberships.keys().map(|composite| (composite, self.members_within(composite, DateRange::ALL)))
+    }
+
     fn members_within<'r>(&'r self, composite: &'r str, dates: DateRange) -> BTreeSet<&'r str> {
         let (mut found, mut next) = (BTreeSet::new(), vec![composite]);
         while let Some(entity) = next.pop() {
@@ -154,7 +164,7 @@ impl EntityFacts {
     }
 
     /// A composite without a calendar works when one of its funds does.
-    fn is_business_day(&self, entity: &str, date: Date) -> bool {
+    pub fn is_business_day(&self, entity: &str, date: Date) -> bool {
         let members = if self.memberships.contains_key(entity) && self.calendar(entity, date).is_none() {
             self.all_members(entity, date)
         } else {

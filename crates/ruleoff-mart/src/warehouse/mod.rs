@@ -3,12 +3,14 @@
 //! ```text
 //! batches.rs        the one source's batch that counts     composites.rs   the members' batches, scaled
 //! days.rs           the days that there are, or should be   span.rs         an entity's rows over several days
+//! audiences.rs      the entities that a model is for
 //! rebase.rs         earlier days, in today's base currency
 //! entity_facts.rs   calendars, currencies and members      own_day.rs      one day's rows, laid out for a lookup
 //! ```
 //!
 //! These only name stored rows, as [`BaseRows`]. `pieces.rs` reads them.
 
+mod audiences;
 mod batches;
 mod cell_input;
 mod composites;
@@ -33,6 +35,7 @@ use crate::model::{Mart, Relation};
 use crate::references::{RateBoard, References};
 use batches::Coverage;
 use entity_facts::EntityFacts;
+use ruleoff_store::Purge;
 
 pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, Pieces, Reach};
 pub(crate) use composites::MEMBERS;
@@ -74,6 +77,7 @@ struct Memos {
     /// Those of the last few commits that were asked for.
     earlier: Cache<CommitId, Memos>,
     entity_facts: Memo<(), EntityFacts>,
+    purge: Memo<(), Purge>,
     rates: Memo<(SourceRule, Date), parking_lot::Mutex<RateBoard>>,
     own_days: Cache<own_day::Key, OwnDay>,
 }
@@ -129,7 +133,24 @@ impl<'a> Warehouse<'a> {
         Ok(self.batches_of_day(self.mart.table(table), [&rule, &rates], true, date)?.inputs)
     }
 
+    pub fn purge(&self) -> Result<Arc<Purge>> {
+        self.memos.purge.get((), || Ok(self.head.purge()?))
+    }
+
+    /// The first date that a relation still has, if earlier ones were purged.
+    pub fn kept_from(&self, relation: &Relation) -> Result<Option<Date>> {
+        let purge = self.purge()?;
+        Ok(match relation {
+            Relation::Table { name, .. } => purge.batches_from.get(name),
+            &Relation::Cells(model) => purge.cells_from.get(&self.mart.models[model].stored_as),
+        }
+        .copied())
+    }
+
     pub fn day(&self, relation: &Relation, date: Date) -> Result<Arc<RelationDay>> {
+        if Some(date) < self.kept_from(relation)? {
+            return Ok(Arc::default());
+        }
         let make = || match relation {
             Relation::Table { name, rule, only, rates } => {
                 self.batches_of_day(self.mart.table(name), [rule, rates], *only, date)
@@ -147,7 +168,10 @@ impl<'a> Warehouse<'a> {
     /// The dates on which a relation has, or has had, anything.
     pub fn relation_dates(&self, relation: &Relation) -> Result<Arc<Vec<Date>>> {
         self.memos.dates.get(relation.clone(), || match relation {
-            Relation::Table { name, .. } => Ok(self.head.batch_dates(name, DateRange::ALL)?),
+            Relation::Table { name, .. } => Ok(self.head.batch_dates(
+                name,
+                DateRange { first: self.kept_from(relation)?.unwrap_or(Date::ALWAYS), ..DateRange::ALL },
+            )?),
             Relation::Cells(model) => Ok(self.head.cell_dates(&self.mart.models[*model].stored_as, DateRange::ALL)?),
         })
     }

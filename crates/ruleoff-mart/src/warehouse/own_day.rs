@@ -71,7 +71,7 @@ impl Warehouse<'_> {
                 let Some(day) = self.head.batch_days(name, DateRange::day(date))?.remove(&date) else {
                     return Ok(CommitId::NONE);
                 };
-                Ok(self.composites_changed(date)?.unwrap_or_default().max(day.last_commit()))
+                Ok(self.members_changed(self.mart.table(name), date)?.unwrap_or_default().max(day.last_commit()))
             }
         }
     }

@@ -41,6 +41,8 @@ pub(crate) struct Member {
     pub path: String,
     pub share: Exact,
     pub rate: Rate,
+    /// The date of its batch, which is earlier than the piece's where that is a holiday of its own.
+    pub sent_for: Date,
 }
 
 impl Member {

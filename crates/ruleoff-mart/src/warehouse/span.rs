@@ -93,6 +93,7 @@ pub(crate) struct Span<'w> {
     /// The last commit that may have changed who is a member.
     changed: CommitId,
     may_rebase: bool,
+    kept_from: Option<Date>,
     /// Where calendars expect batches.
     firsts: Option<Arc<BTreeMap<Entity, Date>>>,
 }
@@ -117,7 +118,18 @@ impl<'w> Warehouse<'w> {
         let histories = period.map(end).map(histories).transpose()?;
         let days = if histories.is_some() { Vec::new() } else { self.days(relation, dates)? };
         let may_rebase = dates.first < on && self.may_rebase(relation)?;
-        Ok(Span { warehouse: self, relation, dates, on, histories, days, changed, may_rebase, firsts })
+        Ok(Span {
+            warehouse: self,
+            relation,
+            dates,
+            on,
+            histories,
+            days,
+            changed,
+            may_rebase,
+            kept_from: self.kept_from(relation)?,
+            firsts,
+        })
     }
 
     #[tracing::instrument(level = "trace", skip_all)]
@@ -163,6 +175,9 @@ impl Span<'_> {
 
     /// An entity's rows, if it has any, and the last commit that bore on them.
     pub fn gather(&self, entity: &Entity) -> Result<(Option<CellInput>, CommitId)> {
+        if let Some(fault) = self.purged(entity)? {
+            return Ok((Some(CellInput::Unusable(fault.into())), CommitId::NONE));
+        }
         let own;
         let history = match self.histories.as_ref().and_then(|(all, _)| all.get(entity)) {
             Some(history) => history,
@@ -198,6 +213,23 @@ impl Span<'_> {
             }
         };
         Ok((Some(CellInput::Rows(BaseRows { changed, pieces, reaches, ..BaseRows::default() }.into())), changed))
+    }
+
+    /// A model that came after a purge may reach back further than what that kept.
+    fn purged(&self, entity: &Entity) -> Result<Option<String>> {
+        let (warehouse, is_a_search) = (self.warehouse, self.histories.is_none() && self.dates.first == Date::ALWAYS);
+        let Some(first) = self.kept_from.filter(|&first| self.dates.first < first && !is_a_search) else {
+            return Ok(None);
+        };
+        let table = match self.relation {
+            Relation::Table { name, .. } => name,
+            &Relation::Cells(model) => &warehouse.mart.models[model].base,
+        };
+        let is_as_old = warehouse
+            .first_batches(table)?
+            .get(entity)
+            .map_or(warehouse.composite_names()?.contains(entity), |&sent| sent < first);
+        Ok(is_as_old.then(|| format!("it reads dates before {first}, which have been purged")))
     }
 
     fn gap(&self, entity: &Entity, history: &History) -> Result<Option<Date>> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use ruleoff_column::{Column, Groups, Heading, Rows};
+use ruleoff_mart::CompiledModel;
 use ruleoff_mart::{Assessed, Mart, Selection, State, Survey};
 use ruleoff_schema::{Date, ENTITY_ID};
 use ruleoff_store::{Built, Snapshot, Store};
@@ -14,6 +15,13 @@ use super::scan::Scanned;
 use super::{Reader, external};
 
 impl Reader {
+    /// Those that have rows in a system table, and that a query's conditions on its column `model` leave.
+    pub(super) fn models_named(&self, filters: &Filters, has_rows: fn(&CompiledModel) -> bool) -> Result<Vec<usize>> {
+        let (named, models) = (filters.confined("model")?, &self.mart.models);
+        let is_chosen = |model: &CompiledModel| has_rows(model) && (named.is_empty() || named.contains(&model.name));
+        Ok((0..models.len()).filter(|&model| is_chosen(&models[model])).collect())
+    }
+
     /// Visits the cells of `models` that a query may want, built or not, each with its model and date.
     pub(super) fn survey(
         &self,

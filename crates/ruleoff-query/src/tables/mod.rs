@@ -1,6 +1,7 @@
 //! The names that a query can read.
 
 mod as_of;
+mod audit;
 mod details;
 mod filters;
 mod listing;
@@ -84,7 +85,7 @@ impl Reader {
                 let tables = self.mart.project.tables.keys().filter_map(|name| name.strip_prefix("frtb."));
                 tables.chain(details::NAMES).map(String::from).collect()
             }
-            Group::System => system::NAMES.map(String::from).into(),
+            Group::System => system::NAMES.into_iter().chain(audit::NAMES).map(String::from).collect(),
         }
     }
 
@@ -171,6 +172,7 @@ impl SchemaProvider for Schema {
         let table: Scanned = match self.group {
             Group::Mart => mart::table(&self.reader, name)?,
             Group::Warehouse => warehouse::table(&self.reader, name, Sources::All),
+            Group::System if audit::NAMES.contains(&name) => audit::table(&self.reader, name)?,
             Group::System => system::table(&self.reader, name),
             Group::Frtb if details::NAMES.contains(&name) => {
                 return Ok(Some(Arc::new(details::view(&self.reader, name).await?)));

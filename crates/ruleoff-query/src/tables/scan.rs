@@ -49,12 +49,20 @@ impl Scanned {
         }
     }
 
+    /// Of a table whose rows are worked out part by part, as they are read. A part's count of them is only a guess.
+    pub fn in_parts(
+        headings: Vec<Heading>,
+        list: impl Fn(&Filters) -> Result<Listing> + Send + Sync + 'static,
+    ) -> Scanned {
+        Scanned { headings, list: Box::new(move |_, filters| list(filters)), is_by_entity: false }
+    }
+
     /// Of cells or batches.
     pub fn by_entity(
         headings: Vec<Heading>,
         list: impl Fn(&Filters) -> Result<Listing> + Send + Sync + 'static,
     ) -> Scanned {
-        Scanned { headings, list: Box::new(move |_, filters| list(filters)), is_by_entity: true }
+        Scanned { is_by_entity: true, ..Scanned::in_parts(headings, list) }
     }
 
     pub fn list(&self, projection: Option<&Vec<usize>>, filters: &Filters) -> Result<(Vec<Heading>, Listing)> {

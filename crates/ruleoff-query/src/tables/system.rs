@@ -49,10 +49,7 @@ fn of_cells(
     has_rows: fn(&CompiledModel) -> bool,
     rows_of: impl Fn(&CompiledModel, Date, &[Assessed]) -> Rows,
 ) -> Result<Vec<Rows>> {
-    let (named, models) = (filters.confined("model")?, &reader.mart.models);
-    let is_chosen = |model: &CompiledModel| has_rows(model) && (named.is_empty() || named.contains(&model.name));
-    let (chosen, mut pieces): (Vec<usize>, _) =
-        ((0..models.len()).filter(|&model| is_chosen(&models[model])).collect(), Vec::new());
+    let (chosen, models, mut pieces) = (reader.models_named(filters, has_rows)?, &reader.mart.models, Vec::new());
     reader.survey(&chosen, filters, |model, date, cells| pieces.push(rows_of(&models[model], date, &cells)))?;
     Ok(pieces)
 }
@@ -87,6 +84,9 @@ fn commit_rows(commits: &[Commit], visibility: &Visibility) -> Rows {
     let text = |field: fn(&Commit) -> &str| {
         Column::from_texts(commits.iter().map(|commit| Some(field(commit)).filter(|_| !visibility.is_limited())))
     };
+    let given = |field: fn(&Commit) -> Option<&String>| {
+        Column::from_texts(commits.iter().map(|commit| field(commit).filter(|_| !visibility.is_limited())))
+    };
     let columns = [
         ("commit_id", Type::Integer, Column::whole(commits.iter().map(|commit| commit.id.0).collect())),
         (
@@ -97,6 +97,8 @@ fn commit_rows(commits: &[Commit], visibility: &Visibility) -> Rows {
         ("author", Type::Text, text(|commit| &commit.author)),
         ("command", Type::Text, Column::from_texts(commits.iter().map(|commit| Some(&commit.command)))),
         ("message", Type::Text, text(|commit| &commit.message)),
+        ("reason", Type::Text, given(|commit| commit.reason.as_ref())),
+        ("approver", Type::Text, given(|commit| commit.approver.as_ref())),
     ];
     rows(commits.len(), columns)
 }
@@ -146,7 +148,7 @@ fn check_rows(model: &CompiledModel, date: Date, cells: &[Assessed]) -> Rows {
     for (cell, built) in cells.iter().filter_map(|cell| Some((cell, cell.built()?))) {
         for check in model.checks.iter().filter(|check| built.layout.field(&check.field).is_some()) {
             let failed = built.failed_checks.iter().find(|failed| failed.field == check.field);
-            let result = failed.map_or((0, false), |failed| (failed.rows as usize, failed.waived));
+            let result = failed.map_or((0, false), |failed| (failed.rows as usize, failed.is_waived()));
             results.push(((&model.name, &check.name, &cell.entity, date), result));
         }
     }

@@ -33,6 +33,8 @@ pub struct Model {
     pub currencies: Vec<String>,
     pub dates: Option<Dates>,
     pub since: Option<Date>,
+    /// A condition on an entity's row. Other entities have no cell.
+    pub entities: Option<Located<String>>,
     pub period: Option<Period>,
     pub reclass: Option<Reclass>,
     /// For a model from a reference table: which keys it covers, a condition for more, and a report's other day.
@@ -100,6 +102,7 @@ impl Model {
             "currencies",
             "dates",
             "since",
+            "entities",
         ];
         let all = document
             .keys(&[&shared[..], &["from", "period", "reclass", "scope", "also", "sql", "key", "inputs"]].concat())?;
@@ -141,6 +144,7 @@ impl Model {
                 .collect::<Result<_>>()?,
             dates: keys.get("dates", |node| node.choice(&Dates::NAMES))?,
             since: keys.get("since", Node::date)?,
+            entities: keys.get("entities", Node::expression)?,
             period: period.or(query.as_ref().and_then(|query| query.inputs[0].period)),
             reclass: keys.get("reclass", read_reclass)?,
             scope: keys.get("scope", |node| node.choice(&[("held", Scope::Held), ("all", Scope::All)]))?,

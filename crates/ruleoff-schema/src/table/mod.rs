@@ -126,6 +126,8 @@ pub struct Table {
     pub quote: Vec<String>,
     /// A snapshot's row with this key is the total of the others.
     pub total_row: Option<String>,
+    /// A batch tells what happened since the one before, so it cannot stand for a later day.
+    pub has_flows: bool,
     pub sign: Option<Sign>,
     /// A reference table in which a key has at most one row on any day, whatever the source.
     pub exclusive: bool,

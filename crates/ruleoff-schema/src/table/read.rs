@@ -20,6 +20,7 @@ const KEYS: &[&str] = &[
     "exclusive",
     "sequence",
     "total_row",
+    "has_flows",
     "sign",
     "rolls_up_into",
 ];
@@ -70,7 +71,7 @@ impl Table {
             table.named(&name)?.is_unit = true;
         }
         let of_references = ["merge", "max_age_days", "exclusive", "quote", "units"];
-        let of_snapshots = ["sequence", "rolls_up_into", "total_row", "sign"];
+        let of_snapshots = ["sequence", "rolls_up_into", "total_row", "sign", "has_flows"];
         for (key, kind) in of_references
             .map(|key| (key, Kind::Reference))
             .into_iter()
@@ -104,6 +105,7 @@ impl Table {
         if let Some(sign) = keys.get("sign", |node| Sign::read(node, &table))? {
             table.sign = Some(sign);
         }
+        table.has_flows = keys.get("has_flows", Node::boolean)?.unwrap_or(table.has_flows);
         if let Some(total) = keys.get("total_row", Node::text)? {
             if !matches!(&table.key[..], [only] if table.column(only).is_some_and(|key| key.ty == Type::Text)) {
                 return Err(total.place.error("`total_row` is for a table whose key is one text"));
@@ -145,6 +147,7 @@ impl Table {
             max_age_days: None,
             quote: Vec::new(),
             total_row: None,
+            has_flows: false,
             sign: None,
             exclusive: false,
             sequence: Vec::new(),

@@ -1,5 +1,6 @@
 //! The sections of `ruleoff.toml` that run a project for a team. None of them bears on a number.
 
+mod approval;
 mod job;
 mod limits;
 mod role;
@@ -7,6 +8,7 @@ mod target;
 
 use std::collections::BTreeMap;
 
+pub use approval::Approval;
 pub use job::{Job, Schedule, Trigger};
 pub use limits::{Limits, parse_size};
 pub use role::{Right, Role};
@@ -22,12 +24,13 @@ pub struct Team {
     pub roles: BTreeMap<String, Role>,
     pub targets: BTreeMap<String, Target>,
     pub limits: Limits,
+    pub approval: Approval,
 }
 
 type Models = BTreeMap<String, Model>;
 
 impl Team {
-    pub(crate) const KEYS: [&str; 4] = ["jobs", "roles", "publish", "serve"];
+    pub(crate) const KEYS: [&str; 5] = ["approval", "jobs", "roles", "publish", "serve"];
 
     pub(crate) fn read(keys: &Keys, models: &Models) -> Result<Team> {
         let mut roles = Role::built_in();
@@ -37,6 +40,7 @@ impl Team {
             roles,
             targets: named(keys, "publish", |_, node| Target::read(node, models))?,
             limits: keys.or_default("serve", Limits::read)?,
+            approval: keys.or_default("approval", Approval::read)?,
         })
     }
 }

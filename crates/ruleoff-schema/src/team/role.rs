@@ -16,10 +16,11 @@ pub enum Right {
     Close,
     Restate,
     Waive,
+    Reopen,
     Run,
 }
 
-const RIGHTS: [(&str, Right); 10] = [
+const RIGHTS: [(&str, Right); 11] = [
     ("sql", Right::Sql),
     ("status", Right::Status),
     ("diff", Right::Diff),
@@ -29,6 +30,7 @@ const RIGHTS: [(&str, Right); 10] = [
     ("close", Right::Close),
     ("restate", Right::Restate),
     ("waive", Right::Waive),
+    ("reopen", Right::Reopen),
     ("run", Right::Run),
 ];
 

@@ -7,6 +7,7 @@ mod login;
 mod operations;
 mod query;
 mod reading;
+mod upkeep;
 mod upload;
 mod writing;
 
@@ -46,11 +47,22 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(reading::grid))
         .routes(routes!(reading::diff))
         .routes(routes!(reading::explain))
+        .routes(routes!(reading::history))
         .merge(OpenApiRouter::new().routes(routes!(upload::load)).layer(DefaultBodyLimit::disable()))
         .routes(routes!(writing::build))
         .routes(routes!(writing::close))
         .routes(routes!(writing::restate))
         .routes(routes!(writing::waive))
+        .routes(routes!(writing::reopen))
+        .routes(routes!(writing::approve))
+        .routes(routes!(writing::reject))
+        .routes(routes!(upkeep::plan))
+        .routes(routes!(upkeep::test))
+        .routes(routes!(upkeep::rename_model))
+        .routes(routes!(upkeep::rename_field))
+        .routes(routes!(upkeep::drop_model))
+        .routes(routes!(upkeep::merge_security))
+        .routes(routes!(upkeep::purge))
         .routes(routes!(operations::jobs))
         .routes(routes!(operations::run))
         .routes(routes!(operations::health))

@@ -1,5 +1,7 @@
 use axum::Json;
 use ruleoff_api::{CellDiff, Explanation, Grid, Question, Selection, Status};
+use ruleoff_api::{History, keep_telling_rows};
+use ruleoff_schema::CommitId;
 use ruleoff_schema::{Date, DateRange};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -15,11 +17,11 @@ const MOST_DIFF_ROWS: usize = 1000;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Narrowing {
-    model: Option<String>,
-    entity: Option<String>,
-    date: Option<Date>,
-    from: Option<Date>,
-    to: Option<Date>,
+    pub model: Option<String>,
+    pub entity: Option<String>,
+    pub date: Option<Date>,
+    pub from: Option<Date>,
+    pub to: Option<Date>,
 }
 
 pub fn dates(date: Option<Date>, from: Option<Date>, to: Option<Date>) -> ruleoff_api::Result<DateRange> {
@@ -32,7 +34,7 @@ pub fn dates(date: Option<Date>, from: Option<Date>, to: Option<Date>) -> ruleof
 }
 
 impl Narrowing {
-    fn selection(self) -> ruleoff_api::Result<Selection> {
+    pub fn selection(self) -> ruleoff_api::Result<Selection> {
         let (models, entities) = (self.model.into_iter().collect(), self.entity.into_iter().collect());
         Ok(Selection { models, entities, dates: dates(self.date, self.from, self.to)?, ..Selection::default() })
     }
@@ -68,6 +70,30 @@ pub struct Diff {
     unlisted: usize,
     /// How many are not fresh, and would come out the same.
     unchanged: usize,
+    /// The latest commit when it ran, which `reviewed` takes. For `between`, the second of the two.
+    pub looked_at: CommitId,
+}
+
+impl Diff {
+    pub fn add(&mut self, mut cell: CellDiff) {
+        match self.cells.len() {
+            MOST_DIFF_CELLS => self.unlisted += 1,
+            _ => self.cells.push(ListedDiff { unlisted_rows: keep_telling_rows(&mut cell.rows, MOST_DIFF_ROWS), cell }),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Comparing {
+    /// Two commits or times, with a comma between them. It then compares what was stored at those.
+    between: Option<String>,
+    model: Option<String>,
+    entity: Option<String>,
+    date: Option<Date>,
+    from: Option<Date>,
+    to: Option<Date>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -78,19 +104,46 @@ struct ListedDiff {
     unlisted_rows: usize,
 }
 
-/// What a rebuild would change.
-#[utoipa::path(get, path = "/api/diff", params(Narrowing), responses((status = OK, body = Diff)))]
-pub async fn diff(Caller(caller): Caller, Parameters(narrowing): Parameters<Narrowing>) -> Result<Json<Diff>> {
+/// What a rebuild would change, or what changed between two commits.
+#[utoipa::path(get, path = "/api/diff", params(Comparing), responses((status = OK, body = Diff)))]
+pub async fn diff(Caller(caller): Caller, Parameters(comparing): Parameters<Comparing>) -> Result<Json<Diff>> {
+    let Comparing { between, model, entity, date, from, to } = comparing;
     answer(move || {
-        let mut diff = Diff::default();
-        caller.diff(narrowing.selection()?, |mut cell| match diff.cells.len() {
-            _ if cell.changes_nothing() => diff.unchanged += 1,
-            MOST_DIFF_CELLS => diff.unlisted += 1,
-            _ => diff.cells.push(ListedDiff { unlisted_rows: cell.keep_telling_rows(MOST_DIFF_ROWS), cell }),
-        })?;
+        let (selection, mut diff) = (Narrowing { model, entity, date, from, to }.selection()?, Diff::default());
+        diff.looked_at = match between {
+            None => caller
+                .diff(selection, |cell| if cell.changes_nothing() { diff.unchanged += 1 } else { diff.add(cell) })?,
+            Some(points) => {
+                let read = |point: &str| {
+                    point.trim().parse().map_err(|hint: String| {
+                        Error::wrong("`between` takes two commits or times, with a comma between them").hint(hint)
+                    })
+                };
+                let (old, new) = points.split_once(',').unwrap_or_default();
+                caller.diff_between([read(old)?, read(new)?], selection, |cell| diff.add(cell))?[1]
+            }
+        };
         Ok(diff)
     })
     .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Place {
+    model: String,
+    entity: String,
+    date: Date,
+    /// A commit or a time.
+    as_known: Option<String>,
+}
+
+/// Every version of one cell, with who made it and why.
+#[utoipa::path(get, path = "/api/history", params(Place), responses((status = OK, body = History)))]
+pub async fn history(Caller(caller): Caller, Parameters(place): Parameters<Place>) -> Result<Json<History>> {
+    answer(move || caller.as_known(known(place.as_known.as_deref())?).history(&place.model, &place.entity, place.date))
+        .await
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -36,6 +36,7 @@ pub struct Load {
     force: bool,
     parts: bool,
     dry_run: bool,
+    reason: Option<String>,
 }
 
 #[derive(ToSchema)]
@@ -48,7 +49,7 @@ struct Upload {
 
 impl Load {
     fn options(self) -> std::result::Result<LoadOptions, String> {
-        let Load { table, feed, all_errors, force, parts, dry_run, sheet, .. } = self;
+        let Load { table, feed, all_errors, force, parts, dry_run, reason, sheet, .. } = self;
 
         let layout = Layout {
             date_format: self.date_format.as_deref().map(Layout::parse_date_format).transpose()?,
@@ -65,7 +66,19 @@ impl Load {
             .map(LoadOptions::parse_constant)
             .collect::<std::result::Result<_, _>>()?;
         let mode = self.mode.as_deref().map(str::parse).transpose()?;
-        Ok(LoadOptions { table, feed, mode, set, layout, all_errors, force, parts, dry_run, ..LoadOptions::default() })
+        Ok(LoadOptions {
+            table,
+            feed,
+            mode,
+            set,
+            layout,
+            all_errors,
+            force,
+            parts,
+            dry_run,
+            reason,
+            ..LoadOptions::default()
+        })
     }
 }
 

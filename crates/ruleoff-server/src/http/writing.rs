@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use axum::Json;
 
-use ruleoff_api::{BuildOptions, BuildReport, Close, CloseReport, Selection, WaiveReport};
+use ruleoff_api::{BuildOptions, BuildReport, Close, Selection};
 use ruleoff_schema::{Date, Right};
 
+use ruleoff_api::{ProposalId, Rejected, Ruled, Signing, Waiving};
+use ruleoff_schema::CommitId;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -23,13 +25,16 @@ pub struct Cells {
     date: Option<Date>,
     from: Option<Date>,
     to: Option<Date>,
-    /// `restate` and `waive` need one.
+    /// `restate` and `waive` need one, but for a dry run.
     reason: Option<String>,
-    /// For `build` and `restate`.
+    /// Show what it would do, and change nothing.
     dry_run: bool,
-    /// These three are for `build`.
-    force: bool,
+    /// For `restate` and `waive`: refuse, unless it does just what it would have at this commit.
+    reviewed: Option<CommitId>,
+    /// For `build` and `restate`.
     fields: Vec<String>,
+    /// These two are for `build`.
+    force: bool,
     no_details: bool,
     /// With this, `waive` takes open rejects and no cells: those named, such as `7:2`, or all if the list is empty.
     rejects: Option<Vec<String>>,
@@ -37,20 +42,20 @@ pub struct Cells {
     waived: bool,
     /// For `waive`: just this check, and no difference.
     check: Option<String>,
+    /// And just these rows of it.
+    keys: Vec<String>,
 }
 
 impl Cells {
     /// One form serves three requests, so an option of another is taken for a slip.
     fn selection(&self, right: Right) -> ruleoff_api::Result<Selection> {
-        let has_build_options = self.force || self.no_details || !self.fields.is_empty();
+        let (for_build, for_waive) = (self.force || self.no_details, self.check.is_some() || !self.keys.is_empty());
         let is_meant = match right {
-            Right::Build => self.reason.is_none() && !self.waived && self.check.is_none(),
-            Right::Restate => !has_build_options && self.check.is_none(),
-            _ => !has_build_options && !self.dry_run && !self.waived,
+            Right::Build => self.reason.is_none() && self.reviewed.is_none() && !self.waived && !for_waive,
+            Right::Restate => !for_build && !for_waive,
+            _ => !for_build && self.fields.is_empty() && !self.waived,
         };
-        if !is_meant
-            || self.rejects.is_some() && (right != Right::Waive || !self.models.is_empty() || self.check.is_some())
-        {
+        if !is_meant || self.rejects.is_some() && (right != Right::Waive || !self.models.is_empty() || for_waive) {
             return Err(Error::wrong(format!("the request has an option that `{}` does not take", right.name())));
         }
         let (models, entities, dates) =
@@ -70,8 +75,8 @@ impl Cells {
         })
     }
 
-    fn reason(&self) -> &str {
-        self.reason.as_deref().unwrap_or_default()
+    fn signing(&self) -> Signing {
+        Signing { reason: self.reason.clone(), dry_run: self.dry_run, reviewed: self.reviewed }
     }
 }
 
@@ -82,28 +87,81 @@ pub async fn build(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<J
 }
 
 /// Rebuilds closed cells, on the record.
-#[utoipa::path(post, path = "/api/restate", request_body = Cells, responses((status = OK, body = BuildReport)))]
-pub async fn restate(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<Json<BuildReport>> {
-    answer(move || caller.restate(cells.options(Right::Restate)?, cells.reason())).await
+#[utoipa::path(post, path = "/api/restate", request_body = Cells, responses((status = OK, body = Ruled)))]
+pub async fn restate(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<Json<Ruled>> {
+    answer(move || caller.restate(cells.options(Right::Restate)?, cells.signing())).await
 }
 
 /// Accepts that closed cells differ from today's data, and failed checks, or else open rejects, on the record.
-#[utoipa::path(post, path = "/api/waive", request_body = Cells, responses((status = OK, body = WaiveReport)))]
-pub async fn waive(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<Json<WaiveReport>> {
+#[utoipa::path(post, path = "/api/waive", request_body = Cells, responses((status = OK, body = Ruled)))]
+pub async fn waive(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<Json<Ruled>> {
     answer(move || {
         let selection = cells.selection(Right::Waive)?;
         let Some(names) = &cells.rejects else {
-            return caller.waive(selection, cells.check.as_deref(), cells.reason());
+            return caller.waive(
+                selection,
+                Waiving { check: cells.check.clone(), keys: cells.keys.clone() },
+                cells.signing(),
+            );
         };
         let names =
             names.iter().map(|name| name.parse().map_err(Error::wrong)).collect::<ruleoff_api::Result<Vec<_>>>()?;
-        caller.waive_rejects(selection, &names, cells.reason())
+        caller.waive_rejects(selection, &names, cells.signing())
     })
     .await
 }
 
 /// Rules off through a date.
-#[utoipa::path(post, path = "/api/close", request_body = Close, responses((status = OK, body = CloseReport)))]
-pub async fn close(Caller(caller): Caller, Body(close): Body<Close>) -> Result<Json<CloseReport>> {
+#[utoipa::path(post, path = "/api/close", request_body = Close, responses((status = OK, body = Ruled)))]
+pub async fn close(Caller(caller): Caller, Body(close): Body<Close>) -> Result<Json<Ruled>> {
     answer(move || caller.close(close)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reopen {
+    /// The first date to open.
+    from: Date,
+    /// By default all.
+    #[serde(default)]
+    entities: BTreeSet<String>,
+    /// It is needed, but for a dry run.
+    reason: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
+    reviewed: Option<CommitId>,
+}
+
+/// Undoes a close, from a date on.
+#[utoipa::path(post, path = "/api/reopen", request_body = Reopen, responses((status = OK, body = Ruled)))]
+pub async fn reopen(Caller(caller): Caller, Body(reopen): Body<Reopen>) -> Result<Json<Ruled>> {
+    let Reopen { from, entities, reason, dry_run, reviewed } = reopen;
+    answer(move || caller.reopen(from, entities, Signing { reason, dry_run, reviewed })).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approve {
+    proposal_id: ProposalId,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Carries out another author's proposal, if it still does just what it would have done when it was made.
+#[utoipa::path(post, path = "/api/approve", request_body = Approve, responses((status = OK, body = Ruled)))]
+pub async fn approve(Caller(caller): Caller, Body(approve): Body<Approve>) -> Result<Json<Ruled>> {
+    answer(move || caller.approve(approve.proposal_id, approve.dry_run)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reject {
+    proposal_id: ProposalId,
+    reason: String,
+}
+
+/// Ends a proposal without carrying it out.
+#[utoipa::path(post, path = "/api/reject", request_body = Reject, responses((status = OK, body = Rejected)))]
+pub async fn reject(Caller(caller): Caller, Body(reject): Body<Reject>) -> Result<Json<Rejected>> {
+    answer(move || caller.reject(reject.proposal_id, &reject.reason)).await
 }

@@ -131,7 +131,7 @@ impl<'a> Turn<'a> {
 
 /// Of a job's commits. No user's name has a space.
 fn author(job: &str) -> String {
-    format!("job {job}")
+    format!("{}{job}", ruleoff_api::JOB)
 }
 
 fn is_own(job: &str, commit: &ruleoff_store::Commit) -> bool {

@@ -17,7 +17,8 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS head (one BIGINT PRIMARY KEY, format BIGINT NOT NULL, commit_id BIGINT NOT NULL,
         moved_to BIGINT NOT NULL, upgraded BIGINT NOT NULL);
     CREATE TABLE IF NOT EXISTS commits (commit_id BIGINT PRIMARY KEY, committed_at BIGINT NOT NULL,
-        author TEXT NOT NULL, command TEXT NOT NULL, message TEXT NOT NULL, project TEXT NOT NULL, entries BIGINT NOT NULL);
+        author TEXT NOT NULL, command TEXT NOT NULL, message TEXT NOT NULL, project TEXT NOT NULL, entries BIGINT NOT NULL,
+        reason TEXT, approver TEXT);
     CREATE TABLE IF NOT EXISTS projects (digest TEXT PRIMARY KEY, packed BYTEA NOT NULL);
     CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, commit_id BIGINT NOT NULL, bytes BIGINT NOT NULL,
         checksum BIGINT NOT NULL);
@@ -133,7 +134,16 @@ impl Catalog {
             }
         };
         let pool = open.await.map_err(|error| StoreError::from(error).in_catalog(&name))?;
-        Ok(Catalog { pool, name, observer, is_shared, access, moved: Moved::Nothing, upgraded: 0.into() })
+        Ok(Catalog {
+            pool,
+            name,
+            observer,
+            is_shared,
+            access: access.into(),
+            moved: Moved::Nothing,
+            upgraded: 0.into(),
+            held: None,
+        })
     }
 
     /// Every request goes through here, so that none waits for ever or reads a frozen catalog that has changed.
@@ -142,12 +152,12 @@ impl Catalog {
         request: impl Future<Output = std::result::Result<T, E>>,
     ) -> Result<T> {
         let request = async { request.await.map_err(Into::into) };
-        let answer = match &self.access {
+        let answer = match &*self.access {
             Access::Postgres(vigil) => vigil.watch(request).await.unwrap_or_else(|silence| Err(silence.into())),
             Access::Sqlite | Access::Frozen(_) => request.await,
         };
         let answer = answer.map_err(|error| error.in_catalog(&self.name));
-        if let Access::Frozen(frozen) = &self.access {
+        if let Access::Frozen(frozen) = &*self.access {
             frozen.check()?;
             // SQLite knows only that it was opened to be read.
             if matches!(answer, Err(StoreError::Unwritable { .. })) {
@@ -158,12 +168,15 @@ impl Catalog {
     }
 
     pub fn may_write(&self) -> Result<()> {
-        let Access::Frozen(frozen) = &self.access else { return Ok(()) };
+        let Access::Frozen(frozen) = &*self.access else { return Ok(()) };
         Err(StoreError::Unwritable { name: self.name.clone(), why: frozen.why.clone() })
     }
 
     /// SQLite may have its log to write back. A server needs no farewell.
     pub async fn close(&self) {
+        if self.held.is_some() {
+            return;
+        }
         if self.is_shared {
             tokio::time::timeout(CLOSE_TIME, self.pool.close()).await.ok();
         } else {
@@ -253,7 +266,7 @@ impl Catalog {
 
     /// A connection that holds a lock. `None` with SQLite, and if it was not to wait and another has the lock.
     pub async fn advisory_lock(&self, name: &str, waits: bool) -> Result<Option<AnyConnection>> {
-        let Access::Postgres(vigil) = &self.access else { return Ok(None) };
+        let Access::Postgres(vigil) = &*self.access else { return Ok(None) };
         let sql = match waits {
             true => format!("SELECT true FROM pg_advisory_lock({LOCK_KEY})"),
             false => format!("SELECT pg_try_advisory_lock({LOCK_KEY})"),

@@ -9,7 +9,7 @@ use crate::{Result, Store, StoreError};
 /// With the kind of each column: a number, a text or bytes.
 const TABLES: [(&str, &str); 10] = [
     ("head", "nnnnn"),
-    ("commits", "nnttttn"),
+    ("commits", "nnttttntt"),
     ("projects", "tb"),
     ("files", "tnnn"),
     ("merges", "tnb"),

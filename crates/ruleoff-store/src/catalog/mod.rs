@@ -2,11 +2,16 @@
 
 mod connect;
 mod copy;
+mod held;
+mod rewrite;
 pub(crate) mod seal;
+mod shelf;
 mod unwritable;
 mod vigil;
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use ruleoff_schema::{CommitId, Date, DateRange};
@@ -15,88 +20,18 @@ use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row
 
 pub(crate) use connect::Moved;
 pub(crate) use copy::copy;
+pub(crate) use held::Held;
+pub(crate) use rewrite::Rewrite;
 use seal::{sealed, unsealed};
+pub(crate) use shelf::{Area, Shelf};
 pub use unwritable::Hindrance;
 pub(crate) use vigil::no_answer;
 pub use vigil::silence;
 
-use crate::files::owner_of;
 use crate::{Commit, CommitMark, DataFile, FileRecord, Observer, Result, Step, StoreError};
 
 /// The version of the catalog's tables, the packed lists in them, and the data files.
 pub const FORMAT: i64 = 2;
-
-/// The kinds of catalog entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shelf {
-    /// The batches of one table and date that a commit changed.
-    Batches,
-    /// Reference rows that a commit added to one table, for a range of start dates.
-    Segments,
-    /// The cells of one model and date that a commit changed.
-    Cells,
-    /// The key and columns that a table's data was written with.
-    Shapes,
-    /// Columns that a model's cells have for the first time.
-    Columns,
-    /// A date through which one entity, or all, are closed.
-    Closings,
-    /// What a load left out, and why.
-    Rejects,
-    /// Spellings of sources and entities that a load brought for the first time.
-    Names,
-    /// Stand-ins for a better source that someone has accepted.
-    StandIns,
-    /// The journal: the lines that a load sent to one table, and why a commit changed tables.
-    Sendings,
-    Causes,
-    /// A model whose cells a commit removed for good.
-    Drops,
-}
-
-impl Shelf {
-    pub fn named(name: &str) -> Shelf {
-        let all = [
-            Shelf::Batches,
-            Shelf::Segments,
-            Shelf::Cells,
-            Shelf::Shapes,
-            Shelf::Columns,
-            Shelf::Closings,
-            Shelf::Names,
-            Shelf::StandIns,
-            Shelf::Sendings,
-            Shelf::Causes,
-            Shelf::Drops,
-        ];
-        all.into_iter().find(|shelf| shelf.name() == name).unwrap_or(Shelf::Rejects)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Shelf::Batches => "batches",
-            Shelf::Segments => "segments",
-            Shelf::Cells => "cells",
-            Shelf::Shapes => "shapes",
-            Shelf::Columns => "columns",
-            Shelf::Closings => "closings",
-            Shelf::Rejects => "rejects",
-            Shelf::Names => "names",
-            Shelf::StandIns => "stand_ins",
-            Shelf::Sendings => "sendings",
-            Shelf::Causes => "causes",
-            Shelf::Drops => "drops",
-        }
-    }
-}
-
-/// A part of the catalog: the entries of one table or model that touch some dates.
-#[derive(Clone, Debug)]
-pub(crate) struct Area {
-    pub shelf: Shelf,
-    pub name: String,
-    pub dates: DateRange,
-}
 
 pub(crate) struct Entry {
     pub dates: DateRange,
@@ -105,6 +40,7 @@ pub(crate) struct Entry {
 }
 
 /// All that one commit puts in the catalog.
+#[derive(Clone)]
 pub(crate) struct Record {
     pub commit: Commit,
     pub project: Vec<u8>,
@@ -124,8 +60,10 @@ pub(crate) struct Catalog {
     /// The commit from which the current rules hold, or 0 if they always have.
     upgraded: AtomicI64,
     is_shared: bool,
-    access: connect::Access,
+    access: Arc<connect::Access>,
     observer: Observer,
+    /// For a draft.
+    pub held: Option<Held>,
 }
 
 const IN_AREA: &str = "shelf = $1 AND name = $2 AND last_date >= $3 AND first_date <= $4";
@@ -136,6 +74,27 @@ fn about(area: &Area, sql: String) -> sqlx::query::Query<'static, sqlx::Any, sql
 }
 
 impl Catalog {
+    /// The same catalog, with commits of its own after `base`.
+    pub fn draft(&self, base: CommitId) -> Catalog {
+        let held = Held::new(self.stored(base));
+        *held.records.lock() =
+            self.held.iter().flat_map(|own| own.pick(own.base, base, |record| [record.clone()])).collect();
+        Catalog {
+            pool: self.pool.clone(),
+            name: self.name.clone(),
+            upgraded: self.upgraded.load(Relaxed).into(),
+            access: self.access.clone(),
+            observer: self.observer.clone(),
+            held: Some(held),
+            ..*self
+        }
+    }
+
+    /// The last commit through `commit` that is not a draft's.
+    fn stored(&self, commit: CommitId) -> CommitId {
+        self.held.as_ref().map_or(commit, |held| held.base.min(commit))
+    }
+
     /// A transaction that no other writer can pass.
     pub async fn begin_alone(&self) -> Result<Transaction<'static, Any>> {
         let mut transaction = self.pool.begin().await?;
@@ -158,6 +117,9 @@ impl Catalog {
     }
 
     pub async fn head(&self) -> Result<CommitId> {
+        if let Some(held) = &self.held {
+            return Ok(held.head());
+        }
         let sql = "SELECT commit_id, (SELECT COALESCE(MAX(commit_id), 0) FROM commits) FROM head";
         match sqlx::query_as::<_, (i64, i64)>(sql).fetch_one(&self.pool).await? {
             (head, latest) if head == latest => Ok(CommitId(head)),
@@ -177,7 +139,7 @@ impl Catalog {
             .map(|index| format!("entries {} WHERE {IN_AREA} AND commit_id <= $5", self.by_index(index)));
         let sql =
             format!("SELECT {columns} FROM {first} {grouping} UNION ALL SELECT -COUNT(*), {blanks} FROM {second}");
-        balanced(about(area, sql).bind(through.0).fetch_all(&self.pool).await?)
+        balanced(about(area, sql).bind(self.stored(through).0).fetch_all(&self.pool).await?)
     }
 
     /// The entries in an area as of a commit, oldest first.
@@ -191,6 +153,7 @@ impl Catalog {
         let query = ["1, first_date, last_date, commit_id, packed", "0, 0, 0, ''", ""];
         let rows = self.counted_twice(area, through, query).await?;
         let mut entries = rows.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+        entries.extend(self.held.iter().flat_map(|held| held.entries(area, through)));
         entries.sort_by_key(|entry| (entry.commit, entry.dates.first));
         Ok(entries)
     }
@@ -198,7 +161,8 @@ impl Catalog {
     pub async fn dates(&self, area: &Area, through: CommitId) -> Result<Vec<Date>> {
         let rows = self.counted_twice(area, through, ["COUNT(*), last_date", "0", "GROUP BY last_date"]).await?;
         let dates = rows.into_iter().map(|row| Ok(Date::from_days(row.try_get(1)?)));
-        Ok(dates.collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
+        let held = self.held.iter().flat_map(|held| held.entries(area, through)).map(|entry| Ok(entry.dates.last));
+        Ok(dates.chain(held).collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
     }
 
     /// By shelf and name, the dates that were written to after one commit and through another.
@@ -207,13 +171,20 @@ impl Catalog {
                    WHERE commit_id > $1 AND commit_id <= $2 GROUP BY shelf, name
                    UNION ALL SELECT -CAST(COALESCE(SUM(entries), 0) AS BIGINT), '', '', 0, 0 FROM commits
                    WHERE commit_id > $1 AND commit_id <= $2";
-        let rows = balanced(sqlx::query(sql).bind(after.0).bind(through.0).fetch_all(&self.pool).await?)?;
+        let rows = balanced(sqlx::query(sql).bind(after.0).bind(self.stored(through).0).fetch_all(&self.pool).await?)?;
         let area = |row: AnyRow| {
             let shelf = Shelf::named(&row.try_get::<String, _>(1)?);
             let dates = DateRange { first: Date::from_days(row.try_get(3)?), last: Date::from_days(row.try_get(4)?) };
             Ok(Area { shelf, name: row.try_get(2)?, dates })
         };
-        rows.into_iter().map(area).collect()
+        let mut areas = rows.into_iter().map(area).collect::<Result<Vec<_>>>()?;
+        for area in self.held.iter().flat_map(|held| held.areas(after, through)) {
+            match areas.iter_mut().find(|known| (known.shelf, &known.name) == (area.shelf, &area.name)) {
+                Some(known) => known.dates = known.dates.hull(area.dates),
+                None => areas.push(area),
+            }
+        }
+        Ok(areas)
     }
 
     pub async fn files_under(&self, bytes: u64) -> Result<Vec<FileRecord>> {
@@ -240,10 +211,12 @@ impl Catalog {
         Ok(faults.iter().map(|fault| format!("the catalog {} is damaged: {fault}", self.name)).collect())
     }
 
-    /// For a trial.
-    pub async fn keep_only_warehouse(&self, through: CommitId) -> Result<()> {
+    /// For a trial. Cells before `first` stay, as they cannot be built again.
+    pub async fn keep_only_warehouse(&self, through: CommitId, first: Date) -> Result<()> {
+        let first = first.days();
         let sql = format!(
-            "DELETE FROM entries WHERE shelf IN ('cells', 'closings') OR commit_id > {through}; DELETE FROM reviews;
+            "DELETE FROM entries WHERE shelf = 'closings' OR shelf = 'cells' AND last_date >= {first}
+                OR commit_id > {through}; DELETE FROM reviews;
              UPDATE commits SET entries = (SELECT COUNT(*) FROM entries WHERE commit_id = commits.commit_id)"
         );
         Ok(self.pool.execute(AssertSqlSafe(sql)).await.map(drop)?)
@@ -256,30 +229,6 @@ impl Catalog {
         merges.into_iter().map(|packed| unsealed(format!("a merge of {owner}"), packed)).collect()
     }
 
-    /// Gives `false`, and changes nothing, if one of the `old` files has been merged already.
-    pub async fn replace_files(&self, old: &[&str], new: &FileRecord, merge: Vec<u8>) -> Result<bool> {
-        let (mut transaction, owner) = (self.begin_alone().await?, owner_of(&new.file.path));
-        let places: Vec<String> = (1..=old.len()).map(|place| format!("${place}")).collect();
-        let sql = format!("DELETE FROM files WHERE path IN ({}) RETURNING commit_id", places.join(","));
-        let delete =
-            old.iter().fold(sqlx::query_scalar(AssertSqlSafe(sql)), |delete, path| delete.bind(path.to_string()));
-        let commits: Vec<i64> = delete.fetch_all(&mut *transaction).await?;
-        if commits.len() < old.len() {
-            transaction.rollback().await?;
-            return Ok(false);
-        }
-        let file = insert("files", 1, 4, "").bind(new.file.path.clone()).bind(commits.into_iter().min());
-        file.bind(new.file.bytes as i64).bind(new.checksum as i64).execute(&mut *transaction).await?;
-        let sql = "INSERT INTO merges SELECT $1, COALESCE(MAX(number), 0) + 1, $2 FROM merges WHERE owner = $1";
-        sqlx::query(sql)
-            .bind(owner)
-            .bind(sealed(format!("a merge of {owner}"), &merge))
-            .execute(&mut *transaction)
-            .await?;
-        self.commit(transaction).await?;
-        Ok(true)
-    }
-
     pub async fn reviews(&self, model: &str, dates: DateRange) -> Result<Vec<(Date, Vec<u8>)>> {
         let sql = "SELECT effective_date, packed FROM reviews WHERE model = $1 AND effective_date BETWEEN $2 AND $3";
         let rows =
@@ -289,11 +238,18 @@ impl Catalog {
             let date = Date::from_days(row.try_get(0).ok()?);
             Some((date, unsealed(format!("{model} {date}"), row.try_get(1).ok()?).ok()?))
         };
-        Ok(rows.into_iter().filter_map(review).collect())
+        Ok(rows
+            .into_iter()
+            .filter_map(review)
+            .filter(|(_, saved)| self.held.iter().all(|held| held.shares(saved)))
+            .collect())
     }
 
     /// A power cut may lose them, which costs only time, so they are not synced.
     pub async fn save_reviews(&self, reviews: &[(&str, Date, Vec<u8>)]) -> Result<()> {
+        if self.held.is_some() {
+            return Ok(());
+        }
         let mut connection = self.pool.acquire().await?;
         let saved = async {
             self.set_synced(&mut connection, false).await?;
@@ -325,28 +281,43 @@ impl Catalog {
         let sql = "SELECT name, packed, commit_id FROM entries AS entry WHERE shelf = $1 AND commit_id =
                    (SELECT MAX(commit_id) FROM entries WHERE shelf = $1 AND name = entry.name AND commit_id <= $2)";
         let rows: Vec<(String, Vec<u8>, i64)> =
-            sqlx::query_as(sql).bind(shelf.name()).bind(through.0).fetch_all(&self.pool).await?;
+            sqlx::query_as(sql).bind(shelf.name()).bind(self.stored(through).0).fetch_all(&self.pool).await?;
         let entry = |(name, packed, commit): (String, _, _)| {
             unsealed(entry_key(shelf, &name, DateRange::ALL, commit), packed).map(|packed| (name, packed))
         };
-        rows.into_iter().map(entry).collect()
+        let mut latest = rows.into_iter().map(entry).collect::<Result<BTreeMap<_, _>>>()?;
+        let on_shelf = |record: &Record| {
+            record
+                .entries
+                .iter()
+                .filter(|(area, _)| area.shelf == shelf)
+                .map(|(area, packed)| (area.name.clone(), packed.clone()))
+                .collect::<Vec<_>>()
+        };
+        latest.extend(self.held.iter().flat_map(|held| held.pick(held.base, through, on_shelf)));
+        Ok(latest.into_iter().collect())
     }
 
     /// The latest entry without a name, on a shelf whose entries are for all dates.
     pub async fn last(&self, shelf: Shelf, through: CommitId) -> Result<Option<(CommitId, Vec<u8>)>> {
+        let area = Area { shelf, name: String::new(), dates: DateRange::ALL };
+        if let Some(entry) = self.held.as_ref().and_then(|held| held.entries(&area, through).pop()) {
+            return Ok(Some((entry.commit, entry.packed)));
+        }
         let sql = "SELECT commit_id, packed FROM entries WHERE shelf = $1 AND name = '' AND last_date = $2
                    AND first_date = $3 AND commit_id <= $4 ORDER BY commit_id DESC LIMIT 1";
         let query = sqlx::query_as(sql).bind(shelf.name()).bind(DateRange::ALL.last.days());
         let row: Option<(i64, Vec<u8>)> =
-            query.bind(DateRange::ALL.first.days()).bind(through.0).fetch_optional(&self.pool).await?;
+            query.bind(DateRange::ALL.first.days()).bind(self.stored(through).0).fetch_optional(&self.pool).await?;
         let entry =
             |(commit, packed)| Ok((CommitId(commit), unsealed(entry_key(shelf, "", DateRange::ALL, commit), packed)?));
         row.map(entry).transpose()
     }
 
-    pub async fn commits(&self, first: CommitId, last: CommitId) -> Result<Vec<Commit>> {
-        let sql = "SELECT commit_id, committed_at, author, command, message FROM commits
-                   WHERE commit_id BETWEEN $1 AND $2 ORDER BY commit_id";
+    /// From `first` through `last`. With a `command`, just those that it made.
+    pub async fn commits(&self, first: CommitId, last: CommitId, command: Option<&str>) -> Result<Vec<Commit>> {
+        let sql = "SELECT commit_id, committed_at, author, command, message, reason, approver FROM commits
+            WHERE commit_id BETWEEN $1 AND $2 AND $3 IN ('', command) ORDER BY commit_id";
         let commit = |row: AnyRow| {
             Ok(Commit {
                 id: CommitId(row.try_get(0)?),
@@ -354,12 +325,42 @@ impl Catalog {
                 author: row.try_get(2)?,
                 command: row.try_get(3)?,
                 message: row.try_get(4)?,
+                reason: row.try_get(5)?,
+                approver: row.try_get(6)?,
             })
         };
-        sqlx::query(sql).bind(first.0).bind(last.0).fetch_all(&self.pool).await?.into_iter().map(commit).collect()
+        let query = sqlx::query(sql).bind(first.0).bind(self.stored(last).0).bind(command.unwrap_or_default());
+        let held = self.held.iter().flat_map(|held| held.commits(CommitId(first.0 - 1), last));
+        let held = held.filter(|commit| command.is_none_or(|command| commit.command == command));
+        query.fetch_all(&self.pool).await?.into_iter().map(commit).chain(held.map(Ok)).collect()
+    }
+
+    /// For each version of the project files under which cells may have been built after a commit, one such build.
+    pub async fn builds_under_each_project(&self, after: CommitId, through: CommitId) -> Result<Vec<CommitId>> {
+        const OTHERS: [&str; 10] =
+            ["load", "undo", "rework", "merge-security", "close", "reopen", "waive", "propose", "reject", "upgrade"];
+        let sql = format!(
+            "SELECT min(commit_id) FROM commits WHERE commit_id > $1 AND commit_id <= $2
+            AND command NOT IN ('{}') GROUP BY project",
+            OTHERS.join("', '")
+        );
+        let found = sqlx::query_scalar(AssertSqlSafe(sql))
+            .bind(after.0)
+            .bind(self.stored(through).0)
+            .fetch_all(&self.pool)
+            .await?;
+        let mut held = self.held.iter().flat_map(|held| held.commits(after, through));
+        Ok(found
+            .into_iter()
+            .map(CommitId)
+            .chain(held.find(|commit| !OTHERS.contains(&&*commit.command)).map(|commit| commit.id))
+            .collect())
     }
 
     pub async fn project(&self, commit: CommitId) -> Result<Option<Vec<u8>>> {
+        if let Some(held) = self.held.as_ref().filter(|held| commit > held.base) {
+            return Ok(held.pick(held.base, commit, |record| [record.project.clone()]).pop());
+        }
         let sql = "SELECT packed, digest FROM commits JOIN projects ON project = digest WHERE commit_id = $1";
         match sqlx::query_as::<_, (Vec<u8>, String)>(sql).bind(commit.0).fetch_optional(&self.pool).await? {
             Some((packed, known)) if digest(&packed) == known => Ok(Some(packed)),
@@ -368,13 +369,26 @@ impl Catalog {
         }
     }
 
-    pub async fn append(&self, record: Record) -> Result<CommitMark> {
-        let mut transaction = self.pool.begin().await?;
+    /// All or none. Gives the last.
+    pub async fn append(&self, records: Vec<Record>) -> Result<CommitMark> {
+        let (mut transaction, mut mark) = (self.pool.begin().await?, CommitMark::default());
+        for record in records {
+            mark = self.add(&mut transaction, record).await?;
+        }
+        self.commit(transaction).await.map(|()| mark)
+    }
+
+    pub async fn add(&self, transaction: &mut AnyConnection, record: Record) -> Result<CommitMark> {
         // Updating the one head row locks it, so commits are numbered in the order in which they become visible.
         let next =
             sqlx::query_scalar("UPDATE head SET commit_id = commit_id + 1 WHERE moved_to = $1 RETURNING commit_id");
         let id: i64 = next.bind(self.moved as i64).fetch_optional(&mut *transaction).await?.ok_or(StoreError::Moved)?;
-        for area in record.relies_on.iter().filter(|_| id > record.read_at.0 + 1) {
+        // A draft's commit has its number already, which its entries may name.
+        if ![CommitId::NONE, CommitId(id)].contains(&record.commit.id) {
+            return Err(StoreError::Conflict(record.commit.id));
+        }
+        for area in record.relies_on.iter().filter(|_| id > record.read_at.0 + 1 && record.commit.id == CommitId::NONE)
+        {
             let sql = format!("SELECT commit_id FROM entries WHERE {IN_AREA} AND commit_id > $5 LIMIT 1");
             if let Some(row) = about(area, sql).bind(record.read_at.0).fetch_optional(&mut *transaction).await? {
                 return Err(StoreError::Conflict(CommitId(row.try_get(0)?)));
@@ -383,13 +397,14 @@ impl Catalog {
         let digest = digest(&record.project);
         let project = sqlx::query("INSERT INTO projects VALUES ($1, $2) ON CONFLICT DO NOTHING");
         project.bind(&digest).bind(record.project).execute(&mut *transaction).await?;
-        let Commit { author, command, message, .. } = record.commit;
-        let commit = sqlx::query("INSERT INTO commits VALUES ($1, $2, $3, $4, $5, $6, $7)");
+        let Commit { author, command, message, reason, approver, .. } = record.commit;
+        let commit = sqlx::query("INSERT INTO commits VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
         let micros = chrono::Utc::now().timestamp_micros();
         let commit = commit.bind(id).bind(micros);
         // PostgreSQL's text cannot hold a zero byte.
         let commit = commit.bind(author).bind(command).bind(message.replace('\0', "\\0"));
-        commit.bind(digest).bind(record.entries.len() as i64).execute(&mut *transaction).await?;
+        let commit = commit.bind(digest).bind(record.entries.len() as i64);
+        commit.bind(reason.map(|reason| reason.replace('\0', "\\0"))).bind(approver).execute(&mut *transaction).await?;
         for files in record.files.chunks(ROWS_PER_INSERT) {
             let insert = files.iter().fold(insert("files", files.len(), 4, ""), |insert, written| {
                 insert
@@ -411,7 +426,6 @@ impl Catalog {
             });
             insert.execute(&mut *transaction).await?;
         }
-        self.commit(transaction).await?;
         Ok(CommitMark { commit_id: CommitId(id), micros })
     }
 }

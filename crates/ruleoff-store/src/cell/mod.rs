@@ -34,6 +34,23 @@ pub struct Cell {
     /// Why the last build failed. `built` is then what an earlier one left.
     pub failure: Option<Arc<str>>,
     pub waiver: Option<Arc<Waiver>>,
+    /// Of a record that a restatement stored.
+    pub causes: Vec<RestatedFor>,
+}
+
+impl Cell {
+    /// A record that has nothing removes its cell.
+    pub fn is_there(&self) -> bool {
+        self.built.is_some() || self.failure.is_some() || self.waiver.is_some()
+    }
+}
+
+/// A commit that had made a closed cell stale.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RestatedFor {
+    pub commit: CommitId,
+    /// Those that it bore on. `None` is the set of rows, and so all of them.
+    pub fields: Option<Vec<String>>,
 }
 
 /// Cells of one model and date, each with its entity.
@@ -62,8 +79,29 @@ pub struct Built {
 pub struct FailedCheck {
     pub field: String,
     pub rows: u32,
-    /// Someone accepted it, and none of the cell's values has changed since.
+    /// Someone accepted all of it, and none of the cell's values has changed since.
     pub waived: bool,
+    /// Those that were accepted one by one, and still have the values that the check read then.
+    pub waived_rows: Vec<WaivedRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WaivedRow {
+    /// Its values, with commas between them.
+    pub key: String,
+    /// Of the values that the check read.
+    pub values: Fingerprint,
+}
+
+impl FailedCheck {
+    /// Whether no failing row is left that has not been accepted.
+    pub fn is_waived(&self) -> bool {
+        self.open_rows() == 0
+    }
+
+    pub fn open_rows(&self) -> usize {
+        if self.waived { 0 } else { (self.rows as usize).saturating_sub(self.waived_rows.len()) }
+    }
 }
 
 /// A cell's key and fields.
@@ -74,6 +112,8 @@ pub struct CellLayout {
     /// The columns that tell rows apart, which the rows are sorted by. They are in part 0.
     pub key: Vec<(String, Type)>,
     pub fields: Vec<StoredField>,
+    /// The columns that were renamed after their file was written, each with its name there.
+    pub aliases: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -98,6 +138,10 @@ impl CellLayout {
     pub fn column(&self, name: &str) -> Option<(usize, Type)> {
         let key = self.key.iter().find(|(key, _)| key == name).map(|&(_, ty)| (0, ty));
         key.or_else(|| self.field(name).map(|field| (field.part as usize, field.ty)))
+    }
+
+    pub fn name_in_file<'a>(&'a self, column: &'a str) -> &'a str {
+        self.aliases.iter().find(|(name, _)| name == column).map_or(column, |(_, alias)| alias)
     }
 
     pub fn stamps(&self) -> impl Iterator<Item = &Stamp> {
@@ -136,8 +180,11 @@ impl Store {
     /// converted if that loses nothing, and is null otherwise.
     pub fn read_cells(&self, cells: &[&Built], headings: &[Heading]) -> Result<Rows> {
         let cells: Vec<&Built> = cells.iter().copied().filter(|cell| cell.row_count() > 0).collect();
-        let places = |cell: &Built| -> Vec<Option<(usize, Type)>> {
-            headings.iter().map(|heading| cell.layout.place_of(heading)).collect()
+        let places = |Built { layout, .. }: &Built| -> Vec<Option<(usize, Heading)>> {
+            let place = |heading: &Heading| {
+                layout.place_of(heading).map(|(part, ty)| (part, Heading::new(layout.name_in_file(&heading.name), ty)))
+            };
+            headings.iter().map(place).collect()
         };
         // Cells whose columns lie alike are read together, however they are interleaved.
         let mut alike: Vec<(Vec<_>, Vec<usize>)> = Vec::new();
@@ -169,16 +216,20 @@ impl Store {
         Ok(Rows::joined(slices))
     }
 
-    fn read_alike(&self, cells: &[&Built], headings: &[Heading], places: &[Option<(usize, Type)>]) -> Result<Rows> {
+    fn read_alike(&self, cells: &[&Built], headings: &[Heading], places: &[Option<(usize, Heading)>]) -> Result<Rows> {
         let mut rows = Rows::new(cells.iter().map(|cell| cell.row_count()).sum());
         for part in places.iter().flatten().map(|&(part, _)| part).collect::<std::collections::BTreeSet<_>>() {
-            let here =
-                || headings.iter().zip(places).filter_map(|(h, place)| Some((h, place.filter(|p| p.0 == part)?.1)));
-            let stored: Vec<Heading> = here().map(|(heading, ty)| Heading::new(&heading.name, ty)).collect();
+            let here = || {
+                headings
+                    .iter()
+                    .zip(places)
+                    .filter_map(|(h, place)| Some((h, &place.as_ref().filter(|p| p.0 == part)?.1)))
+            };
+            let stored: Vec<Heading> = here().map(|(_, stored)| stored.clone()).collect();
             let ranges = cells.iter().map(|cell| cell.parts.get(part)).collect::<Option<Vec<_>>>();
             let ranges = ranges.ok_or_else(|| crate::StoreError::Damaged(format!("a cell has no part {part}")))?;
             let read = self.read(&ranges, &stored)?;
-            for ((heading, ty), (_, column)) in here().zip(read.iter()) {
+            for ((heading, &Heading { ty, .. }), (_, column)) in here().zip(read.iter()) {
                 let column = if heading.ty.holds(ty) { Ok(column.clone()) } else { column.fit(ty, heading.ty) };
                 rows.set(
                     heading.clone(),

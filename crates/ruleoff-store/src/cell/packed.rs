@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ruleoff_schema::{CommitId, Fingerprint, Type};
 use serde::{Deserialize, Serialize};
 
+use super::RestatedFor;
 use super::{Built, Cell, CellLayout, EntityCells, FailedCheck, Read, Stamp, StoredField, Waiver};
 use crate::packing::{Numbering, numbered};
 use crate::{DataFile, Result, RowRange};
@@ -24,6 +25,7 @@ struct PackedLayout {
     key: Vec<(String, Type)>,
     /// Name, type, part and stamp.
     fields: Vec<(String, Type, u32, PackedStamp)>,
+    aliases: Vec<(String, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +42,7 @@ struct PackedCell {
     built: Option<PackedBuilt>,
     failure: Option<Arc<str>>,
     waiver: Option<Arc<Waiver>>,
+    causes: Vec<RestatedFor>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +69,7 @@ pub fn pack(cells: &[(Arc<str>, Cell)]) -> Result<Vec<u8>> {
         }),
         failure: cell.failure.clone(),
         waiver: cell.waiver.clone(),
+        causes: cell.causes.clone(),
     });
     let (cells, mut reads): (Vec<PackedCell>, _) = (cells.collect(), Numbering::new());
     let mut stamp = |stamp: &Stamp| PackedStamp {
@@ -77,6 +81,7 @@ pub fn pack(cells: &[(Arc<str>, Cell)]) -> Result<Vec<u8>> {
     let layouts = layouts.items.iter().map(|layout| PackedLayout {
         rows: stamp(&layout.rows),
         key: layout.key.clone(),
+        aliases: layout.aliases.clone(),
         fields: layout
             .fields
             .iter()
@@ -103,17 +108,22 @@ fn layouts(mut reads: Vec<Arc<Read>>, layouts: Vec<PackedLayout>, commit: Commit
             changed: known(packed.changed),
         })
     };
-    let layout = |PackedLayout { rows, key, fields }| {
+    let layout = |PackedLayout { rows, key, fields, aliases }| {
         let field = |(name, ty, part, packed)| Ok(StoredField { name, ty, part, stamp: stamp(packed)? });
-        Ok(CellLayout { rows: stamp(rows)?, key, fields: fields.into_iter().map(field).collect::<Result<_>>()? }.into())
+        Ok(CellLayout {
+            rows: stamp(rows)?,
+            key,
+            aliases,
+            fields: fields.into_iter().map(field).collect::<Result<_>>()?,
+        }
+        .into())
     };
     layouts.into_iter().map(layout).collect()
 }
 
 /// Cells that were packed by another process, and are yet to be committed.
 pub fn unpack_pending(packed: &[u8]) -> Result<EntityCells> {
-    let cells = unpack(packed, CommitId::PENDING)?.into_iter();
-    Ok(cells.map(|(entity, cell)| (entity, cell.unwrap_or_default())).collect())
+    unpack(packed, CommitId::PENDING)
 }
 
 pub(crate) fn unpack_layouts(packed: &[u8], commit: CommitId) -> Result<Vec<Arc<CellLayout>>> {
@@ -121,7 +131,7 @@ pub(crate) fn unpack_layouts(packed: &[u8], commit: CommitId) -> Result<Vec<Arc<
     layouts(shared.reads, shared.layouts, commit)
 }
 
-pub(crate) fn unpack(packed: &[u8], commit: CommitId) -> Result<Vec<(Arc<str>, Option<Cell>)>> {
+pub(crate) fn unpack(packed: &[u8], commit: CommitId) -> Result<EntityCells> {
     let (Shared { files, sources, reads, layouts: packed }, cells): (_, Vec<PackedCell>) =
         postcard::from_bytes(packed)?;
     let layouts = layouts(reads, packed, commit)?;
@@ -130,9 +140,8 @@ pub(crate) fn unpack(packed: &[u8], commit: CommitId) -> Result<Vec<(Arc<str>, O
         let parts = parts.into_iter().map(part).collect::<Result<_>>()?;
         Ok(Built { source: numbered(&sources, source)?, layout: numbered(&layouts, layout)?, parts, failed_checks })
     };
-    let unpacked = cells.into_iter().map(|PackedCell { entity, built: packed, failure, waiver }| {
-        let cell = Cell { commit, built: packed.map(built).transpose()?.map(Arc::new), failure, waiver };
-        Ok((entity, Some(cell).filter(|cell| cell.built.is_some() || cell.failure.is_some() || cell.waiver.is_some())))
+    let unpacked = cells.into_iter().map(|PackedCell { entity, built: packed, failure, waiver, causes }| {
+        Ok((entity, Cell { commit, built: packed.map(built).transpose()?.map(Arc::new), failure, waiver, causes }))
     });
     unpacked.collect()
 }

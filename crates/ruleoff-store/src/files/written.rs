@@ -93,7 +93,7 @@ impl Store {
     fn write_for(&self, owner: &str, chunks: &[Rows], reads: Reads) -> Result<Written> {
         let (mut written, files) = (self.put(owner, chunks, reads)?, self.0.files.clone());
         let path = written.file.path.clone();
-        written.syncing = Some(self.0.files.runtime.spawn_blocking(move || files.sync(&path)));
+        written.syncing = (!self.is_trial()).then(|| self.0.files.runtime.spawn_blocking(move || files.sync(&path)));
         Ok(written)
     }
 

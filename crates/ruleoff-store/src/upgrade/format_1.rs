@@ -22,8 +22,16 @@ use crate::{
 pub(super) const STATEMENTS: &[&str] = &[
     "ALTER TABLE head RENAME COLUMN moved TO moved_to",
     "ALTER TABLE head ADD COLUMN upgraded BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE commits ADD COLUMN reason TEXT",
+    "ALTER TABLE commits ADD COLUMN approver TEXT",
     "DELETE FROM reviews",
 ];
+
+/// A reason stood only in its commit's message, after the first colon that has a space behind it.
+pub(super) fn reason_in<'m>(command: &str, message: &'m str) -> Option<&'m str> {
+    let takes_one = ["close", "restate", "waive", "drop-field"].contains(&command);
+    message.split_once(": ").map(|(_, reason)| reason).filter(|_| takes_one)
+}
 
 /// The shelves whose entries are packed in another way.
 pub(super) const CHANGED: &[Shelf] = &[Shelf::Segments, Shelf::Cells, Shelf::Closings];
@@ -97,7 +105,8 @@ struct OldBuilt {
     layout: u32,
     len: u32,
     parts: Vec<(u32, u32)>,
-    failed_checks: Vec<FailedCheck>,
+    /// Field, rows, and whether it is waived.
+    failed_checks: Vec<(String, u32, bool)>,
 }
 
 impl Findings {
@@ -161,6 +170,7 @@ impl Findings {
             entities,
             through,
             commit,
+            reopens: false,
             models: models.into_iter().map(model).collect(),
         })?)
     }
@@ -204,6 +214,7 @@ impl Findings {
             Arc::new(CellLayout {
                 rows: self.stamp(model, commit, rows),
                 key,
+                aliases: Vec::new(),
                 fields: fields.into_iter().map(field).collect(),
             })
         };
@@ -211,13 +222,24 @@ impl Findings {
         let built = |OldBuilt { source, layout, len, parts, failed_checks }| -> Result<Arc<Built>> {
             let part = |(file, start)| Ok(RowRange { file: numbered(&files, file)?, start, len });
             let parts = parts.into_iter().map(part).collect::<Result<_>>()?;
+            let failed = |(field, rows, waived)| FailedCheck { field, rows, waived, waived_rows: Vec::new() };
+            let failed_checks = failed_checks.into_iter().map(failed).collect();
             Ok(Built { source: numbered(&sources, source)?, layout: numbered(&layouts, layout)?, parts, failed_checks }
                 .into())
         };
         let cell = |old: OldCell| {
             let waiver =
                 old.waiver.map(|(through, old, _)| Waiver { through, definition: self.definition(old) }.into());
-            Ok((old.entity, Cell { commit, built: old.built.map(built).transpose()?, failure: old.failure, waiver }))
+            Ok((
+                old.entity,
+                Cell {
+                    commit,
+                    built: old.built.map(built).transpose()?,
+                    failure: old.failure,
+                    waiver,
+                    causes: Vec::new(),
+                },
+            ))
         };
         cell::pack(&cells.into_iter().map(cell).collect::<Result<Vec<_>>>()?)
     }

@@ -143,8 +143,15 @@ impl Store {
         for statement in format_1::STATEMENTS {
             transaction.execute(*statement).await?;
         }
+        let commits =
+            sqlx::query_as("SELECT commit_id, command, message FROM commits WHERE command NOT IN ('load', 'build')");
+        let commits: Vec<(i64, String, String)> = commits.fetch_all(&mut *transaction).await?;
+        for (commit, command, message) in commits {
+            let update = sqlx::query("UPDATE commits SET reason = $1 WHERE commit_id = $2");
+            update.bind(format_1::reason_in(&command, &message)).bind(commit).execute(&mut *transaction).await?;
+        }
         if head != CommitId::NONE {
-            let sql = "INSERT INTO commits SELECT commit_id + 1, $1, 'ruleoff', 'upgrade', $2, project, 0 FROM commits
+            let sql = "INSERT INTO commits SELECT commit_id + 1, $1, 'ruleoff', 'upgrade', $2, project, 0, NULL, NULL FROM commits
                        WHERE commit_id = $3";
             let message = format!("Upgraded the store to format {FORMAT}, whose rules hold from here on");
             let commit = sqlx::query(sql).bind(chrono::Utc::now().timestamp_micros()).bind(message);

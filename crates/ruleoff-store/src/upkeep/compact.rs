@@ -13,6 +13,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use ruleoff_column::{Heading, Rows};
@@ -38,14 +39,20 @@ pub struct Compacted {
 }
 
 /// A merged file, and the files that went into it, each with its first row there.
-type Merge = (Arc<DataFile>, Vec<(String, u32)>);
+pub(super) type Merge = (Arc<DataFile>, Vec<(String, u32)>);
 type Directory = HashMap<String, (Arc<DataFile>, u32)>;
 
 /// By table or model, as last read.
 #[derive(Default)]
-pub(crate) struct Directories(Mutex<HashMap<String, Arc<Directory>>>);
+pub(crate) struct Directories(Mutex<HashMap<String, Arc<Directory>>>, AtomicBool);
 
 impl Directories {
+    /// Only a purge moves a large file, so those are not looked for until there is cause to.
+    pub fn look_up_all(&self) {
+        self.1.store(true, Relaxed);
+        self.forget();
+    }
+
     pub fn forget(&self) {
         self.0.lock().clear();
     }
@@ -78,8 +85,9 @@ impl Store {
 
     /// Where some rows are today.
     pub(crate) fn located(&self, range: &RowRange) -> Result<RowRange> {
-        let directory =
-            (range.file.bytes < SMALL_BYTES).then(|| self.directory(owner_of(&range.file.path))).transpose()?;
+        let directory = (range.file.bytes < SMALL_BYTES || self.0.directories.1.load(Relaxed))
+            .then(|| self.directory(owner_of(&range.file.path)))
+            .transpose()?;
         Ok(match directory.as_ref().and_then(|directory| directory.get(&range.file.path)) {
             Some((file, offset)) => RowRange { file: file.clone(), start: offset + range.start, len: range.len },
             None => range.clone(),
@@ -88,7 +96,7 @@ impl Store {
 
     /// Merges the small files of each table or model that has many, unless another process is at the files.
     pub fn merge_small_files(&self) -> Result<()> {
-        let has_piles = !self.is_trial() && !self.piles(PILE)?.is_empty();
+        let has_piles = !self.is_draft() && !self.piles(PILE)?.is_empty();
         if let Some(_turn) = has_piles.then(|| self.try_lock(FILES_LOCK)).transpose()?.flatten() {
             self.merge_all(PILE)?;
         }

@@ -46,11 +46,10 @@ pub(super) fn note_damage(outcome: Result<()>, damaged: &mut BTreeMap<String, St
 }
 
 /// What an entry points to: each thing with its name, and its rows. One that was removed has none.
-fn holdings(shelf: Shelf, owner: &str, entry: &Entry) -> Result<Vec<(String, Vec<RowRange>)>> {
+pub(super) fn holdings(shelf: Shelf, owner: &str, entry: &Entry) -> Result<Vec<(String, Vec<RowRange>)>> {
     Ok(match shelf {
         Shelf::Cells => {
-            let parts =
-                |cell: Option<crate::Cell>| cell.and_then(|cell| Some(cell.built?.parts.clone())).unwrap_or_default();
+            let parts = |cell: crate::Cell| cell.built.map(|built| built.parts.clone()).unwrap_or_default();
             let cells = cell::unpack(&entry.packed, entry.commit)?.into_iter();
             cells
                 .map(|(entity, cell)| {
@@ -82,6 +81,7 @@ impl Snapshot {
     /// For each of some files, which must be of one table or model.
     fn affected_in(&self, owner: &str, mut files: BTreeMap<String, Affected>) -> Result<BTreeMap<String, Affected>> {
         let mut latest: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        self.store().0.directories.look_up_all();
         for shelf in [Shelf::Cells, Shelf::Batches, Shelf::Segments, Shelf::Sendings] {
             for entry in self.entries(shelf, owner, DateRange::ALL)? {
                 for (name, ranges) in holdings(shelf, owner, &entry)? {
@@ -129,6 +129,7 @@ impl Snapshot {
     /// By file, how many rows it must have.
     fn rows_needed(&self, faults: &mut Vec<String>) -> Result<HashMap<String, u32>> {
         let (store, mut needed) = (self.store(), HashMap::<String, u32>::new());
+        store.0.directories.look_up_all();
         let areas = match store.ask(store.0.catalog.written_between(CommitId::NONE, self.commit())) {
             Err(fault @ StoreError::Damaged(_)) => {
                 faults.push(fault.to_string());

@@ -28,8 +28,13 @@ fn a_close_that_lands_during_a_build_wins() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
     let start = store.head().unwrap();
-    let closing =
-        Closing { commit: Default::default(), entities: Vec::new(), through: Date(0), models: Default::default() };
+    let closing = Closing {
+        reopens: false,
+        commit: Default::default(),
+        entities: Vec::new(),
+        through: Date(0),
+        models: Default::default(),
+    };
     commit(&start, Changes { closing: Some(closing), ..Changes::default() }).unwrap();
     let cells = [(("m".into(), Date(0)), vec![("A".into(), Cell { failure: Some("no".into()), ..Cell::default() })])];
     assert!(matches!(
@@ -44,8 +49,13 @@ fn a_reject_that_lands_during_a_close_makes_it_start_again() {
     let start = Store::open(folder.path()).unwrap().head().unwrap();
     let reject_log = RejectLog { omissions: vec![vec![Omission::default()]], ..RejectLog::default() };
     commit(&start, Changes { reject_log, ..Changes::default() }).unwrap();
-    let closing =
-        Closing { commit: Default::default(), entities: Vec::new(), through: Date(0), models: Default::default() };
+    let closing = Closing {
+        reopens: false,
+        commit: Default::default(),
+        entities: Vec::new(),
+        through: Date(0),
+        models: Default::default(),
+    };
     let closed = commit(&start, Changes { closing: Some(closing), ..Changes::default() });
     assert!(matches!(closed, Err(StoreError::Conflict(CommitId(1)))));
 }

@@ -34,7 +34,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Running {
-    /// Show the cells, rows, memory and order, and build nothing
+    /// Show what it would do, and change nothing
     #[arg(long)]
     dry_run: bool,
 
@@ -61,6 +61,9 @@ pub struct Running {
 
 impl Running {
     pub fn options(self, context: &Context, narrowing: Narrowing) -> Result<BuildOptions> {
+        if self.memory.is_some() {
+            free_memory_promptly();
+        }
         Ok(BuildOptions {
             selection: narrowing.selection(),
             order: self.sequential.then_some(Order::Sequential).or(self.concurrent.then_some(Order::Concurrent)),
@@ -71,19 +74,6 @@ impl Running {
             ..BuildOptions::default()
         })
     }
-}
-
-pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    execute(
-        context,
-        None,
-        BuildOptions {
-            force: args.force,
-            fields: args.fields,
-            no_details: args.no_details,
-            ..args.running.options(context, args.narrowing)?
-        },
-    )
 }
 
 /// The allocator keeps freed memory for a second, which is quicker, and can double the peak. It reads its settings only
@@ -98,38 +88,27 @@ fn free_memory_promptly() {
     }
 }
 
-/// With a reason, it restates.
-pub fn execute(context: &Context, reason: Option<&str>, options: BuildOptions) -> Result<Outcome> {
-    if options.memory_bytes.is_some() {
-        free_memory_promptly();
-    }
-    let (project, dry_run, takes_waived) = (context.project()?, options.dry_run, options.waived);
-    let (command, report) = match reason {
-        Some(reason) => ("restate", project.restate(options, reason)?),
-        None => ("build", project.build(options)?),
-    };
+pub fn run(context: &Context, Args { force, fields, no_details, running, narrowing }: Args) -> Result<Outcome> {
+    let options = BuildOptions { force, fields, no_details, ..running.options(context, narrowing)? };
+    let (project, dry_run) = (context.project()?, options.dry_run);
+    let report = project.build(options)?;
     context.show(&report, || {
         let mut lines = match &report.estimate {
             _ if project.mart().is_ok_and(|mart| mart.models.is_empty()) => {
                 vec!["The project has no models. They go in models/.".into()]
             }
-            Some(estimate) if dry_run => describe_plan(estimate, command),
-            _ => describe(&report, command),
+            Some(estimate) if dry_run => describe_plan(estimate),
+            _ => describe(&report, "build"),
         };
         lines.extend(left_alone(&report));
-        let waived: usize = report.models.iter().map(|model| model.waived).sum();
-        lines.extend(
-            (waived > 0 && reason.is_some() && !takes_waived)
-                .then(|| format!("Left alone: {}. `--waived` takes such cells in.", counted(waived, "waived cell"))),
-        );
         lines
     })?;
     tell_failures(&report.failures);
     Ok(if report.failures.is_empty() { Outcome::Done } else { Outcome::Incomplete })
 }
 
-fn describe_plan(estimate: &Estimate, command: &str) -> Vec<String> {
-    let Some(dates) = estimate.date_range else { return vec![format!("Nothing to {command}.")] };
+fn describe_plan(estimate: &Estimate) -> Vec<String> {
+    let Some(dates) = estimate.date_range else { return vec!["Nothing to build.".into()] };
     let models = estimate
         .cells_by_model
         .iter()
@@ -143,7 +122,7 @@ fn describe_plan(estimate: &Estimate, command: &str) -> Vec<String> {
     vec![
         columns(&["model", "cells"], 1..2, models),
         format!(
-            "Would {command} {} on {} ({dates}), from {}.",
+            "Would build {} on {} ({dates}), from {}.",
             counted(estimate.cells, "cell"),
             counted(estimate.dates, "date"),
             counted(estimate.rows, "base row")
@@ -156,7 +135,7 @@ fn describe_plan(estimate: &Estimate, command: &str) -> Vec<String> {
     ]
 }
 
-fn describe(report: &BuildReport, command: &str) -> Vec<String> {
+pub fn describe(report: &BuildReport, command: &str) -> Vec<String> {
     let counts = |model: &ModelReport| [model.built, model.unchanged, model.removed, model.failed, model.rows];
     let worked: Vec<&ModelReport> = report.models.iter().filter(|model| counts(model) != [0; 5]).collect();
     if worked.is_empty() {
@@ -188,7 +167,7 @@ fn describe(report: &BuildReport, command: &str) -> Vec<String> {
     lines
 }
 
-fn left_alone(report: &BuildReport) -> Vec<String> {
+pub fn left_alone(report: &BuildReport) -> Vec<String> {
     let total =
         |count: fn(&ModelReport) -> usize| Some(report.models.iter().map(count).sum()).filter(|&cells| cells > 0);
     let closed = total(|model| model.closed_stale).map(|cells| {

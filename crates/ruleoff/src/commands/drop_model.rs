@@ -1,22 +1,20 @@
 use ruleoff_api::Result;
-use ruleoff_schema::counted;
 
+use super::Outcome;
 use crate::context::Context;
+use crate::ruled::{self, Looking};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Its file goes too, if that is still there
     model: String,
-
     /// For the record
-    #[arg(long, value_name = "TEXT")]
-    reason: String,
+    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
+    reason: Option<String>,
+    #[command(flatten)]
+    looking: Looking,
 }
 
-pub fn run(context: &Context, Args { model, reason }: Args) -> Result<()> {
-    let dropped = context.project()?.drop_model(&model, &reason)?;
-    context.show(&dropped, || {
-        let (cells, closed) = (counted(dropped.cells, "cell"), dropped.closed_cells);
-        vec![format!("Dropped {model}, with {cells}, {closed} of them closed. Commit {}.", dropped.commit_id)]
-    })
+pub fn run(context: &Context, Args { model, reason, looking }: Args) -> Result<Outcome> {
+    ruled::show(context, context.project()?.drop_model(&model, looking.signing(reason))?, "")
 }

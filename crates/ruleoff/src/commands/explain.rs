@@ -53,6 +53,7 @@ fn describe(step: &Step, branch: &str, trunk: &str, lines: &mut Vec<String>) {
         step.file.as_ref().map(|file| format!("file {file}")),
         step.reason.as_ref().map(|reason| format!("reason \"{reason}\"")),
         step.commit_id.map(|commit| format!("{verb}commit {commit}")),
+        step.load_reason.as_ref().map(|reason| format!("loaded for the reason \"{reason}\"")),
     ];
     let origin = Some(origin.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|origin| !origin.is_empty());
     let notes = [expression, step.detail.clone(), origin].into_iter().flatten().collect::<Vec<_>>();

@@ -57,6 +57,9 @@ pub struct Args {
     #[arg(long)]
     force: bool,
 
+    /// For the record. `explain` shows it
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
     #[command(flatten)]
     layout: LayoutArgs,
 }
@@ -68,7 +71,7 @@ impl Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let Args { paths, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, layout } = args;
+    let Args { paths, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, reason, layout } = args;
     let paths = paths.into_iter().map(|path| context.find(path));
     let options = LoadOptions {
         table,
@@ -80,6 +83,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
         force,
         parts,
         dry_run,
+        reason,
         ..LoadOptions::default()
     };
     let project = context.project()?;

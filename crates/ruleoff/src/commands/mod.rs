@@ -1,7 +1,8 @@
 //! A file per command.
 
+mod approve;
 mod backup;
-mod build;
+pub mod build;
 mod check;
 mod close;
 mod cluster;
@@ -13,20 +14,28 @@ mod drop_field;
 mod drop_model;
 mod explain;
 mod feed;
+mod history;
 mod init;
 mod json_schema;
 mod load;
 mod log;
+mod merge_security;
 mod migrate_store;
 mod model;
+mod plan;
 mod publish;
+mod purge;
+mod reject;
+mod rename_field;
 mod rename_model;
+mod reopen;
 mod report;
 mod restate;
 mod run;
 mod serve;
 mod sql;
 mod status;
+mod test;
 mod undo;
 mod upgrade;
 mod user;
@@ -53,6 +62,10 @@ pub enum Command {
     Demo(demo::Args),
     /// Validate the project's files, without touching data
     Check,
+    /// Show what the edits since the last build will do, and store nothing
+    Plan(plan::Args),
+    /// Run the files in tests/: some rows in, the expected rows out
+    Test(test::Args),
     /// Load files and folders, as one commit
     Load(load::Args),
     /// List, show and draft feeds
@@ -73,20 +86,34 @@ pub enum Command {
     Report(report::Args),
     /// Show how a stored value came about
     Explain(explain::Args),
-    /// Show what a rebuild would change
+    /// Show what a rebuild would change, or what changed between two commits
     Diff(diff::Args),
+    /// List every version of one cell, with who made it and why
+    History(history::Args),
     /// Rule off through a date, so that its numbers no longer move
     Close(close::Args),
     /// Rebuild closed cells, on the record
     Restate(restate::Args),
     /// Accept that closed cells differ from today's data, and failed checks, on the record
     Waive(waive::Args),
+    /// Undo a close, from a date on
+    Reopen(reopen::Args),
+    /// Carry out another author's proposal
+    Approve(approve::Args),
+    /// End a proposal without carrying it out
+    Reject(reject::Args),
     /// Remove a retired field from a model's cells
     DropField(drop_field::Args),
     /// Remove a model and its cells, on the record. Earlier commits still show them
     DropModel(drop_model::Args),
     /// Give a model another name, and keep its cells, closings and waivers
     RenameModel(rename_model::Args),
+    /// Give a field another name, and keep its values, closings and waivers
+    RenameField(rename_field::Args),
+    /// Make one security of two, with a commit that can be undone
+    MergeSecurity(merge_security::Args),
+    /// Delete the closed dates before one, for good
+    Purge(purge::Args),
     /// List the commits, newest first
     Log(log::Args),
     /// Run a job now
@@ -119,6 +146,25 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it may have temporary folders to remove when it is interrupted.
+    pub fn may_use_trials(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Verify(_)
+                | Diff(_)
+                | Report(_)
+                | Close(_)
+                | Restate(_)
+                | Waive(_)
+                | Reopen(_)
+                | Approve(_)
+                | Plan(_)
+                | Purge(_)
+                | MergeSecurity(_)
+        )
+    }
+
     pub fn run(self, context: &Context) -> Result<Outcome> {
         let done = |()| Outcome::Done;
         match self {
@@ -135,12 +181,21 @@ impl Command {
             Command::Sql(args) => sql::run(context, args).map(done),
             Command::Explain(args) => explain::run(context, args).map(done),
             Command::Diff(args) => diff::run(context, args).map(done),
-            Command::Close(args) => close::run(context, args).map(done),
+            Command::Close(args) => close::run(context, args),
             Command::Restate(args) => restate::run(context, args),
-            Command::Waive(args) => waive::run(context, args).map(done),
-            Command::DropField(args) => drop_field::run(context, args).map(done),
-            Command::DropModel(args) => drop_model::run(context, args).map(done),
+            Command::Waive(args) => waive::run(context, args),
+            Command::Reopen(args) => reopen::run(context, args),
+            Command::Approve(args) => approve::run(context, args),
+            Command::Reject(args) => reject::run(context, args).map(done),
+            Command::History(args) => history::run(context, args).map(done),
+            Command::DropField(args) => drop_field::run(context, args),
+            Command::DropModel(args) => drop_model::run(context, args),
             Command::RenameModel(args) => rename_model::run(context, args).map(done),
+            Command::RenameField(args) => rename_field::run(context, args).map(done),
+            Command::MergeSecurity(args) => merge_security::run(context, args).map(done),
+            Command::Purge(args) => purge::run(context, args),
+            Command::Plan(args) => plan::run(context, args).map(done),
+            Command::Test(args) => test::run(context, args),
             Command::Log(args) => log::run(context, args).map(done),
             Command::Run(args) => run::run(context, args),
             Command::Watch => watch::run(context).map(done),

@@ -40,6 +40,13 @@ pub struct Ran {
     pub stderr: String,
 }
 
+impl Ran {
+    pub fn of(command: &mut Command) -> Ran {
+        let (output, text) = (command.output().unwrap(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
 impl Project {
     pub fn new() -> Project {
         Project::with(store_section())
@@ -92,9 +99,7 @@ impl Project {
     }
 
     pub fn run(&self, words: &[&str]) -> Ran {
-        let output = self.command(words).output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ran::of(&mut self.command(words))
     }
 
     /// Runs a command that must succeed, and gives its output.

@@ -10,7 +10,7 @@ use ruleoff_store::{Note, Store};
 use super::models::{DAYS, ENTITIES};
 use super::world::{Day, Id, Values, World, date, value};
 
-const SECURITIES: [&str; 4] = ["S1", "S2", "S3", "S4"];
+pub const SECURITIES: [&str; 4] = ["S1", "S2", "S3", "S4"];
 const TICKERS: [&str; 2] = ["K1", "K2"];
 const ISSUERS: [&str; 3] = ["I1", "I2", "I3"];
 

@@ -239,12 +239,12 @@ impl History {
                     let through = day_date(pick(&mut self.rng, &DAYS[..2]));
                     let closed = ruleoff_mart::close(
                         &self.mart,
-                        &self.store,
+                        self.store.head().unwrap(),
                         &BTreeSet::new(),
                         through,
                         true,
-                        None,
                         &Note::default(),
+                        &mut Default::default(),
                     );
                     self.log.push(format!("{closed:?}"));
                 }
@@ -260,8 +260,7 @@ impl History {
                 }
                 _ => {
                     (settles, restates) = (true, self.rng.bool());
-                    let restate =
-                        restates.then(|| BuildOptions { restate: Some("a reason".into()), ..BuildOptions::default() });
+                    let restate = restates.then(|| BuildOptions { restate: true, ..BuildOptions::default() });
                     restate.into_iter().chain([BuildOptions::default()]).for_each(|options| self.build(options));
                 }
             }

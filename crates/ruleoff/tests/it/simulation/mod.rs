@@ -1,4 +1,4 @@
-//! Seeded random histories of loads, edits, builds, back-fills, closes, restatements and undos.
+//! Seeded random histories of loads, edits, builds, back-fills, closes, reopenings, restatements and undos, and a purge.
 //!
 //! After every step an auditor compares all cells with a naive model:
 //!
@@ -19,6 +19,7 @@ mod kinds;
 mod models;
 mod rejects;
 mod remodelling;
+mod rulings;
 mod valuation;
 mod world;
 
@@ -28,8 +29,9 @@ use deliveries::{Delivery, pick};
 use disk::Disk;
 use fastrand::Rng;
 use models::{DAYS, Design, ENTITIES, EXTRAS, MODELS, Rows};
+use ruleoff_api::{Close, Error, Ruled, Ruleoff, Signing, Waiving};
 use ruleoff_column::Heading;
-use ruleoff_mart::{BuildOptions, Mart, MartError, Order, Selection, State, Survey};
+use ruleoff_mart::{BuildOptions, Mart, Order, Selection, State, Survey};
 use ruleoff_schema::{CommitId, Date, DateRange, Project, StoreLocation};
 use ruleoff_store::{Note, Snapshot, Store};
 use world::{Day, World};
@@ -139,6 +141,7 @@ struct Licence {
     restates: bool,
     takes_waived: bool,
     back_fills: bool,
+    closes: bool,
 }
 
 struct History {
@@ -160,6 +163,10 @@ struct History {
     past: Vec<(CommitId, View)>,
     /// The stand-ins that have ever been waived.
     accepted: BTreeSet<String>,
+    /// What each closed cell was last reported as, by the record.
+    reported: BTreeMap<Place, Rows>,
+    /// The end of `ruleoff.toml`.
+    settings: String,
     log: Vec<String>,
 }
 
@@ -173,8 +180,15 @@ fn open(folder: &std::path::Path, disk: &Disk) -> Store {
     Store::open_at(folder, &StoreLocation::of_project(folder).unwrap(), disk.observer()).unwrap()
 }
 
-fn compile(design: &Design) -> Mart {
-    Mart::compile(Project::from_files(design.files()).unwrap()).unwrap()
+/// Writes the project's files.
+fn compile(folder: &std::path::Path, design: &Design, settings: &str) -> Mart {
+    for (path, text) in design.files() {
+        let ending = if path == "ruleoff.toml" { settings } else { "" };
+        std::fs::create_dir_all(folder.join("models"))
+            .and_then(|()| std::fs::write(folder.join(path), text + ending))
+            .unwrap();
+    }
+    Mart::compile(Project::open(folder).unwrap()).unwrap()
 }
 
 /// Whether `stored` has the rows and values of `expected`. It may have retired fields beside them.
@@ -187,7 +201,13 @@ impl History {
     fn new(seed: u64) -> History {
         let (folder, disk, mut rng) = (new_folder(), Disk::default(), Rng::with_seed(seed));
         let design = Design { has_summary: rng.bool(), drops_zeros: rng.bool(), ..Design::default() };
-        let (store, mart) = (open(folder.path(), &disk), compile(&design));
+        let approval = if seed.is_multiple_of(3) {
+            "\n[approval]\ncommands = ['close', 'restate', 'waive', 'reopen']\n"
+        } else {
+            ""
+        };
+        let settings = approval.to_string() + &std::fs::read_to_string(folder.path().join("ruleoff.toml")).unwrap();
+        let (store, mart) = (open(folder.path(), &disk), compile(folder.path(), &design, &settings));
         let (world, view, fresh_reads, loads, past, log) = Default::default();
         History {
             rng,
@@ -204,6 +224,8 @@ impl History {
             deliveries: Vec::new(),
             past,
             accepted: BTreeSet::new(),
+            reported: BTreeMap::new(),
+            settings,
             log,
         }
     }
@@ -224,10 +246,13 @@ impl History {
                 55..76 => self.build(false),
                 76..86 => self.back_fill(),
                 86..91 if step > steps / 4 => self.close(),
+                91 => self.reopen(),
+                92 => self.restate_fields(),
                 86..97 => self.build(true),
                 _ => self.waive(),
             };
             self.audit(&licence);
+            self.check_record(before, licence.restates || licence.closes);
             let head = self.head();
             self.past.extend((head > before).then(|| (head, self.view.clone())));
         }
@@ -238,6 +263,96 @@ impl History {
             let mart = Mart::compile(Project::from_files(snapshot.project_files().unwrap()).unwrap()).unwrap();
             assert_eq!(view(&mart, &snapshot), *then, "as known at commit {commit}");
         }
+        self.purge();
+    }
+
+    fn handle(&self) -> Ruleoff {
+        Ruleoff::open_observed(self.folder.path(), |_| Ok(()), self.disk.observer()).unwrap()
+    }
+
+    /// With faults, it may have run once already.
+    fn rule(
+        &mut self,
+        licence: &Licence,
+        command: impl Fn(&Ruleoff, Signing) -> ruleoff_api::Result<Ruled>,
+    ) -> ruleoff_api::Result<Ruled> {
+        let before = self.head();
+        let attempt = |own: &History| {
+            let ruled = command(&own.handle(), "a reason".into())?;
+            ruled.proposal_id.map_or(Ok(ruled), |id| own.handle().acting_as("a second author").approve(id, false))
+        };
+        self.try_with_fault(attempt);
+        let ruled = rulings::agreed(&self.handle(), &command);
+        // Whatever the first try did, it did whole.
+        assert!(
+            !self.has_faults
+                || !licence.restates
+                || ruled.iter().all(|ruled| !ruled.changes_anything
+                    || self.store.at(ruled.looked_at).unwrap().cells_written_since(before).unwrap().is_empty())
+        );
+        self.log.push(format!("  {ruled:?}"));
+        ruled
+    }
+
+    fn reopen(&mut self) -> Licence {
+        let (entities, from) = (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]));
+        self.log.push(format!("reopen {entities:?} from {from}"));
+        self.rule(&Licence::default(), |handle, signing| handle.reopen(day_date(from), entities.clone(), signing))
+            .unwrap();
+        for (place, seen) in view(&self.mart, &self.store.head().unwrap()) {
+            let (was, is_named) =
+                (&self.view[&place], place.2 >= from && (entities.is_empty() || entities.contains(place.1)));
+            assert_eq!(
+                (seen.closed, seen.waived, &seen.rows),
+                (was.closed && !is_named, was.waived && !is_named, &was.rows),
+                "{place:?}"
+            );
+        }
+        Licence::default()
+    }
+
+    fn restate_fields(&mut self) -> Licence {
+        let (field, licence) = (
+            pick(&mut self.rng, &["price", "quantity"]),
+            Licence { restates: true, may_touch_fresh: true, ..Licence::default() },
+        );
+        let options = BuildOptions {
+            fields: vec![field.into()],
+            ..Selection { models: vec!["details".into()], ..self.selection().0 }.into()
+        };
+        self.log.push(format!("restate {options:?}"));
+        self.rule(&Licence::default(), |handle, signing| handle.restate(options.clone(), signing)).unwrap();
+        let other = if field == "price" { "quantity" } else { "price" };
+        for (place, seen) in
+            view(&self.mart, &self.store.head().unwrap()).into_iter().filter(|(place, _)| place.0 == "details")
+        {
+            let others = |rows: &Option<Rows>| {
+                Vec::from_iter(rows.iter().flatten().map(|(key, row)| (key.clone(), row[other].clone())))
+            };
+            assert_eq!(
+                others(&seen.rows),
+                others(&self.view[&place].rows),
+                "--fields {field} changed more of {place:?}"
+            );
+        }
+        licence
+    }
+
+    /// It is all or nothing, and later cells stay as they are.
+    fn purge(&mut self) {
+        let before = pick(&mut self.rng, &DAYS[1..]);
+        self.log.push(format!("purge before {before}"));
+        let purged = self.rule(&Licence::default(), |handle, signing| handle.purge(day_date(before), true, signing));
+        assert!(
+            purged.is_err() || self.view.iter().all(|(place, seen)| seen.closed || place.2 >= before),
+            "an open cell was purged"
+        );
+        let first = self.store.head().unwrap().purge().unwrap().before;
+        self.view.retain(|place, _| Some(day_date(place.2)) >= first);
+        assert_eq!(view(&self.mart, &self.store.head().unwrap()), self.view);
+        self.store.compact().unwrap();
+        let damage = self.store.verify().unwrap().damage;
+        assert!(damage.is_empty(), "{damage:?}");
     }
 
     fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
@@ -322,7 +437,7 @@ impl History {
             _ => design.extras = &design.extras ^ &BTreeSet::from([extra]),
         }
         self.log.push(format!("{design:?}"));
-        self.mart = compile(design);
+        self.mart = compile(self.folder.path(), design, &self.settings);
         Licence::default()
     }
 
@@ -355,6 +470,9 @@ impl History {
             ..options
         };
         self.log.push(format!("{options:?}"));
+        if options.restate {
+            return drop(self.rule(licence, |handle, signing| handle.restate(options.clone(), signing)).unwrap());
+        }
         let build = |own: &History| ruleoff_mart::build(&own.mart, &own.store, &options, &Note::default());
         self.try_first(licence, build);
         let report = build(self).unwrap();
@@ -377,16 +495,10 @@ impl History {
             .map(|(place, _)| *place)
             .collect();
         self.check_diff(&selection);
-        let licence = Licence { settled, may_touch_fresh: force, restates, takes_waived: waived, back_fills: false };
+        let licence = Licence { settled, may_touch_fresh: force, restates, takes_waived: waived, ..Licence::default() };
         self.run_build(
             &licence,
-            BuildOptions {
-                selection,
-                force,
-                waived,
-                restate: restates.then(|| "a reason".into()),
-                ..BuildOptions::default()
-            },
+            BuildOptions { selection, force, waived, restate: restates, ..BuildOptions::default() },
         );
         licence
     }
@@ -453,15 +565,21 @@ impl History {
         let (entities, through, as_is) =
             (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]), self.rng.u8(..3) == 0);
         // Which closes they hold up is for `rejects.rs` to say.
-        ruleoff_mart::waive_rejects(&self.mart, &self.store, &Selection::default(), &[], "a reason", &Note::default())
+        let licence = Licence { closes: true, ..Licence::default() };
+        rulings::agreed(&self.handle(), |handle, signing| handle.waive_rejects(Selection::all(), &[], signing))
             .unwrap();
-        let close = |own: &History| {
-            ruleoff_mart::close(&own.mart, &own.store, &entities, day_date(through), as_is, None, &Note::default())
-        };
-        self.try_first(&Licence::default(), close);
         let closings = self.store.head().unwrap().closings().unwrap();
-        let closed = close(self);
-        self.log.push(format!("close {entities:?} through {through}, as is {as_is}: {closed:?}"));
+        self.log.push(format!("close {entities:?} through {through}, as is {as_is}"));
+        let closed = self.rule(&licence, |handle, Signing { reason, dry_run, reviewed }| {
+            handle.close(Close {
+                through: day_date(through),
+                entities: entities.clone(),
+                as_is,
+                reason,
+                dry_run,
+                reviewed,
+            })
+        });
         let mut covered = self.view.iter().filter(|(place, seen)| {
             !seen.closed && place.2 <= through && (entities.is_empty() || entities.contains(place.1))
         });
@@ -474,15 +592,25 @@ impl History {
         };
         let stand_ins = self.stand_ins(is_covered);
         match closed {
-            Err(MartError::Refused { message, .. }) if message.contains("usual_source") => {
+            Err(Error { message, .. }) if message.contains("usual_source") => {
                 assert!(!stand_ins.is_empty())
             }
-            Err(MartError::Refused { message, .. }) => {
-                assert!(is_blocked || message.contains("never moves back"), "{message}")
+            Err(Error { message, .. }) => {
+                let is_covered = |place: &&Place| entities.is_empty() || entities.contains(place.1);
+                let days = || {
+                    self.view
+                        .iter()
+                        .filter(|(place, _)| {
+                            is_covered(place) && self.design.clean(&self.world, place.0, place.1, place.2).is_some()
+                        })
+                        .map(|(place, _)| place.2)
+                };
+                let is_a_slip = !as_is && (days().all(|day| day < through) || days().all(|day| day > through));
+                assert!(is_blocked || is_a_slip || message.contains("already closed"), "{message}")
             }
             other => assert!(other.is_ok() && !is_blocked && stand_ins.is_subset(&self.accepted), "{stand_ins:?}"),
         }
-        Licence::default()
+        licence
     }
 
     fn stand_ins(&self, counts: impl Fn(&str, Day) -> bool) -> BTreeSet<String> {
@@ -499,11 +627,8 @@ impl History {
     fn waive(&mut self) -> Licence {
         self.accepted.extend(self.stand_ins(|_, _| true));
         self.log.push("waive".into());
-        let waive = |own: &History| {
-            ruleoff_mart::waive(&own.mart, &own.store, &Selection::default(), None, "a reason", &Note::default())
-        };
-        self.try_first(&Licence::default(), waive);
-        waive(self).unwrap();
+        self.rule(&Licence::default(), |handle, signing| handle.waive(Selection::all(), Waiving::default(), signing))
+            .unwrap();
         let status = ruleoff_mart::status(&self.mart, self.store.head().unwrap(), &Selection::default()).unwrap();
         assert!(status.attention.iter().all(|group| !group.closed) && status.checks.is_empty(), "{status:?}");
         Licence::default()
@@ -542,7 +667,10 @@ impl History {
                     "a fresh cell is wrong: {context}"
                 );
             }
-            if licence.settled.contains(&place) {
+            // A restatement that fails leaves the cell as it was.
+            if licence.settled.contains(&place) && licence.restates && clean_rows == Some(None) {
+                assert!(state != Some(State::Fresh) || MODELS[1..3].contains(&place.0), "{context}");
+            } else if licence.settled.contains(&place) {
                 assert_eq!(
                     state,
                     clean_rows.map(|rows| if rows.is_some() { State::Fresh } else { State::Failed }),

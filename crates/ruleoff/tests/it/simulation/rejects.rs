@@ -253,9 +253,15 @@ impl History {
             ..Selection::default()
         };
         self.log.push(format!("waive {entity:?} through {through:?}"));
-        let report =
-            ruleoff_mart::waive_rejects(&self.mart, &self.store, &selection, &[], "a reason", &Note::default())
-                .unwrap();
+        let report = ruleoff_mart::waive_rejects(
+            &self.mart,
+            self.store.head().unwrap(),
+            &selection,
+            &[],
+            &Note::default(),
+            &mut Default::default(),
+        )
+        .unwrap();
         assert_eq!(report.rejects, waived.len());
         self.deeds.0.extend(report.commit_id.map(|commit| (commit, Deed::Waive(waived))));
     }
@@ -272,10 +278,23 @@ impl History {
             entities.iter().any(|entity| (closed(entity) + 1..=through).any(|day| self.deeds.holds_up(entity, day)));
         ruleoff_mart::build(&self.mart, &self.store, &BuildOptions::default(), &Note::default()).unwrap();
         let named: BTreeSet<String> = named.iter().map(|entity| entity.to_string()).collect();
-        let outcome =
-            ruleoff_mart::close(&self.mart, &self.store, &named, day_date(through), false, None, &Note::default());
+        let outcome = ruleoff_mart::close(
+            &self.mart,
+            self.store.head().unwrap(),
+            &named,
+            day_date(through),
+            false,
+            &Note::default(),
+            &mut Default::default(),
+        );
         self.log.push(format!("close {named:?} through {through}: {outcome:?}"));
         match outcome {
+            // The main history has the model for these.
+            Err(MartError::Refused { message, .. })
+                if message.contains("no entity") || message.contains("latest batch") =>
+            {
+                assert!(!is_held_up)
+            }
             Err(MartError::Refused { message, .. }) => assert!(is_held_up && message.contains("open reject")),
             other => {
                 assert!(other.is_ok() && !is_held_up);

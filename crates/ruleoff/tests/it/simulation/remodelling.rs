@@ -6,6 +6,7 @@
 //! - **Back-fills tie.** A new field with a reported field's old expression gets the reported values. So does a new model
 //!   with a reported model's old text, even if that has since been edited or dropped.
 //! - **A rename changes nothing else**, and a file that is deleted holds up builds.
+//! - **A merge adds up**, and its undo gives back every row. **A purge** leaves all later cells and their explanations.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -13,14 +14,17 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fastrand::Rng;
+use ruleoff_api::Question;
 use ruleoff_api::{BuildOptions, Close, Kind, Known, ModelStatus, Ruleoff, Selection};
 use ruleoff_column::Heading;
 use ruleoff_mart::Mart;
 use ruleoff_schema::{CommitId, Date, DateRange, Type};
 use ruleoff_store::Snapshot;
 
+use super::deliveries::SECURITIES;
 use super::deliveries::{self, Delivery, pick};
 use super::models::DAYS;
+use super::rulings::{agreed, query};
 use super::world::World;
 use super::{catch, day_date, each_seed};
 
@@ -197,7 +201,7 @@ impl History {
         for step in 0..STEPS {
             (0..self.rng.usize(..3)).for_each(|_| self.deliver(only_references));
             let chosen = self.rng.usize(..self.models.len().max(1));
-            match self.rng.u8(..7) {
+            match self.rng.u8(..9) {
                 _ if self.models.is_empty() => self.add_twin(step),
                 0 => {
                     self.models[chosen].is_edited ^= true;
@@ -207,11 +211,14 @@ impl History {
                 2 => self.remove(chosen),
                 3 | 4 => self.back_fill(chosen),
                 5 => self.add_twin(step),
+                6 => self.rename_field(chosen, only_references),
+                7 => self.merge(),
                 _ => _ = self.build(Vec::new(), Vec::new()),
             }
             (0..self.models.len()).for_each(|index| self.audit(index));
         }
         self.check_past(closing);
+        self.purge();
     }
 
     fn audit(&mut self, index: usize) {
@@ -370,6 +377,98 @@ impl History {
         assert_eq!(self.states(), states);
     }
 
+    /// There and back, with a load and a build between.
+    fn rename_field(&mut self, index: usize, only_references: bool) {
+        let name = self.models[index].name.clone();
+        for (old, new) in [("n", "m"), ("m", "n")] {
+            let (states, numbers) = (self.states(), self.look(&name, old));
+            self.log.push(format!("rename {old} of {name} to {new}"));
+            self.handle.rename_field(&name, old, new).unwrap();
+            assert_eq!((self.states(), self.look(&name, new)), (states, numbers));
+            self.deliver(only_references);
+            self.build(Vec::new(), Vec::new());
+        }
+    }
+
+    fn merge(&mut self) {
+        let held = |id: &str| {
+            query(
+                &self.handle,
+                &format!(
+                    "select entity_id, effective_date, source, side, {id}, sum(coalesce(quantity, 0)), count(*) > 0 from warehouse.positions group by 1, 2, 3, 4, 5 order by 1, 2, 3, 4, 5"
+                ),
+            )
+        };
+        let all = || {
+            ["positions", "trades", "prices", "securities"]
+                .map(|table| BTreeSet::from_iter(query(&self.handle, &format!("select * from warehouse.{table}"))))
+        };
+        let [old, new] = [0, 1].map(|_| pick(&mut self.rng, &SECURITIES));
+        let (before, expected) = (all(), held(&format!("replace(security_id, '{old}', '{new}')")));
+        let merged = self.handle.merge_security(old, new, Some("a reason"), false);
+        self.log.push(format!("merge {old} into {new}: {:?}", merged.as_ref().map(|report| report.commit_id)));
+        match merged {
+            Ok(report) => {
+                assert_eq!(held("security_id"), expected);
+                assert!(all().iter().flatten().flatten().all(|value| value != old));
+                self.handle.undo(report.commit_id.unwrap(), false).unwrap();
+            }
+            Err(refusal) => assert!(
+                old == new || ["cannot be added up", "no table has"].iter().any(|why| refusal.message.contains(why)),
+                "{refusal}"
+            ),
+        }
+        assert_eq!(all(), before);
+    }
+
+    /// Later cells keep their numbers, states and explanations.
+    fn purge(&mut self) {
+        let before = day_date(pick(&mut self.rng, &DAYS[1..])).min(self.through.plus(1));
+        self.log.push(format!("purge before {before}"));
+        let later = || {
+            let cells = query(
+                &self.handle,
+                &format!(
+                    "select model, entity_id, effective_date, state, commit_id from system.cells where effective_date >= '{before}' order by 1, 2, 3"
+                ),
+            );
+            let explain = |cell: &Vec<String>| {
+                let (model, entity, date) = (cell[0].clone(), cell[1].clone(), cell[2].parse().unwrap());
+                let question = |key: Option<&str>| Question {
+                    model: model.clone(),
+                    field: "n".into(),
+                    entity: entity.clone(),
+                    date,
+                    key: key.map(String::from),
+                };
+                let answers = [None, Some(SECURITIES[0])]
+                    .map(|key| self.handle.explain(&question(key)).ok().map(|found| format!("{:?}", found.step)));
+                (
+                    cell.clone(),
+                    answers,
+                    query(
+                        &self.handle,
+                        &format!(
+                            "select * from mart.{model} where entity_id = '{entity}' and effective_date = '{date}'"
+                        ),
+                    ),
+                )
+            };
+            cells.iter().step_by(3).map(explain).collect::<Vec<_>>()
+        };
+        let expected = later();
+        agreed(&self.handle, |handle, signing| handle.purge(before, true, signing)).unwrap();
+        assert_eq!(later(), expected);
+        assert!(
+            query(
+                &self.handle,
+                &format!("select model from system.cells where effective_date < '{before}' and commit_id is not null")
+            )
+            .is_empty()
+        );
+        assert!(self.handle.verify(false).unwrap().0.damage.is_empty());
+    }
+
     fn remove(&mut self, index: usize) {
         let Model { name, pattern, .. } = self.models[index].clone();
         self.log.push(format!("drop {name}"));
@@ -381,7 +480,7 @@ impl History {
             fs::remove_file(self.path(&name)).unwrap();
             assert!(self.handle.build(Selection::all()).unwrap_err().message.contains("has closed cells"));
         }
-        self.handle.drop_model(&name, "a reason").unwrap();
+        agreed(&self.handle, |handle, signing| handle.drop_model(&name, signing)).unwrap();
         self.models.remove(index);
     }
 
