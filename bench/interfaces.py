@@ -22,6 +22,7 @@ from harness import Ruleoff, arguments, table
 from workloads import LATE_FUND, business_days
 
 DAYS = business_days(20)
+MERGED = ["S00001", "S00002"]
 LARGE = f"select * from details where effective_date <= '{DAYS[3]}'"
 ONE_CELL = f"select * from details where entity_id = '{LATE_FUND}' and effective_date = '{DAYS[10]}'"
 
@@ -104,14 +105,24 @@ def results(ruleoff: Ruleoff, theirs: str, runs: int) -> list[list[object]]:
 def commands(ruleoff: Ruleoff, late: Path) -> Iterator[list[object]]:
     yield ["`publish` to a folder", ruleoff.run("publish", "folder")]
     yield ["`publish` to PostgreSQL", ruleoff.run("publish", "database")]
+    yield ["`close --dry-run`", ruleoff.run("close", "--through", str(DAYS[-1]), "--dry-run")]
     yield ["`close`", ruleoff.run("close", "--through", str(DAYS[-1]))]
     ruleoff.run("load", late)
     yield ["`diff`, after a late batch and a late change of sector", ruleoff.run("diff")]
+    yield ["`waive --dry-run`", ruleoff.run("waive", "--dry-run")]
+    yield ["`restate --dry-run`", ruleoff.run("restate", "--dry-run")]
     yield ["`restate`", ruleoff.run("restate", "--reason", "late files")]
+    record = f"select * from system.restatements where entity_id = '{LATE_FUND}'"
+    yield ["One fund's `system.restatements`", ruleoff.run("sql", record, "--format", "csv")]
+    yield ["`history` of a cell", ruleoff.run("history", "details", "--entity", LATE_FUND, "--date", str(DAYS[10]))]
+    yield ["`reopen --dry-run`", ruleoff.run("reopen", "--from", str(DAYS[0]), "--dry-run")]
     yield ["`publish` to PostgreSQL again", ruleoff.run("publish", "database")]
     yield ["`verify`", ruleoff.run("verify")]
     yield ["`verify --rebuild`", ruleoff.run("verify", "--rebuild")]
     yield ["`backup`", ruleoff.run("backup", "../backup")]
+    copy = Ruleoff(ruleoff.binary, ruleoff.project.parent / "backup")
+    yield ["`merge-security`", copy.run("merge-security", *MERGED, "--reason", "one company")]
+    yield ["`purge` of half the dates", copy.run("purge", "--before", str(DAYS[10]), "--reason", "retention", "--yes")]
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import time
 
-from conftest import HEADER, RULEOFF
+from conftest import HEADER, RULEOFF, Project
 
 KILLS = int(os.environ.get("KILLS", 25))
 CLOSED, OPEN = ["2024-01-29", "2024-01-30"], ["2024-01-31", "2024-02-01"]
@@ -108,3 +108,23 @@ def test_a_kill_at_any_moment_loses_nothing(project):
     project.run("compact")
     assert "Compared 36 cells" in project.run("verify", "--rebuild").stdout
     print(dict(kills))
+
+
+def test_a_purge_that_is_killed_is_whole_or_changes_nothing(project, tmp_path_factory):
+    project.load("positions.csv", version(1))
+    project.run("build")
+    project.run("close", "--through", CLOSED[-1])
+    dates = "select count(distinct effective_date), count(*) from {}"
+    rng, seconds, kills = random.Random(1), 0.05, 0
+    while kills < KILLS // 5:
+        copy = Project(tmp_path_factory.mktemp("purged") / "copy")
+        project.run("backup", copy.folder)
+        words = [RULEOFF, "purge", "--before", OPEN[0], "--reason", "Retention", "--yes"]
+        process = subprocess.Popen(words, cwd=copy.folder, stdout=subprocess.DEVNULL)
+        time.sleep(rng.uniform(seconds / 2, seconds))
+        process.kill()
+        was_killed = process.wait() != 0
+        kills, seconds = kills + was_killed, seconds * (1.3 if was_killed else 0.8)
+        shown = {copy.rows(dates.format(table))[0] for table in ["warehouse.positions", "mart.position_details"]}
+        assert shown in ({f"4,{4 * ROWS_A_DATE}"}, {f"2,{2 * ROWS_A_DATE}"})
+        copy.run("verify", "--rebuild")

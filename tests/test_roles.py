@@ -12,7 +12,7 @@ import pytest
 from conftest import HEADER
 
 DATE = "2024-01-31"
-COMMANDS = '["sql", "status", "diff", "explain", "load", "build", "close", "restate", "waive", "run"]'
+COMMANDS = '["sql", "status", "diff", "explain", "load", "build", "close", "restate", "waive", "reopen", "run"]'
 
 
 @pytest.fixture
@@ -95,13 +95,18 @@ def everything(server, user):
         paths += [
             f"/api/explain?model={model['name']}&field={field}&entity=OWN&date={DATE}" for field in model["fields"]
         ]
+        paths.append(f"/api/history?model={model['name']}&entity=OWN&date={DATE}")
+    paths.append("/api/diff?between=1," + str(server.http("GET", "/api/diff", "root").json()["looked_at"]))
     answers |= {path: server.http("GET", path, user).text for path in paths}
     for path, body in [
         ("close", {"through": "2024-02-09"}),
+        ("close", {"through": "2024-02-01", "dry_run": True}),
+        ("reopen", {"from": DATE, "dry_run": True}),
+        ("waive", {"dry_run": True}),
         ("build", {"dry_run": True}),
         ("restate", {"reason": "x", "dry_run": True}),
     ]:
-        answers[path] = server.http("POST", f"/api/{path}", user, json=body).text
+        answers[path, str(body)] = server.http("POST", f"/api/{path}", user, json=body).text
     # Times of day have digits of their own.
     return {asked: re.sub(r"\d\d:\d\d:\d\d\.\d+", "", answer) for asked, answer in answers.items()}
 
@@ -117,6 +122,23 @@ def test_no_table_endpoint_or_error_tells_of_another_fund(server):
         json.loads(answers[f"/api/explain?model=fund_summary&field=market_value&entity=OWN&date={DATE}"])["value"]
         == "10.00"
     )
+
+
+def test_the_record_tells_of_no_other_fund(server, project):
+    clerk = {"RULEOFF_AUTHOR": "ZETA's clerk"}
+    project.run("restate", "--reason", "ZETA was corrected", env=clerk, code=(0, 1))
+    project.run("waive", "--reason", "ZETA is too large", env=clerk)
+    project.append("ruleoff.toml", '[approval]\ncommands = ["reopen"]\n')
+    for entities in [["--entity", "ZETA"], []]:
+        project.run("reopen", "--from", DATE, *entities, "--reason", "ZETA was closed too soon", env=clerk)
+    project.run("reopen", "--from", DATE, "--entity", "OWN", "--reason", "Ours")
+    whole, own = everything(server, "root"), everything(server, "olga")
+    for table in ["closings", "restatements", "waivers", "breaks", "proposals"]:
+        assert has_trace(whole[f"select * from system.{table}", ""]) and "OWN" in own[f"select * from system.{table}", ""]
+    assert {asked: answer for asked, answer in own.items() if has_trace(answer)} == {}
+    for proposal in [1, 2]:
+        answer = server.http("POST", "/api/approve", "olga", json={"proposal_id": proposal})
+        assert answer.status_code in (403, 422) and not has_trace(answer.text)
 
 
 def test_a_fund_that_exists_is_refused_as_one_that_does_not(server):

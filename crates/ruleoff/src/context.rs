@@ -8,11 +8,14 @@ use serde::Serialize;
 
 use crate::terminal::{clear_progress, show_progress, tell};
 
+#[derive(Clone)]
 pub struct Context {
     pub folder: PathBuf,
     pub json: bool,
     /// Print no result: the command is a step of another.
     pub quiet: bool,
+    /// In place of whoever runs the program.
+    pub author: Option<&'static str>,
 }
 
 impl Context {
@@ -22,7 +25,8 @@ impl Context {
     }
 
     pub fn project(&self) -> Result<Ruleoff> {
-        Ok(Ruleoff::open(&self.folder)?.with_notices(tell).with_progress(show_progress))
+        let project = Ruleoff::open(&self.folder)?.with_notices(tell).with_progress(show_progress);
+        Ok(self.author.into_iter().fold(project, Ruleoff::acting_as))
     }
 
     /// Prints a command's result: as JSON if that was asked for, and else as `text` words it.

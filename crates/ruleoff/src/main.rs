@@ -53,7 +53,7 @@ fn main() -> ExitCode {
 
 fn run() -> ExitCode {
     let Cli { folder, json, verbose, command } = Cli::parse();
-    let context = Context { folder, json, quiet: false };
+    let context = Context { folder, json, quiet: false, author: None };
     if command.may_use_trials() {
         ruleoff_server::on_interrupt(|| ruleoff_api::discard_trials(|| std::process::exit(INTERRUPTED)));
     }

@@ -91,7 +91,7 @@ export const COMMANDS = [
     hasDryRun: false,
     covers: (scope) =>
       `Rules off every cell of every model through ${scope.to || "the date"}, for ${whom(scope)}` +
-      `${scope.entities.length ? "" : ", present and future"}. A closing never moves back.`,
+      `${scope.entities.length ? "" : ", present and future"}. Only \`reopen\` moves a closing back.`,
     request: ({ entities, to }) => ({ entities, through: to }),
     tell: (/** @type {CloseReport} */ { cells, not_fresh, through, commit_id }) => {
       const asIs = not_fresh ? `, ${grouped(not_fresh)} of them as they stand` : "";

@@ -13,6 +13,11 @@ function forecast({ estimate }) {
   return `As things stand, that is ${counted(estimate.cells, "cell")}${estimate.date_range ? `, ${span(estimate.date_range)}` : ""}: ${listed(models, 8)}.`;
 }
 
+/** @param {{proposal_id: number, summary: string}} report */
+function proposed({ proposal_id, summary }) {
+  return notice("plain", `Proposal ${proposal_id}: to ${summary}. Nothing changes until another author approves it.`);
+}
+
 /** @param {import("./commands.js").Command} command @param {Session} session @param {Offer} offer */
 function ask(command, session, offer) {
   const dialog = element("dialog", { "aria-label": command.label });
@@ -70,7 +75,8 @@ function ask(command, session, offer) {
         reason: reason.value || null,
         ...(isClose && { as_is: asIs.checked }),
       };
-      fill(outcome, command.tell(await post(command.name, request)));
+      const report = await post(command.name, request);
+      fill(outcome, report.needs_approval ? proposed(report) : command.tell(report));
       inputs.hidden = go.hidden = estimate.hidden = true;
       leave.textContent = "Done";
       leave.focus();

@@ -39,7 +39,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         return Err(Error::refused(format!("{} exists, and is not a demo", folder.display()))
             .hint("name another folder: ruleoff demo DIR"));
     }
-    let demo = Context { folder: folder.clone(), json: false, quiet: context.json };
+    let demo = Context { folder: folder.clone(), json: false, quiet: context.json, author: None };
     let say = |text: &str| demo.show(&(), || vec![text.into()]);
     if marker.as_deref() == Some(FINISHED) {
         say(&format!(
@@ -89,14 +89,18 @@ fn play(demo: &Context, scene: &Scene) -> Result<()> {
             demo.show(&(), || vec![format!("$ echo '{line}' >> {name}")])?;
             write_file(&demo.folder, name, &format!("{}{line}\n", fs::read_to_string(demo.folder.join(name))?))
         }
-        Scene::Run(words) | Scene::Refused(words) => {
-            demo.show(&(), || vec![format!("$ ruleoff {}", spelled(words))])?;
+        Scene::Run(words) | Scene::Refused(words) | Scene::By(_, words) => {
+            let author = if let Scene::By(author, _) = *scene { Some(author) } else { None };
+            let setting = author.map(|author| format!("RULEOFF_AUTHOR={author} ")).unwrap_or_default();
+            demo.show(&(), || vec![format!("$ {setting}ruleoff {}", spelled(words))])?;
             let placed =
                 words.iter().map(|word| if word.starts_with("input/") { demo.folder.join(word) } else { word.into() });
             let call =
                 Cli::try_parse_from([PathBuf::from("ruleoff")].into_iter().chain(placed)).map_err(Error::wrong)?;
-            match (scene, call.command.run(demo)) {
-                (Scene::Run(_), Ok(Outcome::Done)) | (Scene::Refused(_), Ok(Outcome::Incomplete)) => Ok(()),
+            match (scene, call.command.run(&Context { author, ..demo.clone() })) {
+                (Scene::Run(_) | Scene::By(..), Ok(Outcome::Done)) | (Scene::Refused(_), Ok(Outcome::Incomplete)) => {
+                    Ok(())
+                }
                 (Scene::Refused(_), Err(refusal)) => {
                     failure::report(refusal, false);
                     Ok(())

@@ -30,6 +30,9 @@ pub fn check_steps(project: &Project) -> Result<()> {
             Err(error) => {
                 fault(error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
             }
+            Ok(Command::Approve(_) | Command::Reject(_)) => {
+                fault("a job cannot approve or reject a proposal: a person must")
+            }
             Ok(Command::Run(_) | Command::Watch | Command::Serve(_) | Command::User(_) | Command::Cluster(_)) => {
                 fault("this command cannot be a step of a job")
             }

@@ -61,9 +61,16 @@ const STORY: &[Scene] = &[
     Scene::Say("The vendor then corrects one price. Only the cells that read it go stale, and no number moves."),
     Scene::Run(&["load", "input/correction"]),
     Scene::Run(&["diff", "--model", "fund_summary", "--entity", "BALANCED"]),
-    Scene::Say("A closed number changes only with a name and a reason."),
-    Scene::Run(&["restate", "--reason", "The vendor corrected Brambling's close"]),
+    Scene::Say("A closed number changes only with a name and a reason. This project also asks for a second author."),
+    Scene::By("accountant", &["restate", "--reason", "The vendor corrected Brambling's close"]),
+    Scene::By("controller", &["approve", "1"]),
     Scene::Run(&["sql", RECONCILED]),
+    Scene::Say("An auditor can ask which of a fund's numbers changed, when and why."),
+    Scene::Run(&[
+        "sql",
+        "select field, old_value, new_value, author, approver, reason from system.restatements \
+         where model = 'fund_summary' and entity_id = 'BALANCED'",
+    ]),
     Scene::Say("A new field costs one column, in closed dates too."),
     Scene::Append("models/position_details.toml", "maturity_date = \"security.maturity_date\""),
     Scene::Run(&["build", "--fields", "maturity_date"]),

@@ -23,6 +23,8 @@ pub struct Demo {
 pub enum Scene {
     Say(&'static str),
     Run(&'static [&'static str]),
+    /// A command by this author.
+    By(&'static str, &'static [&'static str]),
     /// A command that is meant to exit with 1.
     Refused(&'static [&'static str]),
     /// A line, to a project file.

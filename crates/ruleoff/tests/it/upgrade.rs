@@ -190,3 +190,12 @@ fn rows_from_before_the_journal_follow_corrections_and_undos() {
     project.ok(&["undo", "3"]);
     assert_eq!(project.rows("select trade_id, security_id from warehouse.trades"), ["T2,A"]);
 }
+
+#[test]
+fn the_record_reaches_back_before_the_upgrade() {
+    let project = stored();
+    assert_eq!(project.rows("select distinct action, closed_through from system.closings"), ["close,2024-01-31"]);
+    assert_eq!(project.rows("select distinct reason from system.restatements"), ["The vendor corrected Alder"]);
+    let reasons = project.rows("select distinct reason from system.waivers order by 1");
+    assert_eq!(reasons, ["Not material", "The note is known to be overvalued"]);
+}

@@ -264,3 +264,27 @@ fn a_backup_is_a_project_with_all_its_history() {
         );
     }
 }
+
+#[test]
+fn a_purge_leaves_no_byte_of_its_dates_and_gives_the_space_back() {
+    let project = Project::local();
+    project.write("models/held.toml", "from = 'positions'\n[fields]\nquantity = 'quantity'\n");
+    let old = (0..5000).map(|number| format!("F1,2023-12-29,FORGOTTEN{},{number}\n", number * 7919));
+    let rows: String = old.chain(["F1,2024-01-31,KEPT,1\n".into()]).collect();
+    project.write("positions.csv", format!("entity_id,effective_date,security_id,quantity\n{rows}"));
+    project.ok(&["load", "positions.csv"]);
+    project.ok(&["build"]);
+    project.ok(&["close", "--through", "2024-01-31"]);
+    let bytes = || {
+        ["positions", "held"]
+            .iter()
+            .flat_map(|owner| project.files(owner))
+            .flat_map(|file| std::fs::read(file).unwrap())
+            .collect::<Vec<u8>>()
+    };
+    let has_old = |bytes: &[u8]| bytes.windows(9).any(|word| word == b"FORGOTTEN");
+    let before = bytes();
+    project.ok(&["purge", "--before", "2024-01-01", "--reason", "Retention", "--yes"]);
+    assert!(has_old(&before) && !has_old(&bytes()) && bytes().len() * 5 < before.len());
+    assert_eq!(project.rows("select security_id from mart.held"), ["KEPT"]);
+}

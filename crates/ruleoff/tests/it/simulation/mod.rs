@@ -29,7 +29,7 @@ use deliveries::{Delivery, pick};
 use disk::Disk;
 use fastrand::Rng;
 use models::{DAYS, Design, ENTITIES, EXTRAS, MODELS, Rows};
-use ruleoff_api::{Close, Error, Ruled, Ruleoff, Signing, Waiving};
+use ruleoff_api::{Close, Error, Ruleoff, Signing, Waiving};
 use ruleoff_column::Heading;
 use ruleoff_mart::{BuildOptions, Mart, Order, Selection, State, Survey};
 use ruleoff_schema::{CommitId, Date, DateRange, Project, StoreLocation};
@@ -268,91 +268,6 @@ impl History {
 
     fn handle(&self) -> Ruleoff {
         Ruleoff::open_observed(self.folder.path(), |_| Ok(()), self.disk.observer()).unwrap()
-    }
-
-    /// With faults, it may have run once already.
-    fn rule(
-        &mut self,
-        licence: &Licence,
-        command: impl Fn(&Ruleoff, Signing) -> ruleoff_api::Result<Ruled>,
-    ) -> ruleoff_api::Result<Ruled> {
-        let before = self.head();
-        let attempt = |own: &History| {
-            let ruled = command(&own.handle(), "a reason".into())?;
-            ruled.proposal_id.map_or(Ok(ruled), |id| own.handle().acting_as("a second author").approve(id, false))
-        };
-        self.try_with_fault(attempt);
-        let ruled = rulings::agreed(&self.handle(), &command);
-        // Whatever the first try did, it did whole.
-        assert!(
-            !self.has_faults
-                || !licence.restates
-                || ruled.iter().all(|ruled| !ruled.changes_anything
-                    || self.store.at(ruled.looked_at).unwrap().cells_written_since(before).unwrap().is_empty())
-        );
-        self.log.push(format!("  {ruled:?}"));
-        ruled
-    }
-
-    fn reopen(&mut self) -> Licence {
-        let (entities, from) = (self.selection().0.entities, pick(&mut self.rng, &DAYS[..3]));
-        self.log.push(format!("reopen {entities:?} from {from}"));
-        self.rule(&Licence::default(), |handle, signing| handle.reopen(day_date(from), entities.clone(), signing))
-            .unwrap();
-        for (place, seen) in view(&self.mart, &self.store.head().unwrap()) {
-            let (was, is_named) =
-                (&self.view[&place], place.2 >= from && (entities.is_empty() || entities.contains(place.1)));
-            assert_eq!(
-                (seen.closed, seen.waived, &seen.rows),
-                (was.closed && !is_named, was.waived && !is_named, &was.rows),
-                "{place:?}"
-            );
-        }
-        Licence::default()
-    }
-
-    fn restate_fields(&mut self) -> Licence {
-        let (field, licence) = (
-            pick(&mut self.rng, &["price", "quantity"]),
-            Licence { restates: true, may_touch_fresh: true, ..Licence::default() },
-        );
-        let options = BuildOptions {
-            fields: vec![field.into()],
-            ..Selection { models: vec!["details".into()], ..self.selection().0 }.into()
-        };
-        self.log.push(format!("restate {options:?}"));
-        self.rule(&Licence::default(), |handle, signing| handle.restate(options.clone(), signing)).unwrap();
-        let other = if field == "price" { "quantity" } else { "price" };
-        for (place, seen) in
-            view(&self.mart, &self.store.head().unwrap()).into_iter().filter(|(place, _)| place.0 == "details")
-        {
-            let others = |rows: &Option<Rows>| {
-                Vec::from_iter(rows.iter().flatten().map(|(key, row)| (key.clone(), row[other].clone())))
-            };
-            assert_eq!(
-                others(&seen.rows),
-                others(&self.view[&place].rows),
-                "--fields {field} changed more of {place:?}"
-            );
-        }
-        licence
-    }
-
-    /// It is all or nothing, and later cells stay as they are.
-    fn purge(&mut self) {
-        let before = pick(&mut self.rng, &DAYS[1..]);
-        self.log.push(format!("purge before {before}"));
-        let purged = self.rule(&Licence::default(), |handle, signing| handle.purge(day_date(before), true, signing));
-        assert!(
-            purged.is_err() || self.view.iter().all(|(place, seen)| seen.closed || place.2 >= before),
-            "an open cell was purged"
-        );
-        let first = self.store.head().unwrap().purge().unwrap().before;
-        self.view.retain(|place, _| Some(day_date(place.2)) >= first);
-        assert_eq!(view(&self.mart, &self.store.head().unwrap()), self.view);
-        self.store.compact().unwrap();
-        let damage = self.store.verify().unwrap().damage;
-        assert!(damage.is_empty(), "{damage:?}");
     }
 
     fn load(&mut self, delivery: &Delivery) -> Option<CommitId> {
