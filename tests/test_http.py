@@ -50,7 +50,9 @@ def test_a_month_end_by_requests(project):
 
 
 def test_every_request_needs_a_login_and_its_right(project):
-    project.append("ruleoff.toml", "[roles.nothing]\ncommands = []\n")
+    project.append("ruleoff.toml", "[roles.nothing]\ncommands = []\n[approval]\ncommands = ['close']\n")
+    project.load("positions.csv", HEADER + "F1,2024-01-31,A,1,1\n")
+    project.run("close", "--through", "2024-01-31", "--as-is", "--reason", "To be approved")
     project.add_user("nora", "nothing")
     server = project.serve()
     assert server.secret is None
@@ -60,8 +62,14 @@ def test_every_request_needs_a_login_and_its_right(project):
     assert requests.get(server.url + "/health").text == "ok\n"
     fitting = {"/api/query": {"json": TOTAL}, "/api/close": {"json": {"through": "2024-01-31"}}}
     fitting["/api/explain"] = {"params": {"model": "m", "field": "f", "entity": "e", "date": "2024-01-31"}}
+    fitting["/api/history"] = {"params": {"model": "m", "entity": "e", "date": "2024-01-31"}}
+    bodies = {"reopen": {"from": "2024-01-31"}, "purge": {"before": "2024-01-31"}, "drop-model": {"model": "m"}}
+    bodies |= {"approve": {"proposal_id": 1}, "reject": {"proposal_id": 1, "reason": "x"}}
+    names = {"old": "a", "new": "b"}
+    bodies |= {"rename-model": names, "merge-security": names, "rename-field": {"model": "m", **names}}
+    fitting |= {f"/api/{name}": {"json": body} for name, body in bodies.items()}
     guarded = paths.keys() - {"/health", "/api/login", "/api/logout"}
-    assert len(guarded) == 14
+    assert len(guarded) == 25
     for path in guarded:
         options = fitting.get(path, {"json": {}})
         assert requests.request(paths[path], server.url + path, **options).status_code == 401, path

@@ -23,7 +23,7 @@ SHIPPED = sorted(
         CRATE / "eagleml.toml",
         *CRATE.glob("tables/*.toml"),
         *CRATE.glob("feeds/*.toml"),
-        *ROOT.glob("crates/*/templates/**/*.toml"),
+        *(path for path in ROOT.glob("crates/*/templates/**/*.toml") if "[expect]" not in path.read_text()),
     ]
 )
 
@@ -120,6 +120,8 @@ REFUSED = [
 
 # Each has an unknown key or value, to which the parser answers with all those that it knows.
 UNKNOWN = [
+    ("ruleoff", "approval = { commands = [], zzzz = 1 }"),
+    ("ruleoff", 'approval.commands = ["zzzz"]'),
     ("ruleoff", "zzzz = 1"),
     *[("ruleoff", f"{at}.zzzz = 1") for at in ["fx", "frtb", "store", "serve", "jobs.a", "roles.a", "publish.a"]],
     *[("ruleoff", f'{at} = "zzzz"') for at in ["frtb.day_count", "frtb.interpolation", "roles.a.commands"]],

@@ -125,16 +125,17 @@ def test_no_table_endpoint_or_error_tells_of_another_fund(server):
 
 
 def test_the_record_tells_of_no_other_fund(server, project):
-    clerk = {"RULEOFF_AUTHOR": "ZETA's clerk"}
-    project.run("restate", "--reason", "ZETA was corrected", env=clerk, code=(0, 1))
-    project.run("waive", "--reason", "ZETA is too large", env=clerk)
+    project.run("restate", "--reason", "ZETA was corrected", code=(0, 1))
+    project.run("waive", "--reason", "ZETA is too large")
     project.append("ruleoff.toml", '[approval]\ncommands = ["reopen"]\n')
     for entities in [["--entity", "ZETA"], []]:
-        project.run("reopen", "--from", DATE, *entities, "--reason", "ZETA was closed too soon", env=clerk)
+        project.run("reopen", "--from", DATE, *entities, "--reason", "ZETA was closed too soon")
     project.run("reopen", "--from", DATE, "--entity", "OWN", "--reason", "Ours")
     whole, own = everything(server, "root"), everything(server, "olga")
     for table in ["closings", "restatements", "waivers", "breaks", "proposals"]:
-        assert has_trace(whole[f"select * from system.{table}", ""]) and "OWN" in own[f"select * from system.{table}", ""]
+        assert (
+            has_trace(whole[f"select * from system.{table}", ""]) and "OWN" in own[f"select * from system.{table}", ""]
+        )
     assert {asked: answer for asked, answer in own.items() if has_trace(answer)} == {}
     for proposal in [1, 2]:
         answer = server.http("POST", "/api/approve", "olga", json={"proposal_id": proposal})

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from conftest import HEADER, PASSWORD
+from conftest import HEADER, PASSWORD, wait_until
 
 DATE, EARLIER = "2024-01-31", "2023-12-29"
 VALUE = f"select market_value from mart.fund_summary where effective_date = '{DATE}'"
@@ -55,7 +55,8 @@ def test_the_proposer_cannot_approve_by_another_token_or_through_a_job(server, p
     assert again.status_code == 403
     post(server, "viewer", "approve", 403, proposal_id=1)
     post(server, "maker", "reject", proposal_id=1, reason="The job will do it")
-    post(server, "maker", "jobs/mend/run")
+    assert server.http("POST", "/api/jobs/mend/run", "maker").status_code == 202
+    wait_until(lambda: project.rows("select count(*) from system.proposals") == ["2"])
     post(server, "maker", "approve", 403, proposal_id=2)
     assert project.rows("select author, state from system.proposals") == ["maker,rejected", "job mend for maker,open"]
     assert project.rows(VALUE) == ["10.00"]
@@ -82,7 +83,7 @@ def test_the_record_and_the_upkeep_commands(server, project):
     post(server, "second", "approve", proposal_id=1)
     versions = get(f"history?model=fund_summary&entity=F1&date={DATE}")["versions"]
     assert [version["approver"] for version in versions if version["command"] == "restate"] == ["second"]
-    [cell] = get(f"diff?between={seen},{get('diff')['looked_at']}&model=fund_summary")["cells"]
+    [_, cell] = get(f"diff?between={seen},{get('diff')['looked_at']}&model=fund_summary")["cells"]
     assert {"field": "market_value", "old": "10.00", "new": "12.00"} in cell["rows"][0]["fields"]
 
     post(server, "maker", "rename-field", 403, model="fund_summary", old="holdings", new="lines")

@@ -143,6 +143,13 @@ impl Project {
         Ok(files)
     }
 
+    /// The files that belong to a project and make no difference to what is stored: its tests.
+    pub fn read_companions(folder: &Path, _files: &ProjectFiles) -> Result<ProjectFiles> {
+        let tests = toml_files(&folder.join("tests")).map_err(|error| unreadable("tests", error))?;
+        let paths = tests.into_iter().map(|name| format!("tests/{name}"));
+        paths.map(|path| read_file(folder, &path).map(|text| (path, text))).collect()
+    }
+
     pub fn from_files(files: ProjectFiles) -> Result<Project> {
         let mut project = Project::default();
         for (name, text) in BUILT_IN_TABLES {

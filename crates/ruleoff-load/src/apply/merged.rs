@@ -6,7 +6,7 @@ use crate::delivery::Delivery;
 use crate::error::Result;
 use crate::report::Reject;
 use crate::staged::Staged;
-use crate::staged::merges::{names_security, repointed};
+use crate::staged::merges::{names_security, repointed, unbound};
 
 pub(super) fn follow_merges(staged: &mut Staged, delivery: &mut Delivery) -> Result<()> {
     let (table, mut followed) = (delivery.table, Vec::new());
@@ -24,7 +24,7 @@ pub(super) fn follow_merges(staged: &mut Staged, delivery: &mut Delivery) -> Res
             let reject = Reject::new(message, format!("send the whole holding of {}, or the whole batch", merge.new));
             faults.extend((0..rows.len()).filter(|&row| is_correction && named[row]).map(|row| (row, reject.clone())));
             followed.extend((!is_correction && named.contains(&true)).then(|| [merge.old.clone(), merge.new.clone()]));
-            *rows = repointed(table, rows.clone(), std::slice::from_ref(merge));
+            *rows = repointed(table, unbound(table, rows.clone(), merge), std::slice::from_ref(merge));
         }
         faults.sort_by_key(|&(row, _)| row);
         faults.dedup_by_key(|(row, _)| *row);

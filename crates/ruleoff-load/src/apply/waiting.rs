@@ -9,6 +9,7 @@ use super::eagle::events::complete_events;
 use super::eagle::exchanges::choose_exchanges;
 use super::eagle::multipliers::check_multipliers;
 use super::eagle::sub_batches::refuse_split_batches;
+use super::merged::follow_merges;
 use crate::delivery::Delivery;
 use crate::error::Result;
 use crate::report::Reject;
@@ -52,8 +53,12 @@ impl<'a> Applier<'a> {
         let mut dependent = Vec::new();
         for mut file in admitted {
             // Large snapshot batches that share their file with no other table are resolved part by part, as they are applied.
-            let can_wait = matches!(&file[..], [only] if only.table.kind == Kind::Snapshot && only.terms.requires.is_none() && !only.rows.is_held());
-            file.iter_mut().filter(|_| !can_wait).try_for_each(|delivery| self.staged.resolve(delivery))?;
+            let can_wait = matches!(&file[..], [only] if only.table.kind == Kind::Snapshot && only.terms.requires.is_none() && !only.rows.is_held())
+                && self.staged.rules.merges()?.is_empty();
+            for delivery in file.iter_mut().filter(|delivery| !can_wait && delivery.has_identifiers) {
+                self.staged.resolve(delivery)?;
+                follow_merges(&mut self.staged, delivery)?;
+            }
             let (later, now): (Vec<_>, _) = file.into_iter().partition(|delivery| delivery.terms.requires.is_some());
             dependent.push(later);
             self.apply(now)?;

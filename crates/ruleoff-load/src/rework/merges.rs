@@ -14,9 +14,8 @@ use ruleoff_store::{Effect, STATED};
 use super::history::Step;
 use super::replay::{Fault, Replay, Replayed};
 use crate::merge::collapse::collapse;
-use crate::rows::identifiers::identifier_column;
 use crate::rows::{all_stated, among, where_true};
-use crate::staged::merges::{SecurityMerge, names_security, repointed};
+use crate::staged::merges::{SecurityMerge, names_security, repointed, unbound};
 
 /// Where both have reference rows, the new security's count. The old one's fill the time before, or the days between quotes.
 fn joined_histories(table: &Table, rows: Rows, was_old: &[bool]) -> Rows {
@@ -41,15 +40,9 @@ fn joined_histories(table: &Table, rows: Rows, was_old: &[bool]) -> Rows {
     where_true(&rows.clone().with(end, Column::from_wholes((0..rows.len()).map(last_day))), is_kept)
 }
 
-fn merged(table: &Table, mut rows: Rows, merge: &SecurityMerge) -> Result<Rows, Fault> {
+fn merged(table: &Table, rows: Rows, merge: &SecurityMerge) -> Result<Rows, Fault> {
     let was_old = names_security(table, &rows, &merge.old);
-    // These rows no longer follow their identifiers, which may still name the old security.
-    for (name, _) in table.security_columns() {
-        let (kept, ids) =
-            (Heading::new(identifier_column(name), Type::Text), rows.column_or_nulls(&Heading::new(name, Type::Text)));
-        let stays: Vec<bool> = (0..rows.len()).map(|row| ids.text(row) != Some(&merge.old)).collect();
-        rows.set(kept.clone(), rows.column_or_nulls(&kept).with_nulls(Some(&stays.into())));
-    }
+    let mut rows = unbound(table, rows, merge);
     if table.kind != Kind::Reference {
         rows.set(Heading::new(STATED, Type::Text), all_stated(table, rows.len()));
     }

@@ -5,6 +5,7 @@ use ruleoff_schema::{CommitId, Table, Type};
 use ruleoff_store::Snapshot;
 
 use crate::error::Result;
+use crate::rows::identifiers::identifier_column;
 
 #[derive(Clone, Debug)]
 pub(crate) struct SecurityMerge {
@@ -40,6 +41,17 @@ pub(crate) fn repointed(table: &Table, mut rows: Rows, merges: &[SecurityMerge])
         if let Some(ids) = rows.get(name).map(|ids| ids.map_texts(|id| survivor(merges, id).into())) {
             rows.set(Heading::new(name, Type::Text), ids);
         }
+    }
+    rows
+}
+
+/// The old security's rows no longer follow their identifiers, which may still name it.
+pub(crate) fn unbound(table: &Table, mut rows: Rows, merge: &SecurityMerge) -> Rows {
+    for (name, _) in table.security_columns() {
+        let Some((kept, identifiers)) = rows.entry(&identifier_column(name)) else { continue };
+        let ids = rows.column_or_nulls(&Heading::new(name, Type::Text));
+        let stays: Vec<bool> = (0..rows.len()).map(|row| ids.text(row) != Some(&merge.old)).collect();
+        rows.set(kept.clone(), identifiers.clone().with_nulls(Some(&stays.into())));
     }
     rows
 }

@@ -93,6 +93,7 @@ impl Store {
     /// Copies the project in `project_folder`, whose store this is, to a folder that is new, empty or an unfinished backup.
     pub fn back_up(&self, project_folder: &Path, to: &Path) -> Result<Copied> {
         let mut texts = Project::read_files(project_folder)?;
+        texts.append(&mut Project::read_companions(project_folder, &texts)?);
         let settings = StoreLocation::left_out_of(&texts.remove(SETTINGS).unwrap_or_default())?;
         let (mut unfinished, in_copy) = (reserve(to)?, StoreError::file(to.display()));
         let mut fill = || {
