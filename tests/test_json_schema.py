@@ -135,7 +135,7 @@ UNKNOWN = [
     ("table", TABLE + "columns.a.zzzz = 1"),
     ("table", TABLE + 'columns.a = { type = "text", case = "zzzz" }'),
     *[("feed", NAV + f"{at} = 1") for at in ["zzzz", "unpivot.zzzz"]],
-    *[("feed", NAV + f'{at} = "zzzz"') for at in ["mode", "duplicates", "unresolved"]],
+    *[("feed", NAV + f'{at} = "zzzz"') for at in ["mode", "duplicates", "unresolved", "format", "floats"]],
     *[("feed", PUBLISH + f'{at} = "zzzz"') for at in ["mode", "duplicates", "unresolved"]],
     *[("model", MODEL + f"{at} = 1") for at in ["zzzz", "lookups.a.zzzz", "fields.a.zzzz", "checks.a.zzzz"]],
     *[("model", MODEL + f'{at} = "zzzz"') for at in ["dates", "period", "scope", "checks.a.blocks"]],

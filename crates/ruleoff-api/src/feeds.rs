@@ -17,6 +17,6 @@ pub fn feeds(folder: &Path) -> Result<BTreeMap<String, Feed>> {
 }
 
 /// A first feed for a file, with the columns that were recognised and the rest as comments.
-pub fn draft_feed(folder: &Path, file: &Path, layout: &Layout) -> Result<String> {
-    Ok(ruleoff_load::draft_feed(&project_in(folder)?, file, layout)?)
+pub fn draft_feed(folder: &Path, file: &Path, table: Option<&str>, layout: &Layout) -> Result<String> {
+    Ok(ruleoff_load::draft_feed(&project_in(folder)?, file, table, layout)?)
 }

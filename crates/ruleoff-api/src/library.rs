@@ -21,7 +21,7 @@ macro_rules! library {
 const LIBRARY: &[(&str, &str)] = library!(
     position_details lot_details transaction_details cash_details security_details issuer_details by_security
     by_sector by_country by_rating by_currency top_ten fund_summary active_weights daily_change mtd_returns
-    ytd_returns look_through custody_reconciliation lot_reconciliation nav_reconciliation price_checks
+    ytd_returns look_through custody_reconciliation cash_reconciliation lot_reconciliation nav_reconciliation price_checks
 );
 
 /// The files of a new project, each with its text.

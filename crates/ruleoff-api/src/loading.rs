@@ -26,6 +26,7 @@ impl Ruleoff {
             return Err(Error::wrong("give either `table` or `feed`"));
         }
         options.paths.extend(paths.into_iter().map(Into::into));
+        options.project_folder.clone_from(&self.folder.path);
         let note =
             Note { reason: options.reason.as_deref().map(reason).transpose()?.map(String::from), ..self.note("load") };
         load_into(&self.project()?, &self.writer()?, &options, &note)

@@ -72,7 +72,11 @@ impl Ruleoff {
     fn run_test(&self, mart: &Arc<Mart>, name: &str, test: &ModelTest) -> Result<Tested> {
         let (folder, note) = (tempfile::tempdir()?, self.note("test"));
         let store = Store::open_at(folder.path(), &StoreLocation::default(), unobserved())?.under(self.control.clone());
-        let mut options = LoadOptions { staged_in: Some(folder.path().into()), ..LoadOptions::default() };
+        let mut options = LoadOptions {
+            staged_in: Some(folder.path().into()),
+            project_folder: self.folder.path.clone(),
+            ..LoadOptions::default()
+        };
         for (table, rows) in &test.given {
             let known = || mart.project.tables.keys().chain(mart.project.feeds.keys());
             if !known().any(|known| *known == table.value) {

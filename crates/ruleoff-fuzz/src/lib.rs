@@ -11,18 +11,33 @@ use ruleoff_load::spelling::numbers;
 use ruleoff_mart::Mart;
 use ruleoff_schema::{Date, DayCount, DecimalMark, Project};
 use ruleoff_store::{Note, Store};
-use seeds::{listed, scenario_files};
+use seeds::{files_with, listed, scenario_files};
 
 pub struct Parser {
     pub name: &'static str,
-    pub seeds: fn() -> Vec<String>,
+    pub seeds: fn() -> Vec<Vec<u8>>,
     /// Panics on a fault.
     pub check: fn(&[u8]),
     /// How many mutations `cargo test` tries.
     pub tries: usize,
 }
 
-pub static PARSERS: [Parser; 6] = [
+/// Of a built-in feed or one of [`FEEDS`]. Its seeds are the scenarios' files that have a mark.
+macro_rules! feed {
+    ($name:literal, $mark:literal) => {
+        Parser { name: $name, seeds: || files_with($mark), check: |bytes| check_load(&[("sent", bytes)], Some($name)), tries: 150 }
+    };
+}
+
+/// Each with its settings, and the columns for an id and an amount.
+const FEEDS: [(&str, &str, &str, &str); 4] = [
+("json", "records = 'funds'", "id", "value_total"),
+("spreadsheet", "sheet = '*'", "name", "column_3"),
+("fixed", "columns = { code = [2, 4], cents = [12, 7] }", "code", "cents"),
+("copybook", "copybook = 'own.cpy'\nfloats = 'ibm'\nrecords = 'leg'", "deal_id || leg_no", "leg_amt"),
+];
+
+pub static PARSERS: &[Parser] = &[
     Parser {
         name: "numbers",
         seeds: || listed("-123.45|$1,234.00|(12.50)|2.333.143,86|9.97%|1 234,5 €|12,34,567|1.5e-7|12345678.1234567|7-"),
@@ -45,22 +60,35 @@ pub static PARSERS: [Parser; 6] = [
     },
     Parser {
         name: "headers",
-        seeds: || scenario_files(|name, _| name.starts_with("positions")).into_iter().map(|(_, text)| text).collect(),
-        check: |bytes| check_load("positions.csv", bytes),
+        seeds: || scenario_files(|name, _| name.starts_with("positions")).into_iter().map(|(_, text)| text.into()).collect(),
+        check: |bytes| check_load(&[("positions.csv", bytes)], None),
         tries: 500,
     },
     Parser {
         name: "eagleml",
-        seeds: || scenario_files(|_, text| text.contains("<EagleML")).into_iter().map(|(_, text)| text).collect(),
-        check: |bytes| check_load("delivery.xml", bytes),
+        seeds: || files_with("<EagleML"),
+        check: |bytes| check_load(&[("delivery.xml", bytes)], None),
         tries: 200,
     },
-    Parser {
+    feed!("mt535", "::AGGR/"),
+feed!("mt536", ":16R:TRANSDET"),
+feed!("mt940", ":60F:"),
+feed!("semt", "<SctiesBal"),
+feed!("camt053", "<BkToCstmrStmt"),
+feed!("bai2", "01,BANK"),
+feed!("fundsxml", "<FundsXML4"),
+feed!("ibflex", "<FlexQueryResponse"),
+feed!("bloomberg", "START-OF-FILE"),
+feed!("json", "\"funds\""),
+feed!("spreadsheet", "<ss:Workbook"),
+feed!("fixed", "H20240131"),
+Parser { name: "copybook", seeds: seeds::copybooks, check: check_copybook, tries: 500 },
+Parser {
         name: "project",
         seeds: || {
             scenario_files(|name, _| name.ends_with(".toml"))
                 .iter()
-                .map(|(name, text)| format!("{name}\n{text}"))
+                .map(|(name, text)| format!("{name}\n{text}").into())
                 .collect()
         },
         check: |bytes| check_project(&String::from_utf8_lossy(bytes)),
@@ -118,17 +146,32 @@ fn check_tenor(text: &str) {
     }
 }
 
-/// A file is loaded or rejected, and never stops the load.
-fn check_load(name: &str, bytes: &[u8]) {
-    static SETTING: LazyLock<(tempfile::TempDir, Project)> =
-        LazyLock::new(|| (tempfile::tempdir().unwrap(), Project::from_files(Default::default()).unwrap()));
-    static STORE: LazyLock<Store> = LazyLock::new(|| Store::open(SETTING.0.path()).unwrap());
-    let path = SETTING.0.path().join(name);
-    std::fs::write(&path, bytes).unwrap();
-    let options = LoadOptions { paths: vec![path], dry_run: true, ..LoadOptions::default() };
-    let report =
-        ruleoff_load::load(&SETTING.1, &STORE, &options, &Note::default(), &[ruleoff_frtb::EXTENSION]).unwrap();
-    assert!(report.files.len() == 1 || !report.rejects.is_empty());
+fn project() -> Project {
+let feed = |(name, settings, id, amount)| {
+let columns = format!("entity_id = \"'F'\"\neffective_date = \"'2024-01-31'\"\nreference = '{id}'\namount = '{amount}'");
+(format!("feeds/{name}.toml"), format!("{settings}\n[publish.cash]\n{columns}"))
+};
+Project::from_files(FEEDS.map(feed).into()).unwrap()
+}
+
+/// The first file is loaded or rejected. Only a copybook, which is the second, may stop the load.
+fn check_load(files: &[(&str, &[u8])], feed: Option<&str>) {
+static SETTING: LazyLock<(tempfile::TempDir, Project)> = LazyLock::new(|| (tempfile::tempdir().unwrap(), project()));
+static STORE: LazyLock<Store> = LazyLock::new(|| Store::open(SETTING.0.path()).unwrap());
+let folder = SETTING.0.path();
+files.iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
+let (paths, feed) = (vec![folder.join(files[0].0)], feed.map(String::from));
+let options = LoadOptions { paths, feed, project_folder: folder.into(), dry_run: true, ..LoadOptions::default() };
+match ruleoff_load::load(&SETTING.1, &STORE, &options, &Note::default(), &[ruleoff_frtb::EXTENSION]) {
+Ok(report) => assert!(report.files.len() == 1 || !report.rejects.is_empty()),
+Err(error) => assert!(error.to_string().contains("the copybook"), "{error}"),
+}
+}
+
+/// A copybook, a zero byte, and records.
+fn check_copybook(bytes: &[u8]) {
+let (copybook, records) = bytes.split_at(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
+check_load(&[("sent", records.get(1..).unwrap_or_default()), ("own.cpy", copybook)], Some("copybook"));
 }
 
 /// The first line is the file's name. A fault points into its file.
@@ -151,8 +194,8 @@ mod tests {
 
     use super::*;
 
-    fn mutated(rng: &mut Rng, seeds: &[String]) -> Vec<u8> {
-        let seed = |rng: &mut Rng| seeds[rng.usize(..seeds.len())].as_bytes();
+    fn mutated(rng: &mut Rng, seeds: &[Vec<u8>]) -> Vec<u8> {
+        let seed = |rng: &mut Rng| &seeds[rng.usize(..seeds.len())][..];
         let stretch = |rng: &mut Rng, length: usize| {
             let start = rng.usize(..=length);
             start..length.min(start + rng.usize(..12))
@@ -169,7 +212,7 @@ mod tests {
 
     #[test]
     fn mutations_of_the_seeds_break_no_parser() {
-        for parser in &PARSERS {
+        for parser in PARSERS {
             let (mut rng, seeds) = (Rng::with_seed(1), (parser.seeds)());
             for bytes in (0..parser.tries).map(|_| mutated(&mut rng, &seeds)) {
                 let outcome = std::panic::catch_unwind(|| (parser.check)(&bytes));

@@ -9,7 +9,7 @@
 //!
 //! What goes wrong on the way is a `Refusal`, which rejects that source and no other. Only cancelling stops the load.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -26,6 +26,7 @@ use crate::error::Result as LoadResult;
 use crate::format;
 use crate::format::header::Header;
 use crate::format::records::Element;
+use crate::format::statements::{self, Statements};
 use crate::format::{Body, Opened};
 use crate::intake::notes::foot_notes;
 use crate::intake::{Intake, Pass};
@@ -35,6 +36,7 @@ use crate::map::deliver::FileContext;
 use crate::options::LoadOptions;
 use crate::report::{FileReport, Refusal, Reject};
 use crate::route::Routed;
+use crate::source::Meter;
 
 /// How many records show which fields a source has, where each record names its own.
 const SAMPLE_RECORDS: usize = 1000;
@@ -82,11 +84,33 @@ impl<'a> Driver<'a> {
                 )));
             }
             let mapping = Mapping::of_feed(self.project, self.compiler(), feed, self.options)?;
+            format::cobol::check(&mapping.layout)?;
             if let Some((table, column)) = mapping.lacking() {
                 let error = ProjectError::new(format!("feed `{name}` gives {table} no `{column}`"));
                 return Err(error.hint(format!("give --set {column}=..., or add it under [publish.{table}]")));
             }
             self.feeds.insert(name, mapping.into());
+        }
+        Ok(())
+    }
+
+    /// The first pass through the files that have statements, whose pages may lie in several of them.
+    pub(crate) fn judge_statements(&self) -> LoadResult<()> {
+        let format_of = |file: &Routed| if let [feed] = file.feeds[..] { feed.layout.format } else { None };
+        for format in self.files.iter().filter_map(format_of).collect::<BTreeSet<_>>() {
+            let (files, mut all) =
+                (Vec::from_iter(self.files.iter().filter(|file| format_of(file) == Some(format))), Vec::new());
+            let survey = |file: &&Routed| {
+                let layout = &self.feeds[file.feeds[0].name.as_str()].layout;
+                statements::survey(&*file.source, &Meter::new(self.store.control(), 0), layout, format)
+            };
+            let jobs = ruleoff_store::all_cores().min(files.len());
+            in_order(&files, jobs, jobs + 1, survey, |surveyed| {
+                all.push(surveyed);
+                self.store.control().go_on()
+            })?;
+            statements::judge(&mut Vec::from_iter(all.iter_mut().flatten()));
+            files.iter().zip(all).for_each(|(file, verdicts)| *file.verdicts.lock() = Some(verdicts.map(Arc::new)));
         }
         Ok(())
     }
@@ -200,6 +224,16 @@ struct Opener<'d> {
 
 impl Opener<'_> {
     fn open(&self) -> Result<Opened, Refusal> {
+        if let Some((format, verdicts)) = self.layout.format.zip(self.file.verdicts.lock().clone()) {
+            let body = Body::Statements(Statements::open(
+                &*self.file.source,
+                &self.file.meter,
+                self.layout,
+                format,
+                verdicts?,
+            )?);
+            return Ok(Opened { header: Header { is_open: true, presumes_point: true, ..Header::default() }, body });
+        }
         let mut opened = format::open(&*self.file.source, &self.file.meter, self.layout, self.wanted)?;
         // The file's own titles come first, and so count.
         opened.header.titles.extend(self.cover.iter().filter(|_| opened.header.is_open).cloned());

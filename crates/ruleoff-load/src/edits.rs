@@ -40,7 +40,7 @@ pub fn follow_edits(
     extensions: &[Extension],
 ) -> Result<Option<LoadReport>> {
     store.until_unopposed(|| {
-        let snapshot = store.head()?;
+        let snapshot = store.head()?.with_accounts();
         if rules_followed(project, &snapshot)?.is_some() {
             return Ok(None);
         }

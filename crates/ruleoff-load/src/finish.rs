@@ -1,7 +1,7 @@
 //! The steps that end every load, undo and rework. Each rests on those before it:
 //!
 //! ```text
-//! waiting files ─► calculated tables ─► reference tables ─► upserts ─► signs ─► roll-ups ─► batches ─► guards
+//! waiting files ─► calculated tables ─► reference tables ─► upserts ─► signs ─► roll-ups ─► accounts ─► batches ─► guards
 //! ```
 
 use std::collections::BTreeMap;
@@ -12,6 +12,7 @@ use ruleoff_store::{Action, Cause, Changes};
 use ruleoff_store::{BatchKey, Snapshot};
 
 use crate::apply::Applier;
+use crate::apply::accounts;
 use crate::error::LoadError;
 use crate::error::Result;
 use crate::extension::Extension;
@@ -47,6 +48,7 @@ pub(crate) fn finish<'a>(
     staged.changes.tables_read.extend(staged.rules.tables_read());
     masters.iter().try_for_each(|(table, master)| rework.follow_master(staged, table, master))?;
     applier.roll_ups.run(staged, is_rework)?;
+    accounts::add_up(staged, &action)?;
     report.unknown_securities = applier.securities.unknown(&staged.rules)?;
 
     // The cause names the tables and dates that the commit itself spoke of. Those are what its undo takes back.

@@ -53,7 +53,7 @@ pub fn merge_security(
     follow_edits_if_possible(project, store, note, extensions)?;
     let ([old, new], options) = (pair.clone(), LoadOptions::default());
     store.until_unopposed(|| {
-        let today = store.head()?;
+        let today = store.head()?.with_accounts();
         today.check(project)?;
         let mut applier = Applier::new(project, &today, &options);
         pair.iter().try_for_each(|security| refuse_unknown(&mut applier.staged, security))?;

@@ -9,12 +9,16 @@ use crate::source::Source;
 
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
-    /// Files, and folders of them.
+    /// Files, folders and archives of them, and addresses on S3 and of PostgreSQL.
     pub paths: Vec<PathBuf>,
     /// Data that is not in files. It is loaded after them, and its name chooses its table or feed as a file's does.
     pub sources: Vec<Arc<dyn Source>>,
     /// Where the files lie for the moment. It is left out of their names.
     pub staged_in: Option<PathBuf>,
+    /// What is asked of each database among the paths.
+    pub query: Option<String>,
+    /// Where the feeds' copybooks are.
+    pub project_folder: PathBuf,
     pub table: Option<String>,
     pub feed: Option<String>,
     pub mode: Option<Mode>,

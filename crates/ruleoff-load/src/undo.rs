@@ -40,7 +40,7 @@ pub fn undo(
     store.at(commit)?;
     follow_edits_if_possible(project, store, note, extensions)?;
     store.until_unopposed(|| {
-        let (today, after) = (store.head()?, store.at(commit)?);
+        let (today, after) = (store.head()?.with_accounts(), store.at(commit)?.with_accounts());
         today.check(project)?;
         let causes = Causes::read(&today, None)?;
         let (written, moved_rejects) = (tables_to_undo(project, &after, &causes)?, after.moved_rejects()?);
@@ -300,8 +300,7 @@ impl Undo<'_> {
             let mut then = PendingBatches::new(snapshot, self.table);
             then.look_at(dates)?;
             // What was rolled up follows from other rows, and no load is undone in it.
-            let was_sent =
-                |key: &&BatchKey| then.stored_marks(key).is_some_and(|marks| marks.arrival != Arrival::RolledUp);
+            let was_sent = |key: &&BatchKey| then.stored_marks(key).is_some_and(|marks| marks.arrival.is_sent());
             then.read_stored(keys.iter().copied().filter(was_sent))
         };
         let reverted = self.reverted(&later.iter().map(|change| change.1).collect(), rows_at)?;

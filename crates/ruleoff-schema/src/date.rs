@@ -87,7 +87,7 @@ impl<'de> Deserialize<'de> for Date {
 }
 
 /// The days from `first` through `last`, both inclusive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct DateRange {
     pub first: Date,
     pub last: Date,

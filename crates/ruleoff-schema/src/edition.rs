@@ -35,10 +35,20 @@ const LATER_COLUMNS: &[(&str, &str)] = &[
     ("fx_rates", "reason"),
     ("nav", "other_net_assets"),
     ("entities", "own_events"),
+    ("positions", "factor"),
+    ("prices", "open_price"),
+    ("prices", "high_price"),
+    ("prices", "low_price"),
+    ("cash", "account_id"),
+    ("cash", "value_date"),
+    ("cash", "reference"),
+    ("cash", "description"),
+    ("cash", "statement_id"),
 ];
 
 /// It may have had a table or a model by one of these names, too. That then takes the place of the built-in table.
-pub(crate) const LATER_TABLES: [&str; 3] = ["entity_identifiers", "exchange_prices", "trade_quotes"];
+pub(crate) const LATER_TABLES: [&str; 5] =
+    ["accounts", "cash_balances", "entity_identifiers", "exchange_prices", "trade_quotes"];
 
 pub(crate) fn is_later_column(table: &str, column: &str) -> bool {
     LATER_COLUMNS.contains(&(table, column))

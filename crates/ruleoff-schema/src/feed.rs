@@ -77,6 +77,8 @@ pub struct Publish {
     pub unresolved: Option<Unresolved>,
     /// Where this holds, the additive columns change their sign.
     pub negated: Option<Located<String>>,
+    /// The lines that name a batch, which is then delivered even if no line gives it a row.
+    pub covers: Option<Located<String>>,
     /// One row for the file, made of its name and titles.
     pub once: bool,
     /// In EagleML, a row for each of these elements in the record.
@@ -192,8 +194,10 @@ impl Publish {
             .find(|table| table.name == name.value)
             .ok_or_else(|| unknown_key(&name, open().map(|table| table.name.as_str())))?;
         let loadable: Vec<&str> = table.loadable().into_iter().map(|(name, _)| name).collect();
+        let covers: &[&str] = if extra == "once" && table.kind != crate::Kind::Reference { &["covers"] } else { &[] };
         let keys = section.keys(
-            &[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", "negated", extra]].concat(),
+            &[&loadable[..], &["where", "mode", "duplicates", "unresolved", "requires", "negated", extra], covers]
+                .concat(),
         )?;
         let mut columns = Vec::new();
         for column in loadable {
@@ -217,6 +221,7 @@ impl Publish {
             table: name,
             filter: keys.get("where", Node::expression)?,
             negated: keys.get("negated", Node::expression)?,
+            covers: keys.get("covers", Node::expression)?,
             mode: keys.get("mode", Node::parsed)?,
             duplicates: keys.get("duplicates", |node| node.choice(&DUPLICATES))?,
             unresolved: keys.get("unresolved", |node| node.choice(&UNRESOLVED))?,

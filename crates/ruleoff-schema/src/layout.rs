@@ -1,11 +1,13 @@
 //! How a file is written.
 
+use std::ops::Range;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use chrono::format::{Item, StrftimeItems};
-use encoding_rs::Encoding;
 
 use crate::document::{self, Keys, Node};
+use crate::{Charset, Located};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DecimalMark {
@@ -31,7 +33,7 @@ pub struct Layout {
     pub date_format: Option<String>,
     pub decimal: Option<DecimalMark>,
     pub delimiter: Option<u8>,
-    pub encoding: Option<&'static Encoding>,
+    pub encoding: Option<Charset>,
     pub null_values: Vec<String>,
     /// `NaN` is a calculation that failed, and not an empty cell. FRTB's files are read so.
     pub refuses_nan: bool,
@@ -39,13 +41,20 @@ pub struct Layout {
     pub optional: Vec<String>,
     /// Fields that a record of XML may have several times. The first with a value counts.
     pub repeated: Vec<String>,
-    /// Of a workbook.
+    /// Of a workbook. `*` is all that have the columns.
     pub sheet: Option<String>,
     /// Which of the file's tables.
     pub section: Option<std::num::NonZeroUsize>,
-    /// The XML element that is a record.
+    /// The XML element, the array of JSON or the table of a copybook that has the records.
     pub records: Option<String>,
     pub unpivot: Option<Unpivot>,
+    /// As a feed does: of a file with several tables, all that have its columns are read. Otherwise that needs a `section`.
+    pub takes_all_tables: bool,
+    pub format: Option<StatementFormat>,
+    /// Of fixed-width text.
+    pub columns: Vec<FixedColumn>,
+    pub copybook: Option<PathBuf>,
+    pub floats: Option<Floats>,
 }
 
 impl Layout {
@@ -58,6 +67,7 @@ impl Layout {
             encoding: self.encoding.or(other.encoding),
             sheet: self.sheet.clone().or_else(|| other.sheet.clone()),
             section: self.section.or(other.section),
+            copybook: self.copybook.clone().or_else(|| other.copybook.clone()),
             refuses_nan: self.refuses_nan || other.refuses_nan,
             ..other.clone()
         }
@@ -77,10 +87,68 @@ impl Layout {
             _ => Err(format!("`{text}` is not a delimiter such as `,`, `;`, `|` or `tab`")),
         }
     }
+}
 
-    pub fn parse_encoding(text: &str) -> Result<&'static Encoding, String> {
-        Encoding::for_label_no_replacement(text.as_bytes())
-            .ok_or_else(|| format!("`{text}` is not an encoding such as windows-1252 or utf-16le"))
+/// The formats that have records of several kinds, and a reader of their own. Each has a built-in feed of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StatementFormat {
+    Mt535,
+    Mt536,
+    Mt940,
+    Semt,
+    Camt053,
+    Bai2,
+    FundsXml,
+    IbFlex,
+    Bloomberg,
+}
+
+impl StatementFormat {
+    const ALL: [(&str, StatementFormat); 9] = [
+        ("mt535", StatementFormat::Mt535),
+        ("mt536", StatementFormat::Mt536),
+        ("mt940", StatementFormat::Mt940),
+        ("semt", StatementFormat::Semt),
+        ("camt053", StatementFormat::Camt053),
+        ("bai2", StatementFormat::Bai2),
+        ("fundsxml", StatementFormat::FundsXml),
+        ("ibflex", StatementFormat::IbFlex),
+        ("bloomberg", StatementFormat::Bloomberg),
+    ];
+
+    pub fn all() -> impl Iterator<Item = StatementFormat> {
+        StatementFormat::ALL.into_iter().map(|(_, format)| format)
+    }
+
+    pub fn name(self) -> &'static str {
+        StatementFormat::ALL[self as usize].0
+    }
+}
+
+/// How a copybook's `COMP-1` and `COMP-2` are written. The bytes cannot tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Floats {
+    Ibm,
+    Ieee,
+}
+
+#[derive(Clone, Debug)]
+pub struct FixedColumn {
+    pub name: String,
+    /// Its characters, counted from 0.
+    pub span: Range<usize>,
+}
+
+impl FixedColumn {
+    fn read((name, node): (Located<String>, Node)) -> document::Result<FixedColumn> {
+        let numbers =
+            node.items().into_iter().map(|item| item.number_of("characters")).collect::<document::Result<Vec<_>>>()?;
+        match numbers[..] {
+            [start, length] if start > 0 && length > 0 => {
+                Ok(FixedColumn { name: name.value, span: start as usize - 1..start as usize - 1 + length as usize })
+            }
+            _ => Err(node.place().error("write [start, length], and count from 1")),
+        }
     }
 }
 
@@ -99,7 +167,11 @@ fn texts(node: Node) -> document::Result<Vec<String>> {
 }
 
 impl Layout {
-    pub(crate) const KEYS: [&str; 11] = [
+    pub(crate) const KEYS: [&str; 15] = [
+        "format",
+        "columns",
+        "copybook",
+        "floats",
         "date_format",
         "decimal",
         "delimiter",
@@ -126,11 +198,20 @@ impl Layout {
                 value: keys.require("value", text)?,
             })
         };
+        let mut ways = ["format", "columns", "copybook"].into_iter().filter_map(|key| keys.node(key));
+        if let Some(second) = ways.nth(1) {
+            return Err(second.place().error("a feed has only one of `format`, `columns` and `copybook`"));
+        }
         Ok(Layout {
+            takes_all_tables: true,
+            format: keys.get("format", |node| node.choice(&StatementFormat::ALL))?,
+            columns: keys.or_default("columns", |node| node.entries()?.into_iter().map(FixedColumn::read).collect())?,
+            copybook: keys.get("copybook", text)?.map(PathBuf::from),
+            floats: keys.get("floats", |node| node.choice(&[("ibm", Floats::Ibm), ("ieee", Floats::Ieee)]))?,
             date_format: keys.get("date_format", by(Layout::parse_date_format))?,
             decimal: keys.get("decimal", Node::parsed)?,
             delimiter: keys.get("delimiter", by(Layout::parse_delimiter))?,
-            encoding: keys.get("encoding", by(Layout::parse_encoding))?,
+            encoding: keys.get("encoding", Node::parsed)?,
             refuses_nan: false,
             null_values: keys.or_default("null_values", texts)?,
             optional: keys.or_default("optional", texts)?,

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod case;
+mod charset;
 mod commit_id;
 mod currency;
 mod date;
@@ -27,6 +28,7 @@ mod wording;
 
 pub use calendar::{Dates, Period};
 pub use case::Case;
+pub use charset::{Charset, CodePage};
 pub use commit_id::CommitId;
 pub use currency::{currency_code, whole_currency};
 pub use date::{Date, DateRange};
@@ -38,7 +40,7 @@ pub use feed::{Duplicates, Feed, Mode, Publish, Unresolved};
 pub use fingerprint::Fingerprint;
 pub use follows::Follows;
 pub use frtb::{DayCount, FRTB, Frtb, Interpolation};
-pub use layout::{DecimalMark, Layout, Unpivot};
+pub use layout::{DecimalMark, FixedColumn, Floats, Layout, StatementFormat, Unpivot};
 pub use location::{Address, StoreLocation};
 pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope, with_model_renamed};
 pub use model_test::ModelTest;

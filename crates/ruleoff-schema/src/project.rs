@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use crate::document::{self, Node, Result, check_name};
@@ -33,7 +33,7 @@ macro_rules! built_in {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../", $folder, "/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN_TABLES: [(&str, &str); 34] = built_in!(
+const BUILT_IN_TABLES: [(&str, &str); 36] = built_in!(
     "tables":
     "entities",
     "composite_members",
@@ -53,8 +53,7 @@ const BUILT_IN_TABLES: [(&str, &str); 34] = built_in!(
     "trades",
     "close_lots",
     "trade_quotes",
-    "cash",
-    "frtb.delta",
+    "cash", "cash_balances", "accounts", "frtb.delta",
     "frtb.vega",
     "frtb.curvature",
     "frtb.drc",
@@ -71,7 +70,7 @@ const BUILT_IN_TABLES: [(&str, &str); 34] = built_in!(
     "frtb.csr_buckets"
 );
 
-const BUILT_IN_FEEDS: [(&str, &str); 18] = built_in!(
+const BUILT_IN_FEEDS: [(&str, &str); 28] = built_in!(
     "feeds":
     "ark",
     "ishares",
@@ -80,7 +79,7 @@ const BUILT_IN_FEEDS: [(&str, &str); 18] = built_in!(
     "invesco",
     "nport",
     "13f",
-    "ecb",
+    "ecb", "vanguard", "mt535", "mt536", "mt940", "semt", "camt053", "bai2", "fundsxml", "ibflex", "bloomberg",
     "frtb",
     "frtb-drc",
     "frtb-rrao",
@@ -143,10 +142,26 @@ impl Project {
         Ok(files)
     }
 
-    /// The files that belong to a project and make no difference to what is stored: its tests.
-    pub fn read_companions(folder: &Path, _files: &ProjectFiles) -> Result<ProjectFiles> {
+    /// Where a feed's copybook is: in the project's folder, or beside the feed.
+    pub fn copybook_in(folder: &Path, named: &Path) -> PathBuf {
+        let beside = Path::new("feeds").join(named);
+        if !folder.join(named).exists() && folder.join(&beside).exists() { beside } else { named.into() }
+    }
+
+    /// The files in a project's folder that no commit keeps: its tests, and its feeds' copybooks.
+    pub fn read_companions(folder: &Path, files: &ProjectFiles) -> Result<ProjectFiles> {
         let tests = toml_files(&folder.join("tests")).map_err(|error| unreadable("tests", error))?;
-        let paths = tests.into_iter().map(|name| format!("tests/{name}"));
+        let feeds = Project::from_files(files.clone()).map(|project| project.feeds).unwrap_or_default();
+        let copybooks =
+            feeds.values().filter_map(|feed| Some(Project::copybook_in(folder, feed.layout.copybook.as_ref()?)));
+        let is_inside = |path: &PathBuf| {
+            path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+                && folder.join(path).is_file()
+        };
+        let paths = tests
+            .into_iter()
+            .map(|name| format!("tests/{name}"))
+            .chain(copybooks.filter(is_inside).map(|path| path.display().to_string()));
         paths.map(|path| read_file(folder, &path).map(|text| (path, text))).collect()
     }
 
@@ -182,6 +197,9 @@ impl Project {
             document::read(&file, |node| project.eagleml.extend(node, &project.tables))?;
         }
         for (name, text) in BUILT_IN_FEEDS {
+            if project.displaced.iter().any(|table| text.contains(&format!("[publish.{table}]"))) {
+                continue;
+            }
             let file = Arc::new(ProjectFile { path: format!("built-in feed {name}"), text: text.into() });
             let feed = document::read(&file, |node| Feed::read(name, node, &project.tables))?;
             project.feeds.insert(name.into(), Feed { is_built_in: true, ..feed });

@@ -39,6 +39,9 @@ pub struct Marks {
     pub by_identifier: bool,
     /// Rows that it was sent with and does not have. No cell may be built from it until they come.
     pub gaps: Vec<Gap>,
+    /// It is packed apart, after all batches of its date, since most have none.
+    #[serde(skip)]
+    pub accounts: AccountMarks,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +51,22 @@ pub enum Arrival {
     RowByRow,
     /// No one sent it: it is made of another table's rows.
     RolledUp,
+    /// No one sent it: it is the sum of the batches of its entity's accounts.
+    OfAccounts,
+}
+
+impl Arrival {
+    pub fn is_sent(self) -> bool {
+        matches!(self, Arrival::Whole | Arrival::RowByRow)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AccountMarks {
+    /// Of an account's batch: the entity that it counts for. Only [`Snapshot::with_accounts`](crate::Snapshot::with_accounts) shows it.
+    pub fund: Option<Arc<str>>,
+    /// Of the sum: the open accounts that have not sent theirs.
+    pub awaited: Vec<Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,12 +107,24 @@ pub(crate) fn pack<'a>(batches: impl IntoIterator<Item = (&'a BatchKey, &'a Opti
         });
         (key.entity.clone(), sources.number(&key.source), content)
     });
-    let batches = packed.collect();
-    Ok(postcard::to_stdvec(&Packed { files: files.items, sources: sources.items, batches })?)
+    let batches: Vec<_> = packed.collect();
+    let marked = batches
+        .iter()
+        .enumerate()
+        .filter_map(|(place, (.., content))| Some((place, content.as_ref()?.marks.accounts.clone())));
+    let marked: Vec<(usize, AccountMarks)> = marked.filter(|(_, marks)| *marks != AccountMarks::default()).collect();
+    let packed = postcard::to_stdvec(&Packed { files: files.items, sources: sources.items, batches })?;
+    Ok(if marked.is_empty() { packed } else { postcard::to_extend(&marked, packed)? })
 }
 
 pub(crate) fn unpack(packed: &[u8], date: Date, commit: CommitId) -> Result<Vec<(BatchKey, Option<Batch>)>> {
-    let Packed { files, sources, batches } = postcard::from_bytes(packed)?;
+    let (Packed { files, sources, mut batches }, rest) = postcard::take_from_bytes(packed)?;
+    let marked: Vec<(usize, AccountMarks)> = if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest)? };
+    for (place, marks) in marked {
+        if let Some((.., Some(content))) = batches.get_mut(place) {
+            content.marks.accounts = marks;
+        }
+    }
     let batch = |Content { rows, marks }| -> Result<Batch> {
         let range = |(file, start, len)| numbered(&files, file).map(|file| RowRange { file, start, len });
         Ok(Batch { commit, rows: rows.into_iter().map(range).collect::<Result<_>>()?, marks })

@@ -12,6 +12,7 @@
 //! adds its catalog rows in one transaction, so a crash leaves at most files that nothing points to. Readers pin a
 //! [`Snapshot`] and never wait for a writer.
 
+mod accounts;
 mod batch;
 mod catalog;
 mod cell;
@@ -50,7 +51,8 @@ mod upkeep;
 mod users;
 mod workers;
 
-pub use batch::{Arrival, Batch, BatchKey, Gap, Marks};
+pub use accounts::{ACCOUNTS, AccountSpan};
+pub use batch::{AccountMarks, Arrival, Batch, BatchKey, Gap, Marks};
 pub use catalog::{FORMAT, Hindrance, silence};
 pub use cell::{
     Built, Cell, CellLayout, EntityCells, FailedCheck, Read, ReadExtent, RestatedFor, Stamp, StoredField, Via,

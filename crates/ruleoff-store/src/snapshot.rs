@@ -17,6 +17,7 @@ pub struct Snapshot {
     store: Store,
     commit: CommitId,
     pub(crate) naming: Arc<Naming>,
+    shows_accounts: bool,
 }
 
 /// The commit whose names its fields go by.
@@ -27,7 +28,7 @@ pub(crate) struct Naming {
 
 impl Snapshot {
     pub(crate) fn new(store: Store, commit: CommitId) -> Snapshot {
-        Snapshot { store, commit, naming: Naming { commit, renamings: OnceLock::new() }.into() }
+        Snapshot { store, commit, naming: Naming { commit, renamings: OnceLock::new() }.into(), shows_accounts: false }
     }
 
     pub fn store(&self) -> &Store {
@@ -53,6 +54,11 @@ impl Snapshot {
         Snapshot { commit: commit.min(self.commit), ..self.clone() }
     }
 
+    /// For the loader. To all others, the batches of a fund's accounts are not there: only their sum is.
+    pub fn with_accounts(self) -> Snapshot {
+        Snapshot { shows_accounts: true, ..self }
+    }
+
     pub(crate) fn entries(&self, shelf: Shelf, name: &str, dates: DateRange) -> Result<Vec<Entry>> {
         self.store.control().go_on()?;
         let area = Area { shelf, name: name.into(), dates };
@@ -74,7 +80,7 @@ impl Snapshot {
     }
 
     pub fn batch_days(&self, table: &str, dates: DateRange) -> Result<BTreeMap<Date, BatchDay>> {
-        self.by_day(Shelf::Batches, table, dates, BatchDay)
+        self.by_day(Shelf::Batches, table, dates, |entries| BatchDay(entries, self.shows_accounts))
     }
 
     pub fn batches(&self, table: &str, dates: DateRange) -> Result<BTreeMap<BatchKey, Batch>> {
@@ -169,7 +175,7 @@ impl Snapshot {
 
 /// The catalog's entries for one table and date, still packed.
 #[derive(Default)]
-pub struct BatchDay(Vec<Entry>);
+pub struct BatchDay(Vec<Entry>, bool);
 
 impl BatchDay {
     /// In order of entity and source.
@@ -192,7 +198,8 @@ impl BatchDay {
         let mut changes = Vec::new();
         for entry in &self.0 {
             let batches = batch::unpack(&entry.packed, entry.dates.first, entry.commit)?;
-            changes.extend(batches.into_iter().map(|(key, batch)| (key, entry.commit, batch)));
+            let is_shown = |batch: &Batch| self.1 || batch.marks.accounts.fund.is_none();
+            changes.extend(batches.into_iter().map(|(key, batch)| (key, entry.commit, batch.filter(is_shown))));
         }
         Ok(changes)
     }

@@ -113,6 +113,11 @@ impl Store {
     }
 
     /// Waits for the catalog, and names it in an error.
+    /// For a caller that has requests of its own to make.
+    pub fn runtime(&self) -> &Handle {
+        &self.0.handle
+    }
+
     pub(crate) fn ask<T, E: Into<StoreError>>(
         &self,
         future: impl Future<Output = std::result::Result<T, E>>,

@@ -104,7 +104,7 @@ impl Facts {
                     }
                 }
             }
-            self.find_firsts(&snapshot.earlier(commit), table, bereft)?;
+            self.find_firsts(&snapshot.earlier(commit).with_accounts(), table, bereft)?;
         }
         (self.through, self.is_unsaved) = (snapshot.commit(), !self.dates.is_empty());
         Ok(())

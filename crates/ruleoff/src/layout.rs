@@ -1,7 +1,11 @@
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::Args;
+use ruleoff_api::Charset;
 use ruleoff_schema::{DecimalMark, Layout};
+
+use crate::context::Context;
 
 #[derive(Args)]
 #[command(next_help_heading = "How the file is written")]
@@ -18,11 +22,14 @@ pub struct LayoutArgs {
     #[arg(long, value_name = "CHARACTER", value_parser = Layout::parse_delimiter)]
     delimiter: Option<u8>,
 
-    /// The text's encoding, if not UTF-8, such as windows-1252
-    #[arg(long, value_name = "NAME", value_parser = |name: &str| Layout::parse_encoding(name).map(|_| name.to_string()))]
-    encoding: Option<String>,
+    /// The text's encoding, if not UTF-8, such as windows-1252 or, for EBCDIC, 037
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Charset>,
 
-    /// Which sheet of a workbook
+    /// The COBOL copybook that describes its records
+    #[arg(long, value_name = "FILE")]
+    copybook: Option<PathBuf>,
+    /// Which sheet of a workbook, or `*` for all that have the columns
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
 
@@ -31,9 +38,11 @@ pub struct LayoutArgs {
     section: Option<NonZeroUsize>,
 }
 
-impl From<LayoutArgs> for Layout {
-    fn from(LayoutArgs { date_format, decimal, delimiter, encoding, sheet, section }: LayoutArgs) -> Layout {
-        let encoding = encoding.and_then(|name| Layout::parse_encoding(&name).ok());
-        Layout { date_format, decimal, delimiter, encoding, sheet, section, ..Layout::default() }
+impl LayoutArgs {
+    pub fn found_in(self, context: &Context) -> Layout {
+        let LayoutArgs { date_format, decimal, delimiter, encoding, copybook, sheet, section } = self;
+        let copybook = copybook.map(|path| context.find(path));
+
+        Layout { date_format, decimal, delimiter, encoding, copybook, sheet, section, ..Layout::default() }
     }
 }

@@ -12,6 +12,7 @@ use ruleoff_column::Rows;
 use ruleoff_schema::{Duplicates, Kind, Mode, Table};
 use ruleoff_store::Store;
 
+use super::balances;
 use crate::delivery::{BadRow, Delivery, Terms};
 use crate::error::Result;
 use crate::merge::{collapse, lists};
@@ -100,7 +101,8 @@ fn without_short_sums(table: &Table, rows: &Rows, bad: &mut Vec<BadRow>) -> Rows
 pub(crate) fn collapse_if_held(delivery: &mut Delivery, store: &Store) -> Result<()> {
     // Lines that are signed or added up are first needed as they are, for the journal.
     let is_due = !(delivery.has_identifiers || delivery.needs_completing || delivery.is_collapsed)
-        && delivery.terms.duplicates == Duplicates::Error;
+        && delivery.terms.duplicates == Duplicates::Error
+        && !balances::has_statements(delivery);
     if let Some(rows) =
         is_due.then(|| delivery.rows.as_held()).flatten().filter(|rows| unsigned_rows(delivery.table, rows).is_empty())
     {

@@ -10,13 +10,16 @@
 //! trades.csv        waits its turn     ┘
 //! ```
 
+pub(crate) mod accounts;
 pub(crate) mod bad_rows;
+mod balances;
 pub(crate) mod eagle;
 mod merged;
 pub(crate) mod names;
 mod roll_up;
 mod securities;
-mod together;
+pub(crate) mod together;
+mod unkeyed;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,6 +90,7 @@ impl<'a> Applier<'a> {
     /// Takes one file's deliveries.
     pub(crate) fn add(&mut self, mut file: Vec<Delivery<'a>>) -> Result<()> {
         let Staged { project, snapshot, .. } = self.staged;
+        file.iter_mut().try_for_each(|delivery| delivery.settle_covered(snapshot.store()))?;
         file.iter_mut().try_for_each(|delivery| self.names.settle(project, snapshot, delivery))?;
         file.iter_mut().try_for_each(|delivery| merged::follow_merges(&mut self.staged, delivery))?;
         let must_wait = |delivery: &Delivery| {
@@ -107,11 +111,14 @@ impl<'a> Applier<'a> {
     }
 
     /// Whether a file may go in at all. If not, its errors are noted.
-    fn admits(&mut self, file: &mut [Delivery]) -> Result<bool> {
+    fn admits(&mut self, file: &mut [Delivery<'a>]) -> Result<bool> {
         for place in 0..file.len() {
             let delivery = &mut file[place];
             collapse_if_held(delivery, self.staged.snapshot.store())?;
-            let errors = fatal_errors(delivery, self.staged.snapshot.store())?;
+            let mut errors = fatal_errors(delivery, self.staged.snapshot.store())?;
+            if errors.is_empty() {
+                errors.extend(unkeyed::lacking_line(&mut self.staged, delivery)?);
+            }
             if !errors.is_empty() {
                 let shown = errors.into_iter().take(if self.options.all_errors { usize::MAX } else { 1 });
                 let shown = shown.map(|error| in_table(error.of_file(&delivery.file), delivery.table)).collect();
@@ -127,6 +134,7 @@ impl<'a> Applier<'a> {
         if !self.admits(&mut file)? {
             return Ok(());
         }
+        balances::settle(&mut self.staged, &mut file)?;
         // Batches come before upserts, so that the lines of a rejected batch are known by then.
         file.sort_by_key(|delivery| (delivery.terms.mode, delivery.table.kind == Kind::Reference));
         let (shared, mut rejected_lines) = (RejectedBatches::shared(&file), BTreeSet::new());

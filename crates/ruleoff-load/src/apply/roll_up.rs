@@ -104,11 +104,15 @@ fn remake_totals(
     if details.keys().next().is_none() && !totals.has_rolled_up() {
         return Ok(rejects);
     }
+    // The sums of accounts are made afterwards, of what has rolled up in each.
+    let own = |batches: &PendingBatches, key: &BatchKey| -> BTreeSet<BatchKey> {
+        batches.beside(key).into_iter().filter(|key| !batches.is_of_accounts(key)).collect()
+    };
     let mut wanted = BTreeSet::new();
     for changed in changed {
         let (rolled_up, sent): (BTreeSet<_>, BTreeSet<_>) =
-            totals.beside(&changed).into_iter().partition(|key| totals.is_rolled_up(key));
-        let sources = if sent.is_empty() { details.beside(&changed) } else { BTreeSet::new() };
+            own(totals, &changed).into_iter().partition(|key| totals.is_rolled_up(key));
+        let sources = if sent.is_empty() { own(details, &changed) } else { BTreeSet::new() };
         rolled_up.difference(&sources).for_each(|key| totals.set(key.clone(), None));
         wanted.extend(sources);
     }
@@ -127,7 +131,16 @@ fn remake_totals(
         let ranges: BTreeMap<_, _> = batches_of(&rows)?.into_iter().collect();
         let marks = |key: &BatchKey| {
             let lacking = details.marks(key).map(|marks| &marks.gaps).into_iter().chain(gaps.get(key));
-            Marks { arrival: Arrival::RolledUp, by_identifier: false, gaps: lacking.flatten().cloned().collect() }
+            let accounts = totals
+                .marks(key)
+                .filter(|marks| marks.arrival == Arrival::RolledUp)
+                .map(|marks| marks.accounts.clone());
+            Marks {
+                arrival: Arrival::RolledUp,
+                by_identifier: false,
+                gaps: lacking.flatten().cloned().collect(),
+                accounts: accounts.unwrap_or_default(),
+            }
         };
         let changed = day.iter().filter(|key| differing.contains(key) || totals.marks(key) != Some(&marks(key)));
         let changed: Vec<_> =
@@ -139,7 +152,7 @@ fn remake_totals(
     Ok(rejects)
 }
 
-fn differing_batches(totals: &PendingBatches, old: &Rows, new: &Rows) -> Result<BTreeSet<BatchKey>> {
+pub(super) fn differing_batches(totals: &PendingBatches, old: &Rows, new: &Rows) -> Result<BTreeSet<BatchKey>> {
     let outcomes = merge(totals.table, old, new, Unmatched::Go(&|_| true)).outcomes;
     let changes = || outcomes.iter().filter(|outcome| outcome.is_change());
     let batches = |rows: &Rows, mut picks: Vec<u32>| {

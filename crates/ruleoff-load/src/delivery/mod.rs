@@ -17,6 +17,7 @@ use ruleoff_store::{BatchKey, Store};
 use crate::error::Result;
 use crate::report::{FileReport, Refusal, Reject, at_row};
 use crate::rows::GROUP;
+use crate::rows::batches_in;
 use crate::rows::identifiers::identifier_column;
 use spool::Spool;
 
@@ -39,6 +40,10 @@ pub struct Terms {
     pub requires: Option<String>,
     /// Its batches also clear those of the table that rolls up into this one, unless the load sends them too.
     pub clears_details: bool,
+    /// It is of statements that have proved themselves.
+    pub is_of_statements: bool,
+    /// Its events came without a key, and were numbered from their content.
+    pub is_unkeyed: bool,
 }
 
 impl Terms {
@@ -52,6 +57,8 @@ impl Terms {
             unresolved,
             requires: None,
             clears_details: false,
+            is_of_statements: false,
+            is_unkeyed: false,
         }
     }
 }
@@ -66,6 +73,8 @@ pub struct Delivery<'a> {
     pub bad: Vec<BadRow>,
     /// Named by the file, and without rows.
     pub empty_batches: Vec<BatchKey>,
+    /// Named by a feed's `covers`, whether or not they have rows.
+    pub covered: BTreeSet<BatchKey>,
     /// Batches that came as sub-batches, each with the names of those.
     pub sub_batches: BTreeMap<BatchKey, BTreeSet<String>>,
     /// Batches that are wrong as a whole, by the names that [`BadRow::batch`] has.
@@ -140,6 +149,7 @@ impl<'a> Delivery<'a> {
             sub_batches,
             refused_batches,
             is_collapsed: false,
+            covered: BTreeSet::new(),
             has_identifiers: false,
             needs_resolving: false,
             needs_completing: false,
@@ -158,6 +168,17 @@ impl<'a> Delivery<'a> {
             let faults = change(&mut rows)?;
             Ok(self.rows.add(store, BadRow::set_apart(table, rows, faults, &mut self.bad))?)
         })
+    }
+
+    /// A batch that is covered and has no rows is empty. Where rows are upserted, any that is covered only counts as delivered.
+    pub(crate) fn settle_covered(&mut self, store: &Store) -> Result<()> {
+        if !self.covered.is_empty() && self.terms.mode != Mode::Upsert {
+            self.rows.each_file(store, &[EFFECTIVE_DATE, ENTITY_ID, SOURCE], |rows| {
+                batches_in(&rows).map(|keys| keys.iter().for_each(|key| _ = self.covered.remove(key)))
+            })?;
+        }
+        self.empty_batches.extend(std::mem::take(&mut self.covered).into_iter().filter(|_| !self.terms.adds));
+        Ok(())
     }
 
     /// Whether a bad row rejects all rows of its batch.

@@ -5,12 +5,12 @@ use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use ruleoff_schema::Layout;
+use ruleoff_schema::{Charset, Layout};
 
 use super::limits::Gunzip;
 use super::not_utf8;
 use crate::report::{Refusal, unreadable};
-use crate::source::Meter;
+use crate::source::{Content, Meter, Source};
 
 pub(super) struct Bytes {
     start: Vec<u8>,
@@ -45,15 +45,35 @@ impl Bytes {
         Bytes { file: Some(file), ..Bytes::peeked(stream, meter)? }.unpacked()
     }
 
+    pub fn of(source: &dyn Source, meter: &Meter) -> Result<Bytes, Refusal> {
+        match source.open().map_err(unreadable)? {
+            Content::File(file) => Bytes::of_file(file, meter),
+            Content::Stream(stream) => Bytes::of_stream(stream, meter),
+            Content::Batches(_) => Err(unreadable("it has columns already, and its feed is for a file")),
+        }
+    }
+
     /// As UTF-8. A byte order mark counts before the layout's encoding, and that before an XML declaration.
     pub fn decoded(self, layout: &Layout) -> Result<Bytes, Refusal> {
         if self.is_decoded {
             return Ok(self);
         }
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(layout.encoding.or_else(|| declared_encoding(&self.start)));
+        match layout.encoding {
+            Some(Charset::Ebcdic(page)) => {
+                let text = Ebcdic { bytes: self.stream, letters: page.letters(), text: Cursor::default() };
+                return Ok(Bytes { is_decoded: true, ..Bytes::peeked(text, &self.meter)? });
+            }
+            Some(Charset::Web(encoding)) => decoder.encoding(Some(encoding)),
+            None => decoder.encoding(declared_encoding(&self.start)),
+        };
         let text = decoder.bom_override(true).utf8_passthru(true).strip_bom(true).build(self.stream);
-        let text = Bytes::peeked(text, &self.meter)?;
+        let mut text = Bytes::peeked(text, &self.meter)?;
+        // A program may put a byte order mark before a text that has one.
+        if text.start.starts_with("\u{feff}".as_bytes()) {
+            text.stream.read_exact(&mut [0; 3]).map_err(unreadable)?;
+            text.start.drain(..3);
+        }
         // UTF-16 without a byte order mark is valid UTF-8, with a zero in every other byte.
         if text.start.contains(&0) { Err(not_utf8(1).into()) } else { Ok(Bytes { is_decoded: true, ..text }) }
     }
@@ -67,6 +87,28 @@ impl Bytes {
         let copied = |mut copy: File| io::copy(&mut self.stream, &mut copy).map(|_| copy);
         let file = self.file.map_or_else(|| tempfile::tempfile().and_then(copied), Ok);
         file.and_then(|mut file| file.rewind().map(|()| file)).map_err(unreadable)
+    }
+}
+
+struct Ebcdic {
+    bytes: Box<dyn Read>,
+    letters: [Option<char>; 256],
+    text: Cursor<Vec<u8>>,
+}
+
+impl Read for Ebcdic {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.text.fill_buf()?.is_empty() {
+            let count = self.bytes.read(into)?;
+            let text: Option<String> = into[..count].iter().map(|&byte| self.letters[usize::from(byte)]).collect();
+            self.text = Cursor::new(
+                text.ok_or_else(|| {
+                    io::Error::other("it has bytes that are no text in EBCDIC; packed numbers need a copybook")
+                })?
+                .into(),
+            );
+        }
+        self.text.read(into)
     }
 }
 

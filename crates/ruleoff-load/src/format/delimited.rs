@@ -63,7 +63,7 @@ impl Delimited {
         }
         let (delimiter, header) =
             header::find(candidates.iter().map(|(delimiter, records)| (*delimiter, records)), wanted)?;
-        let header = header.of_section(layout.section)?;
+        let header = header.of_layout(layout)?;
         (text.delimiter, text.header_line, text.header_width) = (delimiter, header.line, header.names.len());
         Ok(Opened { header: Header { presumes_point: delimiter == b',', ..header }, body: Body::Table(Box::new(text)) })
     }

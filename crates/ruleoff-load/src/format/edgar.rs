@@ -22,7 +22,7 @@ pub(super) const FORMAT: Format = Format {
     extensions: &["txt"],
     is_text: true,
     recognises: |start| start.starts_with(b"<SEC-DOCUMENT>") || start.starts_with(b"<SEC-HEADER>"),
-    open: |bytes, layout, _| xml::open(buffered(Submission::new(buffered(bytes.stream))), layout),
+    open: |bytes, layout, wanted| xml::open(buffered(Submission::new(buffered(bytes.stream))), layout, wanted),
 };
 
 /// Gives a submission as XML, line for line, so that errors name the file's own lines.

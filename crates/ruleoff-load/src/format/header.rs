@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ruleoff_schema::Layout;
 use ruleoff_schema::{listed, nearest};
 
 use super::limits::check_columns;
@@ -32,6 +33,11 @@ pub struct Header {
     pub presumes_point: bool,
     /// A workbook's other visible sheets that have anything on them.
     pub unused_sheets: Vec<String>,
+    pub sheet: String,
+    /// Counted from 1, where several sheets are read. Otherwise it is 0.
+    pub sheet_number: u32,
+    /// How many of the last titles are of this table alone, where it is not its file's first.
+    pub own_titles: usize,
 }
 
 /// Headers match whatever their case, spacing and punctuation.
@@ -52,12 +58,46 @@ pub(crate) fn snake_case(name: &str) -> String {
     snake
 }
 
+/// A column with an empty header is `column_9`, by its place.
+fn unnamed_place(squashed: &str) -> Option<usize> {
+    squashed.strip_prefix("column")?.parse::<usize>().ok()?.checked_sub(1)
+}
+
 impl Header {
+    /// A row as a header, without the empty names that trailing separators make, unless one of those is wanted.
+    pub(crate) fn of_row<'c>(line: u32, cells: impl Iterator<Item = &'c str>, wanted: &BTreeSet<String>) -> Header {
+        let mut names: Vec<String> = cells.map(|name| name.trim_start_matches(TRUE_NUMBER).into()).collect();
+        let unnamed = wanted
+            .range("column".to_string()..)
+            .map_while(|name| name.starts_with("column").then(|| unnamed_place(name)))
+            .flatten();
+        let least = if names.iter().all(String::is_empty) { 0 } else { unnamed.max().map_or(0, |place| place + 1) };
+        while names.len() > least && names.pop_if(|name| name.is_empty()).is_some() {}
+        Header { names, line, presumes_point: true, ..Header::default() }
+    }
+
+    /// The wanted names that another table or sheet must have to be read too.
+    pub(crate) fn needed_by(&self, layout: &Layout) -> Vec<String> {
+        let is_optional = |name: &String| layout.optional.iter().any(|optional| squashed(optional) == *name);
+        let is_needed = |name: &&String| if layout.takes_all_tables { !is_optional(name) } else { self.has(name) };
+        self.wanted.iter().filter(is_needed).cloned().collect()
+    }
+
+    /// And at least one that is wanted.
+    pub(crate) fn has_all(&self, needed: &[String]) -> bool {
+        needed.iter().all(|name| self.has(name)) && self.count_of(&self.wanted) > 0
+    }
+
     fn places(&self, name: &str) -> Vec<usize> {
         let matching = |same: &dyn Fn(&String) -> bool| {
             (0..self.names.len()).filter(|&place| same(&self.names[place])).collect::<Vec<_>>()
         };
         let (exact, squashed_name) = (matching(&|known| known == name), squashed(name));
+        if let Some(place) =
+            unnamed_place(&squashed_name).filter(|&place| self.names.get(place).is_some_and(String::is_empty))
+        {
+            return vec![place];
+        }
         if exact.is_empty() && !squashed_name.is_empty() {
             matching(&|known| squashed(known) == squashed_name)
         } else {
@@ -80,7 +120,8 @@ impl Header {
             .strip_prefix("line_")
             .and_then(|number| self.titles.get(number.parse::<usize>().ok()?.checked_sub(1)?));
         let name = squashed(name);
-        let labelled = self.titles.iter().find_map(|(_, cells)| match &cells[..] {
+        let (above, own) = self.titles.split_at(self.titles.len() - self.own_titles);
+        let labelled = own.iter().chain(above).find_map(|(_, cells)| match &cells[..] {
             [path, value] if self.is_open => {
                 let mut tails = std::iter::successors(Some(path.as_str()), |path| Some(path.split_once('/')?.1));
                 tails.any(|tail| squashed(tail) == name).then(|| value.clone())
@@ -137,14 +178,11 @@ pub(super) fn find<'a, T: Copy>(
     for (way, records) in candidates {
         let mut titles = Vec::new();
         for &record in records.records.iter().take(MOST_TITLE_ROWS) {
-            let mut names: Vec<String> =
-                records.fields_of(record).map(|name| name.trim_start_matches(TRUE_NUMBER).into()).collect();
-            while names.pop_if(|name| name.is_empty()).is_some() {}
-            check_columns(names.len())?;
-            if names.is_empty() {
+            let header = Header::of_row(record.line, records.fields_of(record), &wanted);
+            check_columns(header.names.len())?;
+            if header.names.is_empty() {
                 continue;
             }
-            let header = Header { names, line: record.line, presumes_point: true, ..Header::default() };
             // Where no name is known, the first of the widest rows is the best guess, and makes the best message.
             let score = (header.count_of(&wanted), header.names.len());
             let score = if score.0 == 0 { score } else { (score.0, 0) };

@@ -7,6 +7,7 @@ use flate2::bufread::MultiGzDecoder;
 use ruleoff_schema::thousands;
 
 use crate::report::{Refusal, Reject, unreadable};
+use crate::source::check_growth;
 
 /// Of a line, or of a record of XML.
 pub(super) const MOST_RECORD_BYTES: usize = 16 << 20;
@@ -34,12 +35,6 @@ pub(super) fn check_columns(count: usize) -> Result<(), Refusal> {
 
 pub(super) fn long_field(line: u32) -> Refusal {
     past("a field is longer than 1 MB").on_line(line).into()
-}
-
-/// Real files shrink up to about 50 times, and deflate can reach 1,000.
-pub(super) fn check_growth(packed: u64, unpacked: u64) -> io::Result<()> {
-    let is_plausible = unpacked <= (64 << 20) + 250 * packed;
-    if is_plausible { Ok(()) } else { Err(io::Error::other("it unpacks to more than 250 times its size")) }
 }
 
 pub(super) struct Gunzip<R> {

@@ -3,30 +3,38 @@
 //! ```text
 //! a,b\n1,2       delimited text, workbooks     a header, and blocks of text
 //! PAR1…          Parquet, and Arrow batches    a header, and blocks of typed columns
-//! {"a": 1}       JSON Lines, XML               elements, each of which names its own fields
+//! {"a": 1}       JSON, XML                     elements, each of which names its own fields
+//! :20:…          statements                    elements of several kinds
 //! ```
 //!
-//! A new format is a file here with a [`Format`] in it, and a line in [`FORMATS`].
+//! Fixed-width text, a copybook's records and statements are read where the layout says so. Any other new format is a file here with a [`Format`] in it, and a line in [`FORMATS`].
 
 pub(crate) mod batches;
 mod bytes;
+pub(crate) mod cobol;
 mod cut;
 mod delimited;
 mod edgar;
+mod fixed_width;
 pub(crate) mod header;
-mod json_lines;
+mod json;
+mod json_document;
 mod limits;
 mod parquet;
 mod percentages;
 pub(crate) mod records;
+pub(crate) mod sheets;
+mod spreadsheet_ml;
+pub(crate) mod statements;
 pub(crate) mod tables;
 mod unpivot;
 mod workbook;
 mod xls;
 pub(crate) mod xml;
 
-use ruleoff_schema::Layout;
+use ruleoff_schema::{Layout, StatementFormat};
 use std::borrow::Cow;
+use std::io::{BufRead, Read};
 
 use crate::report::{Refusal, Reject, unreadable};
 use crate::source::{Content, Meter, Source};
@@ -34,11 +42,12 @@ use batches::ArrowBlock;
 use bytes::Bytes;
 use header::Header;
 use records::{Element, Records};
+use statements::Statements;
 use xml::{Xml, XmlRecords};
 
 /// The first that recognises a source reads it. Binary formats come before those of text, and the last takes any text.
 const FORMATS: &[Format] =
-    &[parquet::FORMAT, workbook::FORMAT, edgar::FORMAT, xml::FORMAT, json_lines::FORMAT, delimited::FORMAT];
+    &[parquet::FORMAT, workbook::FORMAT, edgar::FORMAT, xml::FORMAT, json::FORMAT, delimited::FORMAT];
 
 struct Format {
     name: &'static str,
@@ -62,12 +71,15 @@ pub(crate) enum Body {
     Elements(Box<dyn ElementReader>),
     /// Just inside its root.
     EagleMl(Box<Xml>),
+    Statements(Statements),
 }
 
 /// Some rows of a table.
 pub(crate) enum Block<'b> {
     Text(Cow<'b, Records>),
     Typed(ArrowBlock),
+    /// The rows that follow are of another sheet.
+    NextSheet(Box<Header>),
 }
 
 impl Block<'_> {
@@ -75,6 +87,7 @@ impl Block<'_> {
         match self {
             Block::Text(records) => Block::Text(Cow::Owned(records.into_owned())),
             Block::Typed(columns) => Block::Typed(columns),
+            Block::NextSheet(header) => Block::NextSheet(header),
         }
     }
 }
@@ -109,6 +122,9 @@ impl dyn TableReader {
         self.read_blocks(places, &mut |block| match block {
             Block::Text(records) => take(&records),
             Block::Typed(columns) => take(&columns.records()?),
+            Block::NextSheet(_) => {
+                Err(Reject::new("only one of its sheets can be read in this way", "name one").into())
+            }
         })
     }
 }
@@ -131,7 +147,7 @@ fn not_utf8(line: u32) -> Reject {
 
 /// `extension` is in small letters.
 pub(crate) fn is_data_extension(extension: &str) -> bool {
-    extension == "gz" || FORMATS.iter().any(|format| format.extensions.contains(&extension))
+    ["gz", "zip"].contains(&extension) || FORMATS.iter().any(|format| format.extensions.contains(&extension))
 }
 
 /// A table's header is the row that has most of the `wanted` names.
@@ -152,6 +168,12 @@ pub(crate) fn open(source: &dyn Source, meter: &Meter, layout: &Layout, wanted: 
 }
 
 fn open_bytes(mut bytes: Bytes, layout: &Layout, wanted: &[&str]) -> Result<Opened, Refusal> {
+    if let Some(copybook) = &layout.copybook {
+        return cobol::open(bytes.stream, copybook, layout);
+    }
+    if !layout.columns.is_empty() {
+        return Ok(fixed_width::open(bytes::buffered(bytes.decoded(layout)?.stream), &layout.columns));
+    }
     for format in FORMATS {
         if format.is_text {
             bytes = bytes.decoded(layout)?;
@@ -162,4 +184,37 @@ fn open_bytes(mut bytes: Bytes, layout: &Layout, wanted: &[&str]) -> Result<Open
         }
     }
     Err(unreadable("its format is not known"))
+}
+
+/// So much of a source is looked at to tell who made it.
+const START_BYTES: u64 = 16 << 10;
+
+fn text_of(source: &dyn Source, meter: &Meter, layout: &Layout) -> Result<Box<dyn BufRead>, Refusal> {
+    Ok(bytes::buffered(Bytes::of(source, meter)?.decoded(layout)?.stream))
+}
+
+/// The names of the built-in feeds for a source, if its content shows them.
+pub(crate) fn feeds_for(source: &dyn Source, layout: &Layout) -> Vec<&'static str> {
+    // One of unknown size may be a pipe, which can be read only once.
+    let (text, mut start) =
+        (|| (source.size() > 0).then(|| text_of(source, &Meter::default(), layout).ok()).flatten(), Vec::new());
+    text().and_then(|text| text.take(START_BYTES).read_to_end(&mut start).ok());
+    let start = String::from_utf8_lossy(&start);
+    let filed_as = start
+        .starts_with("<SEC-")
+        .then(|| start.split_once("CONFORMED SUBMISSION TYPE:"))
+        .flatten()
+        .map_or("", |(_, rest)| rest.trim_start());
+    let others = [
+        ("13f", filed_as.starts_with("13F-HR")),
+        ("nport", filed_as.starts_with("NPORT-P") || start.contains("<submissionType>NPORT-P<")),
+        ("vanguard", start.trim_start_matches('"').starts_with("Holdings details")),
+    ];
+    let statements = statements::formats_of(&start, text).into_iter().map(StatementFormat::name);
+    statements.chain(others.into_iter().filter(|&(_, is_it)| is_it).map(|(name, _)| name)).collect()
+}
+
+/// For a draft: where in a JSON document the records may be.
+pub(crate) fn json_arrays(source: &dyn Source, layout: &Layout) -> Vec<String> {
+    text_of(source, &Meter::default(), layout).map(json_document::Document::arrays).unwrap_or_default()
 }

@@ -23,7 +23,7 @@ fn meets(section: &str, number: f64) -> Option<bool> {
 }
 
 /// Without conditions, the sections are for numbers above zero, below it, and zero.
-fn is_percentage(format: &str, number: f64) -> bool {
+pub(super) fn is_percentage(format: &str, number: f64) -> bool {
     let mut is_quoted = false;
     let sections: Vec<&str> = format
         .split(|c| {

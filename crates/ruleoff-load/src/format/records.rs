@@ -51,10 +51,20 @@ impl Records {
     }
 
     pub fn push(&mut self, line: u32, fields: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.push_with(line, fields, |field, text| text.push_str(field.as_ref()));
+    }
+
+    /// `spell` adds a field to the text that it is given.
+    pub fn push_with<T>(
+        &mut self,
+        line: u32,
+        fields: impl IntoIterator<Item = T>,
+        mut spell: impl FnMut(T, &mut String),
+    ) {
         let first_field = self.fields.len() as u32;
         for field in fields {
             let start = self.text.len() as u32;
-            self.text.push_str(field.as_ref());
+            spell(field, &mut self.text);
             self.fields.push((start, self.text.len() as u32));
         }
         self.records.push(Record { first_field, width: self.fields.len() as u32 - first_field, line });
@@ -88,6 +98,30 @@ impl Element {
         let start = self.text.len();
         self.text.extend([name, value.trim()]);
         self.fields.push([start, start + name.len(), self.text.len()]);
+    }
+
+    pub fn push_named(&mut self, name: [&str; 3], value: &str) {
+        let start = self.text.len();
+        self.text.extend(name);
+        let middle = self.text.len();
+        self.text.push_str(value.trim());
+        self.fields.push([start, middle, self.text.len()]);
+    }
+
+    pub fn push_joined<'p>(&mut self, name: &'p str, parts: impl IntoIterator<Item = &'p str>) {
+        let start = self.text.len();
+        self.text.extend([name].into_iter().chain(parts));
+        self.fields.push([start, start + name.len(), self.text.len()]);
+    }
+
+    /// Of its names and values.
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// The value of the first of these fields that has one.
+    pub fn any(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.get(name))
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -1,7 +1,8 @@
 //! Knows the header of another table in the same file, whether it stands above the header that was found or below it.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
+
+use ruleoff_schema::Layout;
 
 use super::header::{Header, squashed};
 use crate::report::{Refusal, Reject};
@@ -67,8 +68,8 @@ pub(crate) fn second_table(first: u32, second: u32) -> Refusal {
 
 impl Header {
     /// The header with the most wanted names may be that of a later table, and the tables above it are no titles. Gives
-    /// the header of the one that `section` asks for or, if that is further down, this one.
-    pub(super) fn of_section(mut self, section: Option<NonZeroUsize>) -> Result<Header, Refusal> {
+    /// the header of the first that is to be read or, if that is further down, this one.
+    pub(super) fn of_layout(mut self, layout: &Layout) -> Result<Header, Refusal> {
         let names = Names::of(&self);
         let is_header = |(_, cells): &(u32, Vec<String>)| names.are_shared_by(cells.iter().map(String::as_str));
         let is_row =
@@ -78,7 +79,17 @@ impl Header {
             .collect();
         let Some(&first) = above.first() else { return Ok(self) };
         let second = above.get(1).map_or(self.line, |&at| self.titles[at].0);
-        let section = section.ok_or_else(|| second_table(self.titles[first].0, second))?.get();
+        let needed = self.needed_by(layout);
+        let fits = |&at: &usize| {
+            Header { names: self.titles[at].1.clone(), wanted: self.wanted.clone(), ..Header::default() }
+                .has_all(&needed)
+        };
+        let first_fitting = layout.takes_all_tables.then(|| 1 + above.iter().position(fits).unwrap_or(above.len()));
+        let section = layout
+            .section
+            .map(usize::from)
+            .or(first_fitting)
+            .ok_or_else(|| second_table(self.titles[first].0, second))?;
         self.tables_above = above.len().min(section - 1);
         if let Some(&at) = above.get(section - 1) {
             (self.line, self.names) = self.titles[at].clone();

@@ -10,7 +10,7 @@ use super::bytes::buffered;
 use super::header::Header;
 use super::limits::MOST_RECORD_BYTES;
 use super::records::Element;
-use super::{Body, ElementReader, Format, Opened};
+use super::{Body, ElementReader, Format, Opened, spreadsheet_ml};
 use crate::report::{Refusal, Reject};
 
 const MOST_DEPTH: usize = 100;
@@ -24,7 +24,7 @@ pub(super) const FORMAT: Format = Format {
     extensions: &["xml"],
     is_text: true,
     recognises: |start| start.starts_with(b"<"),
-    open: |bytes, layout, _| open(buffered(bytes.stream), layout),
+    open: |bytes, layout, wanted| open(buffered(bytes.stream), layout, wanted),
 };
 
 /// Counts the lines that the parser has taken.
@@ -90,14 +90,20 @@ pub(crate) struct Xml {
     last: Step,
     /// On which the last record began.
     record_line: u32,
+    is_spreadsheet: bool,
 }
 
 impl Xml {
-    fn new(source: Box<dyn BufRead>) -> Xml {
+    pub fn new(source: Box<dyn BufRead>) -> Xml {
         let mut reader = Reader::from_reader(Lines { source, line: 1, byte: 0, bytes: 0 });
         reader.config_mut().expand_empty_elements = true;
         let (buffer, path, starts, attributes, text) = Default::default();
-        Xml { reader, buffer, path, starts, attributes, text, last: Step::End, record_line: 0 }
+        Xml { reader, buffer, path, starts, attributes, text, last: Step::End, record_line: 0, is_spreadsheet: false }
+    }
+
+    /// Web sites write these with a bare `&` in links and names, and Excel opens them all the same.
+    pub fn read_as_spreadsheet(&mut self) {
+        (self.is_spreadsheet, self.reader.config_mut().allow_dangling_amp) = (true, true);
     }
 
     pub fn line(&self) -> u32 {
@@ -148,10 +154,17 @@ impl Xml {
                             return Err(("an element has more than 1,000 attributes".into(), "check the file"));
                         }
                         let attribute = attribute.map_err(|error| malformed(&error))?;
-                        let value =
-                            attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|error| malformed(&error))?;
-                        if attribute.key.prefix().is_none() && attribute.key.0 != "xmlns" {
-                            self.attributes.push(attribute.key.0, &value);
+                        let value = match attribute.normalized_value(XmlVersion::Implicit1_0) {
+                            Err(_) if self.is_spreadsheet => attribute.value.clone(),
+                            value => value.map_err(|error| malformed(&error))?,
+                        };
+                        // Only a spreadsheet's attributes have a prefix and say anything of the data.
+                        match attribute.key.0.split_once(':') {
+                            None if attribute.key.0 != "xmlns" => self.attributes.push(attribute.key.0, &value),
+                            Some((prefix, name)) if prefix != "xmlns" && self.is_spreadsheet => {
+                                self.attributes.push(name, &value)
+                            }
+                            _ => {}
                         }
                     }
                     return Ok(Step::Opened);
@@ -172,6 +185,47 @@ impl Xml {
         }
     }
 
+    /// Of the element that was last opened.
+    pub fn attributes(&self) -> &Element {
+        &self.attributes
+    }
+
+    /// Since the last step.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Goes on to the next element that has such a name. `false` at the end of the file.
+    pub fn find(&mut self, is_it: impl Fn(&str) -> bool) -> Result<bool, Refusal> {
+        loop {
+            match self.next()? {
+                Step::Opened if is_it(self.name()) => return Ok(true),
+                Step::End => return Ok(false),
+                _ => {}
+            }
+        }
+    }
+
+    /// Goes on to the next element within the one at `depth`. `false` at the end of that.
+    pub fn next_within(&mut self, depth: usize) -> Result<bool, Refusal> {
+        while self.next()? != Step::Opened {
+            if self.depth() <= depth {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// As [`Xml::next_within`], past whatever is further down.
+    pub fn next_child(&mut self, depth: usize) -> Result<bool, Refusal> {
+        while self.next_within(depth)? {
+            if self.depth() == depth + 1 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Adds to `into` what the last step brought: attributes or a leaf's text, named by their paths below `depth`.
     pub fn note(&self, depth: usize, into: &mut Element) {
         let path = self.starts.get(depth).map_or("", |&start| &self.path[start..]);
@@ -180,7 +234,7 @@ impl Xml {
                 self.attributes.fields().for_each(|(name, value)| into.push(name, value))
             }
             Step::Opened => {
-                self.attributes.fields().for_each(|(name, value)| into.push(&format!("{path}/{name}"), value))
+                self.attributes.fields().for_each(|(name, value)| into.push_named([path, "/", name], value))
             }
             Step::Closed { is_leaf: true } if path.is_empty() => into.push(self.name(), &self.text),
             Step::Closed { is_leaf: true } => into.push(path, &self.text),
@@ -190,13 +244,22 @@ impl Xml {
 
     /// Reads the element that was just opened, to its end.
     pub fn element(&mut self, into: &mut Element) -> Result<(), Refusal> {
+        self.element_without_much_of("", usize::MAX, into)
+    }
+
+    /// As [`Xml::element`], where the children of one name are left out once it has so many bytes.
+    pub fn element_without_much_of(&mut self, child: &str, bytes: usize, into: &mut Element) -> Result<(), Refusal> {
         let depth = self.depth();
         into.begin(self.line());
         if std::mem::replace(&mut self.record_line, into.line) == into.line {
             into.byte = self.reader.get_ref().byte;
         }
         loop {
-            self.note(depth, into);
+            if into.bytes() < bytes
+                || self.starts.get(depth).is_none_or(|&start| !self.path[start..].starts_with(child))
+            {
+                self.note(depth, into);
+            }
             if self.last != Step::Opened && self.depth() <= depth {
                 return into.check_size();
             }
@@ -241,35 +304,41 @@ impl XmlRecords {
             && self.name.as_ref().map_or(self.xml.depth() == 2, |name| name.eq_ignore_ascii_case(self.xml.name()))
     }
 
-    /// The element that looks most like a record: of those with children, the first that stands most often.
-    pub fn guess_name(&mut self) -> Result<Option<String>, Refusal> {
-        let mut counts: Vec<(String, usize, usize)> = Vec::new();
-        for _ in 0..200_000 {
-            match (self.xml.next()?, counts.iter().position(|(path, ..)| *path == self.xml.path)) {
-                (Step::End, _) => break,
-                (Step::Closed { is_leaf: false }, Some(known)) => counts[known].1 += 1,
-                (Step::Closed { is_leaf: false }, None) if counts.len() < 1000 => {
-                    counts.push((self.xml.path.clone(), 1, self.xml.depth()))
+    /// For a draft: the names of the elements that may be records, each with how often it stands and how many values it has.
+    pub fn candidates(&mut self) -> Result<Vec<(String, usize, usize)>, Refusal> {
+        let (mut counts, mut values) = (Vec::<(String, usize, usize)>::new(), vec![0; self.xml.depth()]);
+        for _ in 0..2_000_000 {
+            match self.xml.next()? {
+                Step::End => break,
+                Step::Opened => values.push(self.xml.attributes.fields().count()),
+                Step::Closed { is_leaf } => {
+                    let own = values.pop().unwrap_or(0) + usize::from(is_leaf && !self.xml.text.trim().is_empty());
+                    values.last_mut().into_iter().for_each(|outer| *outer += own);
+                    let place = counts.iter().position(|(name, ..)| name == self.xml.name()).unwrap_or(counts.len());
+                    counts.extend(
+                        (place == counts.len() && own > 1 && place < 1000).then(|| (self.xml.name().into(), 0, 0)),
+                    );
+                    counts
+                        .get_mut(place)
+                        .into_iter()
+                        .for_each(|count| (count.1, count.2) = (count.1 + 1, count.2.max(own)));
                 }
-                _ => {}
             }
         }
-        let most = counts.iter().map(|&(_, count, _)| count).max().unwrap_or(0);
-        let shallowest = counts
-            .iter()
-            .filter(|&&(_, count, depth)| depth > 1 && count * 3 >= most)
-            .min_by_key(|&&(_, _, depth)| depth);
-        Ok(shallowest.and_then(|(path, ..)| path.rsplit('/').next()).map(String::from))
+        Ok(counts)
     }
 }
 
-pub(super) fn open(source: Box<dyn BufRead>, layout: &Layout) -> Result<Opened, Refusal> {
+pub(super) fn open(source: Box<dyn BufRead>, layout: &Layout, wanted: &[&str]) -> Result<Opened, Refusal> {
     let web_page =
         || Reject::new("it is a web page, not data", "the download may have been redirected; fetch it again").into();
     let (mut xml, mut header) = (Xml::new(source), Header { is_open: true, presumes_point: true, ..Header::default() });
     xml.next()?;
     if ["html", "head", "body", "table", "script", "meta"].iter().any(|name| name.eq_ignore_ascii_case(xml.name())) {
         return Err(web_page());
+    }
+    if xml.name() == "Workbook" && layout.records.is_none() {
+        return spreadsheet_ml::open(xml, layout, wanted);
     }
     if xml.name() == "EagleML" {
         return Ok(Opened { header, body: Body::EagleMl(xml.into()) });

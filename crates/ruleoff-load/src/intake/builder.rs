@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use ruleoff_schema::{Type, counted};
+use ruleoff_schema::Type;
 
+use super::widths::ShortRows;
 use crate::format::batches::ArrowBlock;
 use crate::format::header::{Header, squashed};
 use crate::format::records::{Record, Records};
 use crate::map::Mapping;
 use crate::map::block::{CellBlock, Input, Place};
 use crate::map::deliver::FileContext;
+use crate::report::Spot;
 use crate::report::{Refusal, Reject};
 use crate::spelling::cells::Cells;
 use crate::spelling::{Evidence, Spelling};
@@ -27,6 +29,9 @@ pub(super) struct BlockBuilder {
     pub bytes: Vec<u32>,
     pub bad_rows: Vec<(u32, Reject, bool)>,
     pub blanks: Option<Cells>,
+    pub short_rows: ShortRows,
+    /// As the rows' `bytes` have it.
+    sheet: u32,
 }
 
 impl BlockBuilder {
@@ -52,6 +57,7 @@ impl BlockBuilder {
                         format!("--set {}", input.name),
                     )
                 }
+                Place::SheetName => (Origin::Constant(header.sheet.clone()), "sheet.name".into()),
                 Place::FileName => (
                     Origin::Constant(Path::new(context.file).file_name().unwrap_or_default().to_string_lossy().into()),
                     "file.name".into(),
@@ -69,7 +75,27 @@ impl BlockBuilder {
             bytes: Vec::new(),
             bad_rows: Vec::new(),
             blanks: header.is_open.then(|| Cells::new("", Type::Text, &[])),
+            short_rows: ShortRows::default(),
+            sheet: Spot::of_sheet(header.sheet_number),
         })
+    }
+
+    /// The rows that follow are of another table or sheet.
+    pub fn go_on_under(&mut self, header: &Header, mapping: &Mapping, context: FileContext) -> Result<(), Refusal> {
+        let next = BlockBuilder::new(header, mapping, context)?;
+        self.columns.iter_mut().zip(next.columns).for_each(|(ours, theirs)| ours.0 = theirs.0);
+        self.end_table();
+        (self.short_rows, self.sheet) = (next.short_rows, next.sheet);
+        Ok(())
+    }
+
+    /// A table's one short row may be a cut if it is the last.
+    pub fn end_table(&mut self) {
+        if let Some(fault) = self.short_rows.last_alone()
+            && let Some(row) = self.lines.len().checked_sub(1)
+        {
+            self.bad_rows.push((row as u32, fault, true));
+        }
     }
 
     pub fn places(&self) -> impl Iterator<Item = usize> {
@@ -101,13 +127,10 @@ impl BlockBuilder {
     }
 
     pub fn take(&mut self, block: &Records, rows: &[Record], width: usize) {
-        for (row, &record) in (self.lines.len() as u32..).zip(rows).filter(|(_, record)| record.width as usize != width)
-        {
-            if (record.width as usize) < width || block.fields_of(record).skip(width).any(|text| !text.is_empty()) {
-                let message = format!("it has {}, and the header has {width}", counted(record.width as usize, "field"));
-                let hint = "a value with the delimiter in it needs quotes; a feed's `where` can leave out lines that are not data";
-                self.bad_rows.push((row, Reject::new(message, hint), true));
-            }
+        let (first, faults) = (self.lines.len() as u32, self.short_rows.faults(block, rows, width));
+        self.bad_rows.extend(faults.into_iter().map(|(row, fault)| (first + row as u32, fault, true)));
+        if self.sheet > 0 {
+            self.bytes.resize(self.lines.len() + rows.len(), self.sheet);
         }
         self.lines.extend(rows.iter().map(|record| record.line));
         let mut texts = Vec::with_capacity(rows.len());
@@ -129,6 +152,8 @@ impl BlockBuilder {
             bytes: Vec::new(),
             bad_rows: Vec::new(),
             blanks: self.blanks.as_ref().map(Cells::emptied),
+            short_rows: self.short_rows.clone(),
+            sheet: self.sheet,
         }
     }
 

@@ -11,6 +11,7 @@
 mod builder;
 mod elements;
 pub(crate) mod notes;
+mod widths;
 
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
@@ -19,15 +20,21 @@ use crate::delivery::Delivered;
 use crate::format::TableReader;
 use crate::format::header::Header;
 use crate::format::records::Element;
+use crate::format::statements;
+use crate::format::statements::Given;
 use crate::format::{Block, Body};
 use crate::map::Mapping;
 use crate::map::block::CellBlock;
+use crate::map::deliver;
 use crate::map::deliver::{Deliverer, FileContext};
 use crate::report::{FileReport, Refusal, Reject, unreadable};
 use crate::spelling::{Evidence, Spelling};
 use builder::BlockBuilder;
 use elements::Fields;
 use notes::NoteFilter;
+use notes::Part;
+use ruleoff_schema::Date;
+use ruleoff_store::Omission;
 use ruleoff_store::piped;
 
 /// Rows are mapped this many at a time.
@@ -37,16 +44,26 @@ const PASSING_ROWS: usize = 1 << 16;
 /// Of those that a format gives, between two threads.
 const WAITING_BLOCKS: usize = 32;
 
+/// A statement, with the date of its earliest entry.
+type Rejected = (Reject, Option<Date>);
+
 pub(crate) struct Intake<'m, 'a> {
     mapping: Arc<Mapping<'a>>,
     header: Header,
     filter: NoteFilter,
+    /// Of the header of the table in hand, which is not the first's in a file with several.
+    width: usize,
+    /// The places of the first header that are read.
+    used: Vec<usize>,
     fields: Option<Fields>,
     builder: BlockBuilder,
     /// Blocks go to the tables, unless another thread takes them.
     deliverer: Option<Deliverer<'m, 'a>>,
     taker: Option<SyncSender<CellBlock>>,
     block_rows: usize,
+    context: FileContext<'m>,
+    /// The statements that are rejected, and a row for each with its account and date.
+    rejected: Option<(Vec<Rejected>, Fields, BlockBuilder)>,
     is_large: bool,
     /// From all cells so far. With `is_complete`, from an earlier pass over the whole file.
     evidence: Evidence,
@@ -77,10 +94,14 @@ impl<'m, 'a> Intake<'m, 'a> {
         }
         Ok(Intake {
             filter: NoteFilter::new(&header, &mapping.layout),
+            width: header.names.len(),
+            used: builder.places().collect(),
             deliverer: Some(Deliverer::new(context, mapping.clone())),
             taker: None,
             block_rows: BLOCK_ROWS,
             is_large: context.is_large,
+            context,
+            rejected: None,
             report: FileReport {
                 file: context.file.into(),
                 unused_sheets: header.unused_sheets.clone(),
@@ -113,6 +134,7 @@ impl<'m, 'a> Intake<'m, 'a> {
                 }
                 true
             }
+            Body::Statements(statements) => statements.read(&mut |given| self.add_statement(given)).map(|()| true)?,
             Body::EagleMl(_) => return Err(unreadable("it changed while it was read")),
         };
         self.finish(ends_cleanly)
@@ -141,15 +163,60 @@ impl<'m, 'a> Intake<'m, 'a> {
     }
 
     fn add_block(&mut self, block: Block) -> Result<(), Refusal> {
-        let (builder, width) = (&mut self.builder, self.header.names.len());
+        let (builder, width) = (&mut self.builder, &mut self.width);
         match block {
-            Block::Text(records) => self
-                .filter
-                .pass_data(&records, &self.header, &mut |records, rows| builder.take(records, rows, width))?,
+            Block::Text(records) => self.filter.pass_data(&records, &mut |part| match part {
+                Part::Rows(records, rows) => {
+                    builder.take(records, rows, *width);
+                    Ok(())
+                }
+                Part::Header(header) => {
+                    *width = header.names.len();
+                    builder.go_on_under(header, &self.mapping, self.context)
+                }
+            })?,
+            Block::NextSheet(header) => {
+                self.report.unused_lines.extend(self.filter.finish(true)?);
+                (self.filter, *width) = (NoteFilter::new(&header, &self.mapping.layout), header.names.len());
+                builder.go_on_under(&header, &self.mapping, self.context)?;
+            }
             // A format with types has no place for notes.
             Block::Typed(columns) => builder.take_typed(&columns)?,
         }
         self.deliver_if_full()
+    }
+
+    fn add_statement(&mut self, given: Given) -> Result<(), Refusal> {
+        let (element, reject, first_date) = match given {
+            Given::Record(element) => return self.add_element(element, None),
+            Given::Rejected(element, reject, first_date) => (element, reject, first_date),
+        };
+        let (rejects, fields, builder) = match &mut self.rejected {
+            Some(rejected) => rejected,
+            none => none.insert((
+                Vec::new(),
+                Fields::new(&self.mapping, &mut self.header),
+                BlockBuilder::new(&self.header, &self.mapping, self.context)?,
+            )),
+        };
+        fields.add(element, None, builder);
+        rejects.push((Reject { file: self.context.file.into(), ..reject.clone() }, first_date));
+        Ok(())
+    }
+
+    /// Each with the batches that the feed would have made of it.
+    fn rejected_statements(&mut self, spelling: &Spelling) -> Vec<Reject> {
+        let Some((rejects, mut fields, mut builder)) = self.rejected.take() else { return Vec::new() };
+        fields.flush(&mut builder);
+        let all = deliver::omissions(&self.mapping, &builder.into_block(spelling, &self.evidence, true));
+        let with_omissions = |((reject, first_date), omissions): ((Reject, Option<Date>), Vec<Omission>)| {
+            let omissions = omissions.into_iter().map(|omission| Omission {
+                stored_on: first_date.filter(|&first| Some(first) != omission.date),
+                ..omission
+            });
+            Reject { omissions: omissions.collect(), ..reject }
+        };
+        rejects.into_iter().zip(all).map(with_omissions).collect()
     }
 
     /// `fault` makes it a bad row, of the batch that its fields name.
@@ -163,7 +230,10 @@ impl<'m, 'a> Intake<'m, 'a> {
     fn deliver_if_full(&mut self) -> Result<(), Refusal> {
         // A window function sees the whole file. The last rows wait, since a total row is known only at the end.
 
-        if self.builder.lines.len() >= self.block_rows && !self.mapping.uses_windows() {
+        if self.builder.lines.len() >= self.block_rows
+            && !self.mapping.uses_windows()
+            && !self.builder.short_rows.is_in_doubt()
+        {
             let built = self.builder.take_all();
             self.builder.expect_more_like(&built);
             let spelling = self.settle(&built).ok();
@@ -202,7 +272,8 @@ impl<'m, 'a> Intake<'m, 'a> {
         if let Some(fields) = &mut self.fields {
             fields.flush(&mut self.builder);
         }
-        let notes = self.filter.finish(&self.header, ends_cleanly)?;
+        let notes = self.filter.finish(ends_cleanly)?;
+        self.builder.end_table();
         let built = self.builder.take_all();
         let spelling = self.settle(&built)?;
         if self.spellings.iter().any(|earlier| earlier.as_ref() != Some(&spelling)) {
@@ -211,14 +282,15 @@ impl<'m, 'a> Intake<'m, 'a> {
         self.report.unused_columns = match &self.fields {
             Some(fields) => fields.unused(&self.mapping, &self.header, self.report.rows + built.lines.len())?,
             None => {
-                let is_unused = |(place, name): &(usize, &String)| {
-                    !name.is_empty() && !self.builder.places().any(|used| used == *place)
-                };
+                let is_unused = |(place, name): &(usize, &String)| !name.is_empty() && !self.used.contains(place);
                 self.header.names.iter().enumerate().filter(is_unused).map(|(_, name)| name.clone()).collect()
             }
         };
         let has = |name: &str| self.fields.as_ref().map_or_else(|| self.header.has(name), |fields| fields.has(name));
-        if let Some(fault) = self.mapping.misspelling(&self.report.unused_columns, has) {
+        if self.mapping.layout.format.is_some() {
+            // A statement's names are its standard's, so one that is like another is no slip.
+            self.report.unused_columns.retain(|name| !statements::OWN_FIELDS.contains(&&**name));
+        } else if let Some(fault) = self.mapping.misspelling(&self.report.unused_columns, has) {
             return Err(fault.on_line(self.header.line).into());
         }
         self.deliver(built, &spelling, true)?;
@@ -227,7 +299,8 @@ impl<'m, 'a> Intake<'m, 'a> {
         self.report.unused_lines.extend(title_lines.chain(notes));
         self.report.unused_lines.sort_unstable();
         self.report.unused_lines.dedup();
+        let rejects = self.rejected_statements(&spelling);
         let deliveries = if let Some(deliverer) = self.deliverer { deliverer.finish(&titles)? } else { Vec::new() };
-        Ok(Pass::Done(Delivered { report: self.report, deliveries, rejects: Vec::new() }.into()))
+        Ok(Pass::Done(Delivered { report: self.report, deliveries, rejects }.into()))
     }
 }

@@ -21,12 +21,14 @@ use crate::apply::Applier;
 use crate::apply::bad_rows::collapse_if_held;
 use crate::apply::eagle::previewed;
 use crate::apply::names::{Claims, KnownNames};
+use crate::apply::together::Joined;
 use crate::driver::Driver;
 use crate::eagle::accounts::ACCOUNTS;
 use crate::edits::{follow_edits_if_possible, rules_followed};
 use crate::error::Result;
 use crate::extension::Extension;
 use crate::finish::finish;
+use crate::format;
 use crate::map::Mapping;
 use crate::options::LoadOptions;
 use crate::rejects::mending::Mending;
@@ -55,7 +57,7 @@ pub fn load(
     note: &Note,
     extensions: &[Extension],
 ) -> Result<LoadReport> {
-    let (files, skipped_files) = route(project, options, store.control())?;
+    let (files, skipped_files) = route(project, options, store)?;
     if files.is_empty() {
         let paths = listed(options.paths.iter().map(|path| path.display()));
         let error = ProjectError::new(format!("there is no data file in {paths}"));
@@ -65,6 +67,8 @@ pub fn load(
     driver.compile_feeds(|feed| extensions.iter().any(|extension| extension.feed == feed))?;
     let load = Load { driver, extensions, note };
     load.check_options()?;
+    format::cobol::check(&options.layout)?;
+    load.driver.judge_statements()?;
     if !options.dry_run {
         follow_edits_if_possible(project, store, note, extensions)?;
     }
@@ -113,7 +117,7 @@ impl<'a> Load<'a> {
     #[tracing::instrument(level = "debug", skip_all, fields(files = self.driver.files.len()))]
     fn attempt(&self, claims: Option<Claims>) -> Result<LoadReport> {
         let Driver { project, store, options, ref files, .. } = self.driver;
-        let snapshot = store.head()?;
+        let snapshot = store.head()?.with_accounts();
         snapshot.check(project)?;
         self.driver.begin();
         let (mut applier, mut report) = (Applier::new(project, &snapshot, options), LoadReport::default());
@@ -161,21 +165,22 @@ impl<'a> Load<'a> {
             }
             Ok(delivered)
         };
-        let mut left = files.len();
+        let (mut left, mut joined) = (files.len(), Joined::default());
         driver.read_each(&files, read, |read| {
             left -= 1;
             applier.is_at_last_file = left == 0;
-            match read {
+            let deliveries = match read {
                 Ok(delivered) => {
                     report.files.push(delivered.report);
                     report.rejects.extend(delivered.rejects);
-                    applier.add(delivered.deliveries)
+                    Some(delivered.deliveries)
                 }
                 Err(reject) => {
                     report.rejects.push(reject);
-                    Ok(())
+                    None
                 }
-            }
+            };
+            joined.add(applier, files[files.len() - left - 1].statements(), deliveries)
         })
     }
 

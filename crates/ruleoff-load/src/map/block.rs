@@ -19,6 +19,8 @@ pub enum Place {
     Note,
     /// `file.name`.
     FileName,
+    /// `sheet.name`.
+    SheetName,
     /// `set.<column>`: what `--set` gives.
     Set,
 }

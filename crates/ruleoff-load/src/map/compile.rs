@@ -34,6 +34,8 @@ impl<'a> Output<'a> {
             requires: None,
             once: false,
             negated: None,
+            covers: Vec::new(),
+            numbered: None,
             mode_from: None,
             meant_to_be_filled: Vec::new(),
             filters,
@@ -141,8 +143,10 @@ impl<'a> Mapping<'a> {
         feed: &Feed,
         options: &LoadOptions,
     ) -> Result<Mapping<'a>> {
-        let mut builder =
-            MappingBuilder::new(Mapping::new(options.layout.or(&feed.layout), false), compiler, &feed.definitions)?;
+        let folder = &options.project_folder;
+        let copybook = feed.layout.copybook.as_ref().map(|named| folder.join(Project::copybook_in(folder, named)));
+        let layout = options.layout.or(&Layout { copybook, ..feed.layout.clone() });
+        let mut builder = MappingBuilder::new(Mapping::new(layout, false), compiler, &feed.definitions)?;
         let tables = || feed.publish.iter().map(|publish| &project.tables[&publish.table.value]);
         // A mode is meant for the file's main table. As a batch, a holdings file would wipe its securities' history.
         let main = [Kind::Snapshot, Kind::Event, Kind::Reference]
@@ -173,6 +177,12 @@ impl<'a> Mapping<'a> {
                 feed.duplicates
             });
             output.unresolved = publish.unresolved.unwrap_or(feed.unresolved);
+            if let ([key], Kind::Event) = (&table.key[..], table.kind) {
+                let is_left_out = !output.gives(key)
+                    && required(table).any(|name| name == key)
+                    && table.column(key).is_some_and(|column| column.ty == Type::Text);
+                output.numbered = is_left_out.then_some(key);
+            }
             if let Some(mode) = output.mode.filter(|&mode| mode == Mode::Full && table.kind != Kind::Reference) {
                 return Err(publish.table.place.error(format!("the mode `{mode}` is for reference tables")));
             }
@@ -295,6 +305,7 @@ impl<'a, 'c> MappingBuilder<'a, 'c> {
         }
         Ok(Output {
             filters: self.conditions(publish.filter.as_ref())?,
+            covers: self.conditions(publish.covers.as_ref())?,
             duplicates: publish.duplicates.unwrap_or_default(),
             unresolved: publish.unresolved.unwrap_or_default(),
             requires: publish.requires.clone(),
@@ -327,9 +338,10 @@ impl<'a, 'c> MappingBuilder<'a, 'c> {
                 (Some("note"), _) => Place::Note,
                 (Some("set"), _) => Place::Set,
                 (Some("file"), "name") => Place::FileName,
+(Some("sheet"), "name") => Place::SheetName,
                 (Some(qualifier), name) => {
                     let error = SqlError::new(format!("a feed has no `{qualifier}.{name}`"));
-                    return Err(error.hint("it has the file's columns in snake case, `file.name`, `title.<label>`, `note.<label>` and `set.<column>`"));
+                    return Err(error.hint("it has the file's columns in snake case, `file.name`, `sheet.name`, `title.<label>`, `note.<label>` and `set.<column>`"));
                 }
             };
             let ty = mention.used_as.unwrap_or(Type::Text);

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use ruleoff_column::{Column, Heading, Rows};
 use ruleoff_schema::{EFFECTIVE_DATE, ENTITY_ID, Kind, Mode, PROCEDURE_MODE, SOURCE, Type};
 use ruleoff_store::{BatchKey, FILE, Store};
+use ruleoff_store::{Extent, Omission};
 
 use super::block::{CellBlock, Place};
 use super::emptiness::Emptiness;
+use super::numbering::Numbering;
 use super::scope::Lines;
 use super::totals::Totals;
 use super::{Mapping, Output, Value, check, rows};
@@ -31,8 +33,8 @@ pub(crate) struct FileContext<'m> {
 pub(crate) struct Deliverer<'m, 'a> {
     context: FileContext<'m>,
     mapping: Arc<Mapping<'a>>,
-    /// By output: its delivery once its mode is known, what its rows add up to, and which columns have no value.
-    made: Vec<(Option<Delivery<'a>>, Totals, Emptiness)>,
+    /// By output: its delivery once its mode is known, what its rows add up to, which columns have no value, and its keys so far.
+    made: Vec<(Option<Delivery<'a>>, Totals, Emptiness, Numbering)>,
 }
 
 impl<'m, 'a> Deliverer<'m, 'a> {
@@ -76,6 +78,13 @@ impl<'m, 'a> Deliverer<'m, 'a> {
             }
             self.made[index].2.note(&mapping, &mapping.outputs[index], &rows, &lines)?;
             self.check(index, &lines, rows, &ragged)?;
+            let output = &mapping.outputs[index];
+            if let Some(delivery) = self.made[index].0.as_mut().filter(|_| !output.covers.is_empty()) {
+                let (lines, _) = rows::select(&output.covers, &block)?;
+                let named = rows::evaluate(&mapping, output, &lines)?;
+                (0..named.len()).for_each(|row| used[lines.block_row(row) as usize] = true);
+                delivery.covered.extend((0..named.len()).filter_map(|row| batch_of(&named, row)));
+            }
         }
         // An unpivoted line is used if any of its cells is.
         let mut start = 0;
@@ -98,6 +107,9 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         // A file that says what to do with each row is no batch.
         let is_batch = rows.get(PROCEDURE_MODE).is_none_or(|demands| demands.null_count() == rows.len());
         let mode = match (asked, output.table.kind) {
+            // Unless it says otherwise, a file has all of its days' events. `lacking_line` sees to it that none is lost by that.
+            (None, Kind::Event) if output.numbered.is_some() => Mode::Batch,
+            (Some(Mode::Add), Kind::Event) if output.numbered.is_some() => Mode::Upsert,
             (Some(Mode::Add), Kind::Event | Kind::Reference) => {
                 let message = format!("the mode `add` is for snapshot tables, and {} is none", output.table.name);
                 return Err(Reject::new(message, "use --mode upsert").into());
@@ -119,17 +131,21 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         Ok(Terms {
             mode,
             mode_was_asked: asked.is_some(),
-            adds: asked == Some(Mode::Add),
+            adds: asked == Some(Mode::Add) && mode == Mode::Batch,
             duplicates,
             unresolved,
             requires,
             clears_details: false,
+            is_of_statements: false,
+            is_unkeyed: output.numbered.is_some(),
         })
     }
 
     fn check(&mut self, index: usize, lines: &Lines, mut rows: Rows, ragged: &[u32]) -> Result<(), Refusal> {
         let (output, FileContext { store, options, file, .. }) = (&self.mapping.outputs[index], self.context);
         let (table, len, terms) = (output.table, rows.len(), Deliverer::terms(output, &rows, lines)?);
+        output.numbered.into_iter().for_each(|key| self.made[index].3.number(table, key, &mut rows));
+        let terms = Terms { is_of_statements: self.mapping.layout.format.is_some(), ..terms };
         let delivery = self.made[index].0.get_or_insert_with(|| Delivery::new(table, file, terms));
         let mode = delivery.terms.mode;
         let unread = lines.faults.take().into_iter().map(|(row, fault)| (row as usize, fault));
@@ -199,6 +215,29 @@ fn named_batch(mapping: &Mapping, output: &Output, titles: &CellBlock) -> Option
         return None;
     }
     let row = rows::evaluate(mapping, output, &Lines::new(titles, None)).ok()?;
-    let text = |name| row.get(name)?.text(0).map(Into::into);
-    Some(BatchKey { date: row.get(EFFECTIVE_DATE)?.date(0)?, entity: text(ENTITY_ID)?, source: text(SOURCE)? })
+    batch_of(&row, 0)
+}
+
+fn batch_of(rows: &Rows, row: usize) -> Option<BatchKey> {
+    let text = |name| rows.get(name)?.text(row).map(Into::into);
+    Some(BatchKey { date: rows.get(EFFECTIVE_DATE)?.date(row)?, entity: text(ENTITY_ID)?, source: text(SOURCE)? })
+}
+
+/// For each of a block's rows, which stand for rejected statements, the batches that it would have brought.
+pub(crate) fn omissions(mapping: &Mapping, block: &CellBlock) -> Vec<Vec<Omission>> {
+    let mut omissions = vec![Vec::new(); block.lines.len()];
+    // A table without `covers` could never be told that the statement has come after all.
+    let has_covers = mapping.outputs.iter().any(|output| !output.covers.is_empty());
+    for output in mapping
+        .outputs
+        .iter()
+        .filter(|output| output.table.kind != Kind::Reference && (!has_covers || !output.covers.is_empty()))
+    {
+        let named = rows::evaluate(mapping, output, &Lines::new(block, None)).unwrap_or_default();
+        omissions
+            .iter_mut()
+            .enumerate()
+            .for_each(|(row, own)| own.push(RowName::of(&named, row).omission(output.table, Extent::Batch)));
+    }
+    omissions
 }

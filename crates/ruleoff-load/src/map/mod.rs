@@ -15,6 +15,7 @@ pub(crate) mod check;
 mod compile;
 pub(crate) mod deliver;
 mod emptiness;
+mod numbering;
 mod rows;
 mod scope;
 mod totals;
@@ -60,6 +61,10 @@ struct Output<'a> {
     /// The conditions of `where`, in the order that they are applied.
     filters: Vec<Arc<Expression>>,
     negated: Option<Expression>,
+    /// The conditions of `covers`.
+    covers: Vec<Arc<Expression>>,
+    /// An event table's key, where a feed leaves it out.
+    numbered: Option<&'a str>,
     columns: Vec<(String, Value)>,
     /// Those of a feed's columns whose expressions do not say that they may be null.
     meant_to_be_filled: Vec<String>,
@@ -91,12 +96,12 @@ impl Output<'_> {
     }
 
     fn lacking(&self) -> Option<&str> {
-        required(self.table).find(|name| !self.gives(name))
+        required(self.table).find(|name| !self.gives(name) && self.numbered != Some(name))
     }
 }
 
 /// The columns that no row can do without.
-fn required(table: &Table) -> impl Iterator<Item = &str> {
+pub(crate) fn required(table: &Table) -> impl Iterator<Item = &str> {
     let is_required = |name: &str| match name {
         EFFECTIVE_DATE => table.kind != Kind::Reference || table.max_age_days.is_some(),
         _ => {

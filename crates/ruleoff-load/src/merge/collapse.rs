@@ -253,7 +253,7 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
         let hint = if duplicates == Duplicates::SumAlike {
             "lines of one key add up only if they agree in all else; correct one, or give it a key of its own"
         } else if table.kind == Kind::Snapshot {
-            advice(table)
+            advice(table, rows, run)
         } else {
             "remove one of them, or load the later one on its own afterwards"
         };
@@ -272,7 +272,7 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
                 Kind::Reference => false,
             };
             let pair = run.windows(2).map(|pair| (pair[0] as usize, pair[1] as usize)).find(is_real);
-            pair.map(|(a, b)| Reject::new(twice(a, b), advice(table)))
+            pair.map(|(a, b)| Reject::new(twice(a, b), advice(table, rows, run)))
         }
         Duplicates::Sum | Duplicates::SumAlike => {
             columns.iter().filter(|values| values.is_additive).find_map(|values| {
@@ -288,12 +288,43 @@ fn clash(table: &Table, rows: &Rows, columns: &[Values], run: &[u32], duplicates
     }
 }
 
-fn advice(table: &Table) -> &'static str {
+/// What a file has in place of an identifier that it lacks.
+pub(crate) fn is_placeholder(id: &str) -> bool {
+    let words = [
+        "unassigned",
+        "unknown",
+        "not available",
+        "notavailable",
+        "n.a",
+        "nil",
+        "tbd",
+        "dummy",
+        "other",
+        "none",
+        "n/a",
+        "null",
+        "#n/a",
+    ];
+    words.contains(&&*id.to_lowercase())
+        || !id.is_empty() && id.chars().all(|c| !c.is_alphanumeric())
+        || id.len() > 5 && (id.bytes().all(|byte| byte == b'0') || id.bytes().all(|byte| byte == b'9'))
+}
+
+fn advice(table: &Table, rows: &Rows, run: &[u32]) -> &'static str {
+    let has_placeholder = table
+        .key
+        .iter()
+        .any(|name| rows.get(name).and_then(|keys| keys.text(run[0] as usize)).is_some_and(is_placeholder));
     match table.kind {
+        _ if has_placeholder => {
+            "that is no identifier, so these are different things: list it under `null_values` in a feed, and key them by another column with `coalesce`"
+        }
         _ if table.comes_in_parts => "remove one of them or, if the files are parts of one delivery, give --parts",
         Kind::Event => {
             "remove one of them or, if both are real, give each a key of its own or add them up with `duplicates = \"sum\"` in a feed"
         }
-        _ => "remove one of them or, if both are real holdings, add them up with `duplicates = \"sum\"` in a feed",
+        _ => {
+            "if they are different holdings, give each a key of its own in a feed; only if they are lots of one, add them up with `duplicates = \"sum\"`; or remove one"
+        }
     }
 }

@@ -93,6 +93,13 @@ impl Mending {
         if mode == Mode::Full || table.kind != Kind::Reference && mode != Mode::Upsert {
             supplied.extend(of_table.iter().filter(|&&place| places.contains(&place_of(&self.open[place].omission))));
         }
+        let covered: BTreeSet<Place> = empty
+            .iter()
+            .map(|key| place_of(&RowName::default().in_batch(key).omission(table, Extent::Batch)))
+            .collect();
+        let is_covered =
+            |omission: &Omission| omission.extent == Extent::Batch && covered.contains(&place_of(omission));
+        supplied.extend(of_table.iter().filter(|&&place| is_covered(&self.open[place].omission)));
         self.supplied.extend(supplied.into_iter().map(|place| (place, file.into())));
         self.sent.entry(file.into()).or_default().extend(places);
     }

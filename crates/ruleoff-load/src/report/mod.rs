@@ -118,6 +118,15 @@ pub struct Spot {
     pub byte: u32,
 }
 
+impl Spot {
+    /// Where several sheets are read, `byte` has this bit and the sheet's number.
+    const SHEET: u32 = 1 << 31;
+
+    pub(crate) fn of_sheet(number: u32) -> u32 {
+        if number == 0 { 0 } else { Spot::SHEET | number }
+    }
+}
+
 /// Something that was not loaded, and why.
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Reject {
@@ -172,7 +181,12 @@ impl Reject {
     pub(crate) fn at_byte(self, byte: u32) -> Reject {
         let is_new = byte > 0 && self.byte == 0;
         if is_new {
-            Reject { byte, message: format!("{} (in the record at byte {byte})", self.message), ..self }
+            let place = if byte & Spot::SHEET == 0 {
+                format!("in the record at byte {byte}")
+            } else {
+                format!("on sheet number {}", byte ^ Spot::SHEET)
+            };
+            Reject { byte, message: format!("{} ({place})", self.message), ..self }
         } else {
             self
         }

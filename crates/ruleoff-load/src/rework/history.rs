@@ -177,7 +177,7 @@ impl History<'_> {
         }
         if self.table.kind != Kind::Reference {
             let mut first = self.snapshot.earlier(self.causes.beginning).batches(&self.table.name, dates)?;
-            first.retain(|_, batch| batch.marks.arrival != Arrival::RolledUp);
+            first.retain(|_, batch| batch.marks.arrival.is_sent());
             let (commit, effect) = (CommitId::NONE, Effect::Restore);
             let step = |(key, batch): (_, ruleoff_store::Batch)| Step {
                 commit,

@@ -277,7 +277,7 @@ impl<'a> Rework<'a> {
         change: Change,
     ) -> Result<()> {
         // What was rolled up follows from other rows.
-        let is_sent = |marks: Option<&Marks>| marks.is_some_and(|marks| marks.arrival != Arrival::RolledUp);
+        let is_sent = |marks: Option<&Marks>| marks.is_some_and(|marks| marks.arrival.is_sent());
         let pending = &staged.dated(table).pending;
         let old = pending.read(keys.iter().filter(|key| is_sent(pending.marks(key))), &stored_headings(table))?;
         let stored = match change {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ruleoff_column::{Heading, Rows};
 use ruleoff_schema::SECURITY_ID;
 use ruleoff_schema::{CommitId, DateRange, Kind, Table, Type};
-use ruleoff_store::{Arrival, BatchKey, Effect, Sending};
+use ruleoff_store::{BatchKey, Effect, Sending};
 
 use super::history::rows_of_securities;
 use super::history::{rows_of_batches, scope_columns, scope_of};
@@ -54,7 +54,7 @@ pub(crate) fn rows_naming<'a>(staged: &mut Staged<'a>, table: &'a Table, securit
     }
     let (headings, mut found) = (telling_headings(table, Change::Identifiers), Vec::new());
     for day in staged.snapshot.batch_days(&table.name, DateRange::ALL)?.values() {
-        let batches = day.batches()?.into_iter().filter(|(_, batch)| batch.marks.arrival != Arrival::RolledUp);
+        let batches = day.batches()?.into_iter().filter(|(_, batch)| batch.marks.arrival.is_sent());
         let ranges: Vec<_> = batches.flat_map(|(_, batch)| batch.rows).collect();
         found.push(pick(staged.snapshot.store().read(&Vec::from_iter(&ranges), &headings)?));
     }
@@ -106,9 +106,9 @@ impl<'a> Rework<'a> {
         let pending = staged.batches(table);
         pending.look_at(DateRange::ALL)?;
         let is_wanted = |key: &&BatchKey| {
-            pending.marks(key).is_some_and(|marks| {
-                marks.arrival != Arrival::RolledUp && (marks.by_identifier || change == Change::Edit)
-            })
+            pending
+                .marks(key)
+                .is_some_and(|marks| marks.arrival.is_sent() && (marks.by_identifier || change == Change::Edit))
         };
         let mut keys: Vec<BatchKey> = pending.keys().filter(is_wanted).cloned().collect();
         keys.sort();

@@ -30,6 +30,22 @@ pub(super) const SURE: u8 = 64;
 /// Goes before our own spelling of what a workbook, Parquet or JSON holds as a number, which no decimal mark can change.
 pub(crate) const TRUE_NUMBER: char = '\u{1}';
 
+/// Goes before and after the value of a cell that its format could not read, and is followed by why.
+const UNREADABLE: char = '\u{3}';
+
+pub(crate) fn is_blank(text: &str) -> bool {
+    BLANKS.contains(&numbers::without_currency(text.trim_start_matches(TRUE_NUMBER)).to_lowercase().as_str())
+}
+
+/// It spoils its row once an expression reads it, as a number or as text.
+pub(crate) fn unreadable_cell(value: &str, why: &str) -> String {
+    format!("{UNREADABLE}{value}{UNREADABLE}{why}")
+}
+
+fn unreadable_parts(text: &str) -> Option<(&str, &str)> {
+    text.strip_prefix(UNREADABLE)?.split_once(UNREADABLE)
+}
+
 pub struct Cells {
     pub name: String,
     pub(super) ty: Type,
@@ -51,6 +67,7 @@ pub struct Cells {
     first_rows: Vec<u32>,
     /// Whether one of its texts was a [`TRUE_NUMBER`] with decimals.
     has_true_fraction: bool,
+    has_unreadable: bool,
     /// In place of all those, in a column of lists.
     lists: Option<Box<ListCells>>,
 }
@@ -84,6 +101,7 @@ impl Cells {
             texts: Interner::default(),
             first_rows: Vec::new(),
             has_true_fraction: false,
+            has_unreadable: false,
         }
     }
 
@@ -128,6 +146,7 @@ impl Cells {
                 .then(|| texts.iter().map(|text| self.cleaned(text)).collect());
             let is_fraction = |text: &&str| text.starts_with(TRUE_NUMBER) && text.contains('.');
             self.has_true_fraction |= cleaned.is_some() && texts.iter().any(is_fraction);
+            self.has_unreadable |= cleaned.is_some() && texts.iter().any(|text| text.starts_with(UNREADABLE));
             let start = self.codes.len();
             self.texts.intern_all(cleaned.as_deref().unwrap_or(texts), &mut self.codes, |place| {
                 self.first_rows.push((start + place) as u32)
@@ -269,6 +288,17 @@ impl Cells {
             rows_without_century: self.rows_without_century(spelling),
         };
         typed.column = match self.ty {
+            Type::Text if self.has_unreadable => {
+                self.each_kept(&mut typed, |_| Ok(Some(())));
+                let is_flawed =
+                    |row: usize| typed.flawed_rows.binary_search_by_key(&(row as u32), |&(row, _)| row).is_ok();
+                Column::from_texts(
+                    self.codes
+                        .iter()
+                        .enumerate()
+                        .map(|(row, &code)| (code != NO_ROW && !is_flawed(row)).then(|| self.texts.get(code))),
+                )
+            }
             Type::Text | Type::Vector | Type::Labels => {
                 self.codes
                     .iter_mut()
@@ -329,6 +359,14 @@ impl Cells {
     ) -> (Vec<T>, Option<NullBuffer>) {
         let has_doubtful_credits = self.has_doubtful_credits();
         let mut read = |code: u32| match self.texts.get(code) {
+            text if unreadable_parts(text).is_some() => {
+                let (value, why) = unreadable_parts(text).unwrap_or_default();
+                Err(typed.add_fault(
+                    Reject::new(why, "check that the feed describes this file, or ask for the file again"),
+                    value,
+                ))
+            }
+            _ if self.ty == Type::Text => Ok(None),
             text if self.refuses_nan && text.trim_start_matches(TRUE_NUMBER).eq_ignore_ascii_case("nan") => {
                 Err(typed.add_fault(Reject::new("is a calculation that failed", "send its value"), text))
             }
@@ -342,11 +380,7 @@ impl Cells {
                 let hint = "say which in a feed: `replace(amount, 'CR', '-')` makes credits negative, and `replace(amount, 'CR', '')` positive";
                 Err(typed.add_fault(Reject::new(message, hint), text))
             }
-            text if BLANKS
-                .contains(&numbers::without_currency(text.trim_start_matches(TRUE_NUMBER)).to_lowercase().as_str()) =>
-            {
-                Ok(None)
-            }
+            text if is_blank(text) => Ok(None),
             text => read(text).map_err(|fault| typed.add_fault(*fault, text)),
         };
         let known: Vec<Result<Option<T>, u32>> = (0..self.texts.size() as u32).map(&mut read).collect();

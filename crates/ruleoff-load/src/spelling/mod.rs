@@ -93,6 +93,12 @@ pub struct Spelling {
     date_format: Option<String>,
 }
 
+impl Spelling {
+    /// Of what Ruleoff itself has written.
+    pub(crate) const PLAIN: Spelling =
+        Spelling { mark: DecimalMark::Point, order: DayOrder::MonthFirst, date_format: None };
+}
+
 impl Evidence {
     /// Where commas part the fields, or a program wrote the values, `1.234` has its plain meaning.
     pub fn settle(&self, layout: &Layout, presumes_point: bool) -> Result<Spelling, Refusal> {

@@ -177,7 +177,10 @@ impl<'a> DatedLoad<'a> {
         if self.pending.table.kind != Kind::Snapshot {
             return Ok(());
         }
-        let has_no_lines = |key: &&BatchKey| self.journal.own_records.contains(key) || self.pending.is_rolled_up(key);
+        let has_no_lines = |key: &&BatchKey| {
+            self.journal.own_records.contains(key)
+                || self.pending.marks(key).is_some_and(|marks| !marks.arrival.is_sent())
+        };
         let batches: Vec<BatchKey> = batches.iter().filter(has_no_lines).cloned().collect();
         let lines = self.pending.read(&batches, &stored_headings(self.pending.table))?;
         self.journal.add(Effect::Batch, batches, lines);
@@ -224,7 +227,7 @@ impl<'a> DatedLoad<'a> {
             let (counts, lacking) =
                 from_stored.remove(&key).unwrap_or((Counts { inserted: range.len(), ..Counts::default() }, None));
             let (guarded, lacking) = from_drafted.remove(&key).unwrap_or((counts, lacking));
-            let was_sent = |marks: &Marks| marks.arrival != Arrival::RolledUp;
+            let was_sent = |marks: &Marks| marks.arrival.is_sent();
             // A correction of one row, sent without a word, must not wipe the rest of the fund.
             let loss = match lacking {
                 _ if terms.mode_was_asked => None,
@@ -232,7 +235,9 @@ impl<'a> DatedLoad<'a> {
                 Some(lacking) if self.sent.contains_key(&key) => {
                     Some((guarded, lacking, "that an earlier file of this load has"))
                 }
-                Some(lacking) if self.pending.marks(&key).is_some_and(was_sent) => {
+                Some(lacking)
+                    if self.pending.marks(&key).is_some_and(was_sent) || self.pending.is_of_accounts(&key) =>
+                {
                     Some((guarded, lacking, "that the store has"))
                 }
                 _ => self
@@ -361,8 +366,9 @@ impl<'a> DatedLoad<'a> {
         let Some(dates) = DateRange::spanning(batches.iter().map(|(key, _)| key.date)) else { return Ok(rows) };
         self.pending.look_at(dates)?;
         let is_rolled_up = |key: &BatchKey| self.pending.is_rolled_up(key);
-        let (refused, kept): (Vec<_>, Vec<_>) =
-            batches.into_iter().partition(|(key, _)| self.pending.beside(key).iter().any(is_rolled_up));
+        let (refused, kept): (Vec<_>, Vec<_>) = batches.into_iter().partition(|(key, _)| {
+            self.pending.is_of_accounts(key) || self.pending.beside(key).iter().any(is_rolled_up)
+        });
         if refused.is_empty() {
             return Ok(rows);
         }

@@ -191,6 +191,10 @@ impl<'a> PendingBatches<'a> {
         self.marks(key).is_some_and(|marks| marks.arrival == Arrival::RolledUp)
     }
 
+    pub(crate) fn is_of_accounts(&self, key: &BatchKey) -> bool {
+        self.marks(key).is_some_and(|marks| marks.arrival == Arrival::OfAccounts)
+    }
+
     /// Among the stored batches of the dates that have been asked for.
     pub(crate) fn has_rolled_up(&self) -> bool {
         self.has_rolled_up

@@ -46,7 +46,9 @@ pub(crate) fn spelled_columns(table: &Table) -> impl Iterator<Item = &TableColum
 
 /// Of all in a project that decides which rows are made of the same lines, and what those rows mean.
 pub(crate) fn rules_fingerprint(project: &Project) -> Fingerprint {
-    let mut all = Fingerprint::default().and_all(project.source_rule(IDENTIFIERS, None).0);
+    let mut all = Fingerprint::default()
+        .and_all(project.source_rule(IDENTIFIERS, None).0)
+        .and_all(project.source_rule(ruleoff_store::ACCOUNTS, None).0);
     for (table, column) in premises::columns(project) {
         all =
             all.and(column).and_all(project.source_rule(&table.name, None).0).and(table.meaning(|name| name == column));

@@ -292,7 +292,7 @@ impl<'a> Planner<'a> {
 
     fn bring_up_to_date(&self, cell: &Assessed, force: bool, parent_has_job: bool) -> Option<Action> {
         Some(match (&cell.input, cell.state) {
-            (None | Some(CellInput::Awaited), _) => Action::Remove,
+            (None | Some(CellInput::Awaited(_)), _) => Action::Remove,
             (Some(CellInput::Unusable(dispute)), _) => Action::Fail(dispute.clone()),
             (_, State::Missing | State::Failed) => Action::Build(self.at_head.clone()),
             _ if force => Action::Build(self.at_head.clone()),
@@ -308,7 +308,7 @@ impl<'a> Planner<'a> {
         cell.built().filter(|_| is_due)?;
         Some(match &cell.input {
             Some(CellInput::Unusable(fault)) => Action::Fail(fault.clone()),
-            None | Some(CellInput::Awaited) => {
+            None | Some(CellInput::Awaited(_)) => {
                 Action::Fail("its base rows are gone, and --fields never drops rows".into())
             }
             Some(CellInput::Rows(_)) if wanted.rows && parent_has_job => Action::Build(self.at_head.clone()),

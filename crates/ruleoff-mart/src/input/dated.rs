@@ -31,11 +31,14 @@ impl ModelInput<'_> {
             _ => BTreeSet::new(),
         };
         if model.is_one_batch() {
-            let mut inputs = Arc::try_unwrap(self.warehouse.day(relation, date)?)
-                .map_or_else(|shared| shared.inputs.clone(), |own| own.inputs);
+            let day = self.warehouse.day(relation, date)?;
+            let awaiting =
+                day.awaiting.clone().into_iter().map(|(entity, which)| (entity, CellInput::Awaited(Some(which))));
+            let mut inputs = Arc::try_unwrap(day).map_or_else(|shared| shared.inputs.clone(), |own| own.inputs);
+            inputs.extend(awaiting);
             for entity in &expected {
                 if !inputs.contains_key(entity) && self.warehouse.is_expected(relation, entity, date)? {
-                    inputs.insert(entity.clone(), CellInput::Awaited);
+                    inputs.insert(entity.clone(), CellInput::Awaited(None));
                 }
             }
             return Ok(inputs);
@@ -85,7 +88,7 @@ impl ModelInput<'_> {
             let may_be_quiet = period.is_some() && is_asked_for || due_through >= business_day;
             if !is_chosen || !may_be_quiet && !has(own_day) {
                 if is_chosen && self.warehouse.is_expected(relation, entity, own_day)? {
-                    inputs.insert(entity.clone(), CellInput::Awaited);
+                    inputs.insert(entity.clone(), CellInput::Awaited(None));
                 }
                 continue;
             }

@@ -15,6 +15,7 @@ mod readers;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_schema::{Date, DateRange, Kind, Table, counted};
+use ruleoff_store::{ACCOUNTS, AccountSpan};
 use ruleoff_store::{Omission, OpenOmission, RejectId};
 
 use crate::error::{MartError, Result};
@@ -91,6 +92,26 @@ pub(crate) struct OpenRejects<'a> {
 }
 
 impl<'a> OpenRejects<'a> {
+    /// What an account lacks, its fund lacks.
+    fn open(&self) -> Result<Vec<OpenOmission>> {
+        let (head, mut of_funds) = (self.survey.head(), Vec::new());
+        let mut open = head.open_omissions()?;
+        let accounts =
+            if open.is_empty() { Vec::new() } else { head.accounts(&self.survey.warehouse.mart.project, &[])? };
+        for OpenOmission { id, error, omission } in &open {
+            let is_its = |span: &&AccountSpan| {
+                omission.entity.as_ref() == Some(&span.account)
+                    && self.days_of(omission).iter().any(|days| days.overlaps(span.dates))
+            };
+            for span in accounts.iter().filter(is_its) {
+                let omission = Omission { entity: Some(span.fund.clone()), ..omission.clone() };
+                of_funds.push(OpenOmission { id: *id, error: error.clone(), omission });
+            }
+        }
+        open.append(&mut of_funds);
+        Ok(open)
+    }
+
     fn table_of(&self, omission: &Omission) -> Option<&'a Table> {
         self.survey.warehouse.mart.project.tables.get(omission.table.as_ref()?)
     }
@@ -102,8 +123,9 @@ impl<'a> OpenRejects<'a> {
 
     /// Whether it bears on an entity as such, and not by way of a lookup.
     fn is_of_an_entity(&self, omission: &Omission) -> bool {
-        self.table_of(omission)
-            .is_none_or(|table| table.kind != Kind::Reference || [ENTITIES, COMPOSITE_MEMBERS].contains(&&*table.name))
+        self.table_of(omission).is_none_or(|table| {
+            table.kind != Kind::Reference || [ENTITIES, COMPOSITE_MEMBERS, ACCOUNTS].contains(&&*table.name)
+        })
     }
 
     /// Whether an entity's rows on some days would have had what was left out.
@@ -166,13 +188,13 @@ impl<'a> OpenRejects<'a> {
 
     /// How many open rejects may bear on the entities and dates of `selection`.
     pub fn count(&self, selection: &Selection) -> Result<usize> {
-        let [selected, _] = self.sorted_out(self.survey.head().open_omissions()?, selection, &|_| Date::ALWAYS)?;
+        let [selected, _] = self.sorted_out(self.open()?, selection, &|_| Date::ALWAYS)?;
         Ok(selected.iter().map(|open| open.id.0).collect::<BTreeSet<_>>().len())
     }
 
     /// The open rejects that bear on what closing `selection` would newly close.
     pub fn in_the_way(&self, selection: &Selection) -> Result<InTheWay> {
-        let mut open = self.survey.head().open_omissions()?;
+        let mut open = self.open()?;
         self.survey.head().name_securities(&self.survey.warehouse.mart.project, &mut open)?;
         let (of_entities, mut others): (Vec<_>, Vec<_>) =
             open.into_iter().partition(|open| self.is_of_an_entity(&open.omission));

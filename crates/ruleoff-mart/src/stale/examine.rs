@@ -213,10 +213,13 @@ impl Examination<'_> {
             };
             let mut causes = Vec::new();
             match (&cell.input, cell.built()) {
-                (None, _) | (Some(CellInput::Awaited), Some(_)) => {
+                (Some(CellInput::Awaited(Some(which))), _) => {
+                    causes.push(of_rows(Reason::Unusable(which.clone()), None))
+                }
+                (None, _) | (Some(CellInput::Awaited(_)), Some(_)) => {
                     causes.push(Cause::new(Parts::rows(), Reason::RowsGone, []))
                 }
-                (Some(CellInput::Awaited), None) => {
+                (Some(CellInput::Awaited(_)), None) => {
                     causes.push(Cause::new(Parts::rows(), Reason::NoBatch { table: model.base.clone() }, []))
                 }
                 (Some(CellInput::Unusable(fault)), _) => causes.push(of_rows(Reason::Unusable(fault.clone()), None)),

@@ -115,7 +115,7 @@ impl Assessed {
     }
 
     pub(crate) fn has_no_rows(&self) -> bool {
-        matches!(self.input, None | Some(CellInput::Awaited))
+        matches!(self.input, None | Some(CellInput::Awaited(_)))
     }
 
     /// Its rows have gone since they were reported in other models, and it is of a new model that is to tie to those.
@@ -125,7 +125,7 @@ impl Assessed {
 
     /// Its calendar expects a batch, and no build can help until that comes.
     pub fn is_awaited(&self) -> bool {
-        matches!(self.input, Some(CellInput::Awaited)) && self.state == State::Missing
+        matches!(self.input, Some(CellInput::Awaited(_))) && self.state == State::Missing
     }
 
     /// The model's checks that its stored rows fail.

@@ -69,7 +69,7 @@ impl Examination<'_> {
             (Some(CellInput::Rows(_)), _) => then.is_none_or(|then| !then.has_no_rows()),
             (Some(CellInput::Unusable(now)), Some(Some(CellInput::Unusable(then)))) => now == then,
             (Some(CellInput::Unusable(_)), _) => false,
-            (None | Some(CellInput::Awaited), _) => then.is_some_and(Assessed::has_no_rows),
+            (None | Some(CellInput::Awaited(_)), _) => then.is_some_and(Assessed::has_no_rows),
         })
     }
 }

@@ -93,6 +93,19 @@ fn contested(
     by_entity.filter(|own| !own.iter().any(is_best)).map(|own| own[0].0.entity.clone()).collect()
 }
 
+fn awaited_accounts(table: &Table, key: &BatchKey, batch: &Batch) -> Option<Arc<str>> {
+    let awaited = Some(&batch.marks.accounts.awaited).filter(|awaited| !awaited.is_empty())?;
+    Some(
+        format!(
+            "{} has sent no {} for its account {}. Load that or, in `accounts`, end the account or say what it `sends`",
+            key.source,
+            table.name,
+            listed(awaited)
+        )
+        .into(),
+    )
+}
+
 /// The input of each entity that has base rows on a day.
 fn inputs(
     table: &Table,
@@ -124,6 +137,9 @@ fn inputs(
                 "{sources} each send {table} for this entity and date, and no source rule ranks them under [sources] in ruleoff.toml"
             );
             return Some((entity.clone(), CellInput::Unusable(message.into())));
+        }
+        if let Some(reason) = awaited_accounts(table, key, batch) {
+            return Some((entity.clone(), CellInput::Unusable(reason)));
         }
         if let Some(gap) = batch.marks.gaps.first() {
             let lacking = counted(batch.marks.gaps.len(), "row");
@@ -184,6 +200,13 @@ impl Warehouse<'_> {
             inputs: inputs(table, (rule, edition), only, &batches, (&coverage, &contested)),
             ..RelationDay::default()
         };
+        for (key, batch) in &batches {
+            if let Some(reason) = awaited_accounts(table, key, batch)
+                && matches!(found.inputs.get(&key.entity), Some(CellInput::Unusable(fault)) if *fault == reason)
+            {
+                found.awaiting.insert(key.entity.clone(), reason);
+            }
+        }
         if self.mart.looks_across_dates {
             found.changed = match day.is_of_one_commit() {
                 true => batches.iter().map(|(key, batch)| (key.entity.clone(), batch.commit)).collect(),

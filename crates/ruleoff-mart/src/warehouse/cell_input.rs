@@ -13,8 +13,8 @@ pub(crate) enum CellInput {
     Rows(Arc<BaseRows>),
     /// Why no cell can be built, such as sources that no rule ranks.
     Unusable(Arc<str>),
-    /// The entity's calendar expects a batch, and none has come.
-    Awaited,
+    /// The entity's calendar expects a batch, and none has come. Or one of its accounts has sent none, and this says which.
+    Awaited(Option<Arc<str>>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,7 +70,7 @@ impl CellInput {
     pub fn shared(&self) -> Option<&Arc<BaseRows>> {
         match self {
             CellInput::Rows(base_rows) => Some(base_rows),
-            CellInput::Unusable(_) | CellInput::Awaited => None,
+            CellInput::Unusable(_) | CellInput::Awaited(_) => None,
         }
     }
 }

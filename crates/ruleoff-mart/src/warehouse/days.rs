@@ -23,7 +23,8 @@ impl Warehouse<'_> {
             let pieces = super::Pieces::new([Piece::new(entity.clone(), date, Stored::Cell(built))]);
             (entity, CellInput::Rows(BaseRows { pieces, ..BaseRows::default() }.into()))
         };
-        Ok(RelationDay { inputs: cells.built()?.into_iter().map(input).collect(), changed: cells.last_commits()? })
+        let inputs = cells.built()?.into_iter().map(input).collect();
+        Ok(RelationDay { inputs, changed: cells.last_commits()?, ..RelationDay::default() })
     }
 
     pub fn days(&self, relation: &Relation, dates: DateRange) -> Result<Days> {

@@ -61,6 +61,8 @@ pub(crate) struct RelationDay {
     pub inputs: CellInputs,
     /// By entity, the last commit that stored or removed something. Only kept where a model looks across dates.
     pub changed: BTreeMap<Entity, CommitId>,
+    /// The entities whose input cannot be used only because one of their accounts has not sent yet, each with the reason.
+    pub awaiting: BTreeMap<Entity, Arc<str>>,
 }
 
 /// Each is read once. One that holds anything of cells must be cleared in [`Warehouse::succeed`].

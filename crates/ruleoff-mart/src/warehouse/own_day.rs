@@ -113,9 +113,10 @@ impl Warehouse<'_> {
                     cells.push((entity, &base_rows.pieces[..]));
                 }
                 // A composite has nothing until all its members have sent theirs.
+                CellInput::Unusable(_) if day.awaiting.contains_key(entity) => {}
                 CellInput::Unusable(_) if self.lacks_a_member(entity, &day.inputs, date)? => {}
                 CellInput::Unusable(fault) => drop(faults.insert(entity.clone(), fault.to_string())),
-                CellInput::Awaited => {}
+                CellInput::Awaited(_) => {}
             }
         }
         let used: Vec<&Heading> =

@@ -61,7 +61,7 @@ impl Draft {
                 so_far = SoFar { is_sent: true, has_rows: true, pieces: pieces.len(), rows, changed, ..so_far };
             }
             Some(CellInput::Unusable(fault)) => history.fault = Some((date, format!("on {date}, {fault}").into())),
-            Some(CellInput::Awaited) | None => {}
+            Some(CellInput::Awaited(_)) | None => {}
         }
         history.days.push(so_far);
     }
@@ -143,7 +143,7 @@ impl<'w> Warehouse<'w> {
                 8 * jobs,
                 |date| (date, self.day(relation, date)),
                 |(date, day)| -> Result<()> {
-                    let RelationDay { inputs, changed } = &*day?;
+                    let RelationDay { inputs, changed, .. } = &*day?;
                     let bereft =
                         changed.keys().filter(|entity| !inputs.contains_key(*entity)).map(|entity| (entity, None));
                     for (entity, input) in inputs.iter().map(|(entity, input)| (entity, Some(input))).chain(bereft) {

@@ -55,7 +55,7 @@ impl Load {
             date_format: self.date_format.as_deref().map(Layout::parse_date_format).transpose()?,
             decimal: self.decimal.as_deref().map(str::parse).transpose()?,
             delimiter: self.delimiter.as_deref().map(Layout::parse_delimiter).transpose()?,
-            encoding: self.encoding.as_deref().map(Layout::parse_encoding).transpose()?,
+            encoding: self.encoding.as_deref().map(str::parse).transpose()?,
             sheet,
             ..Layout::default()
         };

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use object_store::GetOptions;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
@@ -96,6 +97,26 @@ impl Bucket {
         self.wait(async { self.objects.get(&path.into()).await?.bytes().await }).map(Vec::from)
     }
 
+    /// Of an object that someone else has named. `None` if there is none.
+    pub fn size(&self, key: &str) -> io::Result<Option<u64>> {
+        match self.wait(async { self.objects.head(&Path::parse(key)?).await }) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(|object| Some(object.size)),
+        }
+    }
+
+    /// One version of such an object, a piece at a time. Gives its size.
+    pub fn copy_to(&self, key: &str, copy: &mut impl io::Write) -> io::Result<u64> {
+        let path = Path::parse(key).map_err(io::Error::other)?;
+        let object = self.wait(self.objects.head(&path))?;
+        for start in (0..object.size).step_by(PIECE_BYTES as usize) {
+            let range = Some((start..object.size.min(start + PIECE_BYTES)).into());
+            let options = GetOptions { range, if_match: object.e_tag.clone(), ..GetOptions::default() };
+            copy.write_all(&self.wait(async { self.objects.get_opts(&path, options).await?.bytes().await })?)?;
+        }
+        Ok(object.size)
+    }
+
     pub fn remove(&self, path: &str) -> io::Result<()> {
         self.wait(self.objects.delete(&path.into()))
     }
@@ -107,6 +128,6 @@ impl Bucket {
             bytes: object.size,
             modified: object.last_modified.into(),
         };
-        self.wait(self.objects.list(Some(&folder.into())).map_ok(listed).try_collect())
+        self.wait(self.objects.list(Some(&Path::parse(folder).map_err(io::Error::other)?)).map_ok(listed).try_collect())
     }
 }

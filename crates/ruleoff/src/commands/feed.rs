@@ -14,9 +14,12 @@ pub enum Args {
     List,
     /// Print a feed, to copy into feeds/ and change
     Show { name: String },
-    /// Print a first feed for a file, with the columns that it recognised and the rest as comments
+    /// Print a first feed for a file, and what it would load
     Draft {
         file: PathBuf,
+        /// The table that it is for, if not the one that it looks like
+        #[arg(long)]
+        table: Option<String>,
 
         #[command(flatten)]
         layout: LayoutArgs,
@@ -47,7 +50,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
             };
             all.get(&name).ok_or_else(unknown)?.file.text.clone()
         }
-        Args::Draft { file, layout } => ruleoff_api::draft_feed(&context.folder, &context.find(file), &layout.into())?,
+        Args::Draft { file, table, layout } => {
+            ruleoff_api::draft_feed(&context.folder, &context.find(file), table.as_deref(), &layout.found_in(context))?
+        }
     };
     context.show(&json!({ "feed": text }), || text.lines().map(|line| line.replace('\t', "    ")).collect())
 }

@@ -15,10 +15,13 @@ const ERRORS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files and folders: delimited text, xlsx, xls, Parquet, JSON Lines, XML and EagleML, each also gzipped
+    /// Files, folders, zip archives, s3://BUCKET/PREFIX and postgres://USER@HOST/DATABASE
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
+    /// What to ask the database
+    #[arg(long, value_name = "SQL")]
+    query: Option<String>,
     /// Match the files' headers to this table's columns
     #[arg(long, conflicts_with = "feed")]
     pub table: Option<String>,
@@ -71,14 +74,15 @@ impl Args {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
-    let Args { paths, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, reason, layout } = args;
+    let Args { paths, query, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, reason, layout } = args;
     let paths = paths.into_iter().map(|path| context.find(path));
     let options = LoadOptions {
+        query,
         table,
         feed,
         mode,
         set,
-        layout: layout.into(),
+        layout: layout.found_in(context),
         all_errors: all_errors || tsr.is_some(),
         force,
         parts,

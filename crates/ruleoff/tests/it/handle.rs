@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use ruleoff_api::{BuildOptions, Cancel, Close, Format, Kind, Known, LoadOptions, Order, Progress, Ruleoff, Selection};
 
 use crate::project::Project;
+use crate::opened::csv;
 
 const MODEL: &str = "from = 'positions'\n[fields]\nquantity = 'quantity'\n";
 
@@ -20,12 +21,6 @@ fn opened() -> (Project, Ruleoff) {
 
 fn load(project: &Project, handle: &Ruleoff) -> ruleoff_api::Result<()> {
     handle.load([project.folder().join("positions.csv")], LoadOptions::default()).map(drop)
-}
-
-fn csv(handle: &Ruleoff, sql: &str) -> String {
-    let mut bytes = Vec::new();
-    handle.query(sql).unwrap().write(Format::Csv { verbatim: false }, &mut bytes).unwrap();
-    String::from_utf8(bytes).unwrap()
 }
 
 #[test]

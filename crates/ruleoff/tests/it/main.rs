@@ -6,9 +6,12 @@ mod formats;
 mod frtb;
 mod handle;
 mod layers;
+mod layouts;
+mod opened;
 mod project;
 
 mod simulation;
+mod statements;
 mod twins;
 mod upgrade;
 mod upkeep;

@@ -20,6 +20,7 @@ mod models;
 mod rejects;
 mod remodelling;
 mod rulings;
+mod statements;
 mod valuation;
 mod world;
 

@@ -1,13 +1,17 @@
-//! JSON Lines: an object on each line. Numbers keep all their digits. `null` is empty, and a missing key is unstated.
+//! JSON: an object on each line, or a document with an array of them. Numbers keep all their digits. `null` is empty, and a
+//! missing key is unstated.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::{BufRead, Read};
 
+use ruleoff_schema::Layout;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::bytes::{Bytes, buffered};
 use super::header::Header;
+use super::json_document::Document;
 use super::limits::MOST_RECORD_BYTES;
 use super::records::Element;
 use super::{Body, ElementReader, Format, Opened, not_utf8};
@@ -17,21 +21,23 @@ use crate::spelling::cells::TRUE_NUMBER;
 const MOST_DEPTH: usize = 32;
 
 pub(super) const FORMAT: Format = Format {
-    name: "JSON Lines",
+    name: "JSON",
     extensions: &["jsonl", "ndjson"],
     is_text: true,
-    // An array of objects is recognised too, so that its refusal can say what to do.
-    recognises: |start| start.strip_prefix(b"[").unwrap_or(start).trim_ascii_start().starts_with(b"{"),
-    open: |bytes, _, _| open(bytes),
+    recognises: |start| {
+        matches!(start.strip_prefix(b"[").unwrap_or(start).trim_ascii_start(), [b'{', ..])
+            || start.trim_ascii() == b"[]"
+    },
+    open: |bytes, layout, _| open(bytes, layout),
 };
 
-fn open(bytes: Bytes) -> Result<Opened, Refusal> {
-    if bytes.start().starts_with(b"[") {
-        return Err(Reject::new("it is a JSON array", "write it as JSON Lines, with one object on each line").into());
-    }
-    let lines = JsonLines { source: buffered(bytes.stream), line: 0, bytes: Vec::new() };
-    let header = Header { is_open: true, presumes_point: true, ..Header::default() };
-    Ok(Opened { header, body: Body::Elements(Box::new(lines)) })
+fn open(bytes: Bytes, layout: &Layout) -> Result<Opened, Refusal> {
+    let mut header = Header { is_open: true, presumes_point: true, ..Header::default() };
+    let reader: Box<dyn ElementReader> = match bytes.start().starts_with(b"[") || layout.records.is_some() {
+        true => Box::new(Document::open(buffered(bytes.stream), layout.records.as_deref(), &mut header)?),
+        false => Box::new(JsonLines { source: buffered(bytes.stream), line: 0, bytes: Vec::new() }),
+    };
+    Ok(Opened { header, body: Body::Elements(reader) })
 }
 
 struct JsonLines {
@@ -41,7 +47,10 @@ struct JsonLines {
 }
 
 /// An object's members as they are written, even two of one name.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+struct Members<'a>(Vec<(Name<'a>, &'a RawValue)>);
+
+#[derive(serde::Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -78,7 +87,7 @@ impl ElementReader for JsonLines {
             if !text.trim().is_empty() {
                 element.begin(self.line);
                 flatten(text, "", element).map_err(|error| {
-                    let hint = "each line must hold one whole object of under 16 MB; the file may have been cut off";
+                    let hint = "each line must hold one whole object of under 16 MB, unless a feed's `records` names an array; the file may have been cut off";
                     let why = error.to_string().replace(" at line 1", " at");
                     Reject::new(format!("it is not a JSON object: {why}"), hint).on_line(self.line)
                 })?;
@@ -88,18 +97,19 @@ impl ElementReader for JsonLines {
     }
 }
 
-fn flatten(object: &str, prefix: &str, element: &mut Element) -> serde_json::Result<()> {
-    for (name, value) in serde_json::from_str::<Members>(object)?.0 {
+pub(super) fn flatten(object: &str, prefix: &str, element: &mut Element) -> serde_json::Result<()> {
+    for (Name(name), value) in serde_json::from_str::<Members>(object)?.0 {
         // Each field's name has its whole path, so a line can flatten to far more than it is.
         if element.check_length().is_err() {
             break;
         }
-        let (path, text) = (format!("{prefix}{name}"), value.get());
+        let (path, text) = (if prefix.is_empty() { name } else { format!("{prefix}{name}").into() }, value.get());
         match text.as_bytes()[0] {
             b'{' if path.matches('/').count() < MOST_DEPTH => flatten(text, &format!("{path}/"), element)?,
+            b'"' if !text.contains('\\') => element.push(&path, &text[1..text.len() - 1]),
             b'"' => element.push(&path, &serde_json::from_str::<String>(text)?),
             b'n' => element.push(&path, ""),
-            b'-' | b'0'..=b'9' => element.push(&path, &format!("{TRUE_NUMBER}{text}")),
+            b'-' | b'0'..=b'9' => element.push_joined(&path, [&*TRUE_NUMBER.encode_utf8(&mut [0; 4]), text]),
             _ => element.push(&path, text),
         }
     }

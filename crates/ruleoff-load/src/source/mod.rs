@@ -8,6 +8,10 @@
 //! A source must be able to start again, since a load may read it twice: where a late value changes how its numbers are
 //! read, or where another writer commits first.
 
+pub(crate) mod archive;
+pub(crate) mod bucket;
+pub(crate) mod database;
+
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
@@ -52,6 +56,40 @@ pub(crate) struct FileSource {
     pub path: PathBuf,
     pub name: String,
     pub size: u64,
+    /// Where the file is a copy that goes with it.
+    #[expect(dead_code, reason = "it is kept only to be dropped")]
+    pub scratch: Option<Arc<tempfile::TempDir>>,
+}
+
+/// One that could not be fetched or unpacked. It is rejected as a file that cannot be read is.
+#[derive(Debug)]
+pub(crate) struct Unreadable {
+    pub name: String,
+    pub why: String,
+}
+
+impl Source for Unreadable {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn size(&self) -> u64 {
+        0
+    }
+
+    fn open(&self) -> io::Result<Content> {
+        Err(io::Error::other(self.why.clone()))
+    }
+
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint::of(&self.name).and(&self.why))
+    }
+}
+
+/// Real files shrink up to about 50 times, and deflate can reach 1,000.
+pub(crate) fn check_growth(packed: u64, unpacked: u64) -> io::Result<()> {
+    let is_plausible = unpacked <= (64 << 20) + 250 * packed;
+    if is_plausible { Ok(()) } else { Err(io::Error::other("it unpacks to more than 250 times its size")) }
 }
 
 impl Source for FileSource {
