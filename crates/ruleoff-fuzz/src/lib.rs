@@ -25,16 +25,21 @@ pub struct Parser {
 /// Of a built-in feed or one of [`FEEDS`]. Its seeds are the scenarios' files that have a mark.
 macro_rules! feed {
     ($name:literal, $mark:literal) => {
-        Parser { name: $name, seeds: || files_with($mark), check: |bytes| check_load(&[("sent", bytes)], Some($name)), tries: 150 }
+        Parser {
+            name: $name,
+            seeds: || files_with($mark),
+            check: |bytes| check_load(&[("sent", bytes)], Some($name)),
+            tries: 150,
+        }
     };
 }
 
 /// Each with its settings, and the columns for an id and an amount.
 const FEEDS: [(&str, &str, &str, &str); 4] = [
-("json", "records = 'funds'", "id", "value_total"),
-("spreadsheet", "sheet = '*'", "name", "column_3"),
-("fixed", "columns = { code = [2, 4], cents = [12, 7] }", "code", "cents"),
-("copybook", "copybook = 'own.cpy'\nfloats = 'ibm'\nrecords = 'leg'", "deal_id || leg_no", "leg_amt"),
+    ("json", "records = 'funds'", "id", "value_total"),
+    ("spreadsheet", "sheet = '*'", "name", "column_3"),
+    ("fixed", "columns = { code = [2, 4], cents = [12, 7] }", "code", "cents"),
+    ("copybook", "copybook = 'own.cpy'\nfloats = 'ibm'\nrecords = 'leg'", "deal_id || leg_no", "leg_amt"),
 ];
 
 pub static PARSERS: &[Parser] = &[
@@ -60,7 +65,9 @@ pub static PARSERS: &[Parser] = &[
     },
     Parser {
         name: "headers",
-        seeds: || scenario_files(|name, _| name.starts_with("positions")).into_iter().map(|(_, text)| text.into()).collect(),
+        seeds: || {
+            scenario_files(|name, _| name.starts_with("positions")).into_iter().map(|(_, text)| text.into()).collect()
+        },
         check: |bytes| check_load(&[("positions.csv", bytes)], None),
         tries: 500,
     },
@@ -71,19 +78,19 @@ pub static PARSERS: &[Parser] = &[
         tries: 200,
     },
     feed!("mt535", "::AGGR/"),
-feed!("mt536", ":16R:TRANSDET"),
-feed!("mt940", ":60F:"),
-feed!("semt", "<SctiesBal"),
-feed!("camt053", "<BkToCstmrStmt"),
-feed!("bai2", "01,BANK"),
-feed!("fundsxml", "<FundsXML4"),
-feed!("ibflex", "<FlexQueryResponse"),
-feed!("bloomberg", "START-OF-FILE"),
-feed!("json", "\"funds\""),
-feed!("spreadsheet", "<ss:Workbook"),
-feed!("fixed", "H20240131"),
-Parser { name: "copybook", seeds: seeds::copybooks, check: check_copybook, tries: 500 },
-Parser {
+    feed!("mt536", ":16R:TRANSDET"),
+    feed!("mt940", ":60F:"),
+    feed!("semt", "<SctiesBal"),
+    feed!("camt053", "<BkToCstmrStmt"),
+    feed!("bai2", "01,BANK"),
+    feed!("fundsxml", "<FundsXML4"),
+    feed!("ibflex", "<FlexQueryResponse"),
+    feed!("bloomberg", "START-OF-FILE"),
+    feed!("json", "\"funds\""),
+    feed!("spreadsheet", "<ss:Workbook"),
+    feed!("fixed", "H20240131"),
+    Parser { name: "copybook", seeds: seeds::copybooks, check: check_copybook, tries: 500 },
+    Parser {
         name: "project",
         seeds: || {
             scenario_files(|name, _| name.ends_with(".toml"))
@@ -147,31 +154,33 @@ fn check_tenor(text: &str) {
 }
 
 fn project() -> Project {
-let feed = |(name, settings, id, amount)| {
-let columns = format!("entity_id = \"'F'\"\neffective_date = \"'2024-01-31'\"\nreference = '{id}'\namount = '{amount}'");
-(format!("feeds/{name}.toml"), format!("{settings}\n[publish.cash]\n{columns}"))
-};
-Project::from_files(FEEDS.map(feed).into()).unwrap()
+    let feed = |(name, settings, id, amount)| {
+        let columns =
+            format!("entity_id = \"'F'\"\neffective_date = \"'2024-01-31'\"\nreference = '{id}'\namount = '{amount}'");
+        (format!("feeds/{name}.toml"), format!("{settings}\n[publish.cash]\n{columns}"))
+    };
+    Project::from_files(FEEDS.map(feed).into()).unwrap()
 }
 
 /// The first file is loaded or rejected. Only a copybook, which is the second, may stop the load.
 fn check_load(files: &[(&str, &[u8])], feed: Option<&str>) {
-static SETTING: LazyLock<(tempfile::TempDir, Project)> = LazyLock::new(|| (tempfile::tempdir().unwrap(), project()));
-static STORE: LazyLock<Store> = LazyLock::new(|| Store::open(SETTING.0.path()).unwrap());
-let folder = SETTING.0.path();
-files.iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
-let (paths, feed) = (vec![folder.join(files[0].0)], feed.map(String::from));
-let options = LoadOptions { paths, feed, project_folder: folder.into(), dry_run: true, ..LoadOptions::default() };
-match ruleoff_load::load(&SETTING.1, &STORE, &options, &Note::default(), &[ruleoff_frtb::EXTENSION]) {
-Ok(report) => assert!(report.files.len() == 1 || !report.rejects.is_empty()),
-Err(error) => assert!(error.to_string().contains("the copybook"), "{error}"),
-}
+    static SETTING: LazyLock<(tempfile::TempDir, Project)> =
+        LazyLock::new(|| (tempfile::tempdir().unwrap(), project()));
+    static STORE: LazyLock<Store> = LazyLock::new(|| Store::open(SETTING.0.path()).unwrap());
+    let folder = SETTING.0.path();
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes).unwrap());
+    let (paths, feed) = (vec![folder.join(files[0].0)], feed.map(String::from));
+    let options = LoadOptions { paths, feed, project_folder: folder.into(), dry_run: true, ..LoadOptions::default() };
+    match ruleoff_load::load(&SETTING.1, &STORE, &options, &Note::default(), &[ruleoff_frtb::EXTENSION]) {
+        Ok(report) => assert!(report.files.len() == 1 || !report.rejects.is_empty()),
+        Err(error) => assert!(error.to_string().contains("the copybook"), "{error}"),
+    }
 }
 
 /// A copybook, a zero byte, and records.
 fn check_copybook(bytes: &[u8]) {
-let (copybook, records) = bytes.split_at(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
-check_load(&[("sent", records.get(1..).unwrap_or_default()), ("own.cpy", copybook)], Some("copybook"));
+    let (copybook, records) = bytes.split_at(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
+    check_load(&[("sent", records.get(1..).unwrap_or_default()), ("own.cpy", copybook)], Some("copybook"));
 }
 
 /// The first line is the file's name. A fault points into its file.

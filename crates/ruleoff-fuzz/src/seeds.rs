@@ -29,15 +29,20 @@ pub fn scenario_files(is_wanted: impl Fn(&str, &str) -> bool) -> Vec<(String, St
 }
 
 pub fn files_with(mark: &str) -> Vec<Vec<u8>> {
-scenario_files(|_, text| text.contains(mark)).into_iter().map(|(_, text)| text.into()).collect()
+    scenario_files(|_, text| text.contains(mark)).into_iter().map(|(_, text)| text.into()).collect()
 }
 
 /// Each with a zero byte and a record after it.
 pub fn copybooks() -> Vec<Vec<u8>> {
-let usages = ["S9(3) COMP", "S9V99 COMP-3", "S99 SIGN LEADING", "-9", "XX", "9PP COMP-3"];
-let record = b"\0\xC1\xF2\xF1\x00\x7C\xF2\xF1\xD2\x40\x40\x40\xC5\xE4\xD9";
-let deals = scenario_files(|name, _| name.ends_with("legs.cpy"));
-deals.iter().flat_map(|(_, text)| usages.map(|usage| [text.replace("S9(3) COMP", usage).as_bytes(), record].concat())).collect()
+    let usages = ["S9(3) COMP", "S9V99 COMP-3", "S99 SIGN LEADING", "-9", "XX", "9PP COMP-3"];
+    let record = b"\0\xC1\xF2\xF1\x00\x7C\xF2\xF1\xD2\x40\x40\x40\xC5\xE4\xD9";
+    let deals = scenario_files(|name, _| name.ends_with("legs.cpy"));
+    deals
+        .iter()
+        .flat_map(|(_, text)| usages.map(|usage| [text.replace("S9(3) COMP", usage).as_bytes(), record].concat()))
+        .collect()
 }
 
-pub fn listed(seeds: &str) -> Vec<Vec<u8>> { seeds.split('|').map(Vec::from).collect() }
+pub fn listed(seeds: &str) -> Vec<Vec<u8>> {
+    seeds.split('|').map(Vec::from).collect()
+}

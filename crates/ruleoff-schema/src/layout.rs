@@ -104,6 +104,9 @@ pub enum StatementFormat {
 }
 
 impl StatementFormat {
+    /// What the records of any format may have.
+    pub const OWN_FIELDS: [&str; 6] = ["record", "account", "date", "currency", "statement", "statement_id"];
+
     const ALL: [(&str, StatementFormat); 9] = [
         ("mt535", StatementFormat::Mt535),
         ("mt536", StatementFormat::Mt536),
@@ -202,9 +205,13 @@ impl Layout {
         if let Some(second) = ways.nth(1) {
             return Err(second.place().error("a feed has only one of `format`, `columns` and `copybook`"));
         }
+        let (format, mut optional) =
+            (keys.get("format", |node| node.choice(&StatementFormat::ALL))?, keys.or_default("optional", texts)?);
+        // A file may have just a page of a statement, with no record that has these.
+        optional.extend(format.iter().flat_map(|_| StatementFormat::OWN_FIELDS).map(String::from));
         Ok(Layout {
             takes_all_tables: true,
-            format: keys.get("format", |node| node.choice(&StatementFormat::ALL))?,
+            format,
             columns: keys.or_default("columns", |node| node.entries()?.into_iter().map(FixedColumn::read).collect())?,
             copybook: keys.get("copybook", text)?.map(PathBuf::from),
             floats: keys.get("floats", |node| node.choice(&[("ibm", Floats::Ibm), ("ieee", Floats::Ieee)]))?,
@@ -214,7 +221,7 @@ impl Layout {
             encoding: keys.get("encoding", Node::parsed)?,
             refuses_nan: false,
             null_values: keys.or_default("null_values", texts)?,
-            optional: keys.or_default("optional", texts)?,
+            optional,
             repeated: keys.or_default("repeated", texts)?,
             sheet: keys.get("sheet", text)?,
             section: keys.get("section", |node| {

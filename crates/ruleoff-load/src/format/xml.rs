@@ -1,5 +1,6 @@
 //! XML, as a stream. Names are matched without their namespaces. No entity but XML's own five is ever expanded.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, Read};
 
 use quick_xml::events::{BytesRef, Event};
@@ -27,14 +28,45 @@ pub(super) const FORMAT: Format = Format {
     open: |bytes, layout, wanted| open(buffered(bytes.stream), layout, wanted),
 };
 
-/// Counts the lines that the parser has taken.
+/// Counts the lines that the parser has taken, when it is asked.
 struct Lines {
     source: Box<dyn BufRead>,
-    line: u32,
-    /// How far into that line.
-    byte: u32,
-    /// Since the last element began or ended.
+    /// A copy of the source's own, since the parser asks for it several times for each tag.
+    buffer: Vec<u8>,
+    taken: usize,
+    /// The place in the buffer up to which it has counted, the line there, and how far into that line.
+    counted: Cell<(usize, u32, u32)>,
+    /// Of the buffers that have gone by since the last element began or ended.
     bytes: usize,
+}
+
+impl Lines {
+    /// The line, and how far into it.
+    fn spot(&self) -> (u32, u32) {
+        let (from, line, byte) = self.counted.get();
+        let new = &self.buffer[from..self.taken];
+        let (line, byte) = match memchr::memrchr(b'\n', new) {
+            Some(last) => (line + memchr::memchr_iter(b'\n', new).count() as u32, (new.len() - last - 1) as u32),
+            None => (line, byte.wrapping_add(new.len() as u32)),
+        };
+        self.counted.set((self.taken, line, byte));
+        (line, byte)
+    }
+
+    #[cold]
+    fn refill(&mut self) -> io::Result<()> {
+        if self.bytes > MOST_RECORD_BYTES {
+            return Err(io::Error::other("a tag or a text is longer than 16 MB"));
+        }
+        let (line, byte) = self.spot();
+        self.counted.set((0, line, byte));
+        self.taken = 0;
+        self.buffer.clear();
+        self.buffer.extend_from_slice(self.source.fill_buf()?);
+        self.source.consume(self.buffer.len());
+        self.bytes += self.buffer.len();
+        Ok(())
+    }
 }
 
 impl Read for Lines {
@@ -46,25 +78,17 @@ impl Read for Lines {
 }
 
 impl BufRead for Lines {
+    #[inline]
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if self.bytes > MOST_RECORD_BYTES {
-            return Err(io::Error::other("a tag or a text is longer than 16 MB"));
+        if self.taken == self.buffer.len() {
+            self.refill()?;
         }
-        self.source.fill_buf()
+        Ok(&self.buffer[self.taken..])
     }
 
+    #[inline]
     fn consume(&mut self, count: usize) {
-        if count > 0 {
-            let taken = self.source.fill_buf().map_or(&[][..], |bytes| &bytes[..count]);
-            let breaks = taken.iter().filter(|&&byte| byte == b'\n').count() as u32;
-            self.line += breaks;
-            self.byte = match breaks {
-                0 => self.byte.wrapping_add(count as u32),
-                _ => taken.iter().rev().take_while(|&&byte| byte != b'\n').count() as u32,
-            };
-        }
-        self.bytes += count;
-        self.source.consume(count);
+        self.taken += count;
     }
 }
 
@@ -95,7 +119,13 @@ pub(crate) struct Xml {
 
 impl Xml {
     pub fn new(source: Box<dyn BufRead>) -> Xml {
-        let mut reader = Reader::from_reader(Lines { source, line: 1, byte: 0, bytes: 0 });
+        let mut reader = Reader::from_reader(Lines {
+            source,
+            buffer: Vec::new(),
+            taken: 0,
+            counted: Cell::new((0, 1, 0)),
+            bytes: 0,
+        });
         reader.config_mut().expand_empty_elements = true;
         let (buffer, path, starts, attributes, text) = Default::default();
         Xml { reader, buffer, path, starts, attributes, text, last: Step::End, record_line: 0, is_spreadsheet: false }
@@ -107,7 +137,7 @@ impl Xml {
     }
 
     pub fn line(&self) -> u32 {
-        self.reader.get_ref().line
+        self.reader.get_ref().spot().0
     }
 
     pub fn depth(&self) -> usize {
@@ -149,6 +179,9 @@ impl Xml {
                     self.starts.push(self.path.len());
                     self.path.push_str(start.local_name().into_inner());
                     self.attributes.begin(0);
+                    if start.attributes_raw().is_empty() {
+                        return Ok(Step::Opened);
+                    }
                     for (count, attribute) in start.attributes().enumerate() {
                         if count == MOST_ATTRIBUTES {
                             return Err(("an element has more than 1,000 attributes".into(), "check the file"));
@@ -170,7 +203,8 @@ impl Xml {
                     return Ok(Step::Opened);
                 }
                 Event::End(_) => return Ok(Step::Closed { is_leaf: self.last == Step::Opened }),
-                Event::Text(text) => self.text.push_str(&text.xml10_content()),
+                Event::Text(text) if text.as_bytes().contains(&b'\r') => self.text.push_str(&text.xml10_content()),
+                Event::Text(text) => self.text.push_str(&text),
                 Event::CData(text) => self.text.push_str(&text.xml10_content()),
                 Event::GeneralRef(reference) => self.text.push(character(&reference)?),
                 Event::Eof if self.starts.is_empty() => return Ok(Step::End),
@@ -252,7 +286,7 @@ impl Xml {
         let depth = self.depth();
         into.begin(self.line());
         if std::mem::replace(&mut self.record_line, into.line) == into.line {
-            into.byte = self.reader.get_ref().byte;
+            into.byte = self.reader.get_ref().spot().1;
         }
         loop {
             if into.bytes() < bytes

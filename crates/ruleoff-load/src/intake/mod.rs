@@ -17,10 +17,8 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use crate::delivery::Delivered;
-use crate::format::TableReader;
 use crate::format::header::Header;
 use crate::format::records::Element;
-use crate::format::statements;
 use crate::format::statements::Given;
 use crate::format::{Block, Body};
 use crate::map::Mapping;
@@ -34,6 +32,7 @@ use elements::Fields;
 use notes::NoteFilter;
 use notes::Part;
 use ruleoff_schema::Date;
+use ruleoff_schema::StatementFormat;
 use ruleoff_store::Omission;
 use ruleoff_store::piped;
 
@@ -41,6 +40,8 @@ use ruleoff_store::piped;
 const BLOCK_ROWS: usize = 1 << 19;
 /// Where they are not kept, as few as stay in a processor's cache.
 const PASSING_ROWS: usize = 1 << 16;
+/// Of records that name their fields, so many bytes go from one thread to the next at a time.
+const PASSING_BYTES: usize = 64 << 10;
 /// Of those that a format gives, between two threads.
 const WAITING_BLOCKS: usize = 32;
 
@@ -98,7 +99,8 @@ impl<'m, 'a> Intake<'m, 'a> {
             used: builder.places().collect(),
             deliverer: Some(Deliverer::new(context, mapping.clone())),
             taker: None,
-            block_rows: BLOCK_ROWS,
+            // Records take so long to read that the next thread should not wait for more.
+            block_rows: if header.is_open { 2 * PASSING_ROWS } else { BLOCK_ROWS },
             is_large: context.is_large,
             context,
             rejected: None,
@@ -122,44 +124,82 @@ impl<'m, 'a> Intake<'m, 'a> {
     }
 
     pub fn read(mut self, body: Body) -> Result<Pass<'a>, Refusal> {
-        let ends_cleanly = match body {
-            Body::Table(table) if self.is_large => self.read_in_stages(table)?,
-            Body::Table(table) => {
-                table.read_blocks(&Vec::from_iter(self.builder.places()), &mut |block| self.add_block(block))?
+        let (places, mut ends_cleanly) = (Vec::from_iter(self.builder.places()), true);
+        match body {
+            Body::Table(table) if self.is_large => {
+                let read = |blocks: SyncSender<_>| {
+                    table.read_blocks(&places, &mut |block| blocks.send(block.into_owned()).map_err(unreadable))
+                };
+                ends_cleanly = self.in_stages(Intake::add_block, read)?;
             }
-            Body::Elements(mut elements) => {
+            Body::Table(table) => ends_cleanly = table.read_blocks(&places, &mut |block| self.add_block(block))?,
+            Body::Elements(mut elements) => self.read_records(|take| {
                 let mut element = Element::default();
                 while elements.next(&mut element)? {
-                    self.add_element(&element, None)?;
+                    take(Given::Record(&element))?;
                 }
-                true
-            }
-            Body::Statements(statements) => statements.read(&mut |given| self.add_statement(given)).map(|()| true)?,
+                Ok(())
+            })?,
+            Body::Statements(statements) => self.read_records(|take| statements.read(take))?,
             Body::EagleMl(_) => return Err(unreadable("it changed while it was read")),
-        };
+        }
         self.finish(ends_cleanly)
     }
 
+    fn read_records(
+        &mut self,
+        read: impl FnOnce(&mut dyn FnMut(Given) -> Result<(), Refusal>) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        if !self.is_large {
+            return read(&mut |given| self.add_given(given));
+        }
+        let add = |intake: &mut Self, records: Vec<(Element, Option<Box<Rejected>>)>| {
+            records.iter().try_for_each(|(element, rejected)| {
+                intake.add_given(
+                    rejected
+                        .as_deref()
+                        .map_or(Given::Record(element), |(reject, first)| Given::Rejected(element, reject, *first)),
+                )
+            })
+        };
+        self.in_stages(add, |blocks| {
+            let (mut records, mut bytes) = (Vec::new(), 0);
+            read(&mut |given| {
+                let (element, rejected) = match given {
+                    Given::Record(element) => (element, None),
+                    Given::Rejected(element, reject, first) => (element, Some(Box::new((reject.clone(), first)))),
+                };
+                records.push((element.clone(), rejected));
+                bytes += element.bytes() + 1;
+                if bytes < PASSING_BYTES {
+                    return Ok(());
+                }
+                bytes = 0;
+                blocks.send(std::mem::take(&mut records)).map_err(unreadable)
+            })?;
+            blocks.send(records).map_err(unreadable)
+        })
+    }
+
     /// This thread splits the file, another gathers its cells, and a third makes the tables' rows.
-    fn read_in_stages(&mut self, table: Box<dyn TableReader>) -> Result<bool, Refusal> {
-        let (places, mut deliverer, mut unused_lines) =
-            (Vec::from_iter(self.builder.places()), self.deliverer.take(), Vec::new());
+    fn in_stages<B: Send, T>(
+        &mut self,
+        add: impl Fn(&mut Self, B) -> Result<(), Refusal> + Sync,
+        read: impl FnOnce(SyncSender<B>) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let (mut deliverer, mut unused_lines) = (self.deliverer.take(), Vec::new());
         let deliver = |block| {
             deliverer.iter_mut().zip([block]).try_for_each(|(to, block)| to.add(block, false, &mut unused_lines))
         };
-        let ends_cleanly = piped(0, deliver, |blocks| {
+        let read = piped(0, deliver, |blocks| {
             self.taker = Some(blocks);
-            let read = piped(
-                WAITING_BLOCKS,
-                |block: Block| self.add_block(block),
-                |blocks| table.read_blocks(&places, &mut |block| blocks.send(block.into_owned()).map_err(unreadable)),
-            );
+            let read = piped(WAITING_BLOCKS, |block| add(self, block), read);
             self.taker = None;
             read
         })?;
         self.deliverer = deliverer;
         self.report.unused_lines.append(&mut unused_lines);
-        Ok(ends_cleanly)
+        Ok(read)
     }
 
     fn add_block(&mut self, block: Block) -> Result<(), Refusal> {
@@ -186,7 +226,7 @@ impl<'m, 'a> Intake<'m, 'a> {
         self.deliver_if_full()
     }
 
-    fn add_statement(&mut self, given: Given) -> Result<(), Refusal> {
+    fn add_given(&mut self, given: Given) -> Result<(), Refusal> {
         let (element, reject, first_date) = match given {
             Given::Record(element) => return self.add_element(element, None),
             Given::Rejected(element, reject, first_date) => (element, reject, first_date),
@@ -289,7 +329,7 @@ impl<'m, 'a> Intake<'m, 'a> {
         let has = |name: &str| self.fields.as_ref().map_or_else(|| self.header.has(name), |fields| fields.has(name));
         if self.mapping.layout.format.is_some() {
             // A statement's names are its standard's, so one that is like another is no slip.
-            self.report.unused_columns.retain(|name| !statements::OWN_FIELDS.contains(&&**name));
+            self.report.unused_columns.retain(|name| !StatementFormat::OWN_FIELDS.contains(&&**name));
         } else if let Some(fault) = self.mapping.misspelling(&self.report.unused_columns, has) {
             return Err(fault.on_line(self.header.line).into());
         }

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use ruleoff_api::{BuildOptions, Cancel, Close, Format, Kind, Known, LoadOptions, Order, Progress, Ruleoff, Selection};
+use ruleoff_api::{BuildOptions, Cancel, Close, Kind, Known, LoadOptions, Order, Progress, Ruleoff, Selection};
 
-use crate::project::Project;
 use crate::opened::csv;
+use crate::project::Project;
 
 const MODEL: &str = "from = 'positions'\n[fields]\nquantity = 'quantity'\n";
 

@@ -30,7 +30,8 @@ fn check(settings: &str, copybook: &str, bytes: &[u8], trades: &[Trade]) {
     let opened = Opened::new();
     opened.project.write("feeds/own.toml", format!("{settings}\n{PUBLISH}"));
     opened.project.write("own.cpy", copybook);
-    let report = opened.load(&[("sent.dat", bytes)], LoadOptions { feed: Some("own".into()), ..LoadOptions::default() });
+    let report =
+        opened.load(&[("sent.dat", bytes)], LoadOptions { feed: Some("own".into()), ..LoadOptions::default() });
     assert!(report.rejects.is_empty(), "{settings} {copybook}: {:?}", report.rejects);
     let expected = trades.iter().map(|(id, code, cents)| format!("{id},{code},{cents}")).collect();
     assert_eq!(opened.rows(LOADED), sorted(expected), "{settings} {copybook}");
@@ -60,7 +61,8 @@ fn zoned(cents: i64, signed_at: usize) -> Vec<u8> {
 }
 
 fn packed(cents: i64) -> Vec<u8> {
-    let halves: Vec<u8> = format!("{:011}", cents.abs()).bytes().map(|digit| digit - b'0').chain([sign(cents)]).collect();
+    let halves: Vec<u8> =
+        format!("{:011}", cents.abs()).bytes().map(|digit| digit - b'0').chain([sign(cents)]).collect();
     halves.chunks(2).map(|pair| pair[0] << 4 | pair[1]).collect()
 }
 
@@ -74,11 +76,15 @@ fn each_usage_of_a_copybook_gives_its_number_in_fixed_and_variable_records() {
         ("COMP-3", packed),
         ("COMP", |cents| cents.to_be_bytes().into()),
     ];
-    let (rng, framed) = (&mut Rng::with_seed(1), |bytes: Vec<u8>| [&(bytes.len() as u16 + 4).to_be_bytes()[..], &[0, 0], &bytes].concat());
+    let (rng, framed) = (&mut Rng::with_seed(1), |bytes: Vec<u8>| {
+        [&(bytes.len() as u16 + 4).to_be_bytes()[..], &[0, 0], &bytes].concat()
+    });
     for (usage, write) in usages {
         let copybook = format!("01 TRADE.\n 05 REF PIC X(4).\n 05 AMOUNT PIC S9(9)V99 {usage}.\n 05 CODE PIC X(6).\n");
         let trades = trades(rng);
-        let records = || trades.iter().map(|(id, code, cents)| [ebcdic(id), write(*cents), ebcdic(&format!("{code:6}"))].concat());
+        let records = || {
+            trades.iter().map(|(id, code, cents)| [ebcdic(id), write(*cents), ebcdic(&format!("{code:6}"))].concat())
+        };
         let variable: Vec<_> = records().map(framed).collect();
         let blocked = variable.chunks(rng.usize(1..9)).flat_map(|block| framed(block.concat())).collect();
         for bytes in [records().flatten().collect(), variable.concat(), blocked] {
@@ -90,23 +96,47 @@ fn each_usage_of_a_copybook_gives_its_number_in_fixed_and_variable_records() {
 #[test]
 fn fixed_width_json_spreadsheets_and_archives_give_their_rows() {
     for trades in (0..3).map(|seed| trades(&mut Rng::with_seed(seed))) {
-        let each = |write: &dyn Fn(&str, &str, String) -> String| Vec::from_iter(trades.iter().map(|(id, code, cents)| write(id, code, spelled(*cents))));
+        let each = |write: &dyn Fn(&str, &str, String) -> String| {
+            Vec::from_iter(trades.iter().map(|(id, code, cents)| write(id, code, spelled(*cents))))
+        };
         let fixed = each(&|id, code, amount| format!("{id}{amount:>14}{code}\n")).concat();
         check("columns = { ref = [1, 4], amount = [5, 14], code = [19, 6] }", "", fixed.as_bytes(), &trades);
 
-        let objects = each(&|id, code, amount| format!(r#"{{"ref": "{id}", "note": "\"]}},", "code": "{code}", "amount": {amount}}}"#));
+        let objects = each(&|id, code, amount| {
+            format!(r#"{{"ref": "{id}", "note": "\"]}},", "code": "{code}", "amount": {amount}}}"#)
+        });
         check("", "", format!("[{}]", objects.join(",\n")).as_bytes(), &trades);
-        let nested = format!(r#"{{"others": [{{"ref": "X"}}], "data": {{"trades": [{}]}}, "count": 40}}"#, objects.join(","));
+        let nested =
+            format!(r#"{{"others": [{{"ref": "X"}}], "data": {{"trades": [{}]}}, "count": 40}}"#, objects.join(","));
         check("records = 'data.trades'", "", nested.as_bytes(), &trades);
 
         let cell = |kind: &str, text: &str| format!("<Cell><Data ss:Type=\"{kind}\">{text}</Data></Cell>");
         let head = ["Ref", "Code", "Amount"].map(|name| cell("String", name)).concat();
-        let rows = each(&|id, code, amount| format!("<Row>{}{}{}</Row>", cell("String", id), cell("String", code), cell("Number", &amount)));
-        let sheet = |(nth, rows): (usize, &[String])| format!("<Worksheet ss:Name=\"S{nth}\"><Table><Row>{head}</Row>{}</Table></Worksheet>", rows.concat());
-        check("sheet = '*'", "", format!("<Workbook>{}</Workbook>", String::from_iter(rows.chunks(15).enumerate().map(sheet))).as_bytes(), &trades);
+        let rows = each(&|id, code, amount| {
+            format!("<Row>{}{}{}</Row>", cell("String", id), cell("String", code), cell("Number", &amount))
+        });
+        let sheet = |(nth, rows): (usize, &[String])| {
+            format!("<Worksheet ss:Name=\"S{nth}\"><Table><Row>{head}</Row>{}</Table></Worksheet>", rows.concat())
+        };
+        check(
+            "sheet = '*'",
+            "",
+            format!("<Workbook>{}</Workbook>", String::from_iter(rows.chunks(15).enumerate().map(sheet))).as_bytes(),
+            &trades,
+        );
 
         let lines = each(&|id, code, amount| format!("{id},{code},{amount}\n"));
-        check("", "", &archive(lines.chunks(15).enumerate().map(|(nth, lines)| (format!("in/{nth}.csv"), format!("ref,code,amount\n{}", lines.concat())))), &trades);
+        check(
+            "",
+            "",
+            &archive(
+                lines
+                    .chunks(15)
+                    .enumerate()
+                    .map(|(nth, lines)| (format!("in/{nth}.csv"), format!("ref,code,amount\n{}", lines.concat()))),
+            ),
+            &trades,
+        );
     }
 }
 
@@ -121,9 +151,11 @@ fn archive(members: impl IntoIterator<Item = (String, String)>) -> Vec<u8> {
 
 #[test]
 fn an_archive_loads_as_a_folder_unless_it_is_cut_too_large_or_leads_outside() {
-    let (opened, nav) = (Opened::new(), |amount| format!("entity_id,effective_date,net_assets\nF,2024-01-31,{amount}\n"));
+    let (opened, nav) =
+        (Opened::new(), |amount| format!("entity_id,effective_date,net_assets\nF,2024-01-31,{amount}\n"));
     let load = |bytes: &[u8]| opened.load(&[("day.zip", bytes)], LoadOptions::default()).rejects;
-    let members = [("nav_10.csv", nav(2)), ("nav_9.csv", nav(1)), ("__MACOSX/nav.csv", "?".into()), ("notes.pdf", "?".into())];
+    let members =
+        [("nav_10.csv", nav(2)), ("nav_9.csv", nav(1)), ("__MACOSX/nav.csv", "?".into()), ("notes.pdf", "?".into())];
     let whole = archive(members.map(|(name, text)| (name.into(), text)));
     let refused = [
         (archive([("nav.csv".into(), nav(3)), ("../nav.csv".into(), nav(3))]), "leads outside"),

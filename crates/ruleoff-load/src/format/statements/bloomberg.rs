@@ -129,6 +129,9 @@ impl Reply {
 
     fn date(&self, text: &str) -> Option<Date> {
         let has_form = text.len() >= 6 && text.starts_with(|c: char| c.is_ascii_digit());
+        if self.date_format == "%Y%m%d" && text.len() == 8 {
+            return date(text);
+        }
         has_form
             .then(|| {
                 NaiveDate::parse_from_str(text, self.date_format)

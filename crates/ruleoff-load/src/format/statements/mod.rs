@@ -40,9 +40,6 @@ pub(crate) use pages::Given;
 use pages::Pages;
 pub(crate) use proof::{Verdicts, judge};
 
-/// Of a record, and not from the file.
-pub(crate) const OWN_FIELDS: [&str; 3] = ["record", "statement", "statement_id"];
-
 struct Reader {
     /// Of a file with none of its statements: "it has no …".
     noun: &'static str,

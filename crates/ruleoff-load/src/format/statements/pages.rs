@@ -298,10 +298,12 @@ fn changed() -> Refusal {
     unreadable("it changed while it was read")
 }
 
+const CHUNK_BYTES: u64 = 64 << 10;
+
 /// A file's lines, however they end.
 pub(super) struct Lines {
     text: Box<dyn BufRead>,
-    /// Up to a line feed, and how much of that has been given.
+    /// Many lines, up to a line feed, and how much of that has been given.
     chunk: String,
     given: usize,
     pub number: u32,
@@ -318,11 +320,18 @@ impl Lines {
         if self.given == self.chunk.len() {
             let mut bytes = std::mem::take(&mut self.chunk).into_bytes();
             bytes.clear();
+            (&mut self.text).take(CHUNK_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
             (&mut self.text)
                 .take(limits::MOST_RECORD_BYTES as u64)
                 .read_until(b'\n', &mut bytes)
                 .map_err(unreadable)?;
-            (self.chunk, self.given) = (String::from_utf8(bytes).map_err(|_| not_utf8(self.number))?, 0);
+            (self.chunk, self.given) = (
+                String::from_utf8(bytes).map_err(|error| {
+                    let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                    not_utf8(self.number + memchr::memchr_iter(b'\n', good).count() as u32)
+                })?,
+                0,
+            );
         }
         let rest = &self.chunk[self.given..];
         if rest.is_empty() {
@@ -330,8 +339,10 @@ impl Lines {
             return Ok(None);
         }
         let end = memchr::memchr2(b'\r', b'\n', rest.as_bytes()).unwrap_or(rest.len());
-        let is_last = rest[end..].bytes().all(|byte| byte == b'\r' || byte == b'\n');
-        self.given += if is_last { rest.len() } else { end + 1 };
+        // Some programs double the carriage return before a line feed.
+        let returns = rest[end..].bytes().take(3).take_while(|&byte| byte == b'\r').count();
+        self.given +=
+            rest.len().min(end + 1 + if rest.as_bytes().get(end + returns) == Some(&b'\n') { returns } else { 0 });
         if end > MOST_FIELD_BYTES {
             Err(limits::long_field(self.number))
         } else {

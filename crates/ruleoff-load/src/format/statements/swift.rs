@@ -146,7 +146,10 @@ pub(super) fn read<M: Message + Default>(
             reading.tag.push_str(tag);
             // The end may stand on the last field's line.
             let (rest, is_last) = rest
-                .split_once("-}")
+                .bytes()
+                .any(|byte| byte == b'}')
+                .then(|| rest.split_once("-}"))
+                .flatten()
                 .filter(|_| reading.is_in_envelope)
                 .map_or((rest, false), |(rest, _)| (rest, true));
             reading.text.push_str(rest);
@@ -163,13 +166,16 @@ pub(super) fn read<M: Message + Default>(
     reading.end_message(lines.number, false)
 }
 
+/// As `split_once`, which is slow to start on texts so short.
+fn at_slash(text: &str) -> Option<(&str, &str)> {
+    text.bytes().position(|byte| byte == b'/').map(|at| (&text[..at], &text[at + 1..]))
+}
+
 impl<'f> Field<'f> {
     /// Of `:AGGR//FAMT/100,`: `AGGR`, and `FAMT/100,`.
     pub fn qualified(&self) -> (&'f str, &'f str) {
-        let parts = self.text.strip_prefix(':').and_then(|text| text.split_once('/'));
-        parts.map_or(("", self.text), |(qualifier, rest)| {
-            (qualifier, rest.split_once('/').map_or(rest, |(_, value)| value))
-        })
+        let parts = self.text.strip_prefix(':').and_then(at_slash);
+        parts.map_or(("", self.text), |(qualifier, rest)| (qualifier, at_slash(rest).map_or(rest, |(_, value)| value)))
     }
 
     /// An `N` before it is a minus.

@@ -20,7 +20,8 @@ const ACCOUNTS: [&str; 3] = ["A", "B", "C"];
 #[test]
 fn funds_have_the_sum_of_the_statements_that_stand() {
     each_seed(|seed| {
-        let mut history = History { rng: Rng::with_seed(seed), opened: Opened::new(), books: Books::default(), log: Vec::new() };
+        let mut history =
+            History { rng: Rng::with_seed(seed), opened: Opened::new(), books: Books::default(), log: Vec::new() };
         catch(|| history.run(25)).ok_or_else(|| history.log.join("\n"))
     });
 }
@@ -41,25 +42,42 @@ impl Books {
     fn positions(&self, is_whole: bool) -> Vec<String> {
         let mut sums = BTreeMap::<_, (Cents, Cents)>::new();
         for (&(account, day), sent) in &self.holdings {
-            let has_sent = |other| self.entity(other) != self.entity(account) || self.holdings.contains_key(&(other, day));
-            for &(security, quantity, value) in sent.lines.iter().filter(|_| !is_whole || ACCOUNTS.into_iter().all(has_sent)) {
+            let has_sent =
+                |other| self.entity(other) != self.entity(account) || self.holdings.contains_key(&(other, day));
+            for &(security, quantity, value) in
+                sent.lines.iter().filter(|_| !is_whole || ACCOUNTS.into_iter().all(has_sent))
+            {
                 let sum = sums.entry((self.entity(account), day, security, quantity < 0)).or_default();
                 *sum = (sum.0 + quantity, sum.1 + value);
             }
         }
-        sorted(sums.iter().map(|((entity, day, security, _), sum)| format!("{entity},2024-01-{day},{},{},{}", isin(*security), sum.0, sum.1)).collect())
+        sorted(
+            sums.iter()
+                .map(|((entity, day, security, _), sum)| {
+                    format!("{entity},2024-01-{day},{},{},{}", isin(*security), sum.0, sum.1)
+                })
+                .collect(),
+        )
     }
 
     fn cash(&self) -> Vec<String> {
-        let lines = |sent: &BankStatement| {
-            Vec::from_iter(sent.entries.iter().map(|cents| format!("{},2024-01-{},{},{cents}", self.entity(sent.account), sent.day, sent.account)))
-        };
+        let lines =
+            |sent: &BankStatement| {
+                Vec::from_iter(sent.entries.iter().map(|cents| {
+                    format!("{},2024-01-{},{},{cents}", self.entity(sent.account), sent.day, sent.account)
+                }))
+            };
         sorted(self.statements.values().flatten().flat_map(lines).collect())
     }
 
     fn balances(&self) -> Vec<String> {
         let line = |(&(account, day), all): (&(&'static str, u8), &Vec<BankStatement>)| {
-            format!("{},2024-01-{day},{account},{},{}", self.entity(account), all[0].opening, all[all.len() - 1].closing())
+            format!(
+                "{},2024-01-{day},{account},{},{}",
+                self.entity(account),
+                all[0].opening,
+                all[all.len() - 1].closing()
+            )
         };
         sorted(self.statements.iter().map(line).collect())
     }
@@ -100,7 +118,7 @@ impl History {
         let files: Vec<_> = names.iter().zip(&pages).map(|(name, text)| (&**name, text.as_bytes())).collect();
         let report = self.opened.load(&files, LoadOptions::default());
         assert_eq!(!report.rejects.is_empty(), is_spoiled, "{:?}", report.rejects);
-        report.commit
+        report.commit_id
     }
 
     /// `write` is given how many lines a page has, and how far its proof is to be off. Gives whether it stands.
@@ -117,7 +135,8 @@ impl History {
 
     fn send_holdings(&mut self, account: &'static str, day: u8) -> Option<CommitId> {
         let (sent, is_swift) = (Holdings::random(&mut self.rng, account, day), self.rng.bool());
-        let (stands, commit) = self.send(|per_page, off| if is_swift { sent.mt535(per_page, off) } else { sent.semt(per_page, off) });
+        let (stands, commit) =
+            self.send(|per_page, off| if is_swift { sent.mt535(per_page, off) } else { sent.semt(per_page, off) });
         self.books.holdings.extend(stands.then_some(((account, day), sent)));
         commit
     }
@@ -152,7 +171,9 @@ impl History {
 
     fn audit(&mut self) {
         let cents = |name: &str| format!("cast({name} * 100 as bigint)");
-        let rows = |columns: String, from: &str| self.opened.rows(&format!("select entity_id, effective_date, {columns} from {from}"));
+        let rows = |columns: String, from: &str| {
+            self.opened.rows(&format!("select entity_id, effective_date, {columns} from {from}"))
+        };
         let held = format!("security_id, {}, {}", cents("quantity"), cents("market_value_local"));
         assert_eq!(rows(held.clone(), "warehouse.positions"), self.books.positions(false));
         assert_eq!(rows(format!("account_id, {}", cents("amount_local")), "warehouse.cash"), self.books.cash());

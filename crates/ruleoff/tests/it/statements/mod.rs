@@ -10,12 +10,20 @@ use writers::{BankStatement, Cents, Holdings, isin};
 use crate::opened::Opened;
 
 const POSITIONS: &str = "select security_id, cast(quantity * 100 as bigint), cast(market_value_local * 100 as bigint) from warehouse.positions";
-const TRADES: &str = "select security_id, cast(quantity * 100 as bigint), cast(amount_local * -100 as bigint) from warehouse.trades";
+const TRADES: &str =
+    "select security_id, cast(quantity * 100 as bigint), cast(amount_local * -100 as bigint) from warehouse.trades";
 const PRICES: &str = "select security_id, cast(price * 100 as bigint) from warehouse.prices";
 const CASH: &str = "select cast(amount_local * 100 as bigint) from warehouse.cash";
 
 /// `write` is given how far its proof is to be off, if the format has one.
-fn check(rng: &mut Rng, feed: &str, query: &str, expected: Vec<String>, has_proof: bool, write: impl Fn(Cents) -> String) {
+fn check(
+    rng: &mut Rng,
+    feed: &str,
+    query: &str,
+    expected: Vec<String>,
+    has_proof: bool,
+    write: impl Fn(Cents) -> String,
+) {
     let (project, whole) = (Opened::new(), write(0));
     let line_end = ["\n", "\r\n"][rng.usize(..2)];
     let load = |text: &str, feed: Option<&str>| {
@@ -45,7 +53,12 @@ fn holdings_movements_and_prices_load_whole_or_not_at_all() {
     let rng = &mut Rng::with_seed(1);
     for per_page in 1..4 {
         let sent = std::iter::repeat_with(|| Holdings::random(rng, "A", 31)).find(|sent| sent.lines.len() > 1).unwrap();
-        let lines = || sent.lines.iter().map(|&(security, quantity, value)| format!("{},{quantity},{value}", isin(security))).collect();
+        let lines = || {
+            sent.lines
+                .iter()
+                .map(|&(security, quantity, value)| format!("{},{quantity},{value}", isin(security)))
+                .collect()
+        };
         check(rng, "mt535", POSITIONS, lines(), true, |off| sent.mt535(per_page, off).concat());
         check(rng, "semt", POSITIONS, lines(), true, |off| sent.semt(per_page, off).concat());
         check(rng, "ibflex", POSITIONS, lines(), false, |_| sent.ibflex());
