@@ -22,6 +22,9 @@ const LIBRARY: &[(&str, &str)] = library!(
     position_details lot_details transaction_details cash_details security_details issuer_details by_security
     by_sector by_country by_rating by_currency top_ten fund_summary active_weights daily_change mtd_returns
     ytd_returns look_through custody_reconciliation cash_reconciliation lot_reconciliation nav_reconciliation price_checks
+    returns period_returns monthly_returns security_returns contribution ytd_contribution attribution ytd_attribution
+    composite_returns risk cash_flows outflow_signs trade_flows fund_flows flow_history valuations index_holdings index_returns
+    own_returns member_values growth_to_month_end growth benchmark_growth sector_returns
 );
 
 /// The files of a new project, each with its text.

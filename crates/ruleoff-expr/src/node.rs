@@ -84,6 +84,8 @@ pub enum AggregateFunction {
     Product,
     Count(Node),
     CountDistinct(Node),
+    /// Doubles, as a list in the order of the rows.
+    Gather(Node),
     /// The least or greatest.
     Extreme(Ordering, Node),
     Library(Arguments, Box<AggregateFunctionExpr>),

@@ -65,6 +65,8 @@ impl Query {
                 SessionConfig::new().with_target_partitions(1),
                 MixedNulls::Refused,
             ));
+            context
+                .register_udf(datafusion::logical_expr::ScalarUDF::new_from_impl(crate::functions::Raise::default()));
             for (name, headings) in &inputs {
                 context.register_table(name.as_str(), table(headings, &Rows::default())?)?;
             }

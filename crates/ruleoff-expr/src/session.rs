@@ -36,6 +36,7 @@ pub(crate) fn without_widening(mut config: SessionConfig, mixed_nulls: MixedNull
     aggregates.retain(|function| !["percentile_cont", "sum"].contains(&function.name()));
     aggregates
         .extend(totals().into_iter().chain([AggregateUDF::from(VectorSum::default()).into(), percentile().into()]));
+    aggregates.extend(crate::functions::returns::names());
     let mut scalars = SessionStateDefaults::default_scalar_functions();
     scalars.retain(|function| !["coalesce", "nvl"].contains(&function.name()));
     scalars.push(coalesce().into());

@@ -1,5 +1,6 @@
 //! Which dates a model has cells on, and how far back each cell reaches.
 
+use chrono::Months;
 use chrono::{Datelike, Weekday};
 
 use crate::{Date, DateRange};
@@ -18,6 +19,56 @@ pub enum Period {
     Quarter,
     Year,
     Inception,
+}
+
+/// The one date of an entity that an input reads, counted from the cell's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum At {
+    #[default]
+    RunDate,
+    /// Its latest earlier date, and its first of all.
+    Previous,
+    Inception,
+    /// These name a day. Where that is no business day of the entity, its last one before may stand for it.
+    Latest,
+    DayStart,
+    Start(Period),
+    YearsAgo(u32),
+}
+
+impl At {
+    pub(crate) const NAMES: [(&str, At); 12] = [
+        ("run_date", At::RunDate),
+        ("previous", At::Previous),
+        ("inception", At::Inception),
+        ("latest", At::Latest),
+        ("day_start", At::DayStart),
+        ("month_start", At::Start(Period::Month)),
+        ("quarter_start", At::Start(Period::Quarter)),
+        ("year_start", At::Start(Period::Year)),
+        ("1 year ago", At::YearsAgo(1)),
+        ("3 years ago", At::YearsAgo(3)),
+        ("5 years ago", At::YearsAgo(5)),
+        ("10 years ago", At::YearsAgo(10)),
+    ];
+
+    pub fn name(self) -> &'static str {
+        At::NAMES.iter().find(|(_, at)| *at == self).map_or("", |(name, _)| name)
+    }
+
+    /// The day that it names for a cell, if it names one. A day or a period starts with the close of the one before it.
+    pub fn day(self, date: Date, ends_its_month: bool) -> Option<Date> {
+        match self {
+            At::RunDate | At::Previous | At::Inception => None,
+            At::Latest => Some(date),
+            At::DayStart => Some(date.plus(-1)),
+            At::Start(period) => Some(period.through(date).first.plus(-1)),
+            At::YearsAgo(years) => {
+                let day = Date::from(date.naive().checked_sub_months(Months::new(12 * years))?);
+                Some(if ends_its_month { day.month_end() } else { day })
+            }
+        }
+    }
 }
 
 impl Dates {
@@ -73,6 +124,10 @@ impl Period {
 }
 
 impl Date {
+    pub fn month_end(self) -> Date {
+        Period::Month.end_of(Period::Month.through(self).first)
+    }
+
     pub fn is_weekday(self) -> bool {
         !matches!(self.naive().weekday(), Weekday::Sat | Weekday::Sun)
     }

@@ -19,6 +19,7 @@ mod location;
 mod model;
 mod model_test;
 mod project;
+mod returns;
 mod sign;
 mod sources;
 mod table;
@@ -26,7 +27,7 @@ mod team;
 mod types;
 mod wording;
 
-pub use calendar::{Dates, Period};
+pub use calendar::{At, Dates, Period};
 pub use case::Case;
 pub use charset::{Charset, CodePage};
 pub use commit_id::CommitId;

@@ -246,8 +246,11 @@ impl Project {
     }
 
     fn read_settings(&mut self, document: Node) -> Result<()> {
-        let keys = document.keys(&[&["sources", "fx", "frtb", "store"], &Team::KEYS[..]].concat())?;
+        let keys = document.keys(&[&["sources", "fx", "returns", "frtb", "store"], &Team::KEYS[..]].concat())?;
         keys.get("store", crate::StoreLocation::read)?;
+        for (name, value) in crate::returns::settings(keys.node("returns"))? {
+            self.models.values_mut().for_each(|model| model.fill_in(name, &value));
+        }
         self.team = Team::read(&keys, &self.models)?;
         self.frtb = keys.or_default("frtb", Frtb::read)?;
         self.sources = keys.or_default("sources", |node| read_rules(node, &self.tables))?;

@@ -50,6 +50,9 @@ impl Lowering<'_> {
             ("max", Some((value, _)), _) => Some(AggregateFunction::Extreme(Ordering::Greater, self.node(value)?)),
             _ => None,
         };
+        let gathers = function.name() == "array_agg" && !params.distinct && params.order_by.is_empty();
+        let gathered =
+            held.filter(|&(_, ty)| gathers && ty == Type::Double).map(|(value, _)| self.node(value)).transpose()?;
         let parts = || params.args.iter().chain(params.filter.as_deref());
         let converts =
             |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(call) if ["fx", "try_fx"].contains(&call.name())));
@@ -62,7 +65,7 @@ impl Lowering<'_> {
         // DataFusion would join distinct texts in the order of their hashes.
         let keeps_firsts = params.distinct && function.name() == "string_agg";
         let term = term(function, &params.args).map(|term| self.node(term)).transpose()?;
-        let function = match own {
+        let function = match own.or(gathered.map(AggregateFunction::Gather)) {
             Some(own) => own,
             None => {
                 let (arguments, physical) = self.for_library(&params.args)?;

@@ -7,6 +7,7 @@ use arrow::buffer::NullBuffer;
 use datafusion::common::ScalarValue;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use ruleoff_column::{Column, Groups, NO_ROW, SortKeys, present};
+use ruleoff_column::{Lists, Values};
 
 use super::running::{Steps, products};
 use super::{Failure, Result, Scope, Selection};
@@ -100,8 +101,27 @@ pub(super) fn by_group(
             Column::whole(counts(&ids.collect::<Vec<_>>(), count))
         }
         AggregateFunction::Extreme(better, value) => extremes(&at.value(value)?, *better, ids, count),
+        AggregateFunction::Gather(value) => gathered(&at.value(value)?, ids, count)?,
         AggregateFunction::Library(arguments, function) => by_library(aggregate, arguments, function, &taken)?,
     })
+}
+
+fn gathered(values: &Column, ids: &[u32], count: usize) -> Result<Column> {
+    if values.null_count() > 0 {
+        return Err(Failure("a list cannot have nulls".into()));
+    }
+    let (sizes, mut items) = (counts(ids, count), vec![0.0; ids.len()]);
+    let offsets: Vec<i32> =
+        [0].iter().chain(&sizes).scan(0, |end, size| Some(*end + *size as i32).inspect(|next| *end = *next)).collect();
+    let mut places = offsets.clone();
+    for (value, &group) in values.doubles().iter().zip(ids) {
+        items[places[group as usize] as usize] = *value;
+        places[group as usize] += 1;
+    }
+    Ok(Column::new(
+        Values::List(Lists::new(offsets, Column::new(Values::Double(items.into()), None))),
+        where_any(&sizes),
+    ))
 }
 
 fn by_library(

@@ -1,4 +1,4 @@
-//! Declares `error(text)` to the planner. It stands in a branch of a model's `case`, and only we evaluate it.
+//! Declares `error(text)` to the planner. It stands in a branch of a model's `case`, and fails the cell if a row comes to it.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
@@ -27,7 +27,10 @@ impl ScalarUDFImpl for Raise {
         Ok(DataType::Null)
     }
 
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        exec_err!("error() must be the whole of a branch of `case` or `coalesce`")
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        match super::of_columns::columns_of(&call)?.first().filter(|_| call.number_rows > 0) {
+            Some(message) => exec_err!("{}", message.text(0).unwrap_or("error")),
+            None => Ok(ColumnarValue::Array(arrow::array::new_null_array(&DataType::Null, 0))),
+        }
     }
 }

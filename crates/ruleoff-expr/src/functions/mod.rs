@@ -13,6 +13,7 @@ mod interpolate;
 mod of_columns;
 mod percentile;
 mod planner;
+pub(crate) mod returns;
 mod totals;
 mod types;
 mod unmixed;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, Sort, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{
@@ -14,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 use ruleoff_column::arrow_type;
 use ruleoff_schema::Type;
 
+use super::returns;
 use super::types::as_number;
 use super::unmixed::unmixed;
 use super::widening::widen_window;
@@ -58,8 +60,11 @@ impl ExprPlanner for ExactPlanner {
     }
 
     fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
-        let call = |function, arguments| {
-            let (filter, order) = (raw.filter.clone(), raw.order_by.clone());
+        if raw.func.name() == "max_drawdown" && raw.order_by.is_empty() {
+            return plan_err!("write max_drawdown(return_pct order by date)");
+        }
+        let call = |function: Arc<AggregateUDF>, arguments: Vec<Expr>| {
+            let (filter, order) = (only_values(&function, &arguments, &raw.filter), raw.order_by.clone());
             AggregateFunction::new_udf(function, arguments, raw.distinct, filter, order, raw.null_treatment)
         };
         if let ("percentile_cont", [value, fraction], [Sort { asc: false, .. }]) =
@@ -79,14 +84,25 @@ impl ExprPlanner for ExactPlanner {
         let WindowFunctionDefinition::AggregateUDF(function) = &raw.func_def else {
             return Ok(PlannerResult::Original(raw));
         };
-        let call = |function, args| {
+        let call = |function: Arc<AggregateUDF>, args: Vec<Expr>| {
             let RawWindowExpr { partition_by, order_by, window_frame, filter, null_treatment, distinct, .. } =
                 raw.clone();
+            let filter = only_values(&function, &args, &filter);
             let params =
                 WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
             Expr::from(WindowFunction { fun: WindowFunctionDefinition::AggregateUDF(function), params })
         };
         Ok(exact_form(self.0, function, &raw.args, call)?.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
+    }
+}
+
+/// A list has no place for nulls. `called` is what the planner has put in place of another function.
+fn only_values(called: &AggregateUDF, arguments: &[Expr], filter: &Option<Box<Expr>>) -> Option<Box<Expr>> {
+    match arguments {
+        [value @ Expr::Cast(_)] if called.name() == "array_agg" => {
+            Some(filter.iter().fold(value.clone().is_not_null(), |all, own| all.and(*own.clone())).into())
+        }
+        _ => filter.clone(),
     }
 }
 
@@ -103,6 +119,11 @@ fn exact_form(
         Result::<Expr>::Ok(if mixed_nulls == MixedNulls::Refused { unmixed(total, nulls, &term) } else { total })
     };
     let sum = |term: Expr| total(Total::Sum.function(), term);
+    let gathered = |value: Expr, term: &Expr| {
+        let nulls = call(count_udaf(), vec![when(value.clone().is_null(), lit(1i64)).end()?]);
+        let all = call(array_agg_udaf(), vec![cast(value, DataType::Float64)]);
+        Result::<Expr>::Ok(if mixed_nulls == MixedNulls::Refused { unmixed(all, nulls, term) } else { all })
+    };
     let exact = match (function.name(), arguments) {
         ("sum" | "product" | "vector_sum", [term]) if mixed_nulls == MixedNulls::Refused => {
             total(function.clone(), term.clone())?
@@ -112,6 +133,25 @@ fn exact_form(
             let counted_weight = when(value.clone().is_not_null(), weight.clone()).end()?;
             Operator::Over.of(sum(Operator::Times.of(value.clone(), weight.clone()))?, sum(counted_weight)?)
         }
+        ("link", [percent]) => {
+            let hundredth = lit(ScalarValue::Decimal128(Some(1), 3, 2));
+            let growth = total(
+                Total::Product.function(),
+                Operator::Plus.of(lit(1i64), Operator::Times.of(percent.clone(), hundredth)),
+            )?;
+            Operator::Times.of(lit(100i64), Operator::Minus.of(growth, lit(1i64)))
+        }
+        ("link", _) => return plan_err!("write link(return_pct)"),
+        ("max_drawdown", [percent]) => returns::drawdown_of().call(vec![gathered(percent.clone(), percent)?]),
+        ("max_drawdown", _) => return plan_err!("write max_drawdown(return_pct order by date)"),
+        ("xirr", [amount, date, period @ ..]) if period.len() < 2 => {
+            let day = cast(cast(date.clone(), DataType::Date32), DataType::Int32);
+            let both = |value: Expr| when(amount.clone().is_not_null().and(date.clone().is_not_null()), value).end();
+            let lists = [amount.clone(), day, period.first().cloned().unwrap_or(lit(365i64))]
+                .map(|value| gathered(both(value)?, amount));
+            returns::rate_of().call(lists.into_iter().collect::<Result<_>>()?)
+        }
+        ("xirr", _) => return plan_err!("write xirr(amount, date)"),
         ("weighted_avg", _) => return plan_err!("write weighted_avg(value, weight)"),
         // The middle of two values needs one more decimal than they have.
         ("median", [value]) => {

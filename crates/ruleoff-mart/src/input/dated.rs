@@ -15,7 +15,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Dates};
 use super::ModelInput;
 use crate::error::Result;
 use crate::frame::Entity;
-use crate::model::{CompiledModel, ENTITY_TABLES, INCEPTION_DATE, Mart, Origin, Relation};
+use crate::model::{CompiledModel, ENTITY_TABLES, INCEPTION_DATE, Relation};
 use crate::warehouse::{CellInput, CellInputs, MOST_DAYS_OFF, Warehouse};
 
 impl ModelInput<'_> {
@@ -119,7 +119,7 @@ impl ModelInput<'_> {
 /// The dates `within` on which a model without a parent may have base rows, or be waiting for them.
 pub(crate) fn cell_dates(warehouse: &Warehouse, model: &CompiledModel, within: DateRange) -> Result<BTreeSet<Date>> {
     let (mut dates, mut ends, mut waits) = (BTreeSet::new(), Vec::new(), false);
-    for relation in dating_relations(warehouse.mart, model) {
+    for relation in warehouse.mart.dating_relations(model) {
         let all = warehouse.relation_dates(relation)?;
         ends.extend(all.first().into_iter().chain(all.last()));
         dates.extend(all.iter().filter(|&&date| within.contains(date)));
@@ -140,13 +140,4 @@ pub(crate) fn cell_dates(warehouse: &Warehouse, model: &CompiledModel, within: D
     }
     dates.extend(warehouse.mart.report_date.filter(|&date| within.contains(date)));
     Ok(dates)
-}
-
-/// The relations whose dates give a model its own.
-pub(super) fn dating_relations<'m>(mart: &'m Mart, model: &'m CompiledModel) -> Vec<&'m Relation> {
-    match &model.origin {
-        Origin::Relation(relation) => vec![relation],
-        Origin::Query(plan) => plan.inputs[0].relation.iter().collect(),
-        Origin::Keys(_) => mart.models.iter().filter_map(CompiledModel::table_relation).collect(),
-    }
 }

@@ -10,7 +10,6 @@ use ruleoff_expr::Failure;
 use ruleoff_schema::{CommitId, Date, DateRange, Type};
 
 use super::ModelInput;
-use super::dated::dating_relations;
 use crate::error::Result;
 use crate::evaluate::{Extent, Found, Level, Lookups, Observer, with_rows};
 use crate::frame::{Entity, Frame, Pool};
@@ -40,7 +39,7 @@ impl<'a> ModelInput<'a> {
     pub(super) fn key_inputs(&self) -> Result<CellInputs> {
         let ModelInput { model, date, .. } = *self;
         let (mut has_cell, relations) =
-            (self.warehouse.mart.report_date == Some(date), dating_relations(self.warehouse.mart, model));
+            (self.warehouse.mart.report_date == Some(date), self.warehouse.mart.dating_relations(model));
         match model.dates {
             Some(rule) => {
                 has_cell |= rule.includes(date)

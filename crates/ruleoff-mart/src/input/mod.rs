@@ -7,12 +7,13 @@
 //! ```text
 //! dated.rs     one relation's rows of the day, of a chosen day, or of a period
 //! held.rs      the keys that other cells refer to
-//! queries.rs   several inputs, for a query that query_rows.rs runs
+//! queries.rs   several inputs, each of the days that input_dates.rs finds, for a query that query_rows.rs runs
 //! ```
 
 mod dated;
 mod earlier;
 mod held;
+mod input_dates;
 mod queries;
 mod query_rows;
 
@@ -60,6 +61,10 @@ impl<'a> ModelInput<'a> {
             Origin::Keys(_) => self.key_inputs(),
             Origin::Query(plan) => self.query_inputs(plan),
         }?;
+        if !model.has_composites {
+            let facts = self.warehouse.entity_facts()?;
+            inputs.retain(|entity, _| !facts.is_composite(entity, date));
+        }
         if model.audience.is_some() {
             inputs = self.warehouse.for_audience(model, date, inputs.into_iter().collect())?.into_iter().collect();
         }

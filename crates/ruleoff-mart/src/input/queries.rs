@@ -1,85 +1,128 @@
 //! Finds each input of a model's query for one cell.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ruleoff_column::Heading;
-use ruleoff_schema::{CommitId, Date, DateRange, Type, counted};
+use ruleoff_schema::At;
+use ruleoff_schema::{CommitId, Date, Type, counted};
 
 use super::ModelInput;
+use super::input_dates::{Found, InputDates};
 use crate::error::Result;
 use crate::frame::Entity;
+use crate::model::ENTITY_TABLES;
 use crate::model::{CompiledInput, ENTITIES, Plan, Relation, Whose};
 use crate::warehouse::Pieces;
 use crate::warehouse::{BaseRows, CellInput, CellInputs, Piece, Reach};
+use crate::warehouse::{EntityFacts, Warehouse};
 
 /// A cell's inputs so far.
 #[derive(Default)]
 struct Gathered {
     pieces: Vec<Piece>,
     reaches: Vec<Reach>,
+    /// By input, the one date that it was found on.
+    days: Vec<Option<Date>>,
     changed: CommitId,
     fault: Option<String>,
 }
 
+/// The inputs of one date's cells.
+struct Gathering<'g> {
+    warehouse: &'g Warehouse<'g>,
+    facts: &'g EntityFacts,
+    date: Date,
+    plan: &'g Plan,
+    /// By input. A reference table has none.
+    dates: Vec<Option<InputDates<'g>>>,
+    /// The last commit that bore on the reference tables that they read, or that choose their entities and days.
+    changed: CommitId,
+}
+
 impl ModelInput<'_> {
     pub(super) fn query_inputs(&self, plan: &Plan) -> Result<CellInputs> {
-        let Some(first) = &plan.inputs[0].relation else { return Ok(CellInputs::new()) };
-        let mut found = self.dated_inputs(first)?;
-        for (entity, of_cell) in std::mem::take(&mut found) {
-            let CellInput::Rows(own) = of_cell else {
-                found.insert(entity, of_cell);
-                continue;
+        let (ModelInput { warehouse, date, .. }, facts) = (*self, &*self.warehouse.entity_facts()?);
+        let dates =
+            plan.inputs.iter().map(|input| InputDates::new(warehouse, facts, date, input)).collect::<Result<_>>()?;
+        let mut gathering = Gathering { warehouse, facts, date, plan, dates, changed: CommitId::NONE };
+        for CompiledInput { declared, relation, whose, .. } in &plan.inputs {
+            let tables: &[&str] = match (relation, whose) {
+                (None, _) => &[&declared.from],
+                _ if declared.at.day(date, false).is_some() => &ENTITY_TABLES,
+                (_, Whose::Attribute(_) | Whose::Named(..)) => &[ENTITIES],
+                _ => &[],
             };
-            let mut gathered = Gathered::default();
-            gathered.add(0, &entity, &own);
-            if !self.gather_inputs(plan, &entity, &mut gathered)? {
-                continue;
-            }
-            let Gathered { pieces, reaches, changed, fault } = gathered;
-            let base_rows = BaseRows { changed, pieces: Pieces::new(pieces), reaches, ..BaseRows::default() };
-            found.insert(
-                entity,
-                fault.map_or(CellInput::Rows(base_rows.into()), |fault| CellInput::Unusable(fault.into())),
-            );
+            gathering.changed = gathering.changed.max(warehouse.references.last_change_of_any(tables, date)?);
         }
-        Ok(found)
-    }
-
-    /// `false` where an input's entity is null, and so there is no cell.
-    fn gather_inputs(&self, plan: &Plan, own: &Entity, gathered: &mut Gathered) -> Result<bool> {
-        let ModelInput { date, .. } = *self;
-        let entity_facts = self.warehouse.entity_facts()?;
-        for (index, input) in plan.inputs.iter().enumerate().skip(1) {
-            let Some(relation) = &input.relation else {
-                gathered.changed =
-                    gathered.changed.max(self.warehouse.references.last_change_by(&input.declared.from, date)?);
-                continue;
+        // By entity, what the first of the leading inputs that has anything has. Rows go before a wait for them.
+        let mut leading = BTreeMap::<Entity, (usize, CellInput)>::new();
+        for (place, input) in plan.leading() {
+            let Some(dates) = &gathering.dates[place] else { continue };
+            let found = match *dates.relation {
+                Relation::Cells(model) if input.declared.members => warehouse.member_cells(model, date)?,
+                _ => self.dated_inputs(dates.relation)?,
             };
-            if matches!(input.whose, Whose::Attribute(_) | Whose::Named(..)) {
-                gathered.changed = gathered.changed.max(self.warehouse.references.last_change_by(ENTITIES, date)?);
+            for (entity, own) in found.into_iter().filter(|(entity, _)| !dates.is_off(entity).0) {
+                if leading.get(&entity).is_none_or(|(_, known)| matches!(known, CellInput::Awaited(_))) {
+                    leading.insert(entity, (place, own));
+                }
             }
-            match &input.whose {
-                Whose::Own => drop(self.bring(index, input, relation, own, gathered, true)?),
-                Whose::Constant(entity) => drop(self.bring(index, input, relation, entity, gathered, true)?),
-                Whose::Attribute(column) => match entity_facts.attribute(own, date, column) {
-                    Ok(None) => return Ok(false),
-                    Ok(Some(entity)) => drop(self.bring(index, input, relation, &entity.into(), gathered, true)?),
+        }
+        let mut found = Vec::with_capacity(leading.len());
+        for (entity, (place, own)) in leading {
+            let input = if let CellInput::Rows(own) = own {
+                gathering.cell(&entity, (place == 0).then_some(&own))?
+            } else {
+                Some(own)
+            };
+            found.extend(input.map(|input| (entity, input)));
+        }
+        Ok(found.into_iter().collect())
+    }
+}
+
+impl Gathering<'_> {
+    /// `first` has the first input's rows, if there are any. `None` where an input's entity is null, and so there is no cell.
+    fn cell(&self, own: &Entity, first: Option<&Arc<BaseRows>>) -> Result<Option<CellInput>> {
+        let (&Gathering { plan, facts, date, changed, .. }, days) = (self, vec![None; self.dates.len()]);
+        let (pieces, reaches) = (Vec::with_capacity(days.len()), Vec::with_capacity(days.len()));
+        let mut gathered = Gathered { pieces, reaches, days, changed, fault: None };
+        let has_one_lead = plan.leading().count() == 1;
+        for (index, input) in plan.inputs.iter().enumerate() {
+            let is_needed = has_one_lead || index > 0 && !input.declared.leads;
+            match (&input.whose, first.filter(|_| index == 0)) {
+                (_, Some(first)) => {
+                    gathered.add(0, own, first);
+                    gathered.days[0] = Some(date);
+                    gathered.changed =
+                        self.dates[0].iter().map(|dates| dates.is_off(own).1).fold(gathered.changed, CommitId::max);
+                }
+                (Whose::Own, _) => self.bring(index, own, &mut gathered, is_needed)?,
+                (Whose::Constant(entity), _) => self.bring(index, entity, &mut gathered, true)?,
+                (Whose::Attribute(column), _) => match facts.attribute(own, date, column) {
+                    Ok(None) if input.declared.even_if_null => {}
+                    Ok(None) => return Ok(None),
+                    Ok(Some(entity)) => self.bring(index, &entity.into(), &mut gathered, true)?,
                     Err(dispute) => gathered.fault = Some(dispute),
                 },
-                Whose::Named(earlier, column) => {
-                    let pieces = gathered.of(*earlier);
-                    for entity in self.names_in(&plan.inputs[*earlier], &pieces, column)? {
+                (Whose::Named(earlier, column), _) => {
+                    for entity in self.names_in(&plan.inputs[*earlier], &gathered.of(*earlier), column)? {
                         // Most of what a fund holds is no fund.
-                        let brought =
-                            self.bring(index, input, relation, &entity, gathered, entity_facts.knows(&entity, date))?;
+                        let before = gathered.pieces.len();
+                        self.bring(index, &entity, &mut gathered, facts.knows(&entity, date))?;
+                        let (path, days) = (&mut vec![own.clone(), entity], &gathered.days);
                         let circle =
-                            self.circle(input, column, &mut vec![own.clone(), entity], &brought, &mut BTreeSet::new())?;
+                            self.circle((index, column, days), path, &gathered.pieces[before..], &mut BTreeSet::new())?;
                         gathered.fault = gathered.fault.take().or(circle);
                     }
                 }
             }
         }
-        Ok(true)
+        let Gathered { pieces, reaches, changed, fault, .. } = gathered;
+        let base_rows = BaseRows { changed, pieces: Pieces::new(pieces), reaches, ..BaseRows::default() };
+        Ok(Some(fault.map_or(CellInput::Rows(base_rows.into()), |fault| CellInput::Unusable(fault.into()))))
     }
 
     fn names_in(&self, input: &CompiledInput, pieces: &[Piece], column: &str) -> Result<BTreeSet<Entity>> {
@@ -98,13 +141,12 @@ impl ModelInput<'_> {
     /// Follows a look-through on from the last entity of `path`, whose rows are `pieces`.
     fn circle(
         &self,
-        input: &CompiledInput,
-        column: &str,
+        (index, column, days): (usize, &str, &[Option<Date>]),
         path: &mut Vec<Entity>,
         pieces: &[Piece],
         done: &mut BTreeSet<Entity>,
     ) -> Result<Option<String>> {
-        let (Some(relation), Some((last, above))) = (&input.relation, path.split_last()) else { return Ok(None) };
+        let (input, Some((last, above))) = (&self.plan.inputs[index], path.split_last()) else { return Ok(None) };
         if above.contains(last) {
             return Ok(Some(format!("funds hold each other in a circle: {}", path.join(", "))));
         }
@@ -112,9 +154,12 @@ impl ModelInput<'_> {
             return Ok(None);
         }
         for entity in self.names_in(input, pieces, column)? {
-            let pieces = self.bring(0, input, relation, &entity, &mut Gathered::default(), false)?;
+            let mut theirs = Gathered { days: days.into(), ..Gathered::default() };
+            self.bring(index, &entity, &mut theirs, false)?;
             path.push(entity);
-            if let Some(circle) = self.circle(input, column, path, &pieces, done)?.filter(|_| !pieces.is_empty()) {
+            if let Some(circle) =
+                self.circle((index, column, days), path, &theirs.pieces, done)?.filter(|_| !theirs.pieces.is_empty())
+            {
                 return Ok(Some(circle));
             }
             path.pop();
@@ -122,46 +167,30 @@ impl ModelInput<'_> {
         Ok(None)
     }
 
-    /// Adds one entity's rows of an input, and gives them.
-    fn bring(
-        &self,
-        index: usize,
-        input: &CompiledInput,
-        relation: &Relation,
-        entity: &Entity,
-        gathered: &mut Gathered,
-        is_needed: bool,
-    ) -> Result<Vec<Piece>> {
-        let ModelInput { date, .. } = *self;
-        let declared = &input.declared;
-        let last = date.plus(-i64::from(declared.previous));
-        let first = match (declared.period, declared.max_age_days) {
-            (Some(period), _) => period.through(date).first,
-            (_, Some(days)) => date.plus(-i64::from(days)),
-            _ if declared.previous => Date::ALWAYS,
-            _ => date,
-        };
-        let mut dates = DateRange { first, last };
-        if declared.period.is_none() {
-            let all = self.warehouse.relation_dates(relation)?;
-            for &day in all[..all.partition_point(|&day| day <= last)].iter().rev().take_while(|&&day| day >= first) {
-                if self.warehouse.day(relation, day)?.inputs.contains_key(entity) {
-                    dates.first = day;
-                    break;
-                }
-            }
-        }
-        let (of_cell, changed) = self.warehouse.span(relation, dates, declared.period, date)?.gather(entity)?;
+    /// Adds one entity's rows of an input.
+    fn bring(&self, index: usize, entity: &Entity, gathered: &mut Gathered, is_needed: bool) -> Result<()> {
+        let Some(input) = &self.dates[index] else { return Ok(()) };
+        let (declared, relation, date, (is_off, changed)) =
+            (&self.plan.inputs[index].declared, input.relation, self.date, input.is_off(entity));
         gathered.changed = gathered.changed.max(changed);
+        if is_off {
+            return Ok(());
+        }
+        let Found { dates, day, changed: moved } = input.find(entity, &gathered.days)?;
+        let ((of_cell, changed), last) = (input.span(dates)?.gather(entity)?, dates.last);
+        (gathered.changed, gathered.days[index]) = (gathered.changed.max(changed).max(moved), day);
         match of_cell {
-            Some(CellInput::Rows(base_rows)) => return Ok(gathered.add(index, entity, &base_rows)),
+            Some(CellInput::Rows(base_rows)) => {
+                gathered.add(index, entity, &base_rows);
+                return Ok(());
+            }
             Some(CellInput::Unusable(fault)) => {
                 gathered.fault = Some(format!("input `{}` of {entity}: {fault}", declared.name.value))
             }
             // A day without events is no fault.
             _ if declared.optional || !is_needed || !self.warehouse.is_snapshot(relation) => {}
             _ => {
-                let when = match (declared.max_age_days, declared.previous) {
+                let when = match (declared.max_age_days, declared.at == At::Previous) {
                     (Some(days), _) => format!("in the {} to {last}", counted(days as usize, "day")),
                     (None, true) => format!("before {date}"),
                     (None, false) => format!("on {dates}"),
@@ -175,21 +204,17 @@ impl ModelInput<'_> {
         if let &Relation::Cells(model) = relation {
             gathered.reaches.push(Reach { model, entity: entity.clone(), dates });
         }
-        Ok(Vec::new())
+        Ok(())
     }
 }
 
 impl Gathered {
-    fn add(&mut self, input: usize, entity: &Entity, base_rows: &BaseRows) -> Vec<Piece> {
-        let pieces: Vec<Piece> = base_rows
-            .pieces
-            .iter()
-            .map(|piece| Piece { input: Some((input, entity.clone())), ..piece.clone() })
-            .collect();
-        self.pieces.extend(pieces.iter().cloned());
+    fn add(&mut self, input: usize, entity: &Entity, base_rows: &BaseRows) {
+        self.pieces.extend(
+            base_rows.pieces.iter().map(|piece| Piece { input: Some((input, entity.clone())), ..piece.clone() }),
+        );
         self.reaches.extend(base_rows.reaches.iter().cloned());
         self.changed = self.changed.max(base_rows.changed);
-        pieces
     }
 
     fn of(&self, input: usize) -> Vec<Piece> {

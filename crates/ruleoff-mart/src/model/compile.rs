@@ -35,6 +35,14 @@ pub(super) fn model(
             model.from.place.error(format!("a source rule for `{base}` has no effect on a model built from another"));
         return Err(error.hint(format!("give it to the model that is built from `{base}`")));
     }
+    if parent.is_some() && !model.composites {
+        return Err(model
+            .from
+            .place
+            .error("`composites` has no effect here")
+            .hint(format!("give it to `{}`", model.from.value)));
+    }
+    let definition = model.ignore_sources.iter().fold(definition, Fingerprint::and);
     let compiled = CompiledModel {
         name: model.name.clone(),
         stored_as: model.stored_as.clone(),
@@ -49,6 +57,7 @@ pub(super) fn model(
         dates: model.dates,
         since: model.since,
         audience: model.entities.as_ref().map(|text| Audience::compile(project, compiler, text)).transpose()?,
+        has_composites: model.composites,
         period: model.period,
         reclass: None,
         is_for_whole_table: false,

@@ -48,6 +48,7 @@ pub struct CompiledModel {
     pub(crate) dates: Option<Dates>,
     pub(crate) since: Option<Date>,
     pub(crate) audience: Option<super::Audience>,
+    pub(crate) has_composites: bool,
     pub(crate) period: Option<Period>,
     pub(crate) reclass: Option<Reclass>,
     /// Its one cell a date is of a reference table, not of a fund.

@@ -3,6 +3,7 @@
 //! A cell is stale when its stored fingerprints are not today's. So each spelling here is part of the store's format: it is
 //! written out, and pinned by a test. To change one takes a new format, whose upgrade carries stored fingerprints over.
 
+use ruleoff_schema::At;
 use ruleoff_schema::{Date, Dates, Fingerprint, Input, Model, Period, Project, SourceRule};
 
 use super::relation::{BASE_CURRENCY, CALENDAR, ENTITY_TABLES, OWN_EVENTS};
@@ -41,13 +42,21 @@ pub(super) fn of_input(project: &Project, input: &Input) -> String {
         quoted(&input.name),
         quoted(project.stored_name(&input.from)),
         optional(input.entity.as_ref().map(|entity| quoted(entity))),
-        input.previous.to_string(),
+        (input.at == At::Previous).to_string(),
         of_period(input.period),
         optional(input.source.as_deref().map(quoted)),
         input.optional.to_string(),
         optional(input.max_age_days),
     ];
-    format!("({})", parts.join(", "))
+    let later = [
+        (![At::RunDate, At::Previous].contains(&input.at)).then(|| format!("at {}", input.at.name())),
+        input.after.map(|place| format!("after {place}")),
+        input.leads.then(|| "leads".into()),
+        input.members.then(|| "members".into()),
+        input.even_if_null.then(|| "even if null".into()),
+    ];
+    let unless = input.unless_sent.iter().map(|table| format!("unless {}", table.value));
+    format!("({})", Vec::from_iter(parts.into_iter().chain(later.into_iter().flatten()).chain(unless)).join(", "))
 }
 
 /// With the settings by which a table's derived columns are worked out, if it has any.

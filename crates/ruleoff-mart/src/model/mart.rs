@@ -7,6 +7,7 @@ use ruleoff_expr::Compiler;
 use ruleoff_schema::{CommitId, Date, Kind, Located, Project, ProjectError, Table, listed, suggestion};
 use ruleoff_store::{ReadsColumn, Snapshot};
 
+use super::Relation;
 use super::compiled::{CHECK, CompiledModel};
 use super::names::Slot;
 use super::origin::{EVENT_DATE, From, Origin, Start};
@@ -118,6 +119,15 @@ impl Mart {
     /// Models and lookups name only tables that the project has.
     pub(crate) fn table(&self, name: &str) -> &Table {
         &self.project.tables[name]
+    }
+
+    /// The relations whose dates give a model its own.
+    pub(crate) fn dating_relations<'m>(&'m self, model: &'m CompiledModel) -> Vec<&'m Relation> {
+        match &model.origin {
+            Origin::Relation(relation) => vec![relation],
+            Origin::Query(plan) => plan.leading().flat_map(|(_, input)| &input.relation).collect(),
+            Origin::Keys(_) => self.models.iter().filter_map(CompiledModel::table_relation).collect(),
+        }
     }
 
     /// The model at the head of a chain of parents.

@@ -27,8 +27,8 @@ pub use mart::Mart;
 pub(crate) use names::Slot;
 pub(crate) use needs::{Needs, Parts};
 pub(crate) use origin::{
-    ATTRIBUTE_DATE, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, INCEPTION_DATE, IS_HELD, Origin,
-    WHOLE_TABLE,
+    ATTRIBUTE_DATE, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, INCEPTION_DATE, IS_HELD, MEMBER_RATE,
+    MEMBER_SHARE, Origin, WHOLE_TABLE,
 };
 pub(crate) use query::{CompiledInput, Plan, Whose};
 pub(crate) use reads::leading;

@@ -1,6 +1,7 @@
 //! Where the rows of a model come from, and what columns they have.
 
 use ruleoff_column::Heading;
+use ruleoff_schema::is_same_source;
 use ruleoff_schema::{
     EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Kind, Located, Model, Project, ProjectError, Scope, Table, Type, suggestion,
 };
@@ -21,12 +22,17 @@ pub(crate) const INCEPTION_DATE: &str = "inception_date";
 /// Of a row from before a change of base currency: the currency that it was sent in, and the rate that it was converted at.
 pub(crate) const EARLIER_CURRENCY: &str = "_earlier_currency";
 pub(crate) const EARLIER_RATE: &str = "_earlier_rate";
+/// Of a member's cell: its share in the composite, and the rate into the composite's currency.
+pub(crate) const MEMBER_SHARE: &str = "member_share";
+pub(crate) const MEMBER_RATE: &str = "member_rate";
 /// With `reclass`: what a row is, and the day whose attributes it bears.
 pub(crate) const ENTRY_TYPE: &str = "entry_type";
 pub(crate) const ATTRIBUTE_DATE: &str = "attribute_date";
 /// In a model from a reference table: whether any cell refers to a row's key. Its one cell a date has this entity.
 pub(crate) const IS_HELD: &str = "is_held";
 pub(crate) const WHOLE_TABLE: &str = "ALL";
+
+pub(super) const RATE: Type = Type::Decimal { precision: 38, scale: 24 };
 
 pub(crate) enum Origin {
     /// For a model with a parent, that one's cells.
@@ -56,6 +62,13 @@ fn add_key(inputs: &mut Vec<Heading>, key: &mut Vec<Heading>, heading: Heading) 
     key.extend((!key.contains(&heading)).then_some(heading));
 }
 
+/// The sources of a table that a model does not read.
+pub(super) fn ignored(project: &Project, model: &Model, table: &str) -> Vec<String> {
+    let rule = project.source_rule(table, Some(model));
+    let is_named = |source: &String| rule.0.iter().any(|entry| is_same_source(&entry.source, source));
+    model.ignore_sources.iter().filter(|source| !is_named(source)).cloned().collect()
+}
+
 impl From<'_> {
     /// Its relation, its columns but for entity and date, and its key.
     pub fn rows(self, project: &Project, model: &Model) -> (Relation, Vec<Heading>, Vec<Heading>) {
@@ -63,8 +76,9 @@ impl From<'_> {
             From::Model(index, other) => (Relation::Cells(index), other.columns(), other.key.clone()),
             From::Table(table) => {
                 let [rule, rates] = [&table.name, "fx_rates"].map(|table| project.source_rule(table, Some(model)));
+                let without = ignored(project, model, &table.name);
                 (
-                    Relation::Table { name: table.name.clone(), rule, only: false, rates },
+                    Relation::Table { name: table.name.clone(), rule, only: false, without, rates },
                     Heading::of_table(table),
                     Heading::key_of(table),
                 )
@@ -122,8 +136,7 @@ impl Start {
             inputs.push(date);
         }
         if model.period.is_some() {
-            let rate = Type::Decimal { precision: 38, scale: 24 };
-            inputs.extend([Heading::new(EARLIER_CURRENCY, Type::Text), Heading::new(EARLIER_RATE, rate)]);
+            inputs.extend([Heading::new(EARLIER_CURRENCY, Type::Text), Heading::new(EARLIER_RATE, RATE)]);
             if matches!(from, From::Table(table) if table.column(INCEPTION_DATE).is_none()) {
                 inputs.push(Heading::new(INCEPTION_DATE, Type::Date));
             }

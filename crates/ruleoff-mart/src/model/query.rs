@@ -9,7 +9,9 @@ use ruleoff_store::ReadsColumn;
 
 use super::definition::{of_input, rules, with_settings};
 use super::origin::{EVENT_DATE, From, Origin, Start, WHOLE_TABLE, column};
+use super::origin::{MEMBER_RATE, MEMBER_SHARE, RATE, ignored};
 use super::relation::Relation;
+use crate::frame::{MEMBER_ID, MEMBER_PATH};
 
 type Result<T> = std::result::Result<T, ProjectError>;
 
@@ -19,12 +21,21 @@ pub(crate) struct Plan {
     pub inputs: Vec<CompiledInput>,
 }
 
+impl Plan {
+    /// The inputs that give the model its cells, each with its place.
+    pub fn leading(&self) -> impl Iterator<Item = (usize, &CompiledInput)> {
+        self.inputs.iter().enumerate().filter(|(place, input)| *place == 0 || input.declared.leads)
+    }
+}
+
 pub(crate) struct CompiledInput {
     pub declared: Input,
     /// `None` is a reference table.
     pub relation: Option<Relation>,
     /// By which a reference table is read.
     pub sources: SourceRule,
+    /// Each table with the sources that do not count.
+    pub unless_sent: Vec<(String, Vec<String>)>,
     pub whose: Whose,
     pub headings: Vec<Heading>,
     /// Those of them that bear on the result.
@@ -69,6 +80,7 @@ impl Start {
             definition = with_settings(definition, project, &input.declared.from)
                 .and(of_input(project, &input.declared))
                 .and(rules(project, model, &[&from.base()]));
+            definition = input.unless_sent.iter().flat_map(|(_, without)| without).fold(definition, Fingerprint::and);
             if let From::Table(table) = from {
                 let is_read =
                     |column: &str| reads_column.map_or(read.contains(column), |reads| reads(&declared.sql, column));
@@ -113,11 +125,11 @@ fn compile_input(
         && table.kind == Kind::Reference
     {
         if earlier.is_empty()
-            || input.entity.is_some()
-            || input.previous
+            || !input.is_of_the_cell()
             || input.period.is_some()
             || input.source.is_some()
-            || input.max_age_days.is_some()
+            || input.leads
+            || !input.unless_sent.is_empty()
         {
             return Err(input
                 .name
@@ -129,6 +141,7 @@ fn compile_input(
             declared,
             relation: None,
             sources: project.source_rule(&table.name, Some(model)),
+            unless_sent: Vec::new(),
             whose: Whose::Own,
             headings: Heading::of_table(table),
             read: Vec::new(),
@@ -143,6 +156,24 @@ fn compile_input(
         }
         (None, _) => {}
     }
+    if input.members {
+        if matches!(from, From::Table(_)) || key.iter().any(|key| key.name == MEMBER_PATH) {
+            return Err(input
+                .name
+                .place
+                .error("a composite has its members' rows of this already")
+                .hint("`members` is for a model that has no cells of composites"));
+        }
+        key.insert(0, Heading::new(MEMBER_PATH, Type::Text));
+        let texts = [MEMBER_ID, MEMBER_PATH].map(|name| Heading::new(name, Type::Text));
+        headings.extend(texts.into_iter().chain([MEMBER_SHARE, MEMBER_RATE].map(|name| Heading::new(name, RATE))));
+    }
+    let sent =
+        |name: &Located<String>| match project.tables.get(&name.value).filter(|table| table.kind != Kind::Reference) {
+            Some(table) => Ok((table.name.clone(), ignored(project, model, &table.name))),
+            None => Err(name.place.error(format!("there is no snapshot or event table `{}`", name.value))),
+        };
+    let unless_sent = input.unless_sent.iter().map(sent).collect::<Result<_>>()?;
     let place = [Heading::new(ENTITY_ID, Type::Text), Heading::new(EFFECTIVE_DATE, Type::Date)];
     key.splice(0..0, place.clone());
     headings.splice(0..0, place);
@@ -160,6 +191,7 @@ fn compile_input(
         declared,
         relation: Some(relation),
         sources: SourceRule::default(),
+        unless_sent,
         whose,
         headings,
         read: Vec::new(),

@@ -1,5 +1,6 @@
 //! What a model will record of its base rows. Each cell's stamps then add the columns and the commits.
 
+use ruleoff_schema::At;
 use ruleoff_schema::{CommitId, Input, Model, Project, ProjectFiles, SourceRule};
 use ruleoff_store::{ClosedModel, ModelOutline, Read, ReadExtent, ReadsColumn, Via};
 
@@ -25,11 +26,11 @@ pub(super) fn base_reads(project: &Project, model: &Model, origin: &Origin) -> V
         return vec![read(&model.from, extent, Via::From)];
     };
     let input = |(place, input): (usize, &CompiledInput)| {
-        let Input { from, previous, period, max_age_days, source, .. } = &input.declared;
+        let Input { from, at, after, members, period, max_age_days, source, .. } = &input.declared;
         let extent = match (&input.relation, &input.whose) {
             (None, _) => ReadExtent::Whole,
             // Only the first input follows the model's `dates` back to a business day.
-            (_, Whose::Own) if !previous => {
+            (_, Whose::Own) if *at == At::RunDate && after.is_none() && !members => {
                 own(period.is_none() && max_age_days.is_none() && (place > 0 || model.dates.is_none()))
             }
             _ => ReadExtent::Elsewhere,
@@ -63,7 +64,13 @@ impl CompiledModel {
     pub(crate) fn as_closed(&self) -> ClosedModel {
         ClosedModel {
             from: self.leading_relation().into(),
-            skips_dates: self.dates.is_some() || self.since.is_some() || self.audience.is_some(),
+            skips_dates: self.dates.is_some()
+                || self.since.is_some()
+                || self.audience.is_some()
+                || !self.has_composites
+                || self
+                    .plan()
+                    .is_some_and(|plan| plan.inputs[0].declared.members || !plan.inputs[0].unless_sent.is_empty()),
         }
     }
 }

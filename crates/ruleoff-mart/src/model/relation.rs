@@ -16,8 +16,8 @@ pub(crate) const OWN_EVENTS: &str = "own_events";
 /// A table or a model, which has rows by entity and date.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Relation {
-    /// With `only`, no other source than the rule's counts. A composite converts its members by `rates`.
-    Table { name: String, rule: SourceRule, only: bool, rates: SourceRule },
+    /// With `only`, no other source than the rule's counts, and those of `without` never do. A composite converts its members by `rates`.
+    Table { name: String, rule: SourceRule, only: bool, without: Vec<String>, rates: SourceRule },
     /// A model's stored cells.
     Cells(usize),
 }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ruleoff_schema::At;
 use ruleoff_schema::{CommitId, Date, DateRange, Kind, Project, counted};
 use ruleoff_store::{Changes, Note, Purge, Snapshot};
 use serde::Serialize;
@@ -114,16 +115,23 @@ impl Horizons<'_> {
             }
             Origin::Keys(_) => {}
             Origin::Query(plan) => {
+                let mut firsts = vec![own; plan.inputs.len()];
                 for (place, input) in plan.inputs.iter().enumerate() {
                     let (Some(relation), declared) = (&input.relation, &input.declared) else { continue };
                     let first = match (declared.period, declared.max_age_days) {
                         _ if place == 0 => leading,
                         (Some(period), _) => period.through(own).first,
                         (_, Some(days)) => back(days.into()),
-                        _ if declared.previous => self.previous(&kept(relation), own)?,
-                        _ => own,
+                        _ if declared.at == At::Previous => self.previous(&kept(relation), own)?,
+                        _ if declared.at == At::Inception => Date::ALWAYS,
+                        _ => declared
+                            .after
+                            .map(|other| firsts[other])
+                            .or(declared.at.day(own, false).map(|day| day.plus(-MOST_DAYS_OFF)))
+                            .unwrap_or(own),
                     };
-                    reads.push((relation, first));
+                    firsts[place] = if declared.members { first.min(back(MOST_DAYS_OFF)) } else { first };
+                    reads.push((relation, firsts[place]));
                 }
             }
         }

@@ -37,6 +37,9 @@ impl Survey<'_> {
             self.dates_of.get(model, || Ok(self.dates(&[model].into())?.into_iter().chain(kept()?).collect()))?;
         let mut days = Vec::new();
         for &date in dates.range(reach.first..=reach.last.max(reach.first)) {
+            if self.is_settled(date)? {
+                continue;
+            }
             days.extend(Some((date, self.doubts(model, date)?)).filter(|(_, doubts)| !doubts.is_empty()));
         }
         Ok(days)

@@ -7,6 +7,7 @@
 //! written                                  reaches
 //! a snapshot's batch, or cells             that date; with periods or calendars, all later ones too
 //! events                                   that date on; all dates where an entity has several sources, or a composite its own
+//! an entity's first batch of a table       all its dates, where an input has `unless_sent`
 //! reference rows                           their first start on; all dates where a lookup chooses its own date
 //! a closing or reopening                   all dates that were open, or are
 //! ```
@@ -131,12 +132,39 @@ impl Survey<'_> {
                 } else if has_events || warehouse.mart.looks_across_dates || warehouse.has_calendars()? {
                     // A date that is later than any before makes those in between due, and its undoing takes that back.
                     let latest = then.last_batch_date(table)?.min(self.head().last_batch_date(table)?);
-                    from(latest.map_or(Date::ALWAYS, |latest| dates.first.min(latest.plus(1))))
+                    from(
+                        latest
+                            .map_or(Date::ALWAYS, |latest| dates.first.min(latest.plus(1)))
+                            .min(self.newly_sent(table, ledger)?),
+                    )
                 } else {
                     dates
                 }
             }
         })
+    }
+
+    /// The first date of the entities that may have begun or ceased to send a table, where an input asks whether they have.
+    fn newly_sent(&self, table: &str, ledger: &Ledger) -> Result<Date> {
+        let (warehouse, mut first) = (&self.warehouse, Date::FOREVER);
+        let inputs = warehouse.mart.models.iter().filter_map(|model| model.plan()).flat_map(|plan| &plan.inputs);
+        for (_, without) in inputs.flat_map(|input| &input.unless_sent).filter(|(name, _)| name == table) {
+            for (entity, _) in
+                warehouse.senders(table, without)?.iter().filter(|(_, (_, changed))| *changed > ledger.through)
+            {
+                first = warehouse
+                    .inceptions(table)?
+                    .get(entity)
+                    .and_then(|&(date, _)| date)
+                    .unwrap_or(Date::ALWAYS)
+                    .min(first);
+            }
+        }
+        Ok(first)
+    }
+
+    pub(super) fn is_settled(&self, date: Date) -> Result<bool> {
+        Ok(self.outlook()?.settled.contains_key(&date))
     }
 
     /// As [`Survey::each_day_of`], but gives the counts of the settled dates in place of a visit. Counts are not kept by

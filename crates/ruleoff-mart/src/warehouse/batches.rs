@@ -21,6 +21,7 @@ use ruleoff_store::{Batch, BatchKey, Snapshot};
 
 use super::cell_input::{BaseRows, CellInput, CellInputs};
 use super::pieces::{Piece, Stored};
+use super::senders::counts;
 use super::{RelationDay, Warehouse};
 use crate::error::Result;
 use crate::frame::Entity;
@@ -54,10 +55,10 @@ impl Coverage {
             .unwrap_or_default()
     }
 
-    fn read(snapshot: &Snapshot, table: &Table) -> Result<Coverage> {
+    fn read(snapshot: &Snapshot, table: &Table, without: &[String]) -> Result<Coverage> {
         let mut coverage = Coverage::default();
         for day in snapshot.batch_days(&table.name, DateRange::ALL)?.values() {
-            for (key, commit, batch) in day.changes()? {
+            for (key, commit, batch) in day.changes()?.into_iter().filter(|(key, ..)| counts(&key.source, without)) {
                 let covered = coverage.0.entry(key.entity).or_default().entry(key.source).or_default();
                 covered.changed = covered.changed.max(commit);
                 match batch {
@@ -80,11 +81,12 @@ fn contested(
     summary: &Summary,
     batches: &[(BatchKey, Batch)],
     (rule, edition): (&SourceRule, Edition),
+    without: &[String],
 ) -> BTreeSet<Entity> {
     let is_best = |(key, _): &(BatchKey, Batch)| {
         let standing =
             |source: &str| (rule.rank(source, key.date, edition), place_of(source, key.date, (rule, edition)));
-        summary.sources(&key.entity).filter(|other| **other != key.source).all(|other| {
+        summary.sources(&key.entity).filter(|other| **other != key.source && counts(other, without)).all(|other| {
             let (theirs, ours) = (standing(other), standing(&key.source));
             theirs.0 > ours.0 && theirs.1 >= ours.1 && rule.last_days().is_empty()
         })
@@ -174,28 +176,29 @@ fn inputs(
 }
 
 impl Warehouse<'_> {
-    fn coverage(&self, table: &Table) -> Result<Arc<Coverage>> {
-        self.memos.coverage.get(table.name.clone(), || Coverage::read(&self.head, table))
+    fn coverage(&self, table: &Table, without: &[String]) -> Result<Arc<Coverage>> {
+        self.memos.coverage.get((table.name.clone(), without.into()), || Coverage::read(&self.head, table, without))
     }
 
     pub(super) fn batches_of_day(
         &self,
         table: &Table,
         [rule, rates]: [&SourceRule; 2],
-        only: bool,
+        (only, without): (bool, &[String]),
         date: Date,
     ) -> Result<RelationDay> {
         let Some(day) = self.head.batch_days(&table.name, DateRange::day(date))?.remove(&date) else {
             return Ok(RelationDay::default());
         };
-        let (edition, batches) = (self.head.edition(), day.batches()?);
+        let (edition, mut batches) = (self.head.edition(), day.batches()?);
+        batches.retain(|(key, _)| counts(&key.source, without));
         let (mut contested, mut composites_with_events) = Default::default();
         if table.kind == Kind::Event {
-            contested = self::contested(&self.head.summary(&table.name)?, &batches, (rule, edition));
+            contested = self::contested(&self.head.summary(&table.name)?, &batches, (rule, edition), without);
             composites_with_events = self.composites_with_events(&table.name)?;
         }
         let needs_history = !BTreeSet::is_empty(&contested) || !Vec::is_empty(&composites_with_events);
-        let coverage = if needs_history { self.coverage(table)? } else { Arc::default() };
+        let coverage = if needs_history { self.coverage(table, without)? } else { Arc::default() };
         let mut found = RelationDay {
             inputs: inputs(table, (rule, edition), only, &batches, (&coverage, &contested)),
             ..RelationDay::default()

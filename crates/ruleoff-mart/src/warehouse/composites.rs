@@ -15,12 +15,14 @@ use ruleoff_column::Exact;
 use ruleoff_expr::{Failure, Rate};
 use ruleoff_schema::{CommitId, Date, DateRange, Edition, Kind, SourceRule, Table};
 
+use super::Reach;
 use super::Warehouse;
 use super::cell_input::{BaseRows, CellInput, CellInputs};
 use super::entity_facts::EntityFacts;
 use super::pieces::{Member, Piece};
 use crate::error::Result;
 use crate::frame::Entity;
+use crate::model::Relation;
 use crate::model::{BASE_CURRENCY, COMPOSITE_MEMBERS, ENTITIES, OWN_EVENTS, entity_rules};
 use crate::references::{Quote, RateBoard};
 
@@ -87,6 +89,48 @@ impl Warehouse<'_> {
         }
         let off = facts.every_member().filter(|member| !facts.is_business_day(member, date));
         Ok(off.map(|member| (member.clone(), facts.last_business_day(member, date))).collect())
+    }
+
+    /// For each composite, its members' cells of a model that has none of composites.
+    pub fn member_cells(&self, model: usize, date: Date) -> Result<CellInputs> {
+        let (relation, (mart, facts)) = (Relation::Cells(model), (self.mart, self.entity_facts()?));
+        if facts.every_member().next().is_none() {
+            return Ok(CellInputs::new());
+        }
+        // The cells stand for batches of a snapshot table with money in it.
+        let table = Table { name: mart.models[model].name.clone(), ..mart.table("nav").clone() };
+        let (since, mut carried) = (self.days_off(&table, date)?, CellInputs::new());
+        let mut changed = self.references.last_change_of_any(&RULED, date)?;
+        for (day, cells) in
+            self.days(&relation, DateRange { first: since.values().copied().fold(date, Date::min), last: date })?
+        {
+            changed = facts
+                .every_member()
+                .filter_map(|member| cells.changed.get(member))
+                .copied()
+                .fold(changed, CommitId::max);
+            let stands = |member: &Entity| day < date && since.get(member).is_some_and(|&first| first <= day);
+            carried.extend(
+                cells
+                    .inputs
+                    .iter()
+                    .filter(|(member, _)| stands(member))
+                    .map(|(member, input)| (member.clone(), input.clone())),
+            );
+        }
+        let (rules, own) =
+            ((&table, &SourceRule::default(), &mart.project.source_rule("fx_rates", None)), self.day(&relation, date)?);
+        let mut inputs = self.composites(rules, date, [&own.inputs, &carried], &|_| false, changed)?;
+        for input in inputs.values_mut() {
+            let CellInput::Rows(base_rows) = input else { continue };
+            let BaseRows { pieces, reaches, .. } = Arc::make_mut(base_rows);
+            let reach = |piece: &Piece| {
+                let first = piece.member.as_ref().map_or(date, |member| member.sent_for);
+                Reach { model, entity: piece.entity.clone(), dates: DateRange { first, last: date } }
+            };
+            reaches.extend(pieces.iter().map(reach));
+        }
+        Ok(inputs)
     }
 
     /// The quotes by which the members among an entity's pieces are converted.

@@ -142,6 +142,10 @@ impl EntityFacts {
         self.members_within(composite, DateRange::day(date))
     }
 
+    pub fn is_composite(&self, entity: &str, date: Date) -> bool {
+        self.memberships.contains_key(entity) && !self.all_members(entity, date).is_empty()
+    }
+
     /// Of any composite, ever. Some may stand several times.
     pub fn every_member(&self) -> impl Iterator<Item = &Entity> {
         self.memberships.values().flatten().map(|(member, _)| member)
@@ -152,7 +156,7 @@ impl EntityFacts {
         self.memberships.keys().map(|composite| (composite, self.members_within(composite, DateRange::ALL)))
     }
 
-    fn members_within<'r>(&'r self, composite: &'r str, dates: DateRange) -> BTreeSet<&'r str> {
+    pub fn members_within<'r>(&'r self, composite: &'r str, dates: DateRange) -> BTreeSet<&'r str> {
         let (mut found, mut next) = (BTreeSet::new(), vec![composite]);
         while let Some(entity) = next.pop() {
             let members = self.memberships.get(entity).into_iter().flatten();

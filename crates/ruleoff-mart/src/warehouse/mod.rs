@@ -3,7 +3,7 @@
 //! ```text
 //! batches.rs        the one source's batch that counts     composites.rs   the members' batches, scaled
 //! days.rs           the days that there are, or should be   span.rs         an entity's rows over several days
-//! audiences.rs      the entities that a model is for
+//! audiences.rs      the entities that a model is for       senders.rs      who has sent a table, and since when
 //! rebase.rs         earlier days, in today's base currency
 //! entity_facts.rs   calendars, currencies and members      own_day.rs      one day's rows, laid out for a lookup
 //! ```
@@ -19,6 +19,7 @@ mod entity_facts;
 mod own_day;
 mod pieces;
 mod rebase;
+mod senders;
 mod span;
 
 use std::collections::BTreeMap;
@@ -34,7 +35,6 @@ use crate::frame::Entity;
 use crate::model::{Mart, Relation};
 use crate::references::{RateBoard, References};
 use batches::Coverage;
-use entity_facts::EntityFacts;
 use ruleoff_store::Purge;
 
 pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, Pieces, Reach};
@@ -42,6 +42,10 @@ pub(crate) use composites::MEMBERS;
 pub(crate) use days::MOST_DAYS_OFF;
 pub(crate) use own_day::{OwnDay, SENT_BY};
 pub(crate) use pieces::{Piece, Stored, built_without};
+
+pub(crate) use entity_facts::EntityFacts;
+pub(crate) use senders::{Beginnings, Senders};
+pub(crate) use span::Span;
 
 pub(crate) struct Warehouse<'a> {
     pub mart: &'a Mart,
@@ -70,7 +74,8 @@ pub(crate) struct RelationDay {
 struct Memos {
     day: Memo<(Relation, Date), RelationDay>,
     dates: Memo<Relation, Vec<Date>>,
-    coverage: Memo<String, Coverage>,
+    coverage: Memo<(String, Vec<String>), Coverage>,
+    senders: Memo<(String, Vec<String>), senders::Senders>,
     first_batches: Memo<String, BTreeMap<Entity, Date>>,
     last_batches: Memo<String, Date>,
     latest_batch: Memo<(), Date>,
@@ -126,13 +131,19 @@ impl<'a> Warehouse<'a> {
 
     /// A table's batches under a rule that need be no model's.
     pub fn table_by(&self, name: &str, rule: SourceRule) -> Relation {
-        Relation::Table { name: name.into(), rule, only: false, rates: self.mart.project.source_rule("fx_rates", None) }
+        Relation::Table {
+            name: name.into(),
+            rule,
+            only: false,
+            without: Vec::new(),
+            rates: self.mart.project.source_rule("fx_rates", None),
+        }
     }
 
     /// One source's batches of a day, whatever any rule says.
     pub fn sent_by(&self, table: &str, source: &str, date: Date) -> Result<CellInputs> {
         let (rule, rates) = (SourceRule::of([source]), self.mart.project.source_rule("fx_rates", None));
-        Ok(self.batches_of_day(self.mart.table(table), [&rule, &rates], true, date)?.inputs)
+        Ok(self.batches_of_day(self.mart.table(table), [&rule, &rates], (true, &[]), date)?.inputs)
     }
 
     pub fn purge(&self) -> Result<Arc<Purge>> {
@@ -154,8 +165,8 @@ impl<'a> Warehouse<'a> {
             return Ok(Arc::default());
         }
         let make = || match relation {
-            Relation::Table { name, rule, only, rates } => {
-                self.batches_of_day(self.mart.table(name), [rule, rates], *only, date)
+            Relation::Table { name, rule, only, without, rates } => {
+                self.batches_of_day(self.mart.table(name), [rule, rates], (*only, without), date)
             }
             Relation::Cells(model) => self.cells_of_day(*model, date),
         };

@@ -11,6 +11,7 @@ use super::Warehouse;
 use crate::error::Result;
 use crate::frame::{Entity, Frame, MEMBER_ID, MEMBER_PATH};
 use crate::model::{ATTRIBUTE_DATE, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, Relation};
+use crate::model::{MEMBER_RATE, MEMBER_SHARE};
 
 /// One batch or cell, as part of another cell's base rows.
 #[derive(Clone, Debug)]
@@ -148,15 +149,14 @@ impl Warehouse<'_> {
                 }
                 EARLIER_CURRENCY => Column::from_texts(pieces.iter().map(|piece| Some(&piece.rebased.as_ref()?.0))),
                 EARLIER_RATE => {
-                    let scale = heading.ty.digits().map_or(0, |(_, scale)| scale.into());
-                    let rate = |piece: &&Piece| match piece.rebased.as_deref() {
-                        Some((_, Rate { times, over })) => {
-                            times.over(over.as_ref().unwrap_or(&Rate::one().times), scale)
-                        }
-                        None => Rate::one().times,
-                    };
-                    let rates: Vec<Exact> = pieces.iter().map(rate).chain([Rate::one().times]).collect();
-                    Column::exact(Exact::concat(&rates.iter().collect::<Vec<_>>()), None)
+                    rates(heading, pieces.iter().map(|piece| piece.rebased.as_ref().map(|then| then.1.clone())))
+                }
+                MEMBER_RATE => {
+                    rates(heading, pieces.iter().map(|piece| piece.member.as_ref().map(|member| member.rate.clone())))
+                }
+                MEMBER_SHARE => {
+                    let share = |member: &Arc<Member>| Rate { times: member.share.clone(), over: None };
+                    rates(heading, pieces.iter().map(|piece| piece.member.as_ref().map(share)))
                 }
                 ENTRY_TYPE => Column::of_text("event", pieces.len()),
                 _ => continue,
@@ -210,6 +210,16 @@ impl Warehouse<'_> {
             .collect();
         Ok(frame.take(&kept))
     }
+}
+
+/// Where there is none, it is 1.
+fn rates(heading: &Heading, rates: impl Iterator<Item = Option<Rate>>) -> Column {
+    let (scale, one) = (heading.ty.digits().map_or(0, |(_, scale)| scale.into()), Rate::one().times);
+    let number = |rate: Option<Rate>| {
+        rate.map_or(one.clone(), |Rate { times, over }| times.over(over.as_ref().unwrap_or(&one), scale))
+    };
+    let numbers: Vec<Exact> = rates.chain([None]).map(number).collect();
+    Column::exact(Exact::concat(&numbers.iter().collect::<Vec<_>>()), None)
 }
 
 #[derive(Clone, Copy, Default)]

@@ -35,6 +35,10 @@ pub struct Model {
     pub since: Option<Date>,
     /// A condition on an entity's row. Other entities have no cell.
     pub entities: Option<Located<String>>,
+    /// Whether composites have cells.
+    pub composites: bool,
+    /// Sources whose batches it reads only where a source rule names them.
+    pub ignore_sources: Vec<String>,
     pub period: Option<Period>,
     pub reclass: Option<Reclass>,
     /// For a model from a reference table: which keys it covers, a condition for more, and a report's other day.
@@ -89,6 +93,18 @@ impl Model {
         format!("models/{name}.toml")
     }
 
+    /// Writes a setting's value wherever its SQL has `$` and the setting's name.
+    pub(crate) fn fill_in(&mut self, name: &str, value: &str) {
+        let of_fields = self
+            .fields
+            .iter_mut()
+            .map(|field| &mut field.expr)
+            .chain(self.checks.iter_mut().map(|check| &mut check.expr));
+        for text in of_fields.chain(&mut self.filter).chain(self.query.iter_mut().map(|query| &mut query.sql)) {
+            text.value = text.value.replace(&format!("${name}"), value);
+        }
+    }
+
     /// `models` names all of the project's.
     pub(crate) fn read(name: &str, document: Node, tables: &BTreeMap<String, Table>, models: &[&str]) -> Result<Model> {
         let shared = [
@@ -103,6 +119,8 @@ impl Model {
             "dates",
             "since",
             "entities",
+            "composites",
+            "ignore_sources",
         ];
         let all = document
             .keys(&[&shared[..], &["from", "period", "reclass", "scope", "also", "sql", "key", "inputs"]].concat())?;
@@ -145,6 +163,10 @@ impl Model {
             dates: keys.get("dates", |node| node.choice(&Dates::NAMES))?,
             since: keys.get("since", Node::date)?,
             entities: keys.get("entities", Node::expression)?,
+            composites: keys.get("composites", Node::boolean)?.unwrap_or(true),
+            ignore_sources: keys.or_default("ignore_sources", |node| {
+                Ok(node.names()?.into_iter().map(|source| source.value).collect())
+            })?,
             period: period.or(query.as_ref().and_then(|query| query.inputs[0].period)),
             reclass: keys.get("reclass", read_reclass)?,
             scope: keys.get("scope", |node| node.choice(&[("held", Scope::Held), ("all", Scope::All)]))?,
