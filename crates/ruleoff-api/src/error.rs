@@ -174,6 +174,15 @@ impl From<QueryError> for Error {
     }
 }
 
+impl From<ruleoff_pack::PackError> for Error {
+    fn from(error: ruleoff_pack::PackError) -> Error {
+        match error {
+            ruleoff_pack::PackError::Project(error) => error.into(),
+            ruleoff_pack::PackError::Query(error) => error.into(),
+        }
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Error {
         Error::refused(error)

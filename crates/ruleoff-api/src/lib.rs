@@ -41,7 +41,9 @@ mod grid;
 mod handle;
 mod library;
 mod loading;
+mod outgoing;
 mod overview;
+mod packs;
 mod querying;
 mod reading;
 mod renaming;
@@ -57,6 +59,7 @@ pub use grid::Grid;
 pub use handle::Ruleoff;
 pub use library::{Added, STARTER, library, write_file};
 pub use overview::{Outline, Overview};
+pub use packs::{OutdatedPack, PackOrder, PackOutline, Packed, PackedFile};
 pub use querying::{Query, Report};
 pub use renaming::Renamed;
 pub use ruleoff_load::{BatchSource, LoadOptions, LoadReport, Reject, Source, TableReport, task_status_response};
@@ -66,6 +69,7 @@ pub use ruleoff_mart::{
     Preview, Purged, Question, Rechecked, RejectName, ReopenReport, RowDiff, Selection, Signature, State, Status, Step,
     Touched, Version, WaiveReport, Waiving, keep_telling_rows,
 };
+pub use ruleoff_pack::Medium;
 pub use ruleoff_query::{Answer, Format, ModelPublished, PublishReport, Session, Unfresh, printable};
 pub use ruleoff_schema::Charset;
 pub use ruleoff_store::{

@@ -1,6 +1,5 @@
 //! Rows on their way out: queries, reports and publishing.
 
-use std::fs::File;
 use std::io;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -128,32 +127,15 @@ impl Query {
 
     /// Runs it into a file. A query that fails midway leaves nothing under that name.
     pub fn save(&self, format: Format, path: &Path) -> Result<Answer> {
-        let unwritable = |error: io::Error| Error::refused(format!("cannot write {}: {error}", path.display()));
-        let write =
-            |file: &mut File| self.write(format, file)?.ok_or_else(|| unwritable(io::ErrorKind::BrokenPipe.into()));
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let (real, store) = (folder.canonicalize(), self.handle.folder.path.join("store").canonicalize());
-        if real.is_ok_and(|real| store.is_ok_and(|store| real.starts_with(store))) {
-            return Err(Error::wrong(format!("{} is in the store", path.display())).hint("name another file"));
-        }
-        // A pipe, a device or a link is written to, and not replaced.
-        if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
-            return write(&mut File::create(path).map_err(unwritable)?);
-        }
-        let mut draft = tempfile::Builder::new()
-            .prefix(".ruleoff-")
-            .make_in(folder, |path| File::create_new(path))
-            .map_err(unwritable)?;
-        if let Ok(existing) = path.metadata() {
-            draft.as_file().set_permissions(existing.permissions()).map_err(unwritable)?;
-        }
-        let answer = write(draft.as_file_mut())?;
+        let (mut file, outgoing) = self.handle.start_file(path)?;
+        let answer = self
+            .write(format, &mut file)?
+            .ok_or_else(|| crate::outgoing::unwritable(path)(io::ErrorKind::BrokenPipe.into()))?;
         if answer.is_cut_short {
             return Err(
                 Error::wrong(format!("a table holds only {} rows", thousands(answer.rows))).hint("give --format csv")
             );
         }
-        draft.persist(path).map_err(|failed| unwritable(failed.error))?;
-        Ok(answer)
+        outgoing.finish().map(|()| answer)
     }
 }

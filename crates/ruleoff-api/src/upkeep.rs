@@ -24,7 +24,8 @@ impl Ruleoff {
     /// Validates the project's files, without touching data.
     pub fn check(&self) -> Result<Arc<Mart>> {
         let mart = self.mart()?;
-        Ok(ruleoff_load::check_mappings(&mart.project).map(|()| mart)?)
+        ruleoff_load::check_mappings(&mart.project)?;
+        self.check_packs(&mart).map(|()| mart)
     }
 
     /// Checks every file and the catalog against their checksums. With `rebuild`, and if those are sound, it also compares

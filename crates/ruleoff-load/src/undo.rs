@@ -159,13 +159,32 @@ impl Undo<'_> {
         staged.tally(table);
         let reverted = match table.kind {
             Kind::Reference => self.reverted_reference()?,
-            Kind::Event => self.dated(&mut PendingBatches::new(self.today, table))?,
+            Kind::Event => {
+                self.empty_deliveries(staged.batches(table))?;
+                self.dated(&mut PendingBatches::new(self.today, table))?
+            }
             Kind::Snapshot => self.dated(staged.batches(table))?,
         };
         match self.causes.all.contains_key(&self.after.commit()) {
             true => Ok(()),
             false => staged.put_back(table, reverted.left, reverted.found),
         }
+    }
+
+    /// An empty batch of events has no lines to be made of, so it is simply put back as it was.
+    fn empty_deliveries(&self, pending: &mut PendingBatches) -> Result<()> {
+        let [before, after, today] =
+            [&self.before, self.after, self.today].map(|snapshot| snapshot.batches(&self.table.name, self.dates));
+        let (before, after, today) = (before?, after?, today?);
+        for key in before.keys().chain(after.keys()).filter(|key| before.contains_key(key) != after.contains_key(key)) {
+            if before.get(key).or(after.get(key)).is_some_and(|batch| batch.rows.is_empty())
+                && today.get(key) == after.get(key)
+            {
+                pending.look_at(DateRange::day(key.date))?;
+                pending.set(key.clone(), before.get(key).cloned());
+            }
+        }
+        Ok(())
     }
 
     /// Whether a later commit's change to a row stands in the way. One that only followed from identifiers, the master or

@@ -140,7 +140,7 @@ impl Visibility {
     }
 
     /// The refusal is the same whether or not the entity exists.
-    pub(crate) fn admit<'a>(&self, models: &[String], entities: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    pub fn admit<'a>(&self, models: &[String], entities: impl IntoIterator<Item = &'a String>) -> Result<()> {
         let models = models.iter().filter(|model| !self.shows_model(model));
         let hidden: Vec<&String> = entities
             .into_iter()

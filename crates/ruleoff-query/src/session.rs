@@ -54,14 +54,28 @@ fn builder() -> Builder {
 /// The store at one commit, as one role sees it.
 #[derive(Clone)]
 pub struct Session {
-    reader: Arc<Reader>,
-    context: SessionContext,
+    pub(crate) reader: Arc<Reader>,
+    pub(crate) context: SessionContext,
+    /// That a query may take.
+    bytes: Option<u64>,
 }
 
 impl Session {
     pub fn new(mart: Arc<Mart>, snapshot: Snapshot, visibility: Visibility) -> Result<Session> {
         let reader = Arc::new(Reader::new(mart, snapshot, visibility));
-        Ok(Session { context: context(&reader)?, reader })
+        Ok(Session { context: context(&reader)?, reader, bytes: None })
+    }
+
+    /// One of its own, under the same limit, whose queries each run on one thread and will mostly read these entities.
+    pub(crate) fn for_entities(&self, entities: std::collections::BTreeSet<String>) -> Result<Session> {
+        let reader = Arc::new(self.reader.for_entities(entities));
+        let session = Session { context: context(&reader)?, reader, bytes: None };
+        session.context.state_ref().write().config_mut().options_mut().execution.target_partitions = 1;
+        self.bytes.into_iter().try_fold(session, Session::bounded)
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.reader.snapshot
     }
 
     pub fn mart(&self) -> &Arc<Mart> {
@@ -75,7 +89,7 @@ impl Session {
 
     /// For a server: a query may take so much memory.
     pub fn bounded(self, bytes: u64) -> Result<Session> {
-        Ok(Session { context: bounded::bounded(self.context, bytes)?, ..self })
+        Ok(Session { context: bounded::bounded(self.context, bytes)?, bytes: Some(bytes), ..self })
     }
 
     /// Sets the schema of the tables that are named without one, and adds functions.

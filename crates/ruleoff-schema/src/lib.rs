@@ -18,6 +18,7 @@ mod layout;
 mod location;
 mod model;
 mod model_test;
+mod pack;
 mod project;
 mod returns;
 mod sign;
@@ -45,6 +46,7 @@ pub use layout::{DecimalMark, FixedColumn, Floats, Layout, StatementFormat, Unpi
 pub use location::{Address, StoreLocation};
 pub use model::{Check, Field, Input, Lookup, Model, Query, Reclass, Scope, with_model_renamed};
 pub use model_test::ModelTest;
+pub use pack::{Chart, Pack, RowsAs, Section};
 pub use project::{Derivation, JSON_SCHEMAS, Project, ProjectFiles, SETTINGS};
 pub use sign::{QuantityOnly, Sign};
 pub use sources::{SourceEntry, SourceRule, SourceRules, is_same_source};

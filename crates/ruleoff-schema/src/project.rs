@@ -21,12 +21,13 @@ const EAGLEML: &str = "eagleml.toml";
 const MOST_BYTES: u64 = 1 << 20;
 
 /// For editors, by kind of file.
-pub const JSON_SCHEMAS: [(&str, &str); 5] = [
+pub const JSON_SCHEMAS: [(&str, &str); 6] = [
     ("ruleoff", include_str!("../json/ruleoff.json")),
     ("table", include_str!("../json/table.json")),
     ("feed", include_str!("../json/feed.json")),
     ("model", include_str!("../json/model.json")),
     ("eagleml", include_str!("../json/eagleml.json")),
+    ("pack", include_str!("../json/pack.json")),
 ];
 
 macro_rules! built_in {
@@ -148,9 +149,13 @@ impl Project {
         if !folder.join(named).exists() && folder.join(&beside).exists() { beside } else { named.into() }
     }
 
-    /// The files in a project's folder that no commit keeps: its tests, and its feeds' copybooks.
+    /// The files in a project's folder that no commit keeps: its tests, its packs, and its feeds' copybooks.
     pub fn read_companions(folder: &Path, files: &ProjectFiles) -> Result<ProjectFiles> {
-        let tests = toml_files(&folder.join("tests")).map_err(|error| unreadable("tests", error))?;
+        let mut own = Vec::new();
+        for kind in ["tests", "packs"] {
+            let names = toml_files(&folder.join(kind)).map_err(|error| unreadable(kind, error))?;
+            own.extend(names.iter().map(|name| format!("{kind}/{name}")));
+        }
         let feeds = Project::from_files(files.clone()).map(|project| project.feeds).unwrap_or_default();
         let copybooks =
             feeds.values().filter_map(|feed| Some(Project::copybook_in(folder, feed.layout.copybook.as_ref()?)));
@@ -158,10 +163,7 @@ impl Project {
             path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
                 && folder.join(path).is_file()
         };
-        let paths = tests
-            .into_iter()
-            .map(|name| format!("tests/{name}"))
-            .chain(copybooks.filter(is_inside).map(|path| path.display().to_string()));
+        let paths = own.into_iter().chain(copybooks.filter(is_inside).map(|path| path.display().to_string()));
         paths.map(|path| read_file(folder, &path).map(|text| (path, text))).collect()
     }
 

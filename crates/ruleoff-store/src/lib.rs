@@ -33,6 +33,7 @@ mod lock;
 mod names;
 mod open;
 mod packing;
+mod packs;
 mod parquet;
 mod proposals;
 mod rejects;
@@ -77,6 +78,7 @@ pub use known::Known;
 pub use lock::{Lock, Writer};
 pub use names::Names;
 pub use open::unobserved;
+pub use packs::{CellsRead, MadePack, PackFile};
 pub use parquet::Reads;
 pub use proposals::{Proposal, ProposalEvent, ProposalId, Proposed};
 pub use rejects::{

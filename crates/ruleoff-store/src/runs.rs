@@ -85,9 +85,6 @@ impl Store {
         if self.is_trial() || self.holds_commits() {
             return Ok(());
         }
-        if self.is_trial() || self.holds_commits() {
-            return Ok(());
-        }
         let sql =
             "INSERT INTO bookmarks VALUES ($1, $2, $3) ON CONFLICT (job) DO UPDATE SET marked_at = $2, commit_id = $3";
         self.ask(sqlx::query(sql).bind(job).bind(time.timestamp_micros()).bind(commit.0).execute(self.pool()))?;

@@ -80,6 +80,13 @@ fn describe(ruled: &Ruled, idle: &str) -> Vec<String> {
                 .then(|| format!("Left alone: {}. `--waived` takes such cells in.", counted(waived, "waived cell"))),
         );
     }
+    if !ruled.outdated_packs.is_empty() {
+        let verb = if ruled.dry_run || ruled.needs_approval { "would outdate" } else { "outdates" };
+        lines.push(format!("It {verb} {}:", counted(ruled.outdated_packs.len(), "pack")));
+        lines.extend(ruled.outdated_packs.iter().map(|made| {
+            format!("  {} for {} on {}, from commit {}", made.pack, made.entity_id, made.effective_date, made.commit_id)
+        }));
+    }
     lines.extend(ruled.dry_run.then(|| format!("This was a dry run, and looked at commit {}.", ruled.looked_at)));
     lines
 }

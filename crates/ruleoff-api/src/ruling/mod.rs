@@ -67,6 +67,8 @@ pub struct Ruled {
     pub proposal_id: Option<ProposalId>,
     /// For a dry run or a proposal.
     pub preview: Option<Preview>,
+    /// For a restatement: the packs that were made from cells which it changes.
+    pub outdated_packs: Vec<crate::OutdatedPack>,
     /// For a dry run: why the command would be refused, and what mends that.
     pub refusal: Option<String>,
     pub hint: Option<String>,
@@ -192,6 +194,11 @@ impl Ruleoff {
             needs_approval,
             proposal_id: note.approval.as_ref().map(|&(id, _)| id),
             preview: (dry_run || needs_approval).then(|| run.effect.preview()),
+            outdated_packs: if matches!(run.done, Ok(Done::Restated(_))) {
+                self.packs_outdated_by(&run.effect, head)?
+            } else {
+                Vec::new()
+            },
             refusal: None,
             hint: None,
         };

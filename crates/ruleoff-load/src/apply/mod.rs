@@ -183,6 +183,9 @@ impl<'a> Applier<'a> {
         }
         self.staged.tally(table).report.rounded += delivery.rounded;
         let mut empty = std::mem::take(&mut delivery.empty_batches);
+        let without_events =
+            if table.kind == Kind::Event && !delivery.terms.is_of_statements { empty.clone() } else { Vec::new() };
+        empty.retain(|_| mode != Mode::Upsert);
         let resolver = delivery.needs_resolving.then(|| self.staged.rules.resolver().cloned()).transpose()?;
         let prepare = |rows: Rows| match delivery.is_collapsed {
             true => Ok(Prepared { lines: rows.clone(), rows: Some(rows), bad: Vec::new() }),
@@ -248,6 +251,9 @@ impl<'a> Applier<'a> {
         };
         if !waits_as_it_is {
             delivery.rows.each_prepared(store, &prepare, &mut apply_part)?;
+        }
+        for key in without_events.into_iter().filter(|key| !rejected_batches.has(&Delivery::name_of(key))) {
+            self.staged.batches(table).note_sender(key)?;
         }
         if table.rolls_up_into.is_some() {
             self.roll_ups.note_mentioned(table, shared.keys().cloned());

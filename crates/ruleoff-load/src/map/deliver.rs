@@ -186,8 +186,9 @@ impl<'m, 'a> Deliverer<'m, 'a> {
         let mapping = self.mapping.clone();
         for (index, output) in mapping.outputs.iter().enumerate() {
             let is_empty_batch = |delivery: &Delivery| {
-                let replaces = delivery.terms.mode == Mode::Batch && !delivery.terms.adds && !mapping.has_cover_pages;
-                replaces && delivery.rows.is_empty() && delivery.bad.is_empty()
+                let is_whole =
+                    delivery.terms.mode == Mode::Batch && !delivery.terms.adds || output.table.kind == Kind::Event;
+                is_whole && !mapping.has_cover_pages && delivery.rows.is_empty() && delivery.bad.is_empty()
             };
             std::mem::take(&mut self.made[index].2).finish()?;
             if output.once {

@@ -258,6 +258,18 @@ impl<'a> PendingBatches<'a> {
         self.drafts.insert(key, Draft::Final(batch));
     }
 
+    /// An event table has no empty batches but this one, which says that a source that has sent no events had none to send.
+    pub(crate) fn note_sender(&mut self, key: BatchKey) -> Result<()> {
+        let summary = self.snapshot.summary(&self.table.name)?;
+        let is_known =
+            summary.first(&key.entity).0.is_some() && summary.sources(&key.entity).any(|source| *source == key.source);
+        self.look_at(DateRange::day(key.date))?;
+        if !is_known && self.marks(&key).is_none() {
+            self.set(key, Some(Batch { commit: CommitId::PENDING, rows: Vec::new(), marks: Marks::default() }));
+        }
+        Ok(())
+    }
+
     pub(crate) fn leave_as_stored(&mut self, key: &BatchKey) {
         self.drafts.remove(key);
     }

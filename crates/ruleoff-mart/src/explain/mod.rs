@@ -2,6 +2,7 @@
 //! project files of the commit that computed it and with the data that its stamp names.
 
 mod origins;
+mod query_inputs;
 mod trace;
 
 pub(crate) use trace::Tracer;

@@ -118,25 +118,6 @@ pub(super) fn of_batch(
     Ok(step)
 }
 
-/// The query, and what each input was.
-pub(super) fn of_query(plan: &Plan, pieces: &[Piece], step: Step) -> Step {
-    let input = |(index, input): (usize, &CompiledInput)| {
-        let own = || pieces.iter().filter(|piece| piece.input.as_ref().is_some_and(|(at, _)| *at == index));
-        let entities: BTreeSet<&str> = own().filter_map(|piece| Some(&*piece.input.as_ref()?.1)).collect();
-        let place = DateRange::spanning(own().map(|piece| piece.date))
-            .map(|dates| format!(" for {}, {dates}", listed(entities)));
-        let value = input
-            .relation
-            .as_ref()
-            .map(|_| counted(own().map(Piece::row_count).sum(), "row"))
-            .or(Some("all rows".into()));
-        let detail = Some(format!("{}{}", input.declared.from.value, place.unwrap_or_default()));
-        Step { name: format!("input {}", input.declared.name.value), value, detail, ..Step::default() }
-    };
-    let sql = plan.sql.split_whitespace().collect::<Vec<_>>().join(" ");
-    Step { expression: Some(sql), inputs: plan.inputs.iter().enumerate().map(input).collect(), ..step }
-}
-
 /// Notes the rates that an evaluation used, with the rows that used each and whether those are groups.
 #[derive(Default)]
 pub(super) struct Rates(RefCell<Vec<(bool, Vec<u32>, Quote)>>);

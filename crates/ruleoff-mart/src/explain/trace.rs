@@ -1,5 +1,6 @@
 //! Follows a stored value back through the fields, lookups and models that it was computed from.
 
+use super::query_inputs::Listed;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -22,16 +23,20 @@ use crate::row_keys::all_rows;
 use crate::warehouse::{Piece, Stored, Warehouse};
 
 /// How many of a group's rows are listed.
-const MEMBERS_SHOWN: usize = 10;
+pub(super) const MEMBERS_SHOWN: usize = 10;
 
 pub(crate) struct Tracer<'a> {
     head: &'a Snapshot,
     derive: Option<Derive>,
-    entity: Entity,
-    date: Date,
+    pub(super) entity: Entity,
+    pub(super) date: Date,
     marts: Rc<RefCell<BTreeMap<CommitId, Rc<Mart>>>>,
     /// Model and field. A value that is used twice is followed once.
     followed: RefCell<BTreeSet<(String, String)>>,
+    /// The inputs of queries that have been listed, in any cell.
+    pub(super) listed: Rc<RefCell<BTreeSet<Listed>>>,
+    /// Whether it has left the date that was asked about.
+    pub(super) is_on_another_date: bool,
 }
 
 /// One field being evaluated again.
@@ -44,12 +49,27 @@ struct Again<'a> {
 
 impl<'a> Tracer<'a> {
     pub fn new(head: &'a Snapshot, derive: Option<Derive>, entity: &str, date: Date) -> Tracer<'a> {
-        Tracer { head, derive, entity: entity.into(), date, marts: Rc::default(), followed: RefCell::default() }
+        Tracer {
+            head,
+            derive,
+            entity: entity.into(),
+            date,
+            marts: Rc::default(),
+            followed: RefCell::default(),
+            listed: Rc::default(),
+            is_on_another_date: false,
+        }
     }
 
     /// For another cell, with the models that it has compiled.
     pub fn moved_to(&self, entity: &str, date: Date) -> Tracer<'a> {
-        Tracer { marts: self.marts.clone(), ..Tracer::new(self.head, self.derive, entity, date) }
+        let is_on_another_date = self.is_on_another_date || date != self.date;
+        Tracer {
+            marts: self.marts.clone(),
+            listed: self.listed.clone(),
+            is_on_another_date,
+            ..Tracer::new(self.head, self.derive, entity, date)
+        }
     }
 
     fn mart_at(&self, commit: CommitId) -> Result<Rc<Mart>> {
@@ -248,7 +268,10 @@ impl<'a> Tracer<'a> {
             names.iter().map(|name| part(name).unwrap_or_default().into()).collect()
         };
         Ok(match (&model.origin, base_rows.pieces.iter().find(holds_it)) {
-            (Origin::Query(plan), _) => origins::of_query(plan, &base_rows.pieces, step),
+            (Origin::Query(plan), _) => {
+                let key = model.input_key.iter().map(|heading| heading.name.clone()).zip(key.iter().cloned()).collect();
+                self.of_query(&then, (&model.name, plan), &base_rows.pieces, key, step)?
+            }
             (Origin::Keys(_), _) => Step { detail: Some(format!("a key of {}", model.base)), ..step },
             _ if part(ENTRY_TYPE).is_some_and(|entry| model.reclass.is_some() && entry != "event") => {
                 Step { detail: Some("a reclass entry: the balance of the period's earlier days".into()), ..step }

@@ -19,6 +19,7 @@ use ruleoff_store::{all_cores, in_order};
 
 pub use spelling::{postgres_text, printable, spelled};
 use workbook::Workbook;
+pub use workbook::{SheetCell, unfit_for_sheet};
 
 use self::lines::Lines;
 use crate::{Doubt, Result, Session, Stop};

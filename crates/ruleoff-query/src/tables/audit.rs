@@ -1,4 +1,4 @@
-//! The system tables of the record: `closings`, `restatements`, `waivers`, `breaks` and `proposals`.
+//! The system tables of the record: `closings`, `restatements`, `waivers`, `breaks`, `proposals` and `packs`.
 
 use std::sync::Arc;
 
@@ -122,6 +122,22 @@ fn proposal_rows(audit: &Audit, proposals: &[Proposal]) -> ruleoff_mart::Result<
     Ok(sheet.1)
 }
 
+fn pack_rows(packs: &[ruleoff_store::MadePack], reader: &Reader) -> Rows {
+    let files = packs.iter().flat_map(|pack| pack.files.iter().map(move |file| (pack, file)));
+    let files: Vec<_> = files.filter(|(_, file)| reader.visibility.shows_entity(&file.entity)).collect();
+    let sheet = Sheet::of(&files)
+        .text("pack", |(pack, _)| Some(&pack.name))
+        .text(ENTITY_ID, |(_, file)| Some(&file.entity))
+        .date("effective_date", |(pack, _)| Some(pack.date))
+        .text("format", |(pack, _)| Some(&pack.format))
+        .commit("commit_id", |(pack, _)| Some(pack.commit))
+        .text("author", |(pack, _)| Some(&pack.author))
+        .whole("made_at", Type::Timestamp, |(pack, _)| Some(pack.made_at.timestamp_micros()))
+        .truth("closed", |(_, file)| file.is_closed)
+        .truth("draft", |(pack, _)| pack.is_draft);
+    sheet.text("checksum", |(_, file)| Some(&file.checksum)).1
+}
+
 /// A row that has nothing but its key has one line, without a field.
 fn restatement_rows(audit: &Audit, cells: &[&Restated]) -> ruleoff_mart::Result<Rows> {
     let (diffs, mut signatures) = (audit.restated_rows(cells)?, Vec::new());
@@ -181,7 +197,7 @@ fn selection(filters: &Filters) -> Result<Selection> {
     })
 }
 
-pub(super) const NAMES: [&str; 5] = ["breaks", "closings", "proposals", "restatements", "waivers"];
+pub(super) const NAMES: [&str; 6] = ["breaks", "closings", "packs", "proposals", "restatements", "waivers"];
 
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
     let (reader, audit) = (reader.clone(), Arc::new(reader.audit()));
@@ -190,6 +206,9 @@ pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
         "closings" => Scanned::new(headings(closing_rows(&audit, &[]))?, move |_, filters| {
             let closings = audit.closings(&filters.confined(ENTITY_ID)?);
             Ok(vec![closings.and_then(|closings| closing_rows(&audit, &closings)).map_err(external)?])
+        }),
+        "packs" => Scanned::new(pack_rows(&[], &reader).headings(), move |_, _| {
+            Ok(vec![pack_rows(&reader.snapshot.packs(Date::ALWAYS).map_err(external)?, &reader)])
         }),
         "proposals" => Scanned::new(headings(proposal_rows(&audit, &[]))?, move |_, _| {
             Ok(vec![audit.proposals().and_then(|proposals| proposal_rows(&audit, &proposals)).map_err(external)?])

@@ -69,6 +69,9 @@ pub fn headings(mart: &Mart, snapshot: &Snapshot, model: usize) -> ruleoff_store
 pub(super) fn table(reader: &Arc<Reader>, name: &str) -> Result<Scanned> {
     let (reader, name, model) = (reader.clone(), name.to_string(), reader.mart.model_index(name).map_err(external)?);
     Ok(Scanned::by_entity(headings(&reader.mart, &reader.snapshot, model).map_err(external)?, move |filters| {
+        if let Some(together) = &reader.together {
+            return together.list(&reader, model, filters);
+        }
         let mut built = Vec::new();
         reader.survey(&[model], filters, |_, date, cells| {
             for cell in cells {

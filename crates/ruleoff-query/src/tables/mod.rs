@@ -10,6 +10,7 @@ mod mart;
 mod scan;
 mod sieve;
 mod system;
+mod together;
 mod warehouse;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,6 +34,9 @@ pub(crate) use mart::{headings as model_headings, read_cells};
 pub(crate) use scan::{Scanned, batch_of, schema_of};
 use warehouse::Sources;
 
+pub use together::Met;
+pub(crate) use together::Together;
+
 pub const CATALOG: &str = "ruleoff";
 
 /// A cell's date and entity.
@@ -45,6 +49,8 @@ pub struct Reader {
     visibility: Visibility,
     /// By model and state, the cells that were in a scan's reach and are not fresh.
     doubtful: Mutex<BTreeMap<(String, State), BTreeSet<Place>>>,
+    /// Where the same queries run for one entity after another.
+    pub(crate) together: Option<Together>,
 }
 
 impl fmt::Debug for Reader {
@@ -72,7 +78,7 @@ const GROUPS: [(&str, Group); 4] =
 
 impl Reader {
     pub fn new(mart: Arc<Mart>, snapshot: Snapshot, visibility: Visibility) -> Reader {
-        Reader { mart, snapshot, visibility, doubtful: Mutex::default() }
+        Reader { mart, snapshot, visibility, doubtful: Mutex::default(), together: None }
     }
 
     fn names_in(&self, group: Group) -> Vec<String> {
@@ -124,6 +130,14 @@ impl Reader {
             rows.set(benchmark, shown);
         }
         rows
+    }
+
+    /// The same store, with no doubts so far.
+    pub(crate) fn for_entities(&self, entities: BTreeSet<String>) -> Reader {
+        Reader {
+            together: Some(Together::new(entities)),
+            ..Reader::new(self.mart.clone(), self.snapshot.clone(), self.visibility.clone())
+        }
     }
 
     pub fn doubts(&self) -> Vec<Doubt> {

@@ -5,6 +5,7 @@ mod console;
 mod guard;
 mod login;
 mod operations;
+mod packs;
 mod query;
 mod reading;
 mod upkeep;
@@ -43,6 +44,8 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(login::logout))
         .routes(routes!(login::session))
         .routes(routes!(query::query))
+        .routes(routes!(packs::pack))
+        .routes(routes!(packs::packs))
         .routes(routes!(reading::status))
         .routes(routes!(reading::grid))
         .routes(routes!(reading::diff))

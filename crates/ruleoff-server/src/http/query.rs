@@ -19,6 +19,8 @@ use crate::running::Running;
 use crate::server::blocking;
 use crate::{Error, Kind, Result};
 
+pub(super) const XLSX: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Query {
@@ -95,7 +97,7 @@ pub async fn query(State(server): Shared, Caller(caller): Caller, Body(query): B
         FileFormat::Csv => (Format::Csv { verbatim: false }, "text/csv; charset=utf-8", "csv"),
         FileFormat::Json => (Format::Json, "application/json", "json"),
         FileFormat::Parquet => (Format::Parquet, "application/vnd.apache.parquet", "parquet"),
-        FileFormat::Xlsx => (Format::Xlsx, "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "xlsx"),
+        FileFormat::Xlsx => (Format::Xlsx, XLSX, "xlsx"),
     };
     // The file is made whole first, so that a failure is never taken for a short result.
     let file = blocking(move || spool(running, format, server.site.store.temporary_file()?)).await?;

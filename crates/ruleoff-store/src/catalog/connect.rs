@@ -35,6 +35,7 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS users (name TEXT PRIMARY KEY, role TEXT NOT NULL, verifier TEXT NOT NULL, token_digest TEXT);
     CREATE TABLE IF NOT EXISTS runs (run_id BIGINT PRIMARY KEY, job TEXT NOT NULL, cause TEXT NOT NULL,
         started_at BIGINT NOT NULL, finished_at BIGINT, state TEXT NOT NULL, message TEXT);
+    CREATE TABLE IF NOT EXISTS packs (number BIGINT PRIMARY KEY, commit_id BIGINT NOT NULL, last_date BIGINT NOT NULL, packed BYTEA NOT NULL);
     CREATE TABLE IF NOT EXISTS bookmarks (job TEXT PRIMARY KEY, marked_at BIGINT NOT NULL, commit_id BIGINT NOT NULL);";
 
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 600000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";

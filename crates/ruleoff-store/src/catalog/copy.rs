@@ -7,7 +7,7 @@ use super::{Catalog, ROWS_PER_INSERT, insert};
 use crate::{Result, Store, StoreError};
 
 /// With the kind of each column: a number, a text or bytes.
-const TABLES: [(&str, &str); 10] = [
+const TABLES: [(&str, &str); 11] = [
     ("head", "nnnnn"),
     ("commits", "nnttttntt"),
     ("projects", "tb"),
@@ -18,6 +18,7 @@ const TABLES: [(&str, &str); 10] = [
     ("users", "tttt"),
     ("runs", "nttnntt"),
     ("bookmarks", "tnn"),
+    ("packs", "nnnb"),
 ];
 
 /// Replaces all that `to` has. Both are in transactions.

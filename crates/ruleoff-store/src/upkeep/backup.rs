@@ -15,7 +15,7 @@ use crate::{Control, Progress, Result, Store, StoreError, in_order, sync_folder,
 /// off cannot be taken for a whole one; and by this name the next try knows that it may clear the folder.
 const UNFINISHED: &str = "ruleoff.toml.unfinished";
 /// What else a backup has.
-const PARTS: [&str; 6] = ["store", "tables", "feeds", "models", "tests", "eagleml.toml"];
+const PARTS: [&str; 7] = ["store", "tables", "feeds", "models", "tests", "packs", "eagleml.toml"];
 
 #[derive(Debug, Serialize)]
 pub struct Copied {

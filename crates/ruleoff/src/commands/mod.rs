@@ -22,6 +22,7 @@ mod log;
 mod merge_security;
 mod migrate_store;
 mod model;
+mod pack;
 mod plan;
 mod publish;
 mod purge;
@@ -84,6 +85,8 @@ pub enum Command {
     Sql(sql::Args),
     /// Compute a model on any date without storing it, perhaps over a trial file
     Report(report::Args),
+    /// Make the report that goes to the client, as a page or a workbook for each entity
+    Pack(pack::Args),
     /// Show how a stored value came about
     Explain(explain::Args),
     /// Show what a rebuild would change, or what changed between two commits
@@ -175,6 +178,7 @@ impl Command {
             Command::Feed(args) => feed::run(context, args).map(done),
             Command::Model(args) => model::run(context, args).map(done),
             Command::Report(args) => report::run(context, args),
+            Command::Pack(args) => pack::run(context, args).map(done),
             Command::Undo(args) => undo::run(context, args).map(done),
             Command::Build(args) => build::run(context, args),
             Command::Status(args) => status::run(context, args).map(done),
