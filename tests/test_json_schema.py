@@ -16,6 +16,7 @@ FILES = {
     "feed": "feeds/sample.toml",
     "model": "models/sample.toml",
     "eagleml": "eagleml.toml",
+    "pack": "packs/sample.toml",
 }
 SCHEMAS = {kind: json.loads((CRATE / f"json/{kind}.json").read_text()) for kind in FILES}
 SHIPPED = sorted(
@@ -23,6 +24,7 @@ SHIPPED = sorted(
         CRATE / "eagleml.toml",
         *CRATE.glob("tables/*.toml"),
         *CRATE.glob("feeds/*.toml"),
+        *CRATE.glob("packs/*.toml"),
         *(path for path in ROOT.glob("crates/*/templates/**/*.toml") if "[expect]" not in path.read_text()),
     ]
 )
@@ -37,6 +39,7 @@ MODEL = 'from = "positions"\nfields.quantity = "quantity"\n'
 QUERY = 'sql = "select security_id, quantity from held"\nkey = "security_id"\ninputs.held.from = "positions"\n'
 JOB = '[jobs.nightly]\nsteps = "build"\n'
 RECORD = "[warehouseNAV.nav]\n"
+SECTION = 'title = "{entity.name}"\n[[section]]\ntitle = "Units"\nsql = "select entity_id, units from warehouse.nav"\n'
 
 ACCEPTED = [
     ("ruleoff", ""),
@@ -65,6 +68,7 @@ ACCEPTED = [
     ("model", 'from = "positions"\ngroup_by = "side"\nfields.holdings = "count(*)"'),
     ("model", MODEL + 'lookups.s = { table = "securities", on = ["security_id"], at = 2024-01-31 }'),
     ("model", QUERY + 'inputs.held.period = "year_to_date"\ninputs.held.at = "run_date"'),
+    ("pack", 'color = "#aa00FF"\n' + SECTION + 'chart = "bar"\nformats.units = "0.0"\nhide_if_empty = true'),
     ("eagleml", ""),
     ("eagleml", 'tags.f16 = "parOrShares"\ndefine.one = 1\n' + RECORD + 'units = 1\neach = "class"'),
 ]
@@ -113,6 +117,9 @@ REFUSED = [
     ("model", QUERY + 'period = "year_to_date"'),
     ("model", QUERY + 'inputs.b = { from = "nav", period = "year_to_date", at = "previous" }'),
     ("model", QUERY + 'inputs.b = { from = "nav", period = "year_to_date", max_age_days = 1 }'),
+    ("pack", 'title = "No sections"'),
+    ("pack", 'color = "red"\n' + SECTION),
+    ("pack", SECTION + "formats.units = 2"),
     ("eagleml", "tags.F16 = 16"),
     ("eagleml", 'warehouseNAV.net_assets = "total"'),
     ("eagleml", RECORD + "once = true"),
@@ -123,8 +130,14 @@ UNKNOWN = [
     ("ruleoff", "approval = { commands = [], zzzz = 1 }"),
     ("ruleoff", 'approval.commands = ["zzzz"]'),
     ("ruleoff", "zzzz = 1"),
-    *[("ruleoff", f"{at}.zzzz = 1") for at in ["fx", "returns", "frtb", "store", "serve", "jobs.a", "roles.a", "publish.a"]],
-    *[("ruleoff", f'{at} = "zzzz"') for at in ["returns.flows", "frtb.day_count", "frtb.interpolation", "roles.a.commands"]],
+    *[
+        ("ruleoff", f"{at}.zzzz = 1")
+        for at in ["fx", "returns", "frtb", "store", "serve", "jobs.a", "roles.a", "publish.a"]
+    ],
+    *[
+        ("ruleoff", f'{at} = "zzzz"')
+        for at in ["returns.flows", "frtb.day_count", "frtb.interpolation", "roles.a.commands"]
+    ],
     ("ruleoff", JOB + 'on = "zzzz"'),
     ("ruleoff", 'sources.trades = [{ source = "A", zzzz = 1 }]'),
     ("table", "zzzz = 1"),
@@ -141,6 +154,8 @@ UNKNOWN = [
     *[("model", MODEL + f'{at} = "zzzz"') for at in ["dates", "period", "scope", "checks.a.blocks"]],
     ("model", MODEL + 'fields.a = { expr = 1, type = "zzzz" }'),
     ("model", MODEL + 'period = "year_to_date"\nreclass.zzzz = 1'),
+    ("pack", "zzzz = 1\n" + SECTION),
+    *[("pack", SECTION + f'{at} = "zzzz"') for at in ["zzzz", "chart", "rows", "width"]],
     *[("model", QUERY + f'inputs.held.{at} = "zzzz"') for at in ["zzzz", "at", "period"]],
     *[("eagleml", RECORD + f'{at} = "zzzz"') for at in ["mode", "duplicates", "unresolved"]],
 ]

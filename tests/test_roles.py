@@ -13,6 +13,13 @@ from conftest import HEADER
 
 DATE = "2024-01-31"
 COMMANDS = '["sql", "status", "diff", "explain", "load", "build", "close", "restate", "waive", "reopen", "run"]'
+# A pack whose queries forget to keep to its entity.
+EVERYTHING = """title = "{entity.name}"
+section = [
+    { title = "Totals", sql = "select * from mart.fund_summary" },
+    { title = "Names", sql = "select name from warehouse.entities" },
+]
+"""
 
 
 @pytest.fixture
@@ -46,6 +53,8 @@ def server(project):
         HEADER + f"OWN,{DATE},A,1,11\nZETA,{DATE},ZETA_STOCK,7777,77771\nZETA,2024-02-08,A,ZETA,1\n",
         code=1,
     )
+    project.write("packs/all.toml", EVERYTHING)
+    project.run("pack", "all", "--date", DATE, "--draft", "--output", str(project.folder / "{entity}.html"))
     project.run("run", "ZETA")
     project.add_user("olga", "one")
     project.add_user("root", "admin")
@@ -87,6 +96,7 @@ def everything(server, user):
         "/api/grid",
         "/api/diff",
         "/api/jobs",
+        "/api/packs",
         "/metrics",
         "/api/status?entity=ZETB",
     ]
@@ -104,6 +114,8 @@ def everything(server, user):
         ("reopen", {"from": DATE, "dry_run": True}),
         ("waive", {"dry_run": True}),
         ("build", {"dry_run": True}),
+        ("pack", {"name": "all", "entity": "OWN", "date": DATE}),
+        ("pack", {"name": "all", "entity": "OWN", "date": DATE, "draft": True}),
         ("restate", {"reason": "x", "dry_run": True}),
     ]:
         answers[path, str(body)] = server.http("POST", f"/api/{path}", user, json=body).text
@@ -117,6 +129,7 @@ def test_no_table_endpoint_or_error_tells_of_another_fund(server):
     assert {asked: answer for asked, answer in answers.items() if has_trace(answer)} == {}
     assert answers["select * from mart.fund_summary", ""] == f"OWN,{DATE},10.00,1,0.00,10.00,0.00,1,None,None"
     assert answers["select name from warehouse.entities", ""] == "Ours"
+    assert "<td>Ours</td>" in answers["pack", str({"name": "all", "entity": "OWN", "date": DATE, "draft": True})]
     assert json.loads(answers["/api/diff?model=fund_summary"])["cells"][0]["rows"][0]["fields"][0]["new"] == "11.00"
     assert (
         json.loads(answers[f"/api/explain?model=fund_summary&field=market_value&entity=OWN&date={DATE}"])["value"]

@@ -59,6 +59,15 @@ pub(crate) fn finish<'a>(
         let dates = sendings.iter().map(|sending| sending.dates).chain(tables.get(name).copied());
         tables.extend(dates.reduce(DateRange::hull).map(|dates| (name.clone(), dates)));
     }
+    for (name, batches) in changes.batches.iter().filter(|_| matches!(action, Action::Load(_))) {
+        // A delivery of no events has no lines in the journal.
+        let is_of_events = project.tables.get(name).is_some_and(|table| table.kind == Kind::Event);
+        let empty = batches
+            .iter()
+            .filter(|(_, batch)| is_of_events && batch.as_ref().is_some_and(|batch| batch.rows.is_empty()));
+        let dates = empty.map(|(key, _)| DateRange::day(key.date)).chain(tables.get(name).copied());
+        tables.extend(dates.reduce(DateRange::hull).map(|dates| (name.clone(), dates)));
+    }
     if let Action::Merge(_) = action {
         let batches = changes
             .batches

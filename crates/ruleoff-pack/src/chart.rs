@@ -41,7 +41,7 @@ pub(crate) fn svg(part: &Part, chart: Chart, color: u32) -> Result<String> {
         (column, RGBColor(red, green, blue), part.columns[column].1.iter().map(number).collect())
     };
     let series: Vec<Series> = part.series().into_iter().enumerate().map(of_column).collect();
-    let height = if chart == Chart::Bar { part.row_count() * (14 * series.len() + 8) } else { 200 };
+    let height = if chart == Chart::Bar { part.row_count() * (13 * series.len() + 6) } else { 170 };
     let mut text = String::new();
     let area = SVGBackend::with_string(&mut text, (if part.section.is_half_width { 340 } else { 704 }, height as u32))
         .into_drawing_area();

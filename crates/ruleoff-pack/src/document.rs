@@ -45,7 +45,7 @@ pub(crate) fn values_of(array: &dyn Array) -> Result<Values> {
         let floats = arrow::compute::cast(array, &DataType::Float64).map_err(QueryError::from)?;
         return Ok(floats.as_primitive::<Float64Type>().iter().map(|number| Some(number?.to_string())).collect());
     }
-    Ok(ruleoff_query::spelled(array).map_err(QueryError::from)?.iter().map(|text| text.map(String::from)).collect())
+    Ok(ruleoff_query::spelled(array)?.iter().map(|text| text.map(String::from)).collect())
 }
 
 impl Heading {

@@ -145,7 +145,7 @@ async fn make_some(
         }
         let is_closed = closings.covering(&entity, date).is_some();
         let stamp = format!(
-            "{}Made from commit {}. {date} is {}.",
+            "{}Made from commit {}, at which {date} is {}.",
             if is_draft { "DRAFT. " } else { "" },
             session.commit(),
             if is_closed { "closed" } else { "open" }

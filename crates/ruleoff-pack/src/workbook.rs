@@ -21,7 +21,11 @@ pub(crate) fn xlsx(document: &Document) -> Result<Vec<u8>> {
         lay_out(sheet, &names[names.len() - 1], document, part).map_err(unfit_for_sheet)?;
         for (column, (heading, values)) in (0..=u16::MAX).zip(&part.columns) {
             let format = Format::new().set_num_format(&heading.code);
-            let format = &if heading.is_number() { format } else { format.set_align(FormatAlign::Left) };
+            let format = &if heading.is_number() {
+                format
+            } else {
+                format.set_align(FormatAlign::Left).set_indent(column.min(1) as u8)
+            };
             for (row, value) in (HEADER_ROW + 1..).zip(values).filter_map(|(row, value)| Some((row, value.as_ref()?))) {
                 SheetCell { row, column, format }.write(sheet, &heading.field, value)?;
             }
@@ -75,7 +79,11 @@ fn lay_out(sheet: &mut Worksheet, name: &str, document: &Document, part: &Part) 
     sheet.write_string_with_format(3, 0, &part.title, &strong)?;
     for (column, (heading, values)) in (0..=u16::MAX).zip(&part.columns) {
         let side = if heading.is_number() { FormatAlign::Right } else { FormatAlign::Left };
-        let format = Format::new().set_bold().set_border_bottom(FormatBorder::Thin).set_align(side);
+        let format = Format::new()
+            .set_bold()
+            .set_border_bottom(FormatBorder::Thin)
+            .set_align(side)
+            .set_indent((column > 0 && !heading.is_number()).into());
         let widest = values
             .iter()
             .map(|value| heading.show(value))
@@ -90,7 +98,8 @@ fn lay_out(sheet: &mut Worksheet, name: &str, document: &Document, part: &Part) 
         )?;
     }
     let last = HEADER_ROW + part.row_count() as u32;
-    for (row, note) in (last + 2..).zip(part.note.iter().chain(&document.footer)) {
+    let below_chart = part.chart().map_or(0, |_| HEADER_ROW + 19);
+    for (row, note) in (below_chart.max(last + 2)..).zip(part.note.iter().chain(&document.footer)) {
         sheet.write_string_with_format(row, 0, note, &small)?;
     }
     let Some(kind) = part.chart() else { return Ok(()) };
@@ -115,6 +124,9 @@ fn lay_out(sheet: &mut Worksheet, name: &str, document: &Document, part: &Part) 
             Kind::Bar => series.set_format(ChartSolidFill::new().set_color(color)),
         };
     }
+    let (across, along) = (&part.columns[0].0.code, &part.columns[part.series()[0]].0.code);
+    chart.x_axis().set_num_format(if kind == Kind::Bar { along } else { across });
+    chart.y_axis().set_num_format(if kind == Kind::Bar { across } else { along });
     if kind == Kind::Bar {
         chart.y_axis().set_reverse().set_label_position(rust_xlsxwriter::ChartAxisLabelPosition::Low);
     } else if part.columns[0].0.field.data_type().is_temporal() {

@@ -5,6 +5,7 @@
 //! --- prices.csv                  writes the lines below to a file; +++ appends them
 //! === prices.csv                  the same, with \r, \n, \t and \xNN, and with no line break added
 //! xxx prices.csv                  deletes a file
+//! <<< out/F.html                  reads a file, of which the lines below hold as of a command's output
 //! $ load prices.csv               runs a command, which must exit with 0; `$1` and `$2` expect those codes
 //! Commit 1                        must stand in its output, however it is spaced
 //! ! rejected:                     must not
@@ -27,7 +28,7 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 use crate::project::Project;
 
-const OPENERS: [&str; 9] = ["--- ", "xxx ", "+++ ", "=== ", "$ ", "$1 ", "$2 ", "? ", "# "];
+const OPENERS: [&str; 10] = ["--- ", "<<< ", "xxx ", "+++ ", "=== ", "$ ", "$1 ", "$2 ", "? ", "# "];
 
 fn unescaped(text: &str) -> Vec<u8> {
     let (mut bytes, mut rest) = (Vec::new(), text);
@@ -49,6 +50,11 @@ fn squeezed(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+fn unmet<'a>(expected: &[&'a str], output: &str) -> Option<&'a str> {
+    let holds = |line: &str| squeezed(output).contains(&squeezed(line));
+    expected.iter().copied().find(|line| line.strip_prefix("! ").map_or(!holds(line), holds))
+}
+
 fn step(project: &Project, opener: &str, argument: &str, body: &[&str]) -> Result<(), String> {
     let text: String = body.iter().map(|line| format!("{line}\n")).collect();
     match opener {
@@ -57,6 +63,10 @@ fn step(project: &Project, opener: &str, argument: &str, body: &[&str]) -> Resul
         "xxx" => fs::remove_file(project.folder().join(argument)).unwrap(),
         "+++" => project.write(argument, project.read(argument) + &text),
         "===" => project.write(argument, unescaped(&body.concat())),
+        "<<<" => {
+            let content = project.read(argument);
+            unmet(body, &content).map_or(Ok(()), |line| Err(format!("expected {line}, and got\n{content}")))?;
+        }
         "?" => {
             let ran = project.run(&["sql", argument, "--format", "csv"]);
             if ran.code != Some(0) || ran.stdout.lines().skip(1).ne(body.iter().copied()) {
@@ -70,8 +80,7 @@ fn step(project: &Project, opener: &str, argument: &str, body: &[&str]) -> Resul
                 .command(&words.iter().skip(usize::from(author.is_some())).map(String::as_str).collect::<Vec<_>>());
             let ran = project::Ran::of(command.envs(author.map(|author| ("RULEOFF_AUTHOR", author))));
             let (code, output) = (opener[1..].parse().unwrap_or(0), ran.stdout + &ran.stderr);
-            let holds = |line: &str| squeezed(&output).contains(&squeezed(line));
-            let unmet = body.iter().find(|line| line.strip_prefix("! ").map_or(!holds(line), holds));
+            let unmet = unmet(body, &output);
             if ran.code != Some(code) || unmet.is_some() {
                 return Err(format!("expected exit {code} and {unmet:?}, and got {:?} and\n{output}", ran.code));
             }

@@ -1,17 +1,16 @@
 //! The source, file and commit that an input came from.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 
 use ruleoff_column::{Column, Exact, Heading, NO_ROW};
 use ruleoff_expr::Failure;
-use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Table, Type, counted, listed};
+use ruleoff_schema::{CommitId, Date, DateRange, EFFECTIVE_DATE, ENTITY_ID, Table, Type};
 use ruleoff_store::{COMMIT, FILE, Origin};
 
 use super::Step;
 use crate::error::Result;
 use crate::evaluate::{Found, Level, Observer};
-use crate::model::{CompiledInput, Plan, Slot};
+use crate::model::Slot;
 use crate::references::Quote;
 use crate::warehouse::{Piece, SENT_BY, Warehouse};
 

@@ -25,6 +25,7 @@ pub(super) const STATEMENTS: &[&str] = &[
     "ALTER TABLE commits ADD COLUMN reason TEXT",
     "ALTER TABLE commits ADD COLUMN approver TEXT",
     "DELETE FROM reviews",
+    "CREATE TABLE packs (number BIGINT PRIMARY KEY, commit_id BIGINT NOT NULL, last_date BIGINT NOT NULL, packed BYTEA NOT NULL)",
 ];
 
 /// A reason stood only in its commit's message, after the first colon that has a space behind it.

@@ -93,8 +93,8 @@ fn play(demo: &Context, scene: &Scene) -> Result<()> {
             let author = if let Scene::By(author, _) = *scene { Some(author) } else { None };
             let setting = author.map(|author| format!("RULEOFF_AUTHOR={author} ")).unwrap_or_default();
             demo.show(&(), || vec![format!("$ {setting}ruleoff {}", spelled(words))])?;
-            let placed =
-                words.iter().map(|word| if word.starts_with("input/") { demo.folder.join(word) } else { word.into() });
+            let is_path = |word: &str| word.starts_with("input/") || word.starts_with("out/");
+            let placed = words.iter().map(|word| if is_path(word) { demo.folder.join(word) } else { word.into() });
             let call =
                 Cli::try_parse_from([PathBuf::from("ruleoff")].into_iter().chain(placed)).map_err(Error::wrong)?;
             match (scene, call.command.run(&Context { author, ..demo.clone() })) {

@@ -28,7 +28,9 @@ const OWN_FILES: &[(&str, &str)] = templates!(
     "input/late/positions.csv",
     "input/late/trades.csv",
     "input/correction/nav.csv",
-    "input/correction/prices.csv"
+    "input/correction/prices.csv",
+    "input/history/cash.csv",
+    "input/history/performance.csv"
 );
 
 const RECONCILED: &str = "select entity_id, positions, other_net_assets, net_assets, difference \
@@ -76,12 +78,25 @@ const STORY: &[Scene] = &[
     Scene::Run(&["build", "--fields", "maturity_date"]),
     Scene::Say("Every value can be traced to its file."),
     Scene::Run(&["explain", "price_checks", "price", "--entity", "BALANCED", "--date", "2024-01-31", "--key", "FNW"]),
+    Scene::Say(
+        "Last comes the client's report. Three years of monthly returns are taken over, and the rest are worked out.",
+    ),
+    Scene::Run(&["load", "input/history"]),
+    Scene::Run(&["model", "add", "period_returns", "risk"]),
+    Scene::Run(&["build"]),
+    Scene::Run(&[
+        "sql",
+        "select period, round(return_pct, 2) as fund, round(benchmark_pct, 2) as benchmark from mart.period_returns \
+         where entity_id = 'BALANCED' and effective_date = '2024-01-31' order by place",
+    ]),
+    Scene::Run(&["pack", "factsheet", "--entity", "BALANCED", "--output", "out/factsheet.html"]),
 ];
 
 const NEXT: &[&[&str]] = &[
     &["sql", "select * from mart.top_ten where entity_id = 'FAMILY' and effective_date = '2024-01-31' order by place"],
     &["sql", "select * from mart.fund_summary where effective_date = '2024-01-31'", "--as-known", "7"],
     &["explain", "position_details", "market_value", "--entity", "BALANCED", "--date", "2024-01-31", "--key", "QLN"],
+    &["pack", "factsheet", "--output", "{entity}.xlsx"],
     &["log", "-n", "8"],
     &["--help"],
 ];

@@ -19,6 +19,7 @@ mod kinds;
 mod models;
 mod rejects;
 mod remodelling;
+mod returns;
 mod rulings;
 mod statements;
 mod valuation;
