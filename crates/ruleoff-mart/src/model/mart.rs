@@ -130,6 +130,38 @@ impl Mart {
         }
     }
 
+    /// The models whose cells must be built before this one's are listed at all.
+    pub(crate) fn forerunners(&self, model: usize) -> BTreeSet<usize> {
+        let mut all = BTreeSet::from([model]);
+        for later in (0..=model).rev() {
+            if all.contains(&later) {
+                let relations = self.dating_relations(&self.models[later]).into_iter();
+                all.extend(
+                    relations
+                        .filter_map(|relation| if let Relation::Cells(other) = relation { Some(other) } else { None }),
+                );
+            }
+        }
+        all.remove(&model);
+        all
+    }
+
+    /// Those of its forerunners whose cell, once built, gives it a cell of the same date. Each has the first date on which it does.
+    pub(crate) fn daily_forerunners(&self, model: usize) -> Vec<(usize, Date)> {
+        let (root, mut all) = (self.root(model), Vec::new());
+        for relation in
+            self.dating_relations(root).into_iter().filter(|_| root.dates.is_none() && root.period.is_none())
+        {
+            if let &Relation::Cells(other) = relation {
+                all.extend(self.daily_forerunners(other).into_iter().chain([(other, Date::ALWAYS)]));
+            }
+        }
+        all.iter_mut().for_each(|(_, first)| *first = root.since.map_or(*first, |since| since.max(*first)));
+        all.sort_unstable();
+        all.dedup_by_key(|(other, _)| *other);
+        all
+    }
+
     /// The model at the head of a chain of parents.
     pub(crate) fn root(&self, model: usize) -> &CompiledModel {
         self.models[model].parent.map_or(&self.models[model], |parent| self.root(parent))

@@ -21,11 +21,11 @@ use crate::warehouse::CellInput;
 /// The cells of one model and date that are not fresh.
 pub(super) type Doubts = BTreeMap<Entity, Assessed>;
 
-/// By model and dates, those of them that have any doubts. The cells of a date mostly read the same ones.
-pub(super) type DoubtfulDays = HashMap<(usize, DateRange), Vec<(Date, Arc<Doubts>)>>;
+/// By model and dates, those of them on which it or one of its forerunners has any doubts. The cells of a date mostly read the same ones.
+pub(super) type DoubtfulDays = HashMap<(usize, DateRange), Vec<(usize, Date, Arc<Doubts>)>>;
 
 impl Survey<'_> {
-    fn doubtful_days(&self, model: usize, reach: DateRange) -> Result<Vec<(Date, Arc<Doubts>)>> {
+    fn doubtful_days(&self, model: usize, reach: DateRange) -> Result<Vec<(usize, Date, Arc<Doubts>)>> {
         // Those that a purge kept for later cells to read are among them.
         let kept = || {
             self.head().cell_dates(
@@ -40,7 +40,7 @@ impl Survey<'_> {
             if self.is_settled(date)? {
                 continue;
             }
-            days.extend(Some((date, self.doubts(model, date)?)).filter(|(_, doubts)| !doubts.is_empty()));
+            days.extend(Some((model, date, self.doubts(model, date)?)).filter(|(.., doubts)| !doubts.is_empty()));
         }
         Ok(days)
     }
@@ -77,12 +77,24 @@ impl Examination<'_> {
         for reach in &base_rows.reaches {
             let days = match known.entry((reach.model, reach.dates)) {
                 Entry::Occupied(days) => days.into_mut(),
-                Entry::Vacant(slot) => slot.insert(survey.doubtful_days(reach.model, reach.dates)?),
+                Entry::Vacant(slot) => {
+                    let mut days = survey.doubtful_days(reach.model, reach.dates)?;
+                    for (other, since) in survey.warehouse.mart.daily_forerunners(reach.model) {
+                        days.extend(
+                            survey.doubtful_days(other, reach.dates)?.into_iter().filter(|&(_, date, _)| date >= since),
+                        );
+                    }
+                    slot.insert(days)
+                }
             };
-            for &(date, ref doubts) in &*days {
+            for &(model, date, ref doubts) in &*days {
                 let Some(input) = doubts.get(&reach.entity).filter(|input| !input.waived) else { continue };
+                // A cell that is not there yet is no reason to think that there will be none.
+                if model != reach.model && input.built().is_some() {
+                    continue;
+                }
                 let (model, place) =
-                    (survey.warehouse.mart.models[reach.model].name.clone(), Some((reach.entity.clone(), date)));
+                    (survey.warehouse.mart.models[model].name.clone(), Some((reach.entity.clone(), date)));
                 let reason = Reason::Upstream { model, place, state: input.state, why: input.reason() };
                 // In a closed date, what was reported stands, and so does a batch's absence if it came late.
                 let stands =

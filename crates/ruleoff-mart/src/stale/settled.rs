@@ -20,7 +20,7 @@ use std::sync::Arc;
 use ruleoff_schema::{Date, DateRange, END_DATE, Fingerprint, Kind};
 use ruleoff_store::{Ledger, Tally, Writing, in_order};
 
-use super::{Day, State, Survey};
+use super::{Assessed, Day, State, Survey};
 use crate::error::Result;
 use crate::model::{ENTITY_TABLES, Mart, Origin};
 use crate::selection::Selection;
@@ -209,6 +209,24 @@ impl Survey<'_> {
             in_order(self.records(&dates, &chosen)?, jobs, 4 * jobs, list, |day| visit(day?))?;
         }
         Ok(())
+    }
+
+    /// The cells that are not fresh, among those that give a model its cells. It may lack a cell only because of them.
+    pub fn unready_forerunners(&self, model: usize, selection: &Selection) -> Result<Vec<(usize, Date, Assessed)>> {
+        let (models, mut found) = (self.warehouse.mart.forerunners(model), Vec::new());
+        let dates: Vec<Date> =
+            self.outlook()?.others.iter().copied().filter(|&date| selection.dates.contains(date)).collect();
+        if !models.is_empty() && !dates.is_empty() {
+            self.each_of(dates, &models, selection, ruleoff_store::all_cores(), |day| {
+                for (model, cells) in day.cells.into_iter().enumerate() {
+                    found.extend(
+                        cells.into_iter().filter(|cell| cell.state != State::Fresh).map(|cell| (model, day.date, cell)),
+                    );
+                }
+                Ok(())
+            })?;
+        }
+        Ok(found)
     }
 
     /// Looks at the dates that are not settled and `may_be`, and saves which are.

@@ -28,6 +28,8 @@ pub struct Met {
 /// A model's cells of one date.
 struct Day {
     date: Date,
+    /// By entity, the model whose cell stands in for one that it has yet to give rise to.
+    forerunners: HashMap<Arc<str>, usize>,
     /// In the order of their entities, each with its place among the rows.
     cells: Vec<(Assessed, Range<usize>)>,
     /// By the columns that were asked for.
@@ -43,6 +45,10 @@ pub(crate) struct Together {
     dates: Mutex<Option<Vec<Date>>>,
     days: Mutex<HashMap<Asked, Arc<[Arc<Day>]>>>,
     pub met: Mutex<Vec<Met>>,
+}
+
+fn stands(cell: &Assessed) -> bool {
+    cell.state == State::Fresh || cell.waived || cell.closed && cell.state == State::Stale
 }
 
 impl Day {
@@ -73,18 +79,34 @@ impl Together {
             dates: ruleoff_schema::DateRange { first: *first, last: *last },
             ..Selection::default()
         };
-        Survey::new(&reader.mart, reader.snapshot.clone())?.each_day_to_read(&selection, |mut day| {
-            let mut cells = std::mem::take(&mut day.cells[*model]);
-            cells.retain(|cell| reader.visibility.shows_cell(compiled, &cell.entity));
-            cells.sort_by(|a, b| a.entity.cmp(&b.entity));
-            let placed = cells.into_iter().scan(0, |end, cell| {
-                let rows = cell.built().map_or(0, |built| built.row_count());
-                Some((cell, std::mem::replace(end, *end + rows)..*end))
-            });
-            days.insert(day.date, Arc::new(Day { date: day.date, cells: placed.collect(), rows: Mutex::default() }));
+        let survey = Survey::new(&reader.mart, reader.snapshot.clone())?;
+        survey.each_day_to_read(&selection, |mut day| {
+            let cells = std::mem::take(&mut day.cells[*model]).into_iter();
+            days.insert(day.date, cells.map(|cell| (cell.entity.clone(), (*model, cell))).collect::<BTreeMap<_, _>>());
             Ok(())
         })?;
-        Ok(days.into_values().collect())
+        for (other, date, cell) in
+            survey.unready_forerunners(*model, &selection)?.into_iter().filter(|(.., cell)| !stands(cell))
+        {
+            days.entry(date).or_default().entry(cell.entity.clone()).or_insert((other, cell));
+        }
+        let day = |(date, cells): (Date, BTreeMap<Arc<str>, (usize, Assessed)>)| {
+            let (mut day, mut end) =
+                (Day { date, forerunners: HashMap::new(), cells: Vec::new(), rows: Mutex::default() }, 0);
+            for (entity, (of, mut cell)) in
+                cells.into_iter().filter(|(entity, _)| reader.visibility.shows_cell(compiled, entity))
+            {
+                if of != *model {
+                    day.forerunners.insert(entity, of);
+                    cell.cell = None;
+                }
+                let start = end;
+                end += cell.built().map_or(0, |built| built.row_count());
+                day.cells.push((cell, start..end));
+            }
+            Arc::new(day)
+        };
+        Ok(days.into_iter().map(day).collect())
     }
 
     pub(super) fn list(&self, reader: &Arc<Reader>, model: usize, filters: &Filters) -> Result<Listing> {
@@ -123,9 +145,14 @@ impl Together {
         let mut parts = Vec::new();
         for (day, place) in cells {
             let (cell, rows) = &day.cells[place];
-            let stands = cell.state == State::Fresh || cell.waived || cell.closed && cell.state == State::Stale;
+            let model = day.forerunners.get(&cell.entity).copied().unwrap_or(model);
             let (entity, date) = (cell.entity.clone(), day.date);
-            self.met.lock().push(Met { model, entity: entity.clone(), date, fault: (!stands).then_some(cell.state) });
+            self.met.lock().push(Met {
+                model,
+                entity: entity.clone(),
+                date,
+                fault: (!stands(cell)).then_some(cell.state),
+            });
             parts.extend(cell.built().map(|_| (Part { date, entity, rows: rows.len() }, (day.clone(), place))));
         }
         let reader = reader.clone();

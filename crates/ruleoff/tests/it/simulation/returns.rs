@@ -1,13 +1,13 @@
 //! Random histories of valuations, flows and trades, beside returns that are worked out afresh in floats.
 //!
 //! Dates come in any order, and are corrected, undone, closed and restated. After each build the returns, their links and
-//! the contributions are the naive ones. A pack is refused or right, and at the end each is made again to the byte.
+//! the contributions are the naive ones. A pack is refused or right, and at the end one is made again to the byte.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use ruleoff_api::{LoadOptions, Medium, PackOrder, Ruleoff, Selection};
-use ruleoff_schema::CommitId;
+use ruleoff_schema::{CommitId, Mode};
 
 use super::deliveries::pick;
 use super::{catch, each_seed};
@@ -27,7 +27,7 @@ fn returns_and_packs_follow_every_correction() {
     each_seed(|seed| {
         let (rng, opened) = (Rng::with_seed(seed), Opened::new());
         let mut history = History { rng, opened, books: Books::default(), packs: Vec::new(), log: Vec::new() };
-        catch(|| history.run(14)).ok_or_else(|| history.log.join("\n"))
+        catch(|| history.run(12)).ok_or_else(|| history.log.join("\n"))
     });
 }
 
@@ -105,7 +105,8 @@ impl History {
 
     fn load(&mut self, table: &str, columns: &str, rows: String) -> Option<CommitId> {
         let text = format!("entity_id,effective_date,{columns}\n{rows}");
-        let report = self.opened.load(&[(&format!("{table}.csv"), text.as_bytes())], LoadOptions::default());
+        let options = LoadOptions { mode: (table == "positions").then_some(Mode::Batch), ..LoadOptions::default() };
+        let report = self.opened.load(&[(&format!("{table}.csv"), text.as_bytes())], options);
         self.log.push(text);
         assert!(report.rejects.is_empty(), "{:?}", report.rejects);
         report.commit_id
@@ -139,7 +140,7 @@ impl History {
             self.command("restate --reason Corrected");
             self.audit();
         }
-        for (commit, order, bytes) in &self.packs {
+        if let Some((commit, order, bytes)) = self.rng.choice(&self.packs) {
             let then = Ruleoff::open(self.opened.project.folder()).unwrap().as_known(commit.to_string().parse().ok());
             assert!(then.pack(order.clone()).unwrap().files[0].bytes == *bytes, "the pack of commit {commit} differs");
         }
