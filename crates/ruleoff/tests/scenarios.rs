@@ -102,12 +102,19 @@ fn run(path: &Path) -> Result<(), String> {
     Ok(())
 }
 
-fn walk_through() -> Result<(), Failed> {
-    let (project, page) = (Project::new(), include_str!("../../../docs/month-end.md"));
+fn walk_through(page: &str) -> Result<(), Failed> {
+    let project = Project::new();
     fs::remove_file(project.folder().join("ruleoff.toml")).unwrap();
     let mut lines =
         page.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()).peekable();
     while let Some(line) = lines.next() {
+        if let Some(name) = line.strip_prefix("cat > ").and_then(|rest| rest.strip_suffix(" <<END")) {
+            project.write(
+                name,
+                &lines.by_ref().take_while(|line| *line != "END").map(|line| format!("{line}\n")).collect::<String>(),
+            );
+            continue;
+        }
         let printed = std::iter::from_fn(|| lines.next_if(|line| line.starts_with("#> "))).map(|line| &line[3..]);
         let opener = if line.ends_with("# exits with 1") { "$1" } else { "$" };
         let stepped = step(&project, opener, &line.replacen("ruleoff ", "", 1), &printed.collect::<Vec<_>>());
@@ -125,6 +132,11 @@ fn main() {
         let name = path.strip_prefix(&root).unwrap().with_extension("").to_string_lossy().replace(['/', '\\'], "::");
         Trial::test(format!("scenarios::{name}"), move || Ok(run(&path)?))
     });
-    let page = Trial::test("scenarios::the_month_end_walk_through", walk_through);
-    libtest_mimic::run(&Arguments::from_args(), trials.chain([page]).collect()).exit()
+    let pages = [
+        ("month_end", include_str!("../../../docs/month-end.md")),
+        ("returns", include_str!("../../../docs/returns.md")),
+    ];
+    let pages = pages
+        .map(|(name, page)| Trial::test(format!("scenarios::the_{name}_walk_through"), move || walk_through(page)));
+    libtest_mimic::run(&Arguments::from_args(), trials.chain(pages).collect()).exit()
 }

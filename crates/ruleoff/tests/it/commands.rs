@@ -11,8 +11,9 @@ fn the_demo_plays_once_and_then_leaves_its_folder_alone() {
     let story = project.ok(&["demo"]);
     assert!(story.contains("prices.price for security_id BRM changed"), "{story}");
     let query = |query| project.ok(&["-C", "ruleoff-demo", "sql", query, "--format", "csv"]);
-    // Seven models for three entities and three days, and one day's trades of a fund and its composite.
-    assert_eq!(query("select state, count(*) as n from system.cells group by state"), "state,n\nfresh,65\n");
+    assert_eq!(query("select distinct state from system.cells"), "state\nfresh\n");
+    // Two funds and their composite, for three days.
+    assert_eq!(query("select count(*) as n from system.cells where model = 'position_details'"), "n\n9\n");
     follow_suggestions(&project, &story);
 
     let commits = query("select * from system.commits");
