@@ -1,6 +1,7 @@
 //! Evaluates an expression's tree, a column at a time.
 
 mod aggregate;
+mod choice;
 mod fx;
 mod nulls;
 mod running;
@@ -213,26 +214,8 @@ impl Selection<'_> {
             {
                 self.value(&branches[0].1)?.chosen(*ty, &self.truths(&branches[0].0)?, &self.value(otherwise)?)
             }
-            Node::Case(ty, branches, otherwise) => {
-                let mut choice = Choice::new(self.len());
-                for (condition, result) in branches {
-                    let holds = self.part(&choice.open, condition, None)?;
-                    let (taken, open) = choice.split(|index| holds.is_true(index));
-                    choice.settle(&taken, self.part(&taken, result, scale)?, open);
-                }
-                let rest = std::mem::take(&mut choice.open);
-                choice.settle(&rest, self.part(&rest, otherwise, scale)?, Vec::new());
-                choice.finish(*ty)
-            }
-            Node::Coalesce(ty, alternatives) => {
-                let mut choice = Choice::new(self.len());
-                for alternative in alternatives {
-                    let (tried, values) = (choice.open.clone(), self.part(&choice.open, alternative, scale)?);
-                    let (_, open) = choice.split(|index| !values.is_null(index));
-                    choice.settle(&tried, values, open);
-                }
-                choice.finish(*ty)
-            }
+            Node::Case(ty, branches, otherwise) => self.case(*ty, branches, otherwise, scale)?,
+            Node::Coalesce(ty, alternatives) => self.coalesce(*ty, alternatives, scale)?,
             Node::Fx(no_rate, arguments) => fx::convert(self, *no_rate, arguments, scale)?,
             Node::Error(ty, _) if self.len() == 0 => Column::all_null(*ty, 0),
             Node::Error(_, message) => {
@@ -283,38 +266,6 @@ impl Arguments {
             arrays,
             &RecordBatchOptions::new().with_row_count(Some(len)),
         )?)
-    }
-}
-
-/// Puts together a column whose rows take their values from different branches.
-struct Choice {
-    /// The positions that have no value yet.
-    open: Vec<u32>,
-    parts: Vec<Column>,
-    /// For each position, its row in the parts laid end to end.
-    places: Vec<u32>,
-}
-
-impl Choice {
-    fn new(len: usize) -> Choice {
-        Choice { open: (0..len as u32).collect(), parts: Vec::new(), places: vec![0; len] }
-    }
-
-    /// The open positions for whose index `takes` holds, and the others.
-    fn split(&self, takes: impl Fn(usize) -> bool) -> (Vec<u32>, Vec<u32>) {
-        let mut index = 0..;
-        self.open.iter().partition(|_| index.next().is_some_and(&takes))
-    }
-
-    fn settle(&mut self, positions: &[u32], values: Column, still_open: Vec<u32>) {
-        let start = self.parts.iter().map(Column::len).sum::<usize>() as u32;
-        positions.iter().zip(start..).for_each(|(&position, place)| self.places[position as usize] = place);
-        self.parts.push(values);
-        self.open = still_open;
-    }
-
-    fn finish(self, ty: Type) -> Column {
-        Column::concat(ty, &self.parts.iter().collect::<Vec<_>>()).take(&self.places)
     }
 }
 

@@ -23,7 +23,6 @@ use crate::error::{MartError, Result};
 use crate::model::Mart;
 use crate::selection::Selection;
 use crate::stale::{Day, Survey};
-use crate::warehouse::Warehouse;
 
 pub(crate) use compute::{Computer, Task};
 pub(crate) use periods::Periods;
@@ -128,9 +127,9 @@ pub fn tidy_up(mart: &Mart, store: &Store, options: &BuildOptions) -> Result<()>
     Ok(store.merge_small_files()?)
 }
 
-fn survey_after<'m>(mart: &'m Mart, store: &Store, earlier: Option<Warehouse>) -> Result<Survey<'m>> {
+fn survey_after<'m>(mart: &'m Mart, store: &Store, earlier: Option<Survey>) -> Result<Survey<'m>> {
     let mut survey = Survey::new(mart, store.head()?)?;
-    earlier.map(|earlier| survey.warehouse.succeed(earlier)).transpose()?;
+    earlier.map(|earlier| survey.succeed(earlier)).transpose()?;
     Ok(survey)
 }
 
@@ -144,8 +143,8 @@ struct Pass<'p, 'm> {
     unsettled: &'p mut BTreeSet<Date>,
     /// Dates for further passes, the next last. A plan of ten years' cells at once would not fit in memory.
     left: &'p mut Vec<DateRange>,
-    /// The warehouse as the last pass saw it.
-    known: &'p mut Option<Warehouse<'m>>,
+    /// What the last pass saw.
+    known: &'p mut Option<Survey<'m>>,
 }
 
 /// Narrows the pass past each date that it finishes.
@@ -240,7 +239,7 @@ fn attempt<'m>(
         }),
     };
     pass.options.selection.dates.first = next_date;
-    *pass.known = Some(survey.warehouse);
+    *pass.known = Some(survey);
     built.and_then(|()| Ok(store.save_reviews(&reviews, None)?))
 }
 

@@ -92,7 +92,7 @@ impl ModelInput<'_> {
                 }
                 continue;
             }
-            let (input, _) = match &period {
+            let input = match &period {
                 Some(period) => period.gather(entity)?,
                 None => self.warehouse.span(relation, DateRange::day(own_day), None, date)?.gather(entity)?,
             };

@@ -12,7 +12,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ruleoff_schema::{At, CommitId, Date, DateRange};
+use ruleoff_schema::{At, CommitId, Date, DateRange, Period};
 
 use crate::error::Result;
 use crate::frame::Entity;
@@ -74,7 +74,7 @@ impl<'w> InputDates<'w> {
                 Entry::Occupied(day) => day.into_mut(),
                 Entry::Vacant(place) => place.insert(self.warehouse.day(self.relation, date)?),
             };
-            if day.inputs.contains_key(entity) {
+            if day.of(entity).1.is_some() {
                 return Ok(Some(date));
             }
         }
@@ -129,9 +129,22 @@ impl<'w> InputDates<'w> {
     pub fn span(&self, dates: DateRange) -> Result<Rc<Span<'w>>> {
         Ok(match self.spans.borrow_mut().entry(dates) {
             Entry::Occupied(span) => span.get().clone(),
-            Entry::Vacant(place) => place
-                .insert(self.warehouse.span(self.relation, dates, self.input.declared.period, self.date)?.into())
-                .clone(),
+            Entry::Vacant(place) => {
+                // The days since a month's end are a period too, and so the cells of that month share one list of them.
+                let month = Period::Month.through(self.date);
+                let is_month = || {
+                    month.contains(dates.first)
+                        && dates.last == self.date
+                        && self.within(dates).len() > 1
+                        && self.within(dates) == self.within(month)
+                };
+                let period = self
+                    .input
+                    .declared
+                    .period
+                    .or((self.input.declared.after.is_some() && is_month()).then_some(Period::Month));
+                place.insert(self.warehouse.span(self.relation, dates, period, self.date)?.into()).clone()
+            }
         })
     }
 }

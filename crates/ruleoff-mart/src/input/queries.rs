@@ -15,13 +15,13 @@ use crate::frame::Entity;
 use crate::model::ENTITY_TABLES;
 use crate::model::{CompiledInput, ENTITIES, Plan, Relation, Whose};
 use crate::warehouse::Pieces;
-use crate::warehouse::{BaseRows, CellInput, CellInputs, Piece, Reach};
+use crate::warehouse::{BaseRows, CellInput, CellInputs, InputPieces, Piece, Reach};
 use crate::warehouse::{EntityFacts, Warehouse};
 
 /// A cell's inputs so far.
 #[derive(Default)]
 struct Gathered {
-    pieces: Vec<Piece>,
+    pieces: Vec<InputPieces>,
     reaches: Vec<Reach>,
     /// By input, the one date that it was found on.
     days: Vec<Option<Date>>,
@@ -94,7 +94,9 @@ impl Gathering<'_> {
             let is_needed = has_one_lead || index > 0 && !input.declared.leads;
             match (&input.whose, first.filter(|_| index == 0)) {
                 (_, Some(first)) => {
-                    gathered.add(0, own, first);
+                    gathered.pieces.push((0, own.clone(), first.pieces.clone()));
+                    gathered.reaches.extend(first.reaches.iter().cloned());
+                    gathered.changed = gathered.changed.max(first.changed);
                     gathered.days[0] = Some(date);
                     gathered.changed =
                         self.dates[0].iter().map(|dates| dates.is_off(own).1).fold(gathered.changed, CommitId::max);
@@ -113,15 +115,19 @@ impl Gathering<'_> {
                         let before = gathered.pieces.len();
                         self.bring(index, &entity, &mut gathered, facts.knows(&entity, date))?;
                         let (path, days) = (&mut vec![own.clone(), entity], &gathered.days);
-                        let circle =
-                            self.circle((index, column, days), path, &gathered.pieces[before..], &mut BTreeSet::new())?;
+                        let circle = self.circle(
+                            (index, column, days),
+                            path,
+                            &Pieces::of_inputs(gathered.pieces[before..].into()),
+                            &mut BTreeSet::new(),
+                        )?;
                         gathered.fault = gathered.fault.take().or(circle);
                     }
                 }
             }
         }
         let Gathered { pieces, reaches, changed, fault, .. } = gathered;
-        let base_rows = BaseRows { changed, pieces: Pieces::new(pieces), reaches, ..BaseRows::default() };
+        let base_rows = BaseRows { changed, pieces: Pieces::of_inputs(pieces), reaches, ..BaseRows::default() };
         Ok(Some(fault.map_or(CellInput::Rows(base_rows.into()), |fault| CellInput::Unusable(fault.into()))))
     }
 
@@ -157,8 +163,9 @@ impl Gathering<'_> {
             let mut theirs = Gathered { days: days.into(), ..Gathered::default() };
             self.bring(index, &entity, &mut theirs, false)?;
             path.push(entity);
+            let theirs = Pieces::of_inputs(theirs.pieces);
             if let Some(circle) =
-                self.circle((index, column, days), path, &theirs.pieces, done)?.filter(|_| !theirs.pieces.is_empty())
+                self.circle((index, column, days), path, &theirs, done)?.filter(|_| !theirs.is_empty())
             {
                 return Ok(Some(circle));
             }
@@ -177,16 +184,11 @@ impl Gathering<'_> {
             return Ok(());
         }
         let Found { dates, day, changed: moved } = input.find(entity, &gathered.days)?;
-        let ((of_cell, changed), last) = (input.span(dates)?.gather(entity)?, dates.last);
+        let ((of_cell, changed), last) = (input.span(dates)?.pieces(entity)?, dates.last);
         (gathered.changed, gathered.days[index]) = (gathered.changed.max(changed).max(moved), day);
         match of_cell {
-            Some(CellInput::Rows(base_rows)) => {
-                gathered.add(index, entity, &base_rows);
-                return Ok(());
-            }
-            Some(CellInput::Unusable(fault)) => {
-                gathered.fault = Some(format!("input `{}` of {entity}: {fault}", declared.name.value))
-            }
+            Some(Ok(pieces)) => gathered.pieces.push((index, entity.clone(), pieces)),
+            Some(Err(fault)) => gathered.fault = Some(format!("input `{}` of {entity}: {fault}", declared.name.value)),
             // A day without events is no fault.
             _ if declared.optional || !is_needed || !self.warehouse.is_snapshot(relation) => {}
             _ => {
@@ -209,15 +211,7 @@ impl Gathering<'_> {
 }
 
 impl Gathered {
-    fn add(&mut self, input: usize, entity: &Entity, base_rows: &BaseRows) {
-        self.pieces.extend(
-            base_rows.pieces.iter().map(|piece| Piece { input: Some((input, entity.clone())), ..piece.clone() }),
-        );
-        self.reaches.extend(base_rows.reaches.iter().cloned());
-        self.changed = self.changed.max(base_rows.changed);
-    }
-
-    fn of(&self, input: usize) -> Vec<Piece> {
-        self.pieces.iter().filter(|piece| piece.is_for(input)).cloned().collect()
+    fn of(&self, input: usize) -> Pieces {
+        Pieces::of_inputs(self.pieces.iter().filter(|(index, ..)| *index == input).cloned().collect())
     }
 }

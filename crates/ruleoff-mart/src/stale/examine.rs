@@ -83,6 +83,13 @@ impl Survey<'_> {
                 day.reviews
                     .push((index, Review { through: self.head().commit(), definition: model.definition, except }));
             }
+            // A look that took work leaves a review, which a later look must still get to save.
+            if !examination.took_work
+                && selection.entities.is_empty()
+                && cells.iter().all(|cell| cell.state == State::Fresh)
+            {
+                self.fresh.add(index, day.date, super::settled::tally(model, &cells));
+            }
             day.cells[index] = cells;
         }
         Ok(day)

@@ -49,6 +49,9 @@ impl Survey<'_> {
         self.doubts.get((model, date), || {
             let chain = self.warehouse.mart.with_parents([model]);
             let mut doubts = Doubts::new();
+            if self.fresh.get(model, date).is_some() {
+                return Ok(doubts);
+            }
             for records in self.records(&[date], &chain)? {
                 let cells = self.examine(records, &chain, &Selection::default())?.cells.swap_remove(model);
                 doubts.extend(

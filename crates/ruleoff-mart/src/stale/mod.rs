@@ -30,6 +30,7 @@ mod definitions;
 mod examine;
 mod former;
 mod inputs;
+mod known_fresh;
 mod probe;
 mod settled;
 mod stand_ins;
@@ -207,6 +208,7 @@ pub struct Survey<'a> {
     first_date: Date,
     comparisons: Cache<comparison::Key, comparison::Comparison>,
     doubts: Memo<(usize, Date), inputs::Doubts>,
+    fresh: known_fresh::KnownFresh,
     dates_of: Memo<usize, BTreeSet<Date>>,
     former_models: Memo<(), Vec<(String, CommitId)>>,
     restatements: Memo<(), Vec<CommitId>>,
@@ -224,6 +226,7 @@ impl<'a> Survey<'a> {
             warehouse,
             comparisons: Cache::default(),
             doubts: Memo::default(),
+            fresh: Default::default(),
             dates_of: Memo::default(),
             former_models: Memo::default(),
             restatements: Memo::default(),

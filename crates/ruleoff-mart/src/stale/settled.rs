@@ -35,20 +35,21 @@ pub(super) struct Outlook {
     is_saved: bool,
 }
 
+/// `None` unless all are fresh, and pass their checks.
+pub(super) fn tally(model: &crate::model::CompiledModel, cells: &[Assessed]) -> Option<Tally> {
+    let mut tally = Tally::default();
+    for cell in cells {
+        let passes = cell.failed_checks(model).all(|(_, failed)| failed.is_waived());
+        tally.rows += cell.built().filter(|_| passes && cell.state == State::Fresh)?.row_count();
+        (tally.cells, tally.closed) = (tally.cells + 1, tally.closed + usize::from(cell.closed));
+    }
+    Some(tally)
+}
+
 impl Day {
     /// `None` unless it is settled.
     pub(crate) fn tallies(&self, mart: &Mart) -> Option<Vec<Tally>> {
-        let mut tallies = Vec::new();
-        for (model, cells) in mart.models.iter().zip(&self.cells) {
-            let mut tally = Tally::default();
-            for cell in cells {
-                let passes = cell.failed_checks(model).all(|(_, failed)| failed.is_waived());
-                tally.rows += cell.built().filter(|_| passes && cell.state == State::Fresh)?.row_count();
-                (tally.cells, tally.closed) = (tally.cells + 1, tally.closed + usize::from(cell.closed));
-            }
-            tallies.push(tally);
-        }
-        Some(tallies)
+        mart.models.iter().zip(&self.cells).map(|(model, cells)| tally(model, cells)).collect()
     }
 }
 
@@ -233,16 +234,26 @@ impl Survey<'_> {
     pub(crate) fn settle(&self, may_be: impl Fn(&Date) -> bool, jobs: usize) -> Result<()> {
         let (Outlook { mut settled, mut others, mut is_saved }, mut reviews) =
             (Outlook::clone(&*self.outlook()?), Vec::new());
-        let unsettled = others.iter().copied().filter(may_be).collect();
-        self.each_of(unsettled, &self.every_model(), &Selection::default(), jobs, |mut day| {
-            reviews.extend(day.take_reviews(self.warehouse.mart));
-            if let Some(tallies) = day.tallies(self.warehouse.mart) {
-                others.remove(&day.date);
-                settled.insert(day.date, tallies);
-                is_saved = false;
-            }
-            Ok(())
-        })?;
+        let (mart, mut by_models) = (self.warehouse.mart, BTreeMap::<_, Vec<Date>>::new());
+        for &date in others.iter().filter(|date| may_be(date)) {
+            let unknown = (0..mart.models.len()).filter(|&model| self.fresh.get(model, date).is_none());
+            by_models.entry(mart.with_parents(unknown)).or_default().push(date);
+        }
+        for (models, dates) in by_models {
+            self.each_of(dates, &models, &Selection::default(), jobs, |mut day| {
+                reviews.extend(day.take_reviews(mart));
+                let of_model = |(index, model)| match models.contains(&index) {
+                    true => tally(model, &day.cells[index]),
+                    false => self.fresh.get(index, day.date)?,
+                };
+                if let Some(tallies) = mart.models.iter().enumerate().map(of_model).collect() {
+                    others.remove(&day.date);
+                    settled.insert(day.date, tallies);
+                    is_saved = false;
+                }
+                Ok(())
+            })?;
+        }
         if !is_saved {
             self.warehouse.mart.save_lost_columns(self.head())?;
         }

@@ -32,26 +32,65 @@ pub(crate) struct BaseRows {
     pub reaches: Vec<Reach>,
 }
 
-/// The first of a list that the cells of a period share.
-#[derive(Clone, Debug, Default)]
+/// Most cells are only looked at, and never read. So their lists share what they can, and are not copied until then.
+#[derive(Clone, Debug)]
 pub(crate) struct Pieces {
-    pub(super) all: Arc<[Piece]>,
-    pub(super) len: usize,
-    pub(super) rows: usize,
+    list: List,
+    rows: usize,
+}
+
+#[derive(Clone, Debug)]
+enum List {
+    /// The first so many of a list, such as the cells of a period share.
+    Start(Arc<[Piece]>, usize),
+    /// A query's inputs, in order.
+    OfInputs(Vec<InputPieces>, std::sync::OnceLock<Vec<Piece>>),
+}
+
+/// One of a query's inputs, the entity that it named, and that one's pieces.
+pub(crate) type InputPieces = (usize, Entity, Pieces);
+
+impl Default for Pieces {
+    fn default() -> Pieces {
+        Pieces { list: List::Start(Arc::default(), 0), rows: 0 }
+    }
 }
 
 impl std::ops::Deref for Pieces {
     type Target = [Piece];
 
     fn deref(&self) -> &[Piece] {
-        &self.all[..self.len]
+        match &self.list {
+            List::Start(all, len) => &all[..*len],
+            List::OfInputs(inputs, all) => all.get_or_init(|| {
+                let mut all = Vec::with_capacity(inputs.iter().map(|(.., pieces)| pieces.len()).sum());
+                for (input, entity, pieces) in inputs {
+                    all.extend(
+                        pieces.iter().map(|piece| Piece { input: Some((*input, entity.clone())), ..piece.clone() }),
+                    );
+                }
+                all
+            }),
+        }
     }
 }
 
 impl Pieces {
     pub fn new(all: impl Into<Arc<[Piece]>>) -> Pieces {
-        let all = all.into();
-        Pieces { len: all.len(), rows: all.iter().map(Piece::row_count).sum(), all }
+        let all: Arc<[Piece]> = all.into();
+        Pieces::start_of(all.clone(), all.len(), all.iter().map(Piece::row_count).sum())
+    }
+
+    /// `rows` are those of the first `len`.
+    pub(super) fn start_of(all: Arc<[Piece]>, len: usize, rows: usize) -> Pieces {
+        Pieces { list: List::Start(all, len), rows }
+    }
+
+    pub fn of_inputs(inputs: Vec<InputPieces>) -> Pieces {
+        Pieces {
+            rows: inputs.iter().map(|(.., pieces)| pieces.rows).sum(),
+            list: List::OfInputs(inputs, Default::default()),
+        }
     }
 }
 

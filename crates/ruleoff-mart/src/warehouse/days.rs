@@ -19,12 +19,16 @@ pub(crate) type Days = Vec<(Date, Arc<RelationDay>)>;
 impl Warehouse<'_> {
     pub fn cells_of_day(&self, model: usize, date: Date) -> Result<RelationDay> {
         let cells = self.head.cell_day(&self.mart.models[model].stored_as, date)?;
-        let input = |(entity, built): (Entity, _)| {
-            let pieces = super::Pieces::new([Piece::new(entity.clone(), date, Stored::Cell(built))]);
-            (entity, CellInput::Rows(BaseRows { pieces, ..BaseRows::default() }.into()))
+        let mut versions = cells.versions()?;
+        // It is stable, so each entity's last version stays last.
+        versions.sort_by(|a, b| a.0.cmp(&b.0));
+        let latest = || versions.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
+        let changed = latest().map(|(entity, cell)| (entity.clone(), cell.commit)).collect();
+        let input = |(entity, cell): &(Entity, ruleoff_store::Cell)| {
+            let pieces = super::Pieces::new([Piece::new(entity.clone(), date, Stored::Cell(cell.built.clone()?))]);
+            Some((entity.clone(), CellInput::Rows(BaseRows { pieces, ..BaseRows::default() }.into())))
         };
-        let inputs = cells.built()?.into_iter().map(input).collect();
-        Ok(RelationDay { inputs, changed: cells.last_commits()?, ..RelationDay::default() })
+        Ok(RelationDay { inputs: latest().filter_map(input).collect(), changed, ..RelationDay::default() })
     }
 
     pub fn days(&self, relation: &Relation, dates: DateRange) -> Result<Days> {

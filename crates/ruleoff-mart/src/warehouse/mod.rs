@@ -27,7 +27,6 @@ use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, Kind, SourceRule};
 use ruleoff_store::Snapshot;
-use ruleoff_store::Writing;
 
 use crate::cache::{Cache, Memo};
 use crate::error::Result;
@@ -37,7 +36,7 @@ use crate::references::{RateBoard, References};
 use batches::Coverage;
 use ruleoff_store::Purge;
 
-pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, Pieces, Reach};
+pub(crate) use cell_input::{BaseRows, CellInput, CellInputs, InputPieces, Pieces, Reach};
 pub(crate) use composites::MEMBERS;
 pub(crate) use days::MOST_DAYS_OFF;
 pub(crate) use own_day::{OwnDay, SENT_BY};
@@ -67,6 +66,26 @@ pub(crate) struct RelationDay {
     pub changed: BTreeMap<Entity, CommitId>,
     /// The entities whose input cannot be used only because one of their accounts has not sent yet, each with the reason.
     pub awaiting: BTreeMap<Entity, Arc<str>>,
+    /// The first two again. Each cell of a query asks many days for one entity.
+    by_entity: std::sync::OnceLock<hashbrown::HashMap<Entity, EntityDay>>,
+}
+
+/// The last commit that stored or removed something, and the input.
+type EntityDay = (Option<CommitId>, Option<CellInput>);
+
+impl RelationDay {
+    pub fn of(&self, entity: &str) -> (Option<CommitId>, Option<&CellInput>) {
+        let index = || {
+            let mut all = hashbrown::HashMap::<Entity, EntityDay>::with_capacity(self.inputs.len());
+            all.extend(self.inputs.iter().map(|(entity, input)| (entity.clone(), (None, Some(input.clone())))));
+            self.changed.iter().for_each(|(entity, &commit)| all.entry(entity.clone()).or_default().0 = Some(commit));
+            all
+        };
+        self.by_entity
+            .get_or_init(index)
+            .get(entity)
+            .map_or((None, None), |(changed, input)| (*changed, input.as_ref()))
+    }
 }
 
 /// Each is read once. One that holds anything of cells must be cleared in [`Warehouse::succeed`].
@@ -101,18 +120,14 @@ impl<'a> Warehouse<'a> {
         Warehouse { memos: memos.unwrap_or_default(), ..then }
     }
 
-    /// Takes over what an earlier one knew of the tables, if only cells have been written since.
-    pub fn succeed(&mut self, earlier: Warehouse) -> Result<()> {
-        let written = self.head.written_since(earlier.head.commit())?;
-        if written.iter().all(|(writing, _)| matches!(writing, Writing::Cells)) {
-            let is_table = |relation: &Relation| matches!(relation, Relation::Table { .. });
-            self.memos = earlier.memos;
-            self.memos.day.retain(|(relation, _)| is_table(relation));
-            self.memos.dates.retain(is_table);
-            self.memos.periods.retain(|(relation, _)| is_table(relation));
-            self.memos.own_days.retain(|_| false);
-        }
-        Ok(())
+    /// Takes over what an earlier one knew of the tables. Only cells may have been written since.
+    pub fn succeed(&mut self, earlier: Warehouse) {
+        let is_table = |relation: &Relation| matches!(relation, Relation::Table { .. });
+        self.memos = earlier.memos;
+        self.memos.day.retain(|(relation, _)| is_table(relation));
+        self.memos.dates.retain(is_table);
+        self.memos.periods.retain(|(relation, _)| is_table(relation));
+        self.memos.own_days.retain(|_| false);
     }
 
     /// A year of days takes a while to free, which no one need wait for.

@@ -1,6 +1,6 @@
 //! Who has ever sent a table, on whatever date, and from when a relation may have an entity's rows.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ruleoff_schema::{CommitId, Date, DateRange, is_same_source};
@@ -11,7 +11,7 @@ use crate::frame::Entity;
 use crate::model::Relation;
 
 /// By entity: whether it has a batch, and the last commit that may have changed that.
-pub(crate) type Senders = BTreeMap<Entity, (bool, CommitId)>;
+pub(crate) type Senders = hashbrown::HashMap<Entity, (bool, CommitId)>;
 
 pub(super) fn counts(source: &str, without: &[String]) -> bool {
     !without.iter().any(|ignored| is_same_source(ignored, source))

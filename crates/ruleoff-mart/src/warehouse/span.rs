@@ -40,20 +40,20 @@ struct SoFar {
     changed: CommitId,
 }
 
-pub(crate) type Histories = BTreeMap<Entity, History>;
+pub(crate) type Histories = hashbrown::HashMap<Entity, History>;
 
 /// A history in the making.
 #[derive(Default)]
 struct Draft(History, Vec<Piece>);
 
 impl Draft {
-    fn add(&mut self, date: Date, changed: Option<&CommitId>, input: Option<&CellInput>) {
+    fn add(&mut self, date: Date, changed: Option<CommitId>, input: Option<&CellInput>) {
         let Draft(history, pieces) = self;
         if history.fault.is_some() {
             return;
         }
         let mut so_far = SoFar { date: Some(date), is_sent: false, ..history.days.last().copied().unwrap_or_default() };
-        so_far.changed = so_far.changed.max(changed.copied().unwrap_or_default());
+        so_far.changed = so_far.changed.max(changed.unwrap_or_default());
         match input {
             Some(CellInput::Rows(own)) => {
                 pieces.extend_from_slice(&own.pieces);
@@ -80,6 +80,9 @@ impl History {
         self.fault.as_ref().filter(|(date, _)| *date <= last).map(|(_, fault)| fault)
     }
 }
+
+/// An entity's pieces, or why they cannot be used.
+type Gathered = std::result::Result<Pieces, Arc<str>>;
 
 /// Some days of a relation, as the cells of one date read them.
 pub(crate) struct Span<'w> {
@@ -147,7 +150,7 @@ impl<'w> Warehouse<'w> {
                     let bereft =
                         changed.keys().filter(|entity| !inputs.contains_key(*entity)).map(|entity| (entity, None));
                     for (entity, input) in inputs.iter().map(|(entity, input)| (entity, Some(input))).chain(bereft) {
-                        drafts.entry(entity.clone()).or_default().add(date, changed.get(entity), input);
+                        drafts.entry(entity.clone()).or_default().add(date, changed.get(entity).copied(), input);
                     }
                     Ok(())
                 },
@@ -161,7 +164,7 @@ impl<'w> Warehouse<'w> {
 }
 
 impl Span<'_> {
-    /// Those that have anything in a period.
+    /// Those that have anything in a period, in no order.
     pub fn entities(&self) -> impl Iterator<Item = &Entity> {
         let has_any = |history: &History| {
             history.through(self.dates.last).has_rows || history.fault_by(self.dates.last).is_some()
@@ -173,46 +176,75 @@ impl Span<'_> {
             .map(|(entity, _)| entity)
     }
 
-    /// An entity's rows, if it has any, and the last commit that bore on them.
-    pub fn gather(&self, entity: &Entity) -> Result<(Option<CellInput>, CommitId)> {
+    /// An entity's rows, if it has any.
+    pub fn gather(&self, entity: &Entity) -> Result<Option<CellInput>> {
+        let (gathered, changed) = self.pieces(entity)?;
+        let reaches = match self.relation {
+            &Relation::Cells(model) => vec![Reach { model, entity: entity.clone(), dates: self.dates }],
+            Relation::Table { .. } => Vec::new(),
+        };
+        let rows = |pieces| CellInput::Rows(BaseRows { changed, pieces, reaches, ..BaseRows::default() }.into());
+        Ok(gathered.map(|gathered| gathered.map_or_else(CellInput::Unusable, rows)))
+    }
+
+    /// With the last commit that bore on them, or on there being none.
+    pub fn pieces(&self, entity: &Entity) -> Result<(Option<Gathered>, CommitId)> {
         if let Some(fault) = self.purged(entity)? {
-            return Ok((Some(CellInput::Unusable(fault.into())), CommitId::NONE));
+            return Ok((Some(Err(fault.into())), CommitId::NONE));
+        }
+        // One day's rows need no list of their own.
+        if let ([(_, day)], None) = (&self.days[..], &self.firsts)
+            && let (changed, Some(CellInput::Rows(own))) = day.of(entity)
+        {
+            return self.finish(entity, Some(own.pieces.clone()), own.changed.max(changed.unwrap_or_default()), None);
         }
         let own;
         let history = match self.histories.as_ref().and_then(|(all, _)| all.get(entity)) {
             Some(history) => history,
             None => {
                 let mut draft = Draft::default();
-                self.days
-                    .iter()
-                    .for_each(|(date, day)| draft.add(*date, day.changed.get(entity), day.inputs.get(entity)));
+                self.days.iter().for_each(|(date, day)| {
+                    let (changed, input) = day.of(entity);
+                    draft.add(*date, changed, input)
+                });
                 own = draft.finish();
                 &own
             }
         };
-        let SoFar { has_rows, pieces: len, rows, mut changed, .. } = history.through(self.dates.last);
+        let SoFar { has_rows, pieces: len, rows, changed, .. } = history.through(self.dates.last);
         if let Some(fault) = history.fault_by(self.dates.last) {
-            return Ok((Some(CellInput::Unusable(fault.clone())), changed));
+            return Ok((Some(Err(fault.clone())), changed));
         }
-        let mut pieces = Pieces { all: history.pieces.clone(), len, rows };
+        let pieces = has_rows.then(|| Pieces::start_of(history.pieces.clone(), len, rows));
+        let gap = if has_rows { self.gap(entity, history)?.filter(|&date| date <= self.dates.last) } else { None };
+        self.finish(entity, pieces, changed, gap)
+    }
+
+    fn finish(
+        &self,
+        entity: &Entity,
+        mut pieces: Option<Pieces>,
+        mut changed: CommitId,
+        gap: Option<Date>,
+    ) -> Result<(Option<Gathered>, CommitId)> {
         if self.may_rebase
-            && let Some(fault) = self.warehouse.rebase(self.relation, entity, self.on, &mut pieces, &mut changed)?
+            && let Some(fault) = self.warehouse.rebase(
+                self.relation,
+                entity,
+                self.on,
+                pieces.as_mut().unwrap_or(&mut Pieces::default()),
+                &mut changed,
+            )?
         {
-            return Ok((Some(CellInput::Unusable(fault.into())), changed));
+            return Ok((Some(Err(fault.into())), changed));
         }
-        changed = changed.max(self.changed);
-        let reaches = match self.relation {
-            _ if !has_rows => return Ok((None, changed)),
-            Relation::Cells(model) => vec![Reach { model: *model, entity: entity.clone(), dates: self.dates }],
-            Relation::Table { name, .. } => {
-                if let Some(date) = self.gap(entity, history)?.filter(|&date| date <= self.dates.last) {
-                    let fault = format!("no batch of {name} has come for {date}, which is a business day");
-                    return Ok((Some(CellInput::Unusable(fault.into())), changed));
-                }
-                Vec::new()
+        let rows = |pieces| match (self.relation, gap) {
+            (Relation::Table { name, .. }, Some(date)) => {
+                Err(format!("no batch of {name} has come for {date}, which is a business day").into())
             }
+            _ => Ok(pieces),
         };
-        Ok((Some(CellInput::Rows(BaseRows { changed, pieces, reaches, ..BaseRows::default() }.into())), changed))
+        Ok((pieces.map(rows), changed.max(self.changed)))
     }
 
     /// A model that came after a purge may reach back further than what that kept.
