@@ -87,6 +87,10 @@ def results(ruleoff: Ruleoff, theirs: str, runs: int) -> list[list[object]]:
     with served(ruleoff) as (api, token, ours):
         psql = [seconds(runs, "psql", "-X", "--csv", "-c", LARGE, database) for database in (theirs, ours)]
         copy = seconds(runs, "psql", "-X", "-c", f"copy ({LARGE}) to stdout csv", theirs)
+        binary = [
+            seconds(runs, "psql", "-X", "-c", "copy (select * from details) to stdout (format binary)", database)
+            for database in (theirs, ours)
+        ]
         command = seconds(runs, ruleoff.binary, "-C", ruleoff.project, "sql", LARGE, "--format", "csv")
         body = json.dumps({"sql": LARGE, "format": "csv"})
         http = seconds(runs, "curl", "-sf", "-H", f"Authorization: Bearer {token}", "--json", body, f"{api}api/query")
@@ -98,6 +102,7 @@ def results(ruleoff: Ruleoff, theirs: str, runs: int) -> list[list[object]]:
         ["A fifth of the rows as CSV: `COPY`, and `ruleoff sql`", copy, command],
         ["The same: `COPY`, and the HTTP API", copy, http],
         ["The same by `psql`", *psql],
+        ["All rows by binary `COPY`", *binary],
         ["One cell of 500 rows by psycopg", their_time, our_time],
     ]
 

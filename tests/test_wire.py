@@ -15,6 +15,7 @@ import sqlalchemy
 from conftest import HEADER, PASSWORD, ROOT
 
 JANUARY = datetime.date(2024, 1, 31)
+SYSTEM = "breaks cells checks closings commits packs proposals rejects restatements runs waivers"
 ENDLESS = (
     "select count(*) from generate_series(1, 900000) a, generate_series(1, 900000000) b where a.value + b.value = 7"
 )
@@ -49,7 +50,7 @@ def psql(server, *commands):
 
 def test_psql_lists_and_describes(server):
     assert "mart|fund_summary|table" in "\n".join(psql(server, r"\dt"))
-    assert [line.split("|")[1] for line in psql(server, r"\dt system.*")] == "cells checks commits rejects runs".split()
+    assert [line.split("|")[1] for line in psql(server, r"\dt system.*")] == SYSTEM.split()
     assert "warehouse|positions|table" in "\n".join(psql(server, r"\d"))
     columns = ["entity_id|text", "effective_date|date", "security_id|text", "side|text", "value|numeric(18,2)"]
     for command in [r"\d priced", r"\d mart.priced", r"\d+ mart.priced"]:

@@ -70,7 +70,10 @@ pub use ruleoff_mart::{
     Touched, Version, WaiveReport, Waiving, keep_telling_rows,
 };
 pub use ruleoff_pack::Medium;
-pub use ruleoff_query::{Answer, Format, ModelPublished, PublishReport, Session, Unfresh, printable};
+pub use ruleoff_query::{
+    Answer, Doubt, Format, ModelPublished, Parameter, PublishReport, Session, Table, Tokens, Unfresh, printable,
+    spelled,
+};
 pub use ruleoff_schema::Charset;
 pub use ruleoff_store::{
     Affected, Cancel, Commit, Compacted, Copied, Damage, Known, Progress, ProposalId, User, Verified, all_cores,

@@ -114,15 +114,28 @@ impl Ruleoff {
 impl Query {
     /// Runs it. `None` where the reader of `to` went away, having seen enough.
     pub fn write(&self, format: Format, to: &mut (dyn Write + Send)) -> Result<Option<Answer>> {
-        let (control, mut to) = (&self.handle.control, BufWriter::with_capacity(1 << 16, to));
-        let stop = self.handle.is_cancellable.then(|| control.cancel.clone().into());
-        let answer = ruleoff_query::query(&self.session, &self.sql, stop, Output { format, to: &mut to });
+        let mut to = BufWriter::with_capacity(1 << 16, to);
+        let answer = ruleoff_query::query(&self.session, &self.sql, self.stop(), Output { format, to: &mut to });
         match answer.and_then(|answer| Ok(to.flush().map(|()| answer)?)) {
             Ok(answer) => Ok(Some(answer)),
             Err(QueryError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
-            // A query that is stopped fails in whatever step it was at.
-            Err(error) => Err(control.go_on().err().map_or_else(|| error.into(), Error::from)),
+            Err(error) => Err(self.cause_of(error)),
         }
+    }
+
+    /// Runs it, and keeps all its rows in memory.
+    pub fn collect(&self) -> Result<(crate::Table, Vec<crate::Doubt>)> {
+        let table = crate::Table::of(&self.session, &self.sql, self.stop()).map_err(|error| self.cause_of(error))?;
+        Ok((table, self.session.doubts()))
+    }
+
+    fn stop(&self) -> Option<ruleoff_query::Stop> {
+        self.handle.is_cancellable.then(|| self.handle.control.cancel.clone().into())
+    }
+
+    /// A query that is stopped fails in whatever step it was at.
+    fn cause_of(&self, error: QueryError) -> Error {
+        self.handle.control.go_on().err().map_or_else(|| error.into(), Error::from)
     }
 
     /// Runs it into a file. A query that fails midway leaves nothing under that name.

@@ -31,4 +31,4 @@ pub use node::Aggregate;
 pub use plan::{CellRows, ColumnPlan};
 pub use query::{Query, QueryInput, QueryResult};
 pub use session::{only_reading, plain_message, session};
-pub use standard::{day_as_written, planned};
+pub use standard::{array_items, day_as_written, planned};

@@ -17,7 +17,7 @@ pub use bounded::bounded;
 pub use each_entity::{EachEntity, Prepared};
 pub use error::{QueryError, Result};
 pub use output::{
-    Answer, Format, Output, SheetCell, Writer, postgres_text, printable, query, spelled, unfit_for_sheet,
+    Answer, Format, Output, SheetCell, Table, Writer, postgres_text, printable, query, spelled, unfit_for_sheet,
 };
 pub use publish::{HeldBack, ModelPublished, PublishReport, Unfresh, publish};
 pub use session::{Batches, Doubt, Session, runtime, shared_runtime};

@@ -23,4 +23,4 @@ use ruleoff_api::{Error, Kind, Result};
 
 pub use jobs::{RunReport, StepReport, join_run, run_job};
 pub use listen::{Listening, ServeOptions, Tls, on_interrupt, serve, watch};
-pub use site::Site;
+pub use site::{Program, Site};

@@ -1,14 +1,12 @@
 //! Shows a failure, and gives its exit code.
 
-use std::process::ExitCode;
-
 use miette::{GraphicalReportHandler, LabeledSpan, MietteDiagnostic, NamedSource};
-use ruleoff_api::{Error, printable};
+use ruleoff_api::Error;
 use ruleoff_schema::Place;
 
-use crate::terminal;
+use crate::context::Context;
 
-pub fn report(failure: Error, json: bool) -> ExitCode {
+pub fn tell(context: &Context, failure: &Error) {
     let mut text = format!("error: {}", failure.message);
     if let Some(place) = failure.place.as_ref().filter(|place| !place.span.is_empty()) {
         let diagnostic = MietteDiagnostic::new("").with_label(LabeledSpan::underline(place.span.clone()));
@@ -21,12 +19,16 @@ pub fn report(failure: Error, json: bool) -> ExitCode {
         text.extend(excerpt.lines().skip(1).map(|line| format!("\n{}", line.trim_end())));
     }
     text.extend(failure.hint.iter().map(|hint| format!("\nhint: {hint}")));
-    terminal::tell(printable(&text));
-    if json {
+    context.tell(text);
+}
+
+pub fn report(context: &Context, failure: Error) -> u8 {
+    tell(context, &failure);
+    if context.json {
         let (file, line) =
             (failure.place.as_ref().map(|place| &place.file.path), failure.place.as_deref().map(Place::line));
         let error = serde_json::json!({ "error": failure.message, "hint": failure.hint, "file": file, "line": line });
         std::io::Write::write_all(&mut std::io::stdout(), format!("{error:#}\n").as_bytes()).ok();
     }
-    ExitCode::from(failure.kind.exit_code())
+    failure.kind.exit_code()
 }

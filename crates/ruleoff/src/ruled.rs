@@ -34,11 +34,11 @@ impl Looking {
 /// `idle` says why there was nothing to do, if there was not.
 pub fn show(context: &Context, ruled: Ruled, idle: &str) -> Result<Outcome> {
     context.show(&ruled, || describe(&ruled, idle))?;
-    build::tell_failures(ruled.failures());
+    build::tell_failures(context, ruled.failures());
     if let Some(refusal) = ruled.refusal {
         // The result has it already, and JSON is one document.
         let refusal = Error { hint: ruled.hint, ..Error::refused(refusal) };
-        crate::failure::report(refusal, false);
+        crate::failure::tell(context, &refusal);
         return Ok(Outcome::Incomplete);
     }
     Ok(if ruled.failures().is_empty() { Outcome::Done } else { Outcome::Incomplete })

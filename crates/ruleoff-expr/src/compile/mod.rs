@@ -33,7 +33,7 @@ use crate::functions::{Fx, MixedNulls, Raise, Widening};
 use crate::limits::Measure;
 use crate::node::NoRate;
 use crate::session::without_widening;
-use crate::standard::{DaysAsWritten, mend_precedence};
+use crate::standard::{DaysAsWritten, mend_arrays, mend_precedence};
 use crate::{Expression, plain_message};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -88,6 +88,7 @@ impl Syntax {
         let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
         let mut expr = parser.parse_expr()?;
         mend_precedence(&mut expr);
+        mend_arrays(&mut expr)?;
         match parser.peek_token().token {
             Token::EOF => Measure::default().add(&expr).map(|()| Syntax(expr)),
             extra => Err(SqlError::new(format!("the expression ends before `{extra}`"))),

@@ -173,7 +173,10 @@ impl TypePlanner for ExactPlanner {
             // DataFusion's have seven digits.
             ast::DataType::Float(_) | ast::DataType::Float4 | ast::DataType::Real => DataType::Float64,
             // In nanoseconds, time would end in the year 2262.
-            ast::DataType::Timestamp(None, ast::TimezoneInfo::None) => arrow_type(Type::Timestamp),
+            ast::DataType::Timestamp(None, ast::TimezoneInfo::None | ast::TimezoneInfo::WithoutTimeZone) => {
+                arrow_type(Type::Timestamp)
+            }
+            ast::DataType::CharacterVarying(None) => arrow_type(Type::Text),
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", data_type, true))))

@@ -1,6 +1,7 @@
 //! Plans a query so that it has SQL's standard meaning, where DataFusion would silently give it another. What cannot be
 //! put right is refused.
 
+mod arrays;
 mod dates;
 mod lists;
 mod membership;
@@ -16,6 +17,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 
+pub use arrays::array_items;
+pub(crate) use arrays::mend_arrays;
 pub(crate) use dates::DaysAsWritten;
 pub use dates::day_as_written;
 pub(crate) use lists::with_constant_list;
@@ -39,6 +42,7 @@ fn mend(statement: &mut Statement) -> Result<()> {
         Statement::Statement(statement) => {
             crate::limits::check_reads(statement)?;
             mend_precedence(statement);
+            mend_arrays(statement)?;
             dates::mend_constants(statement);
             refusals::check_syntax(statement)?;
             using::spell_out(statement)

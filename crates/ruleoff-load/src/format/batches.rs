@@ -42,6 +42,11 @@ pub(super) fn open(schema: SchemaRef, meter: &Meter, start: Start) -> Opened {
 pub(super) fn open_stream(stream: Box<dyn RecordBatchReader>, meter: &Meter) -> Result<Opened, Refusal> {
     let schema = stream.schema();
     limits::check_columns(schema.fields().len())?;
+    let (own, mut bytes) = (meter.clone(), 0);
+    let stream = stream.inspect(move |batch| {
+        bytes += batch.as_ref().map_or(0, crate::source::nominal_bytes);
+        own.reach(bytes);
+    });
     let start = |places: Vec<usize>| -> Result<Batches, Refusal> {
         Ok(Box::new(stream.map(move |batch| batch.and_then(|batch| batch.project(&places)).map_err(unreadable))))
     };
@@ -121,6 +126,7 @@ impl ArrowBlock {
     /// Adds a column to `cells`: as it is if it suits them, and otherwise as text.
     pub fn add_to(&self, place: usize, cells: &mut Cells) -> Result<(), Refusal> {
         let (name, array) = self.columns[place].as_ref().ok_or_else(|| unreadable("a column was not asked for"))?;
+        let array = &cells.without_nan(array).map_err(unreadable)?;
         if !cells.extend_typed(array) {
             match strings_of(array) {
                 Some(texts) => cells.extend(&texts),

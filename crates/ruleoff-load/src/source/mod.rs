@@ -20,8 +20,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-use arrow::record_batch::RecordBatchReader;
+use arrow::record_batch::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use ruleoff_schema::Fingerprint;
 use ruleoff_store::{Control, Progress};
 
@@ -119,16 +120,41 @@ impl Source for FileSource {
 
 type Batches = Box<dyn RecordBatchReader>;
 
+/// What a batch counts for in the progress of a load.
+pub(crate) fn nominal_bytes(batch: &RecordBatch) -> u64 {
+    8 * (batch.num_rows() * batch.num_columns()) as u64
+}
+
 /// A stream of Arrow record batches, such as a data frame or a query gives. A row's number stands for its line.
 pub struct BatchSource {
     name: String,
+    size: u64,
     open: Box<dyn Fn() -> Result<Batches, ArrowError> + Send + Sync>,
 }
 
 impl BatchSource {
     /// `open` starts the stream afresh.
     pub fn new(name: &str, open: impl Fn() -> Result<Batches, ArrowError> + Send + Sync + 'static) -> BatchSource {
-        BatchSource { name: name.into(), open: Box::new(open) }
+        BatchSource { name: name.into(), size: 0, open: Box::new(open) }
+    }
+
+    /// Of batches that are all at hand.
+    pub fn of_batches(name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> BatchSource {
+        /// A frame may be one long batch, and progress is told batch by batch.
+        const STEP_ROWS: usize = 1 << 16;
+        let steps = |batch: RecordBatch| {
+            (0..batch.num_rows())
+                .step_by(STEP_ROWS)
+                .map(move |start| batch.slice(start, STEP_ROWS.min(batch.num_rows() - start)))
+        };
+        let batches: Vec<RecordBatch> = batches.into_iter().flat_map(steps).collect();
+        let size = batches.iter().map(nominal_bytes).sum();
+        BatchSource {
+            size,
+            ..BatchSource::new(name, move || {
+                Ok(Box::new(RecordBatchIterator::new(batches.clone().into_iter().map(Ok), schema.clone())))
+            })
+        }
     }
 }
 
@@ -144,7 +170,7 @@ impl Source for BatchSource {
     }
 
     fn size(&self) -> u64 {
-        0
+        self.size
     }
 
     fn open(&self) -> io::Result<Content> {
@@ -174,7 +200,7 @@ impl Meter {
     }
 
     /// Only the furthest place counts, so a source that is read twice adds up to its size and no more.
-    fn reach(&self, bytes: u64) {
+    pub fn reach(&self, bytes: u64) {
         let bytes = bytes.min(self.size);
         if let by @ 1.. = bytes.saturating_sub(self.reported.fetch_max(bytes, Relaxed)) {
             self.control.report(Progress::Advanced { by });

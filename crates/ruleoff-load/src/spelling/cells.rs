@@ -50,7 +50,7 @@ pub struct Cells {
     pub name: String,
     pub(super) ty: Type,
     pub(super) null_values: Vec<String>,
-    refuses_nan: bool,
+    pub(super) refuses_nan: bool,
     /// In a column of numbers, a plain number's units and scale. For any other cell, its code in `texts` and [`KEPT`].
     pub(super) units: Vec<i64>,
     pub(super) scales: Vec<u8>,

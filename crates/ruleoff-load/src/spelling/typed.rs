@@ -54,6 +54,21 @@ fn short_decimal(double: f64) -> Option<(i64, u8)> {
 }
 
 impl Cells {
+    /// Data frames have NaN for no value, also in a column of texts that has none.
+    pub(crate) fn without_nan(
+        &self,
+        array: &arrow::array::ArrayRef,
+    ) -> Result<arrow::array::ArrayRef, arrow::error::ArrowError> {
+        if self.refuses_nan || !array.data_type().is_floating() {
+            return Ok(array.clone());
+        }
+        let doubles = arrow::compute::cast(array, &DataType::Float64)?;
+        arrow::compute::nullif(
+            array,
+            &arrow::array::BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), f64::is_nan),
+        )
+    }
+
     /// Takes all of an array and gives `true`, or takes none of it.
     pub(crate) fn extend_typed(&mut self, array: &dyn Array) -> bool {
         self.take_array(array).is_some()

@@ -2,13 +2,14 @@
 
 mod lines;
 mod spelling;
+mod table;
 mod workbook;
 
 use std::io::{self, Write};
 
 use arrow::array::RecordBatch;
 use arrow::array::{Array, StringViewArray};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use comfy_table::{CellAlignment, presets};
 use futures::StreamExt;
 use parquet::arrow::ArrowWriter;
@@ -18,6 +19,7 @@ use parquet::file::properties::WriterProperties;
 use ruleoff_store::{all_cores, in_order};
 
 pub use spelling::{postgres_text, printable, spelled};
+pub use table::Table;
 use workbook::Workbook;
 pub use workbook::{SheetCell, unfit_for_sheet};
 
@@ -55,28 +57,45 @@ pub struct Answer {
 }
 
 /// Runs one query to its end, and writes its result.
-#[tracing::instrument(level = "debug", skip_all)]
 pub fn query(session: &Session, sql: &str, stop: Option<Stop>, output: Output) -> Result<Answer> {
+    with_batches(session, sql, stop, |schema, batches| {
+        let mut writer = output.begin(schema)?;
+        let answer = writer.write_all(batches)?;
+        writer.finish().map(|()| Answer { doubts: session.doubts(), ..answer })
+    })
+}
+
+/// Starts a query on a runtime of its own, and lets `take` draw its batches.
+#[tracing::instrument(level = "debug", name = "query", skip_all)]
+fn with_batches<T>(
+    session: &Session,
+    sql: &str,
+    stop: Option<Stop>,
+    take: impl FnOnce(SchemaRef, &mut dyn Iterator<Item = Result<RecordBatch>>) -> Result<T>,
+) -> Result<T> {
     let runtime = crate::runtime()?;
     // The runtime's own threads have the deep stacks.
     let (planner, sql) = (session.clone(), sql.to_string());
     let started = runtime.spawn(async move { planner.run(&sql, stop.as_ref()).await });
     let mut batches =
         runtime.block_on(started).unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-    let mut writer = output.begin(batches.schema())?;
-    let answer = writer.write_all::<crate::QueryError>(std::iter::from_fn(|| {
-        Some(runtime.block_on(batches.next())?.map_err(Into::into))
-    }))?;
-    writer.finish()?;
-    Ok(Answer { doubts: session.doubts(), ..answer })
+    take(batches.schema(), &mut std::iter::from_fn(|| Some(runtime.block_on(batches.next())?.map_err(Into::into))))
 }
 
 pub enum Writer<'a> {
     Table(Sink<'a>, Box<comfy_table::Table>),
     /// With whether there has been a row.
     Lines(Sink<'a>, Lines, bool),
-    Parquet(Box<ArrowWriter<Sink<'a>>>),
+    Parquet(Box<ArrowWriter<Sink<'a>>>, SchemaRef),
     Xlsx(Sink<'a>, Box<Workbook>),
+}
+
+/// Spark refuses nanoseconds, and Parquet has no seconds.
+fn in_microseconds(ty: &DataType) -> DataType {
+    match ty {
+        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        other => other.clone(),
+    }
 }
 
 impl<'a> Output<'a> {
@@ -107,10 +126,14 @@ impl<'a> Output<'a> {
             Format::Xlsx => Writer::Xlsx(self.to, Workbook::new(&schema)?.into()),
             Format::Parquet => {
                 // Arrow's own schema would tell readers of string views, which many do not know.
+                let schema = table::retyped(&schema, in_microseconds);
                 let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
                 let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
                 Writer::Parquet(
-                    ArrowWriter::try_new_with_options(self.to, schema, options).map_err(io::Error::other)?.into(),
+                    ArrowWriter::try_new_with_options(self.to, schema.clone(), options)
+                        .map_err(io::Error::other)?
+                        .into(),
+                    schema,
                 )
             }
         })
@@ -157,7 +180,9 @@ impl Writer<'_> {
         let columns = || batch.columns().iter().map(|array| spelled(array)).collect::<std::result::Result<Vec<_>, _>>();
         let cell = |texts: &StringViewArray, row| texts.is_valid(row).then(|| texts.value(row).to_string());
         match self {
-            Writer::Parquet(writer) => writer.write(batch).map_err(io::Error::other)?,
+            Writer::Parquet(writer, schema) => {
+                writer.write(&table::cast_to(schema, batch)?).map_err(io::Error::other)?
+            }
             &mut Writer::Lines(_, lines, _) => self.write_lines(&lines.of(batch)?)?,
             Writer::Table(_, table) => {
                 let columns = columns()?;
@@ -193,7 +218,7 @@ impl Writer<'_> {
             Writer::Xlsx(to, workbook) => to.write_all(&workbook.into_bytes()?),
             Writer::Lines(to, Lines::Json, false) => writeln!(to, "[]"),
             Writer::Lines(to, Lines::Json, true) => writeln!(to, "\n]"),
-            Writer::Parquet(writer) => writer.close().map(drop).map_err(io::Error::other),
+            Writer::Parquet(writer, _) => writer.close().map(drop).map_err(io::Error::other),
         }?)
     }
 }

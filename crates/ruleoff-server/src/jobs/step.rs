@@ -71,13 +71,13 @@ pub fn join_run(project_folder: &Path) -> Result<Option<(Lock, Store)>> {
 impl Steps<'_> {
     /// A file is named from its own folder, so that the store records its name and not where it waited.
     pub fn take(&self, words: &[String], file: Option<&Path>) -> Result<StepReport> {
-        let (mut command, name) = (Command::new(&self.site.program), file.and_then(Path::file_name));
+        let (mut command, name) = (self.site.program.command(), file.and_then(Path::file_name));
         command.arg("-C").arg(&self.site.folder).arg("--json").args(words);
         command.args(name.into_iter().flat_map(|name| ["--".as_ref(), name]));
         command.current_dir(file.and_then(Path::parent).unwrap_or(&self.site.folder));
         command.env("RULEOFF_AUTHOR", self.author).stdin(self.lock.file.try_clone()?);
         command.envs(self.site.store.is_shared().then(|| (RUN, format!("{} {}", self.run_id, self.job))));
-        let output = command.output().map_err(Error::cannot(format!("run {}", self.site.program.display())))?;
+        let output = command.output().map_err(Error::cannot(format!("run {}", self.site.program.path.display())))?;
         Ok(StepReport {
             command: words.join(" "),
             file: name.map(|name| name.to_string_lossy().into()),

@@ -3,12 +3,24 @@
 use datafusion::sql::sqlparser::tokenizer::Token;
 use ruleoff_query::{Parameter, Tokens};
 
+use super::copy::Copying;
+use super::cursor::{Declaration, Fetch};
 use crate::{Error, Result};
 
-#[derive(Clone, Debug)]
+/// What is done with a query's rows.
+#[derive(Clone)]
+pub enum Purpose {
+    Select,
+    Show,
+    Copy(Copying),
+    Declare(Declaration),
+}
+
+#[derive(Clone)]
 pub enum Request {
     Empty,
-    Query(Tokens),
+    Query(Tokens, Purpose),
+    Fetch(Fetch),
     Control(Control),
 }
 
@@ -31,16 +43,19 @@ pub enum Control {
     DiscardAll,
     /// Without a name, all.
     Deallocate(Option<String>),
+    /// Without a name, all cursors.
+    Close(Option<String>),
     /// It means nothing where nothing can be written. This is its tag.
     Idle(&'static str),
 }
 
 /// Keywords and bare names in lower case, and strings without their quotes.
-fn word(token: &Token) -> String {
+pub fn word(token: &Token) -> String {
     match token {
         Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
         Token::Word(word) => word.value.clone(),
         Token::SingleQuotedString(text) => text.replace("''", "'"),
+        Token::EscapedStringLiteral(text) => text.clone(),
         other => other.to_string(),
     }
 }
@@ -99,13 +114,22 @@ impl Request {
             ["release", .., name] => Control::Release(name.to_string()),
             ["discard", _] => Control::Idle("DISCARD"),
             ["unlisten", _] => Control::Idle("UNLISTEN"),
-            ["close", "all"] => Control::Idle("CLOSE CURSOR ALL"),
+            ["close", "all"] => Control::Close(None),
+            ["close", name] => Control::Close(Some(name.to_string())),
+            ["copy", ..] => {
+                return Copying::read(&tokens).map(|(query, how)| Request::Query(query, Purpose::Copy(how)));
+            }
+            ["declare", ..] => {
+                return Declaration::read(&tokens)
+                    .map(|(query, cursor)| Request::Query(query, Purpose::Declare(cursor)));
+            }
+            [verb @ ("fetch" | "move"), rest @ ..] => return Fetch::read(verb, rest).map(Request::Fetch),
             ["show", first, ..] if !["tables", "columns", "full", "extended"].contains(first) => {
                 let name = setting(&words[1..].iter().map(String::as_str).collect::<Vec<_>>());
                 let query = Tokens::of_one(&format!("select current_setting($1) as \"{}\"", name.replace('"', "")))?;
-                return Ok(Request::Query(Tokens::of_one(&query.with(&[Parameter::Text(name)])?)?));
+                return Ok(Request::Query(Tokens::of_one(&query.with(&[Parameter::Text(name)])?)?, Purpose::Show));
             }
-            _ => return Ok(Request::Query(tokens)),
+            _ => return Ok(Request::Query(tokens, Purpose::Select)),
         }))
     }
 }

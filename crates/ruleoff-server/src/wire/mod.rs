@@ -1,10 +1,11 @@
 //! The PostgreSQL wire protocol, read-only.
 //!
 //! `pgwire` frames the messages and does SCRAM's arithmetic. The conversation is ours, so that no path leads past the
-//! login, and rows stream under the query's limits. A statement goes one of three ways:
+//! login, and rows stream under the query's limits. A statement goes one of these ways:
 //!
 //! ```text
 //! BEGIN, SET, SHOW ...                        control.rs    changes the connection alone
+//! COPY, DECLARE                               copy.rs and cursor.rs take out the query, and say how its rows are sent
 //! a query of pg_catalog, information_schema   catalog/      rewritten as clients need, over names and types, with no data
 //! any other query                             ruleoff-query, untouched, so it answers as `ruleoff sql` does
 //! ```
@@ -12,8 +13,12 @@
 mod catalog;
 mod connection;
 mod control;
+mod copy;
+mod cursor;
+mod encoding;
 mod functions;
 mod parameters;
+mod rows;
 mod session;
 mod settings;
 mod socket;

@@ -8,17 +8,52 @@ use chrono::DateTime;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use pgwire::api::Type;
-use pgwire::types::FromSqlText;
-use pgwire::types::format::FormatOptions;
+
 use ruleoff_query::{Parameter, Tokens};
 use ruleoff_schema::Date;
 
+use super::encoding::ClientEncoding;
 use super::values::{DAYS_TO_2000, MICROS_TO_2000, array_of, item_of, type_of};
 use crate::{Error, Result};
+
+/// The type that the words around a parameter give it: those of a cast, or of a count of rows.
+fn written_type(before: &[&Token], after: &[&Token]) -> Option<Type> {
+    let is =
+        |token: &Token, keywords: &[Keyword]| matches!(token, Token::Word(word) if keywords.contains(&word.keyword));
+    let named = match (before, after) {
+        (_, [Token::DoubleColon, rest @ ..]) => rest,
+        ([.., cast, Token::LParen], [word, rest @ ..]) if is(cast, &[Keyword::CAST]) && is(word, &[Keyword::AS]) => {
+            rest
+        }
+        ([.., word], _) if is(word, &[Keyword::LIMIT, Keyword::OFFSET, Keyword::FIRST, Keyword::NEXT]) => {
+            return Some(Type::INT8);
+        }
+        _ => return None,
+    };
+    let ty = match super::control::word(named.first()?).as_str() {
+        "text" | "varchar" => Type::TEXT,
+        "date" => Type::DATE,
+        "timestamp" if !named.get(1).is_some_and(|word| is(word, &[Keyword::WITH])) => Type::TIMESTAMP,
+        "timestamp" | "timestamptz" => Type::TIMESTAMPTZ,
+        "smallint" | "int2" => Type::INT2,
+        "int" | "integer" | "int4" => Type::INT4,
+        "bigint" | "int8" => Type::INT8,
+        "numeric" | "decimal" => Type::NUMERIC,
+        "double" | "float" | "float8" => Type::FLOAT8,
+        "real" | "float4" => Type::FLOAT4,
+        "boolean" | "bool" => Type::BOOL,
+        _ => return None,
+    };
+    if named.get(1) == Some(&&Token::LBracket) { array_of(&ty) } else { Some(ty) }
+}
 
 /// The type of a parameter that the client left open.
 pub fn undeclared(tokens: &Tokens, place: usize, inferred: &HashMap<String, Option<DataType>>) -> Type {
     let (name, words) = (format!("${}", place + 1), tokens.significant().collect::<Vec<_>>());
+    let places = (0..words.len()).filter(|&at| matches!(words[at], Token::Placeholder(own) if *own == name));
+    if let Some(ty) = places.into_iter().find_map(|at| written_type(&words[..at], &words[at + 1..])) {
+        return ty;
+    }
     let ty = inferred.get(&name).and_then(Option::as_ref).map_or(Type::TEXT, type_of);
     let is_list = words.windows(3).any(|three| {
         matches!(three, [Token::Word(word), Token::LParen, Token::Placeholder(own)]
@@ -60,7 +95,7 @@ fn without_zone(text: &str) -> &str {
     text[..zone.map_or(text.len(), |(place, _)| place)].trim_end()
 }
 
-pub fn read(ty: &Type, bytes: Option<&[u8]>, is_binary: bool) -> Result<Parameter> {
+pub fn read(ty: &Type, bytes: Option<&[u8]>, is_binary: bool, encoding: ClientEncoding) -> Result<Parameter> {
     let unreadable = || Error::wrong(format!("a parameter cannot be read as {}", ty.name()));
     let Some(bytes) = bytes else {
         return Ok(Parameter::Null(match from_text(ty, "") {
@@ -70,21 +105,22 @@ pub fn read(ty: &Type, bytes: Option<&[u8]>, is_binary: bool) -> Result<Paramete
         }));
     };
     Ok(match (item_of(ty), is_binary) {
-        (None, false) => from_text(ty, str::from_utf8(bytes).map_err(|_| unreadable())?),
-        (None, true) => from_text(ty, &binary_as_text(ty, bytes).ok_or_else(unreadable)?),
+        (None, _) if !is_binary || [Type::TEXT, Type::VARCHAR, Type::BPCHAR, Type::NAME].contains(ty) => {
+            from_text(ty, &encoding.decode(bytes)?)
+        }
+        (None, _) => from_text(ty, &binary_as_text(ty, bytes).ok_or_else(unreadable)?),
         (Some(item), false) => {
-            let items = Vec::<Option<String>>::from_sql_text(&Type::TEXT_ARRAY, bytes, &FormatOptions::default())
-                .map_err(|_| unreadable())?;
+            let items = ruleoff_expr::array_items(&encoding.decode(bytes)?).ok_or_else(unreadable)?;
             Parameter::List(
                 items
                     .iter()
-                    .map(|text| read(&item, text.as_deref().map(str::as_bytes), false))
+                    .map(|text| read(&item, text.as_deref().map(str::as_bytes), false, ClientEncoding::Utf8))
                     .collect::<Result<_>>()?,
             )
         }
         (Some(item), true) => {
             let items = binary_items(bytes).ok_or_else(unreadable)?;
-            Parameter::List(items.into_iter().map(|bytes| read(&item, bytes, true)).collect::<Result<_>>()?)
+            Parameter::List(items.into_iter().map(|bytes| read(&item, bytes, true, encoding)).collect::<Result<_>>()?)
         }
     })
 }
@@ -115,7 +151,7 @@ fn binary_as_text(ty: &Type, mut bytes: &[u8]) -> Option<String> {
                 .to_string()
         }
         Type::NUMERIC => numeric(bytes)?,
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => str::from_utf8(bytes).ok()?.into(),
+
         _ => return None,
     })
 }

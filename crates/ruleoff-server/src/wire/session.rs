@@ -13,12 +13,17 @@ use ruleoff_store::Known;
 
 use super::catalog::{self, Catalog};
 use super::control::Control;
+use super::encoding::ClientEncoding;
 use super::functions;
+use super::rows::Rows;
 use super::settings::{AS_KNOWN, ISOLATION, Settings};
 use crate::accounts::Identity;
 use crate::running::Running;
 use crate::server::{Server, blocking};
 use crate::{Error, Result};
+
+/// What a user could read when a query began.
+pub struct Rights(Option<Role>);
 
 pub struct WireSession {
     server: Arc<Server>,
@@ -62,6 +67,10 @@ impl WireSession {
 
     pub fn reported(&self) -> Vec<(&'static str, String)> {
         self.settings.lock().reported()
+    }
+
+    pub fn encoding(&self) -> ClientEncoding {
+        self.settings.lock().encoding()
     }
 
     pub fn settings_outside_transaction(&self) -> Option<Settings> {
@@ -123,6 +132,8 @@ impl WireSession {
                     "DEALLOCATE ALL"
                 }
             }
+            Control::Close(Some(_)) => "CLOSE CURSOR",
+            Control::Close(None) => "CLOSE CURSOR ALL",
             Control::Idle(tag) => tag,
         })
     }
@@ -158,7 +169,19 @@ impl WireSession {
         Ok(inferred.await?.unwrap_or_default())
     }
 
-    pub async fn start(&mut self, sql: String) -> Result<(Running, Vec<Doubt>)> {
+    /// A query that was started earlier goes on only while its user may still read just what they could then.
+    pub async fn may_resume(&self, Rights(then): &Rights) -> Result<()> {
+        self.refuse_if_failed()?;
+        let (server, identity) = (self.server.clone(), self.identity.clone());
+        let now = blocking(move || Ok(server.caller(&identity)?.role().cloned())).await?;
+        let refusal = || {
+            Error::new(crate::Kind::Forbidden, "the role has changed since this query was started").hint("run it again")
+        };
+        if now == *then { Ok(()) } else { Err(refusal()) }
+    }
+
+    pub async fn start(&mut self, sql: String) -> Result<(Rows, Vec<Doubt>)> {
+        tracing::debug!(sql);
         let (caller, mart, session) = self.open().await?;
         let (limits, role) = (caller.limits()?, caller.role().cloned());
         let limit = self.settings.lock().time_limit(limits.query_time)?;
@@ -166,15 +189,16 @@ impl WireSession {
             let planner = session.clone();
             let running =
                 Running::start(&self.server, limit, |stop| async move { planner.run(&sql, Some(&stop)).await });
-            return Ok((running.await?, session.doubts()));
+            return Ok((Rows::new(running.await?, Rights(role)), session.doubts()));
         }
         let catalog = match self.catalog.take().filter(|(of, then, _)| Arc::ptr_eq(of, &mart) && *then == role) {
             Some((.., catalog)) => catalog,
             None => self.server.engine.spawn(Catalog::of(session, limits.query_bytes)).await??,
         };
-        self.catalog = Some((mart, role, catalog.clone()));
+        self.catalog = Some((mart, role.clone(), catalog.clone()));
         let schema = self.settings.lock().schema()?;
         let functions = functions::of_connection(&self.identity.name, self.process_id, &schema, &self.settings);
-        Ok((Running::start(&self.server, limit, |stop| catalog.run(sql, functions, stop)).await?, Vec::new()))
+        let running = Running::start(&self.server, limit, |stop| catalog.run(sql, functions, stop)).await?;
+        Ok((Rows::new(running, Rights(role)), Vec::new()))
     }
 }

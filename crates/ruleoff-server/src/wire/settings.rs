@@ -6,9 +6,11 @@ use std::time::Duration;
 use ruleoff_schema::suggestion;
 use ruleoff_store::Known;
 
+use super::encoding::ClientEncoding;
 use crate::{Error, Result};
 
 pub const AS_KNOWN: &str = "ruleoff.as_known";
+const ENCODING: &str = "client_encoding";
 pub const ISOLATION: &str = "transaction_isolation";
 /// Clients choose their catalog queries by it.
 pub const SERVER_VERSION: &str = concat!("15.0 (Ruleoff ", env!("CARGO_PKG_VERSION"), ")");
@@ -26,7 +28,7 @@ enum Change {
 const SETTINGS: [(&str, &str, Change); 27] = [
     ("server_version", SERVER_VERSION, Change::Only(&[])),
     ("server_encoding", "UTF8", Change::Only(&[])),
-    ("client_encoding", "UTF8", Change::Only(&["utf8", "utf-8", "'utf-8'", "unicode", "sql_ascii", "auto"])),
+    (ENCODING, "UTF8", Change::Free),
     ("DateStyle", "ISO, MDY", Change::Only(&["iso"])),
     ("TimeZone", "UTC", Change::Only(&[""])),
     ("integer_datetimes", "on", Change::Only(&[])),
@@ -114,7 +116,7 @@ impl Settings {
 
     pub fn set(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<()> {
         let (name, first, change) = named(name)?;
-        let value = value.or(self.at_start.get(name).map(String::as_str)).unwrap_or(first).to_string();
+        let mut value = value.or(self.at_start.get(name).map(String::as_str)).unwrap_or(first).to_string();
         match (name, change) {
             (_, Change::Only(starts))
                 if value == first || starts.iter().any(|start| value.to_lowercase().starts_with(start)) =>
@@ -123,6 +125,7 @@ impl Settings {
             }
             (_, Change::Only(_)) => return Err(Error::refused(format!("`{name}` is always {first}"))),
             (AS_KNOWN, _) => drop(known(&value)?),
+            (ENCODING, _) => value = ClientEncoding::named(&value)?.name().into(),
             ("statement_timeout", _) => drop(duration(&value)?),
             _ => {}
         }
@@ -182,6 +185,10 @@ impl Settings {
 
     pub fn reported(&self) -> Vec<(&'static str, String)> {
         SETTINGS[..8].iter().map(|&(name, ..)| (name, self.get(name).unwrap_or_default().into())).collect()
+    }
+
+    pub fn encoding(&self) -> ClientEncoding {
+        self.current.get(ENCODING).and_then(|name| ClientEncoding::named(name).ok()).unwrap_or_default()
     }
 
     pub fn as_known(&self) -> Result<Option<Known>> {

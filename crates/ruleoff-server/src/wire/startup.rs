@@ -34,7 +34,7 @@ const MOST_CONNECTIONS: usize = 500;
 
 pub async fn greet(server: Arc<Server>, connections: Arc<Connections>, stream: TcpStream, tls: Option<TlsAcceptor>) {
     let Ok(Ok(Some(framed))) = timeout(LOGIN_TIME, negotiate_tls(stream, tls)).await else { return };
-    let mut socket = Socket(framed);
+    let mut socket = Socket(framed, Default::default());
     if let Err(failure) = converse(&server, &connections, &mut socket).await {
         socket.refuse("FATAL", &failure).await.ok();
     }

@@ -1,15 +1,14 @@
 //! Results in PostgreSQL's types and formats. A decimal goes digit for digit, however many it has.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, RecordBatch};
+use arrow::array::{Array, AsArray, BinaryViewArray, BinaryViewBuilder};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Float32Type, Float64Type, Int64Type, Schema, TimeUnit};
 use bytes::BufMut;
 use pgwire::api::Type;
-use pgwire::messages::PgWireBackendMessage as Reply;
-use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
-use ruleoff_query::{QueryError, Result, postgres_text};
+use ruleoff_query::postgres_text;
 
-use super::socket::without_zeros;
+use super::encoding::ClientEncoding;
+use crate::Result;
 
 /// PostgreSQL counts from 2000, and Arrow from 1970.
 pub const DAYS_TO_2000: i32 = 10_957;
@@ -32,10 +31,14 @@ const TYPES: [(Type, Type, i16); 12] = [
 ];
 
 /// None for all text, one for all columns, or one for each.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Formats(pub Vec<i16>);
 
 impl Formats {
+    pub fn binary() -> Formats {
+        Formats(vec![1])
+    }
+
     pub fn is_binary(&self, place: usize) -> bool {
         self.0.get(if self.0.len() == 1 { 0 } else { place }) == Some(&1)
     }
@@ -84,71 +87,34 @@ pub fn types_of(schema: &Schema) -> Vec<Type> {
     schema.fields().iter().map(|field| type_of(field.data_type())).collect()
 }
 
-pub fn description(schema: &Schema, formats: &Formats) -> Reply {
-    let fields = schema.fields().iter().enumerate().map(|(place, field)| {
-        let (ty, name) = (type_of(field.data_type()), without_zeros(field.name()));
-        let size = TYPES.iter().find(|(known, ..)| *known == ty).map_or(-1, |&(.., size)| size);
-        FieldDescription::new(name, 0, 0, ty.oid(), size, modifier(field.data_type()), formats.is_binary(place).into())
-    });
-    Reply::RowDescription(RowDescription::new(fields.collect()))
+/// In bytes, or -1 where that varies.
+pub fn size_of(ty: &Type) -> i16 {
+    TYPES.iter().find(|(known, ..)| known == ty).map_or(-1, |&(.., size)| size)
 }
 
 type Encoded = BinaryViewArray;
 
-fn put(to: &mut impl BufMut, value: Option<&[u8]>) {
-    to.put_i32(value.map_or(-1, |bytes| bytes.len() as i32));
-    to.put_slice(value.unwrap_or_default());
+#[inline]
+pub fn put(to: &mut Vec<u8>, value: Option<&[u8]>) {
+    to.extend_from_slice(&value.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
+    to.extend_from_slice(value.unwrap_or_default());
 }
 
-/// A batch as `DataRow` messages, one after another.
-#[derive(Default)]
-pub struct Messages {
-    bytes: Vec<u8>,
-    /// Where each ends.
-    ends: Vec<usize>,
-    sent: usize,
-}
-
-impl Messages {
-    pub fn of(batch: &RecordBatch, formats: &Formats) -> Result<Self> {
-        let encode =
-            |(place, array): (usize, &ArrayRef)| if formats.is_binary(place) { binary(array) } else { text(array) };
-        let columns = batch.columns().iter().enumerate().map(encode).collect::<Result<Vec<_>>>()?;
-        let mut bytes = Vec::with_capacity(batch.num_rows() * (8 + 16 * columns.len()));
-        let message = |row: usize| {
-            bytes.push(MESSAGE_TYPE_BYTE_DATA_ROW);
-            let start = bytes.len();
-            bytes.put_i32(0);
-            bytes.put_i16(columns.len() as i16);
-            columns.iter().for_each(|column| put(&mut bytes, column.is_valid(row).then(|| column.value(row))));
-            let length = (bytes.len() - start) as i32;
-            bytes[start..start + 4].copy_from_slice(&length.to_be_bytes());
-            bytes.len()
-        };
-        let ends = (0..batch.num_rows()).map(message).collect();
-        Ok(Self { bytes, ends, sent: 0 })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.sent == self.ends.len()
-    }
-
-    /// The next `most` or fewer, and how many they are.
-    pub fn take(&mut self, most: usize) -> (&[u8], usize) {
-        let (first, count) = (self.sent, most.min(self.ends.len() - self.sent));
-        self.sent += count;
-        let start = |row: usize| row.checked_sub(1).map_or(0, |before| self.ends[before]);
-        (&self.bytes[start(first)..start(first + count)], count)
+pub fn encoded(array: &dyn Array, is_binary: bool, encoding: ClientEncoding) -> Result<Encoded> {
+    match type_of(array.data_type()) {
+        ty if is_binary && item_of(&ty).is_some() => {
+            array.as_list::<i32>().iter().map(|items| items.map(|items| list(&items, encoding)).transpose()).collect()
+        }
+        ty if is_binary && ty != Type::TEXT => Ok(binary(array)?),
+        _ if encoding == ClientEncoding::Utf8 => Ok(postgres_text(array)?.to_binary_view()),
+        _ => postgres_text(array)?.iter().map(|text| text.map(|text| encoding.encode(text)).transpose()).collect(),
     }
 }
 
-fn text(array: &dyn Array) -> Result<Encoded> {
-    Ok(postgres_text(array)?.to_binary_view())
-}
-
-fn binary(array: &dyn Array) -> Result<Encoded> {
+/// Of a type that has no text in it.
+fn binary(array: &dyn Array) -> ruleoff_query::Result<Encoded> {
     let strictly = arrow::compute::CastOptions { safe: false, ..Default::default() };
-    let wholes = |array: &dyn Array, bytes: usize, origin: i64| -> Result<Encoded> {
+    let wholes = |array: &dyn Array, bytes: usize, origin: i64| -> ruleoff_query::Result<Encoded> {
         let wholes = arrow::compute::cast_with_options(array, &DataType::Int64, &strictly)?;
         let mut encoded = BinaryViewBuilder::with_capacity(wholes.len());
         for whole in wholes.as_primitive::<Int64Type>() {
@@ -158,7 +124,6 @@ fn binary(array: &dyn Array) -> Result<Encoded> {
         Ok(encoded.finish())
     };
     Ok(match type_of(array.data_type()) {
-        Type::TEXT => text(array)?,
         Type::BOOL => wholes(array, 1, 0)?,
         Type::INT2 => wholes(array, 2, 0)?,
         Type::INT4 => wholes(array, 4, 0)?,
@@ -169,36 +134,51 @@ fn binary(array: &dyn Array) -> Result<Encoded> {
         }
         Type::FLOAT4 => array.as_primitive::<Float32Type>().iter().map(|float| Some(float?.to_be_bytes())).collect(),
         Type::FLOAT8 => array.as_primitive::<Float64Type>().iter().map(|float| Some(float?.to_be_bytes())).collect(),
-        Type::NUMERIC => postgres_text(array)?.iter().map(|text| text.map(numeric)).collect(),
-        Type::BYTEA => cast(array, &DataType::BinaryView)?.as_binary_view().clone(),
-        _ => array
-            .as_list::<i32>()
-            .iter()
-            .map(|items| items.map(|items| list(&items)).transpose())
-            .collect::<Result<_>>()?,
+        Type::NUMERIC => {
+            let (mut encoded, mut bytes) = (BinaryViewBuilder::with_capacity(array.len()), Vec::new());
+            for text in &postgres_text(array)? {
+                encoded.append_option(text.map(|text| numeric(text, &mut bytes)));
+            }
+            encoded.finish()
+        }
+        _ => cast(array, &DataType::BinaryView)?.as_binary_view().clone(),
     })
 }
 
-fn list(items: &dyn Array) -> std::result::Result<Vec<u8>, QueryError> {
+fn list(items: &dyn Array, encoding: ClientEncoding) -> Result<Vec<u8>> {
     let (mut bytes, dimensions) = (Vec::new(), i32::from(!items.is_empty()));
     let header =
         [dimensions, (items.null_count() > 0).into(), type_of(items.data_type()).oid() as i32, items.len() as i32, 1];
     header[..if items.is_empty() { 3 } else { 5 }].iter().for_each(|&word| bytes.put_i32(word));
-    binary(items)?.iter().for_each(|item| put(&mut bytes, item));
+    encoded(items, true, encoding)?.iter().for_each(|item| put(&mut bytes, item));
     Ok(bytes)
 }
 
 /// The count of groups, the place of the first, the sign and the scale, and then groups of four digits from the point.
-fn numeric(text: &str) -> Vec<u8> {
-    let digits = text.trim_start_matches('-');
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let (before, after) = (whole.len().next_multiple_of(4), fraction.len().next_multiple_of(4));
-    let padded = format!("{whole:0>before$}{fraction:0<after$}");
-    let group = |digits: &[u8]| digits.iter().fold(0, |group, digit| group * 10 + i16::from(digit - b'0'));
-    let groups: Vec<i16> = padded.as_bytes().chunks(4).map(group).collect();
-    let first = groups.iter().position(|&group| group != 0).unwrap_or_default();
-    let used = &groups[first..groups.iter().rposition(|&group| group != 0).map_or(0, |last| last + 1)];
-    let weight = if used.is_empty() { 0 } else { (before / 4) as i16 - 1 - first as i16 };
-    let header = [used.len() as i16, weight, if text.starts_with('-') { 0x4000 } else { 0 }, fraction.len() as i16];
-    header.iter().chain(used).flat_map(|word| word.to_be_bytes()).collect()
+fn numeric<'b>(text: &str, bytes: &'b mut Vec<u8>) -> &'b [u8] {
+    const HEADER: usize = 8;
+    let (sign, digits) = text.as_bytes().strip_prefix(b"-").map_or((0, text.as_bytes()), |digits| (0x4000, digits));
+    let point = digits.iter().position(|&digit| digit == b'.').unwrap_or(digits.len());
+    let (whole, fraction) = (&digits[..point], digits.get(point + 1..).unwrap_or_default());
+    let value = |digits: &[u8]| digits.iter().fold(0, |group, digit| group * 10 + i16::from(digit - b'0'));
+    let groups = whole
+        .rchunks(4)
+        .rev()
+        .map(value)
+        .chain(fraction.chunks(4).map(|digits| value(digits) * [1000, 100, 10, 1][digits.len() - 1]));
+    let (mut weight, mut used) = (whole.len().div_ceil(4) as i16 - 1, HEADER);
+    bytes.clear();
+    bytes.extend_from_slice(&[0; HEADER]);
+    // Groups of zeros at either end are left out.
+    for group in groups {
+        if group == 0 && used == HEADER {
+            weight -= 1;
+            continue;
+        }
+        bytes.extend_from_slice(&group.to_be_bytes());
+        used = if group == 0 { used } else { bytes.len() };
+    }
+    let header = [((used - HEADER) / 2) as i16, if used == HEADER { 0 } else { weight }, sign, fraction.len() as i16];
+    bytes[..HEADER].copy_from_slice(header.map(i16::to_be_bytes).as_flattened());
+    &bytes[..used]
 }

@@ -7,7 +7,7 @@ use ruleoff_schema::{counted, listed, thousands};
 use super::Outcome;
 use crate::context::Context;
 use crate::narrowing::Narrowing;
-use crate::terminal::{columns, tell};
+use crate::terminal::columns;
 
 const FAILURES_SHOWN: usize = 10;
 
@@ -26,7 +26,7 @@ pub struct Args {
     no_details: bool,
 
     #[command(flatten)]
-    running: Running,
+    pub running: Running,
 
     #[command(flatten)]
     narrowing: Narrowing,
@@ -52,7 +52,7 @@ pub struct Running {
 
     /// The memory for rows in flight, such as 512MB or 4GB
     #[arg(long, value_name = "SIZE", value_parser = ruleoff_schema::parse_size)]
-    memory: Option<u64>,
+    pub memory: Option<u64>,
 
     /// Build on the Ballista scheduler at this address. --jobs is then the cluster's cores, and --memory is for each
     #[arg(long, value_name = "ADDR")]
@@ -61,9 +61,6 @@ pub struct Running {
 
 impl Running {
     pub fn options(self, context: &Context, narrowing: Narrowing) -> Result<BuildOptions> {
-        if self.memory.is_some() {
-            free_memory_promptly();
-        }
         Ok(BuildOptions {
             selection: narrowing.selection(),
             order: self.sequential.then_some(Order::Sequential).or(self.concurrent.then_some(Order::Concurrent)),
@@ -73,18 +70,6 @@ impl Running {
             cluster: self.cluster.map(|scheduler| super::cluster::at(context, scheduler)).transpose()?,
             ..BuildOptions::default()
         })
-    }
-}
-
-/// The allocator keeps freed memory for a second, which is quicker, and can double the peak. It reads its settings only
-/// as a process starts, so the process starts again. If that fails, it goes on as it is.
-fn free_memory_promptly() {
-    #[cfg(unix)]
-    if let (None, Ok(program)) = (std::env::var_os("MIMALLOC_PURGE_DELAY"), std::env::current_exe()) {
-        let mut again = std::process::Command::new(program);
-        drop(std::os::unix::process::CommandExt::exec(
-            again.args(std::env::args_os().skip(1)).env("MIMALLOC_PURGE_DELAY", "10"),
-        ));
     }
 }
 
@@ -103,7 +88,7 @@ pub fn run(context: &Context, Args { force, fields, no_details, running, narrowi
         lines.extend(left_alone(&report));
         lines
     })?;
-    tell_failures(&report.failures);
+    tell_failures(context, &report.failures);
     Ok(if report.failures.is_empty() { Outcome::Done } else { Outcome::Incomplete })
 }
 
@@ -185,7 +170,7 @@ pub fn left_alone(report: &BuildReport) -> Vec<String> {
 }
 
 /// Cells that failed only because the one above them did are counted in the table, and not listed again.
-pub fn tell_failures(failures: &[CellFailure]) {
+pub fn tell_failures(context: &Context, failures: &[CellFailure]) {
     let mut alike: Vec<Vec<&CellFailure>> = Vec::new();
     let mut places: BTreeMap<(&str, &str), usize> = BTreeMap::new();
     for failure in failures.iter().filter(|failure| !failure.is_knock_on) {
@@ -195,13 +180,15 @@ pub fn tell_failures(failures: &[CellFailure]) {
     }
     for cells in alike.iter().take(FAILURES_SHOWN) {
         let places = listed(cells.iter().map(|cell| format!("{} on {}", cell.entity_id, cell.effective_date)));
-        tell(format!("error: {} failed for {places}: {}", cells[0].model, cells[0].reason));
+        context.tell(format!("error: {} failed for {places}: {}", cells[0].model, cells[0].reason));
     }
     if alike.len() > FAILURES_SHOWN {
         let more = counted(alike[FAILURES_SHOWN..].iter().map(Vec::len).sum(), "more cell");
-        tell(format!("and {more}: ruleoff sql \"select * from system.cells where state = 'failed'\""));
+        context.tell(format!("and {more}: ruleoff sql \"select * from system.cells where state = 'failed'\""));
     }
     if !alike.is_empty() {
-        tell("hint: a failed cell keeps its old rows; load what is missing or correct the model, then run this again");
+        context.tell(
+            "hint: a failed cell keeps its old rows; load what is missing or correct the model, then run this again",
+        );
     }
 }

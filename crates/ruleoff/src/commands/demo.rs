@@ -39,8 +39,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         return Err(Error::refused(format!("{} exists, and is not a demo", folder.display()))
             .hint("name another folder: ruleoff demo DIR"));
     }
-    let demo = Context { folder: folder.clone(), json: false, quiet: context.json, author: None };
-    let say = |text: &str| demo.show(&(), || vec![text.into()]);
+    let demo = Context { folder: folder.clone(), json: false, quiet: context.json, ..context.clone() };
+    let say = |text: &str| demo.say(|| vec![text.into()]);
     if marker.as_deref() == Some(FINISHED) {
         say(&format!(
             "{} is a demo already, and is left as it is. Delete it to see the story again.",
@@ -84,15 +84,15 @@ fn spelled(words: &[&str]) -> String {
 
 fn play(demo: &Context, scene: &Scene) -> Result<()> {
     match *scene {
-        Scene::Say(text) => demo.show(&(), || vec![format!("\n# {text}")]),
+        Scene::Say(text) => demo.say(|| vec![format!("\n# {text}")]),
         Scene::Append(name, line) => {
-            demo.show(&(), || vec![format!("$ echo '{line}' >> {name}")])?;
+            demo.say(|| vec![format!("$ echo '{line}' >> {name}")])?;
             write_file(&demo.folder, name, &format!("{}{line}\n", fs::read_to_string(demo.folder.join(name))?))
         }
         Scene::Run(words) | Scene::Refused(words) | Scene::By(_, words) => {
             let author = if let Scene::By(author, _) = *scene { Some(author) } else { None };
             let setting = author.map(|author| format!("RULEOFF_AUTHOR={author} ")).unwrap_or_default();
-            demo.show(&(), || vec![format!("$ {setting}ruleoff {}", spelled(words))])?;
+            demo.say(|| vec![format!("$ {setting}ruleoff {}", spelled(words))])?;
             let is_path = |word: &str| word.starts_with("input/") || word.starts_with("out/");
             let placed = words.iter().map(|word| if is_path(word) { demo.folder.join(word) } else { word.into() });
             let call =
@@ -102,7 +102,7 @@ fn play(demo: &Context, scene: &Scene) -> Result<()> {
                     Ok(())
                 }
                 (Scene::Refused(_), Err(refusal)) => {
-                    failure::report(refusal, false);
+                    failure::tell(demo, &refusal);
                     Ok(())
                 }
                 (_, Err(failure)) => Err(failure),

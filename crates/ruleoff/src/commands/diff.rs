@@ -62,10 +62,10 @@ impl Listing<'_> {
 
     pub fn add(&mut self, cell: CellDiff) {
         self.count += 1;
-        match &mut self.cells {
-            Ok(cells) if self.context.json => cells.push(cell),
-            Ok(_) => self.cells = self.context.show(&(), || describe(cell, self.all)).map(|()| Vec::new()),
-            Err(_) => {}
+        let Ok(cells) = &mut self.cells else { return };
+        match self.context.say(|| describe(&cell, self.all)) {
+            Ok(()) => cells.extend(self.context.json.then_some(cell)),
+            Err(error) => self.cells = Err(error),
         }
     }
 
@@ -74,7 +74,7 @@ impl Listing<'_> {
     }
 }
 
-fn describe(cell: CellDiff, all: bool) -> Vec<String> {
+fn describe(cell: &CellDiff, all: bool) -> Vec<String> {
     let marks = [(cell.closed, ", closed"), (cell.waived, ", waived")]
         .into_iter()
         .filter(|&(is, _)| is)
@@ -86,7 +86,7 @@ fn describe(cell: CellDiff, all: bool) -> Vec<String> {
         .unwrap_or_else(|| format!("its batch came in commit {}", ruleoff_schema::listed(&cell.commits)));
     let mut lines = vec![format!("{} for {} on {}{marks}: {why}", cell.model, cell.entity_id, cell.effective_date)];
     lines.extend(cell.failure.iter().map(|failure| format!("  A rebuild would fail: {failure}")));
-    lines.extend(describe_rows(cell.rows, all));
+    lines.extend(describe_rows(cell.rows.clone(), all));
     lines
 }
 

@@ -9,7 +9,7 @@ use ruleoff_schema::{DateRange, Mode, counted, listed, thousands};
 use super::Outcome;
 use crate::context::Context;
 use crate::layout::LayoutArgs;
-use crate::terminal::{columns, tell};
+use crate::terminal::columns;
 
 const ERRORS_SHOWN: usize = 20;
 
@@ -77,6 +77,7 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let Args { paths, query, table, feed, mode, set, parts, all_errors, tsr, dry_run, force, reason, layout } = args;
     let paths = paths.into_iter().map(|path| context.find(path));
     let options = LoadOptions {
+        sources: context.hosted.iter().flat_map(|hosted| hosted.host.sources.clone()).collect(),
         query,
         table,
         feed,
@@ -112,12 +113,11 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
 
     let errors: Vec<&Reject> = report.rejects.iter().filter(|reject| !reject.is_echo).collect();
     let shown = if all_errors { errors.len() } else { ERRORS_SHOWN };
-    errors
-        .iter()
-        .take(shown)
-        .for_each(|reject| tell(format!("error: {reject}\n  rejected: {}\n  hint: {}", reject.rejected, reject.hint)));
+    errors.iter().take(shown).for_each(|reject| {
+        context.tell(format!("error: {reject}\n  rejected: {}\n  hint: {}", reject.rejected, reject.hint))
+    });
     if errors.len() > shown {
-        tell(format!(
+        context.tell(format!(
             "and {}, which --all-errors shows and system.rejects keeps",
             counted(errors.len() - shown, "more error")
         ));

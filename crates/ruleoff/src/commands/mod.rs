@@ -168,6 +168,10 @@ impl Command {
         )
     }
 
+    pub fn limits_memory(&self) -> bool {
+        matches!(self, Command::Build(build::Args { running, .. }) | Command::Restate(restate::Args { running, .. }) if running.memory.is_some())
+    }
+
     pub fn run(self, context: &Context) -> Result<Outcome> {
         let done = |()| Outcome::Done;
         match self {

@@ -3,7 +3,7 @@ use ruleoff_schema::{listed, thousands};
 
 use super::Outcome;
 use crate::context::Context;
-use crate::terminal::{columns, tell};
+use crate::terminal::columns;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,12 +38,12 @@ pub fn run(context: &Context, Args { name, as_is }: Args) -> Result<Outcome> {
         lines.push(format!("{to} is level with commit {}{but}.", report.commit_id));
         lines
     })?;
-    report.doubts.iter().for_each(|doubt| tell(format!("warning: {doubt}")));
+    super::sql::warn_of(context, &report.doubts);
     if report.held_back.is_empty() {
         return Ok(Outcome::Done);
     }
-    report.held_back.iter().for_each(|held| tell(format!("error: {held}")));
-    tell(
+    report.held_back.iter().for_each(|held| context.tell(format!("error: {held}")));
+    context.tell(
         "hint: the target keeps what it had of them. Run `ruleoff build` and publish again, or send them with --as-is",
     );
     Ok(Outcome::Incomplete)

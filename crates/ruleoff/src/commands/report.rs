@@ -36,7 +36,7 @@ pub fn run(context: &Context, Args { model, date, at, with, entities, destinatio
     match reader(context)?.report(Report { model, date, at, with, entities })? {
         Ok(query) => answer(context, &query, destination).map(|()| Outcome::Done),
         Err(failures) => {
-            super::build::tell_failures(&failures);
+            super::build::tell_failures(context, &failures);
             Ok(Outcome::Incomplete)
         }
     }

@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     reviewed: Reviewed,
     #[command(flatten)]
-    running: Running,
+    pub running: Running,
     #[command(flatten)]
     narrowing: Narrowing,
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use clap::Parser;
+use clap::CommandFactory;
 use ruleoff_api::Result;
 use ruleoff_schema::{Project, Trigger, suggestion};
 use ruleoff_server::Site;
@@ -24,12 +24,10 @@ pub fn check_steps(project: &Project) -> Result<()> {
     {
         let is_given_a_file = index == 0 && matches!(job.trigger, Trigger::Files(_));
         let file = ["--", "FILE"].into_iter().filter(|_| is_given_a_file);
-        let call = Cli::try_parse_from(["ruleoff"].into_iter().chain(step.iter().map(String::as_str)).chain(file));
+        let call = Cli::read(Cli::command(), step.iter().map(String::as_str).chain(file).map(Into::into));
         let fault = |message: &str| step.place.error(message);
         return Err(match call.map(|call| call.command) {
-            Err(error) => {
-                fault(error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
-            }
+            Err(message) => fault(&message),
             Ok(Command::Approve(_) | Command::Reject(_)) => {
                 fault("a job cannot approve or reject a proposal: a person must")
             }
@@ -59,12 +57,12 @@ pub fn check_steps(project: &Project) -> Result<()> {
 }
 
 pub fn site(context: &Context) -> Result<Arc<Site>> {
-    Site::open(&context.folder, std::env::current_exe()?, tell, check_steps)
+    Site::open(&context.folder, context.program()?, tell, check_steps)
 }
 
 pub fn run(context: &Context, args: Args) -> Result<Outcome> {
     let report = ruleoff_server::run_job(&*site(context)?, &args.job, context.project()?.author())?;
-    report.steps.iter().filter(|step| !step.messages.is_empty()).for_each(|step| tell(&step.messages));
+    report.steps.iter().filter(|step| !step.messages.is_empty()).for_each(|step| context.tell(&step.messages));
     context.show(&report, || {
         let steps = report.steps.iter().map(|step| {
             let file = step.file.as_ref().map(|file| format!(" {file}")).unwrap_or_default();

@@ -6,7 +6,6 @@ use ruleoff_api::{Error, Format, Known, Query, Result, Ruleoff};
 use ruleoff_schema::thousands;
 
 use crate::context::Context;
-use crate::terminal::tell;
 
 /// Extensions that promise some other format than CSV.
 const UNWRITTEN: [&str; 9] = ["gz", "jsonl", "ods", "pdf", "tsv", "xls", "xlsm", "xml", "zip"];
@@ -50,7 +49,7 @@ enum FormatName {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let sql = if args.query == "-" { io::read_to_string(io::stdin())? } else { args.query };
+    let sql = if args.query == "-" && context.hosted.is_none() { io::read_to_string(io::stdin())? } else { args.query };
     answer(context, &reader(context)?.as_known(args.as_known).query(sql)?, args.destination)
 }
 
@@ -59,7 +58,17 @@ pub fn reader(context: &Context) -> Result<Ruleoff> {
     Ok(context.project()?.with_progress(drop))
 }
 
+pub fn warn_of(context: &Context, doubts: &[ruleoff_api::Doubt]) {
+    doubts.iter().for_each(|doubt| context.tell(format!("warning: {doubt}")));
+}
+
 pub fn answer(context: &Context, query: &Query, args: Destination) -> Result<()> {
+    if let (Some(hosted), None) = (&context.hosted, &args.output) {
+        let (table, doubts) = query.collect()?;
+        hosted.heard.lock().table = Some(table);
+        warn_of(context, &doubts);
+        return Ok(());
+    }
     let extension = args.output.as_ref().and_then(|path| Some(path.extension()?.to_str()?.to_lowercase()));
     let by_extension = extension.as_ref().and_then(|extension| FormatName::from_str(extension, true).ok());
     if let Some(other) = extension.filter(|extension| args.format.is_none() && UNWRITTEN.contains(&extension.as_str()))
@@ -85,14 +94,14 @@ pub fn answer(context: &Context, query: &Query, args: Destination) -> Result<()>
         None => query.write(format, &mut io::stdout())?,
     };
     let Some(answer) = answer else { return Ok(()) };
-    answer.doubts.iter().for_each(|doubt| tell(format!("warning: {doubt}")));
+    warn_of(context, &answer.doubts);
     if answer.is_cut_short {
         let shown = format!("a table shows only the first {} rows", thousands(answer.rows));
         // A program, or a file, would take them for all.
         if !io::stdout().is_terminal() {
             return Err(Error::refused(shown).hint("--format csv gives them all"));
         }
-        tell(format!("note: {shown}; --format csv gives them all"));
+        context.tell(format!("note: {shown}; --format csv gives them all"));
     }
     Ok(())
 }

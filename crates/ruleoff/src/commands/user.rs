@@ -27,7 +27,10 @@ pub enum Args {
     Remove { name: String },
 }
 
-fn password() -> Result<String> {
+fn password(context: &Context) -> Result<String> {
+    if let Some(hosted) = &context.hosted {
+        return Ok(hosted.host.password.clone());
+    }
     if !io::stdin().is_terminal() {
         return Ok(io::stdin().lines().next().transpose()?.unwrap_or_default());
     }
@@ -40,7 +43,7 @@ fn password() -> Result<String> {
 }
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
-    let project = context.project()?;
+    let (project, password) = (context.project()?, || password(context));
     let outline = |user: &User| json!({ "name": user.name, "role": user.role });
     let saved = |user: User, done: &str| {
         context.show(&outline(&user), || vec![format!("{done} {}, whose role is {}.", user.name, user.role)])

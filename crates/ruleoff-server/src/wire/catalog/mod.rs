@@ -127,13 +127,14 @@ async fn context(tables: &[Table]) -> Result<SessionContext> {
             )
             .await?,
         ),
-        // Npgsql finds the arrays by a join on this.
+        // Npgsql finds the arrays by a join on these, and ADBC compares them with 0.
         (
             "pg_type",
             rows(
                 &context,
-                "select t.* except (typreceive), p.oid as typreceive from pg_type t
-            left join pg_proc p on p.proname = t.typreceive",
+                "select t.* except (typreceive, typsend), t.typreceive as typreceive_name, t.typsend as typsend_name,
+                    coalesce(r.oid, 0) as typreceive, coalesce(s.oid, 0) as typsend
+                from pg_type t left join pg_proc r on r.proname = t.typreceive left join pg_proc s on s.proname = t.typsend",
             )
             .await?,
         ),

@@ -12,8 +12,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, GroupByExpr, Ident, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor,
-    VisitMut, VisitorMut,
+    DataType, Expr, FunctionArguments, GroupByExpr, Ident, JoinOperator, Query, Select, SelectItem, SetExpr,
+    TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -49,25 +49,26 @@ fn is_void(body: &SetExpr) -> bool {
     }
 }
 
-/// Whether it has no rows, because a table that each row needs has none.
-fn lacks_rows(select: &Select) -> bool {
+/// Whether a table that each row of a join needs has no rows.
+fn is_empty(from: &TableWithJoins) -> bool {
     let is_absent = |table: &TableFactor| match table {
         TableFactor::Table { name, .. } => parts(name).pop().is_some_and(|name| is_among(ABSENT_TABLES, &name)),
         TableFactor::Derived { subquery, .. } => is_void(&subquery.body),
+        TableFactor::NestedJoin { table_with_joins, .. } => is_empty(table_with_joins),
         _ => false,
     };
     let is_inner = |join: &JoinOperator| {
         matches!(join, JoinOperator::Join(_) | JoinOperator::Inner(_) | JoinOperator::CrossJoin(_))
     };
+    is_absent(&from.relation)
+        || from.joins.iter().any(|join| is_inner(&join.join_operator) && is_absent(&join.relation))
+}
+
+fn lacks_rows(select: &Select) -> bool {
     let is_ungrouped = matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
     let counts =
         is_ungrouped && select.projection.iter().any(|item| item.to_string().to_lowercase().starts_with("count("));
-    let mut needed = select.from.iter().flat_map(|from| {
-        [&from.relation]
-            .into_iter()
-            .chain(from.joins.iter().filter(|join| is_inner(&join.join_operator)).map(|join| &join.relation))
-    });
-    !counts && needed.any(is_absent)
+    !counts && select.from.iter().any(is_empty)
 }
 
 /// The name that PostgreSQL gives a column.
@@ -81,15 +82,22 @@ fn name_of(expr: &Expr) -> Option<Ident> {
     }
 }
 
+/// In PostgreSQL these columns compare as a function's number, and are shown as its name. Here that is another column.
+fn function_name(expr: &Expr) -> Option<String> {
+    let is_column = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    (is_column && is_among("typreceive typsend", &name_of(expr)?.value)).then(|| format!("{expr}_name"))
+}
+
 /// DataFusion takes no two columns of one name.
 fn name_columns(select: &mut Select) {
     let mut taken = HashSet::new();
     for (place, item) in select.projection.iter_mut().enumerate() {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
         let own = name_of(expr).filter(|name| taken.insert(name.value.to_lowercase()));
-        if own.is_none() || !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) {
+        let shown = function_name(expr).as_deref().and_then(expression);
+        if shown.is_some() || own.is_none() || !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) {
             *item = SelectItem::ExprWithAlias {
-                expr: expr.clone(),
+                expr: shown.unwrap_or(expr.clone()),
                 alias: own.unwrap_or(Ident::new(format!("column{}", place + 1))),
             };
         }
@@ -144,6 +152,13 @@ fn answer(expr: &Expr) -> Option<String> {
         Expr::Exists { subquery, negated } | Expr::InSubquery { subquery, negated, .. } if is_void(&subquery.body) => {
             negated.to_string()
         }
+        // Grafana takes the search path apart, to find the tables that can be named without their schema.
+        Expr::InSubquery { expr, subquery, negated: false }
+            if subquery.to_string().contains("string_to_array(current_setting('search_path')") =>
+        {
+            format!("{expr} = current_schema()")
+        }
+        Expr::Cast { expr, data_type: DataType::Text, .. } => return function_name(expr),
         // DataFusion wants to be sure of one row.
         Expr::Subquery(query) if query.limit_clause.is_none() => {
             let mut select = query.body.as_select()?.clone();
@@ -165,6 +180,7 @@ fn answer(expr: &Expr) -> Option<String> {
                 "true".into()
             }
             ("array_to_string", [items, ..]) if items.contains(NULL_TEXT) => NULL_TEXT.into(),
+            ("pg_my_temp_schema", _) => "0".into(),
             ("pg_get_userbyid", _) => format!("'{}'", ruleoff_api::credentials::RESERVED_NAME),
             ("to_regtype", [name]) => format!("(SELECT max(oid) FROM pg_type WHERE typname = {name})"),
             ("format", [pattern, values @ ..]) => {

@@ -1,27 +1,29 @@
 //! The simple and the extended query protocol, after the login.
 
+mod execution;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::Schema;
 
 use pgwire::api::Type;
-use pgwire::messages::data::{NoData, ParameterDescription};
+use pgwire::messages::data::ParameterDescription;
 use pgwire::messages::extendedquery::{
-    Bind, BindComplete, CloseComplete, Parse, ParseComplete, PortalSuspended, TARGET_TYPE_BYTE_STATEMENT,
+    Bind, BindComplete, CloseComplete, Parse, ParseComplete, TARGET_TYPE_BYTE_STATEMENT,
 };
-use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery};
+use pgwire::messages::response::ReadyForQuery;
 use pgwire::messages::startup::ParameterStatus;
 use pgwire::messages::{PgWireBackendMessage as Reply, PgWireFrontendMessage as Message};
 use ruleoff_query::Tokens;
 use tokio::sync::Notify;
 
-use super::control::{Control, Request};
+use super::control::{Purpose, Request};
 use super::parameters;
+use super::rows::Rows;
 use super::session::WireSession;
 use super::socket::Socket;
-use super::values::{self, Formats, Messages};
-use crate::running::Running;
+use super::values::{self, Formats};
 use crate::{Error, Kind, Result};
 
 const MOST_STATEMENTS: usize = 10_000;
@@ -51,19 +53,30 @@ struct Statement {
     names: Names,
 }
 
-/// A statement with its parameters put in.
+/// A statement with its parameters put in. A cursor is one too.
 struct Portal {
     request: Request,
     formats: Formats,
     expected: Option<Vec<Type>>,
     names: Names,
     rows: Option<Rows>,
+    /// Whether it has sent some of its rows.
+    is_begun: bool,
+    is_held: bool,
 }
 
-struct Rows {
-    running: Running,
-    unsent: Messages,
-    has_ended: bool,
+impl Portal {
+    fn new(request: Request, formats: Formats) -> Portal {
+        Portal {
+            request,
+            formats,
+            expected: None,
+            names: Names::default(),
+            rows: None,
+            is_begun: false,
+            is_held: false,
+        }
+    }
 }
 
 pub struct Connection<'a> {
@@ -96,13 +109,13 @@ impl<'a> Connection<'a> {
         self.ready().await?;
         // After an error, the rest of an extended query is skipped.
         let mut awaits_sync = false;
-        while let Some(message) =
-            self.socket.receive().await?.filter(|message| !matches!(message, Message::Terminate(_)))
+        while let Some((message, sql)) =
+            self.socket.receive_request().await?.filter(|(message, _)| !matches!(message, Message::Terminate(_)))
         {
             let ends_query =
                 matches!(message, Message::Sync(_)) || matches!(message, Message::Query(_)) && !awaits_sync;
             let handled = tokio::select! {
-                handled = async { if awaits_sync { Ok(()) } else { self.handle(message).await } } => handled,
+                handled = async { if awaits_sync { Ok(()) } else { self.handle(message, &sql).await } } => handled,
                 () = cancel.notified() => Err(Error::new(Kind::Stopped, "the query was cancelled")),
             };
             match handled {
@@ -124,8 +137,9 @@ impl<'a> Connection<'a> {
 
     async fn ready(&mut self) -> Result<()> {
         if !self.session.is_in_transaction() {
-            self.portals.clear();
+            self.portals.retain(|_, portal| portal.is_held);
         }
+        self.socket.1 = self.session.encoding();
         for (name, value) in self.session.reported() {
             if self.reported.insert(name, value.clone()).as_ref() != Some(&value) {
                 self.socket.send(Reply::ParameterStatus(ParameterStatus::new(name.into(), value))).await?;
@@ -135,19 +149,22 @@ impl<'a> Connection<'a> {
         self.socket.flush().await
     }
 
-    async fn handle(&mut self, message: Message) -> Result<()> {
+    async fn handle(&mut self, message: Message, sql: &[u8]) -> Result<()> {
+        let sql = self.session.encoding().decode(sql)?;
         match message {
-            Message::Query(query) => self.simple_query(&query.query).await,
-            Message::Parse(parse) => self.parse(parse).await,
+            Message::Query(_) => self.simple_query(&sql).await,
+            Message::Parse(parse) => self.parse(Parse::new(parse.name, sql.into(), parse.type_oids)).await,
             Message::Bind(bind) => self.bind(bind).await,
             Message::Describe(describe) if describe.target_type == TARGET_TYPE_BYTE_STATEMENT => {
                 self.describe_statement(&describe.name.unwrap_or_default()).await
             }
             Message::Describe(describe) => {
                 let (name, mut portal) = self.take_portal(describe.name)?;
-                let described = self.describe(&mut portal).await?.unwrap_or(Reply::NoData(NoData::new()));
+                self.start(&mut portal).await?;
+                let schema = self.columns_of(&portal)?;
+                self.describe(schema, &portal.formats).await?;
                 self.portals.insert(name, portal);
-                self.socket.send(described).await
+                Ok(())
             }
             Message::Execute(execute) => {
                 let (name, mut portal) = self.take_portal(execute.name)?;
@@ -193,10 +210,13 @@ impl<'a> Connection<'a> {
     }
 
     async fn simple_statement(&mut self, tokens: Tokens) -> Result<()> {
-        let (request, formats, names) = (Request::read(tokens)?, Formats::default(), Names::default());
-        let mut portal = Portal { request, formats, expected: None, names, rows: None };
-        if let Some(described) = self.describe(&mut portal).await? {
-            self.socket.send(described).await?;
+        let request = Request::read(tokens)?;
+        let cursor = if let Request::Fetch(fetch) = &request { self.portals.get(&fetch.cursor) } else { None };
+        let formats = cursor.map(|cursor| cursor.formats.clone()).unwrap_or_default();
+        let mut portal = Portal::new(request, formats);
+        self.start(&mut portal).await?;
+        if let Some(schema) = self.columns_of(&portal)? {
+            self.describe(Some(schema), &portal.formats).await?;
         }
         self.execute(&mut portal, usize::MAX).await
     }
@@ -220,18 +240,22 @@ impl<'a> Connection<'a> {
 
     async fn describe_statement(&mut self, name: &str) -> Result<()> {
         let statement = self.statements.get_mut(name).ok_or_else(|| unknown("prepared statement", name))?;
-        let mut columns = Reply::NoData(NoData::new());
-        if let Request::Query(tokens) = &statement.request {
-            let samples: Vec<_> = statement.parameters.iter().map(parameters::sample).collect();
-            let schema = self.session.start(tokens.with(&samples)?).await?.0.schema.clone();
-            statement.names = Names::default();
-            statement.names.still_fit(&schema);
-            (statement.described, columns) =
-                (Some(values::types_of(&schema)), values::description(&schema, &Formats::default()));
-        }
         let types = ParameterDescription::new(statement.parameters.iter().map(Type::oid).collect());
+        let columns = match &statement.request {
+            Request::Query(tokens, Purpose::Select | Purpose::Show) => {
+                let samples: Vec<_> = statement.parameters.iter().map(parameters::sample).collect();
+                let schema = self.session.start(tokens.with(&samples)?).await?.0.running.schema.clone();
+                (statement.names, statement.described) = (Names::default(), Some(values::types_of(&schema)));
+                statement.names.still_fit(&schema);
+                Some(schema)
+            }
+            other => {
+                let portal = Portal::new(other.clone(), Formats::default());
+                self.columns_of(&portal)?
+            }
+        };
         self.socket.send(Reply::ParameterDescription(types)).await?;
-        self.socket.send(columns).await
+        self.describe(columns, &Formats::default()).await
     }
 
     async fn bind(&mut self, bind: Bind) -> Result<()> {
@@ -239,76 +263,18 @@ impl<'a> Connection<'a> {
         let statement = self.statements.get(&name).ok_or_else(|| unknown("prepared statement", &name))?;
         let (formats, given) =
             (Formats(bind.parameter_format_codes), statement.parameters.iter().zip(&bind.parameters));
-        let values = given
-            .enumerate()
-            .map(|(place, (ty, bytes))| parameters::read(ty, bytes.as_deref(), formats.is_binary(place)));
+        let values = given.enumerate().map(|(place, (ty, bytes))| {
+            parameters::read(ty, bytes.as_deref(), formats.is_binary(place), self.session.encoding())
+        });
         let request = match &statement.request {
-            Request::Query(tokens) => {
-                Request::Query(Tokens::of_one(&tokens.with(&values.collect::<Result<Vec<_>>>()?)?)?)
+            Request::Query(tokens, purpose) => {
+                Request::Query(Tokens::of_one(&tokens.with(&values.collect::<Result<Vec<_>>>()?)?)?, purpose.clone())
             }
             other => other.clone(),
         };
-        let portal = Portal {
-            request,
-            formats: Formats(bind.result_column_format_codes),
-            expected: statement.described.clone(),
-            names: statement.names.clone(),
-            rows: None,
-        };
+        let (expected, names) = (statement.described.clone(), statement.names.clone());
+        let portal = Portal { expected, names, ..Portal::new(request, Formats(bind.result_column_format_codes)) };
         add(&mut self.portals, bind.portal_name, portal, MOST_PORTALS, "open portals")?;
         self.socket.send(Reply::BindComplete(BindComplete::new())).await
-    }
-
-    /// Starts the portal's query, if it is one and has not been started.
-    async fn describe(&mut self, portal: &mut Portal) -> Result<Option<Reply>> {
-        if let (Request::Query(tokens), None) = (&portal.request, &portal.rows) {
-            let (running, doubts) = self.session.start(tokens.with(&[])?).await?;
-            if portal.expected.as_ref().is_some_and(|expected| *expected != values::types_of(&running.schema))
-                || !portal.names.still_fit(&running.schema)
-            {
-                return Err(
-                    Error::refused("the result's columns have changed since it was prepared").hint("prepare it again")
-                );
-            }
-            for doubt in doubts {
-                self.socket.warn(doubt.to_string()).await?;
-            }
-            portal.rows = Some(Rows { running, unsent: Messages::default(), has_ended: false });
-        }
-        Ok(portal.rows.as_ref().map(|rows| values::description(&rows.running.schema, &portal.formats)))
-    }
-
-    async fn execute(&mut self, portal: &mut Portal, most_rows: usize) -> Result<()> {
-        self.describe(portal).await?;
-        let complete = |tag: String| Reply::CommandComplete(CommandComplete::new(tag));
-        let rows = match (&portal.request, &mut portal.rows) {
-            (_, Some(rows)) => rows,
-            (Request::Control(control), _) => {
-                let tag = self.session.apply(control).await?;
-                match control {
-                    Control::Deallocate(Some(name)) => drop(self.statements.remove(name)),
-                    Control::Deallocate(None) | Control::DiscardAll => self.statements.clear(),
-                    _ => {}
-                }
-                return self.socket.send(complete(tag.into())).await;
-            }
-            _ => return self.socket.send(Reply::EmptyQueryResponse(EmptyQueryResponse::new())).await,
-        };
-        let mut sent = 0;
-        while sent < most_rows {
-            while rows.unsent.is_empty() && !rows.has_ended {
-                match rows.running.next().await? {
-                    Some(batch) => rows.unsent = Messages::of(&batch, &portal.formats)?,
-                    None => rows.has_ended = true,
-                }
-            }
-            if rows.unsent.is_empty() {
-                return self.socket.send(complete(format!("SELECT {sent}"))).await;
-            }
-            let (messages, count) = rows.unsent.take(most_rows - sent);
-            self.socket.send_encoded(messages).await?;
-            sent += count;
-        }
-        self.socket.send(Reply::PortalSuspended(PortalSuspended::new())).await
     }
 }
