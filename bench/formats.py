@@ -61,7 +61,8 @@ def bloomberg(path: Path) -> None:
 
 def cobol(path: Path) -> None:
     book = path.with_suffix(".cob")
-    book.write_text(COPYBOOK)
+    # It takes the word for a keyword, even within a name.
+    book.write_text(COPYBOOK.replace("-VALUE", "-WORTH"))
     fields = import_module("coboljsonifier.copybookextractor").CopybookExtractor(str(book)).dict_book_structure
     kind = import_module("coboljsonifier.config.parser_type_enum").ParseType.BINARY_EBCDIC
     parser = import_module("coboljsonifier.parser").Parser(fields, kind).build()

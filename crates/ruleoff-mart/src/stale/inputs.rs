@@ -26,20 +26,15 @@ pub(super) type DoubtfulDays = HashMap<(usize, DateRange), Vec<(usize, Date, Arc
 
 impl Survey<'_> {
     fn doubtful_days(&self, model: usize, reach: DateRange) -> Result<Vec<(usize, Date, Arc<Doubts>)>> {
+        let reach = DateRange { last: reach.last.max(reach.first), ..reach };
+        let mut dates = self.unsettled_dates(reach)?;
         // Those that a purge kept for later cells to read are among them.
-        let kept = || {
-            self.head().cell_dates(
-                &self.warehouse.mart.models[model].stored_as,
-                DateRange { last: self.first_date, ..DateRange::ALL },
-            )
-        };
-        let dates =
-            self.dates_of.get(model, || Ok(self.dates(&[model].into())?.into_iter().chain(kept()?).collect()))?;
+        if reach.first < self.first_date {
+            let kept = DateRange { last: self.first_date.plus(-1).min(reach.last), ..reach };
+            dates.extend(self.head().cell_dates(&self.warehouse.mart.models[model].stored_as, kept)?);
+        }
         let mut days = Vec::new();
-        for &date in dates.range(reach.first..=reach.last.max(reach.first)) {
-            if self.is_settled(date)? {
-                continue;
-            }
+        for date in dates {
             days.extend(Some((model, date, self.doubts(model, date)?)).filter(|(.., doubts)| !doubts.is_empty()));
         }
         Ok(days)

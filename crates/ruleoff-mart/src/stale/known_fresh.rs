@@ -47,7 +47,7 @@ impl Survey<'_> {
             })
         });
         self.fresh = KnownFresh(known.into());
-        self.warehouse.succeed(earlier.warehouse);
+        self.warehouse.succeed(earlier.warehouse, &written);
         Ok(())
     }
 }

@@ -209,7 +209,7 @@ pub struct Survey<'a> {
     comparisons: Cache<comparison::Key, comparison::Comparison>,
     doubts: Memo<(usize, Date), inputs::Doubts>,
     fresh: known_fresh::KnownFresh,
-    dates_of: Memo<usize, BTreeSet<Date>>,
+
     former_models: Memo<(), Vec<(String, CommitId)>>,
     restatements: Memo<(), Vec<CommitId>>,
     outlook: Memo<(), settled::Outlook>,
@@ -227,7 +227,7 @@ impl<'a> Survey<'a> {
             comparisons: Cache::default(),
             doubts: Memo::default(),
             fresh: Default::default(),
-            dates_of: Memo::default(),
+
             former_models: Memo::default(),
             restatements: Memo::default(),
             outlook: Memo::default(),

@@ -164,8 +164,8 @@ impl Survey<'_> {
         Ok(first)
     }
 
-    pub(super) fn is_settled(&self, date: Date) -> Result<bool> {
-        Ok(self.outlook()?.settled.contains_key(&date))
+    pub(super) fn unsettled_dates(&self, within: DateRange) -> Result<BTreeSet<Date>> {
+        Ok(self.outlook()?.others.range(within.first..=within.last).copied().collect())
     }
 
     /// As [`Survey::each_day_of`], but gives the counts of the settled dates in place of a visit. Counts are not kept by

@@ -120,12 +120,12 @@ impl<'a> Warehouse<'a> {
         Warehouse { memos: memos.unwrap_or_default(), ..then }
     }
 
-    /// Takes over what an earlier one knew of the tables. Only cells may have been written since.
-    pub fn succeed(&mut self, earlier: Warehouse) {
+    /// Takes over what an earlier one knew. Only cells may have been written since, under these names.
+    pub fn succeed(&mut self, earlier: Warehouse, written: &std::collections::BTreeSet<String>) {
         let is_table = |relation: &Relation| matches!(relation, Relation::Table { .. });
         self.memos = earlier.memos;
         self.memos.day.retain(|(relation, _)| is_table(relation));
-        self.memos.dates.retain(is_table);
+        self.memos.dates.retain(|relation| !matches!(relation, &Relation::Cells(model) if written.contains(&self.mart.models[model].stored_as)));
         self.memos.periods.retain(|(relation, _)| is_table(relation));
         self.memos.own_days.retain(|_| false);
     }

@@ -159,8 +159,14 @@ impl Catalog {
     }
 
     pub async fn dates(&self, area: &Area, through: CommitId) -> Result<Vec<Date>> {
-        let rows = self.counted_twice(area, through, ["COUNT(*), last_date", "0", "GROUP BY last_date"]).await?;
-        let dates = rows.into_iter().map(|row| Ok(Date::from_days(row.try_get(1)?)));
+        // As one text, since each row crosses a thread.
+        let query = ["COUNT(*), COALESCE(string_agg(CAST(last_date AS TEXT), ','), '')", "''", ""];
+        let days: Option<String> =
+            self.counted_twice(area, through, query).await?.pop().map(|row| row.try_get(1)).transpose()?;
+        let date = |days: &str| {
+            days.parse().map(Date::from_days).map_err(|_| StoreError::Damaged("an entry has no date".into()))
+        };
+        let dates = days.iter().flat_map(|days| days.split(',')).map(date);
         let held = self.held.iter().flat_map(|held| held.entries(area, through)).map(|entry| Ok(entry.dates.last));
         Ok(dates.chain(held).collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
     }

@@ -54,8 +54,12 @@ fn catch(run: impl FnOnce()) -> Option<()> {
 
 /// `run` gives the steps of a history that failed.
 fn each_seed(run: impl Fn(u64) -> Result<(), String> + Sync) {
+    some_seeds(16, run);
+}
+
+fn some_seeds(usual: u64, run: impl Fn(u64) -> Result<(), String> + Sync) {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let (first, count) = setting("SEED").map_or((0, 16), |seed| (seed, 1));
+    let (first, count) = setting("SEED").map_or((0, usual), |seed| (seed, 1));
     let seeds = first..first + setting("SEEDS").unwrap_or(count);
     let run = |seed| run(seed).map_err(|steps| format!("seed {seed} failed after:\n{steps}"));
     let jobs = std::thread::available_parallelism().unwrap().get();

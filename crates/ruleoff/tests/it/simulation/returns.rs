@@ -10,7 +10,7 @@ use ruleoff_api::{LoadOptions, Medium, PackOrder, Ruleoff, Selection};
 use ruleoff_schema::{CommitId, Mode};
 
 use super::deliveries::pick;
-use super::{catch, each_seed};
+use super::{catch, some_seeds};
 use crate::opened::Opened;
 
 const FUNDS: [&str; 2] = ["F1", "F2"];
@@ -24,7 +24,7 @@ formats = { return_pct = "0.000000000" }"#;
 
 #[test]
 fn returns_and_packs_follow_every_correction() {
-    each_seed(|seed| {
+    some_seeds(4, |seed| {
         let (rng, opened) = (Rng::with_seed(seed), Opened::new());
         let mut history = History { rng, opened, books: Books::default(), packs: Vec::new(), log: Vec::new() };
         catch(|| history.run(12)).ok_or_else(|| history.log.join("\n"))

@@ -26,13 +26,15 @@ fn in_envelope(kind: u16, body: &str) -> String {
     format!("{{1:F01BANKBEBBAXXX0000000000}}{{2:O{kind}1200240131BANKDEFFXXXX00000000002401311200N}}{{4:\n{body}-}}\n")
 }
 
+type Held = (u8, Cents, Cents);
+
 /// A day of January 2024.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Holdings {
     pub account: &'static str,
     pub day: u8,
     /// Each security's quantity and value, which have one sign.
-    pub lines: Vec<(u8, Cents, Cents)>,
+    pub lines: Vec<Held>,
 }
 
 impl Holdings {
@@ -45,7 +47,7 @@ impl Holdings {
     }
 
     /// Each with its number, and whether it is the last.
-    fn pages(&self, per_page: usize) -> Vec<(usize, bool, &[(u8, Cents, Cents)])> {
+    fn pages(&self, per_page: usize) -> Vec<(usize, bool, &[Held])> {
         let pages: Vec<_> = if self.lines.is_empty() { vec![&[][..]] } else { self.lines.chunks(per_page).collect() };
         pages.iter().enumerate().map(|(nth, &lines)| (nth + 1, nth + 1 == pages.len(), lines)).collect()
     }
