@@ -15,6 +15,8 @@ import psycopg
 import pytest
 import requests
 
+pytest_plugins = ["browser"]
+
 ROOT = Path(__file__).resolve().parent.parent
 RULEOFF = os.environ.get("RULEOFF", str(ROOT / "target/debug/ruleoff"))
 PASSWORD = "correct horse"
