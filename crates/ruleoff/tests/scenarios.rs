@@ -16,19 +16,24 @@
 //!
 //! Each file is a test. `cargo test --test scenarios gaps` runs those with `gaps` in their folder or name. They only run
 //! the binary, so this program links none of the engine, and a new file needs no compiling.
+//!
+//! `cargo test --test scenarios manual` runs the examples of the README and of `docs/`, and follows their links.
 
 #[path = "it/project.rs"]
 #[expect(dead_code, reason = "the other test binary uses the rest")]
 mod project;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use crate::project::Project;
 
 const OPENERS: [&str; 10] = ["--- ", "<<< ", "xxx ", "+++ ", "=== ", "$ ", "$1 ", "$2 ", "? ", "# "];
+
+/// Their commands are for developers, and need a compiler, a browser or the benchmarks' data.
+const NOT_WALKED: [&str; 4] = ["ARCHITECTURE", "CONTRIBUTING", "docs::console", "docs::performance"];
 
 fn unescaped(text: &str) -> Vec<u8> {
     let (mut bytes, mut rest) = (Vec::new(), text);
@@ -102,41 +107,112 @@ fn run(path: &Path) -> Result<(), String> {
     Ok(())
 }
 
+/// Runs a page's `sh` blocks in order, starting in an empty folder. It stands in for a shell, so it knows only these:
+///
+/// ```text
+/// mkdir inbox                     makes a folder
+/// cat > prices.csv <<END          writes the lines up to END; >> appends them
+/// ruleoff load prices.csv         runs a command, which may go on over several lines inside quotes
+/// ruleoff build  # exits with 1   expects that code
+/// #> Commit 1                     must stand in the output of the command above
+/// ```
 fn walk_through(page: &str) -> Result<(), Failed> {
-    let project = Project::new();
+    let project = Project::local();
     fs::remove_file(project.folder().join("ruleoff.toml")).unwrap();
-    let mut lines =
-        page.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines()).peekable();
+    let blocks = page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
+    // The README's `cargo` commands are what runs this test.
+    let mut lines = blocks.flat_map(str::lines).filter(|line| !line.starts_with("cargo ")).peekable();
     while let Some(line) = lines.next() {
-        if let Some(name) = line.strip_prefix("cat > ").and_then(|rest| rest.strip_suffix(" <<END")) {
-            project.write(
-                name,
-                &lines.by_ref().take_while(|line| *line != "END").map(|line| format!("{line}\n")).collect::<String>(),
-            );
-            continue;
+        let mut command = line.to_string();
+        while shlex::split(&command).is_none() {
+            command = format!("{command}\n{}", lines.next().ok_or("a quote is never closed")?);
         }
-        let printed = std::iter::from_fn(|| lines.next_if(|line| line.starts_with("#> "))).map(|line| &line[3..]);
-        let opener = if line.ends_with("# exits with 1") { "$1" } else { "$" };
-        let stepped = step(&project, opener, &line.replacen("ruleoff ", "", 1), &printed.collect::<Vec<_>>());
-        stepped.map_err(|error| format!("{line}\n{error}"))?;
+        let stepped = match command.split(' ').collect::<Vec<_>>()[..] {
+            ["mkdir", name] => fs::create_dir(project.folder().join(name)).map_err(|error| error.to_string()),
+            ["cat", arrow, name, end @ ("<<END" | "<<'END'")] => {
+                let body: Vec<_> = lines.by_ref().take_while(|line| *line != "END").collect();
+                if !project.folder().join(name).parent().unwrap().is_dir() {
+                    Err("its folder does not exist".into())
+                } else if end == "<<END" && body.concat().contains(['$', '`']) {
+                    Err("a shell would expand this text: write <<'END'".into())
+                } else {
+                    step(&project, if arrow == ">>" { "+++" } else { "---" }, name, &body)
+                }
+            }
+            _ => {
+                let printed = std::iter::from_fn(|| lines.next_if(|line| line.starts_with("#> ")));
+                let printed: Vec<_> = printed.map(|line| &line[3..]).collect();
+                let opener = if command.ends_with("# exits with 1") { "$1" } else { "$" };
+                match command.split_once("ruleoff ") {
+                    Some((author, words)) => step(&project, opener, &format!("{author}{words}"), &printed),
+                    None => Err("this cannot run here: put it in a `console` block".into()),
+                }
+            }
+        };
+        stepped.map_err(|error| format!("{command}\n{error}"))?;
     }
     Ok(())
 }
 
-fn main() {
-    let listed = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scenarios");
-    let mut paths: Vec<_> = listed(&root).flat_map(|folder| listed(&folder)).collect();
+/// The lines of a page that are outside its fenced blocks.
+fn prose(page: &str) -> impl Iterator<Item = &str> {
+    page.split("```").step_by(2).flat_map(str::lines)
+}
+
+/// The anchor that GitHub gives to a line, if it is a heading.
+fn anchor(line: &str) -> Option<String> {
+    let heading = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    Some(heading.chars().filter(|letter| letter.is_alphanumeric() || "-_".contains(*letter)).collect())
+}
+
+fn resolves(page: &Path, link: &str) -> bool {
+    let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+    let target = if file.is_empty() { page.to_path_buf() } else { page.with_file_name(file) };
+    let has_heading = |text: String| prose(&text).filter_map(anchor).any(|anchor| anchor == wanted);
+    target.exists() && (wanted.is_empty() || fs::read_to_string(target).is_ok_and(has_heading))
+}
+
+fn links_resolve(pages: &[PathBuf]) -> Result<(), Failed> {
+    let mut broken = Vec::new();
+    for page in pages {
+        for line in prose(&fs::read_to_string(page)?) {
+            let starts = line.split("](").skip(1).chain(line.split("src=\"").skip(1));
+            let links = starts.filter_map(|start| start.split([')', '"']).next());
+            let dead = links.filter(|link| !link.contains("://") && !resolves(page, link));
+            broken.extend(dead.map(|link| format!("{}: {link}", page.display())));
+        }
+    }
+    if broken.is_empty() { Ok(()) } else { Err(broken.join("\n").into()) }
+}
+
+fn listed(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
-    let trials = paths.into_iter().map(|path| {
+    paths
+}
+
+/// A test for each page that has examples, and one for the links of all pages.
+fn manual() -> Vec<Trial> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let mut pages = [listed(&root), listed(&root.join("docs"))].concat();
+    pages.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
+    let mut trials = Vec::new();
+    for path in &pages {
+        let name = path.strip_prefix(&root).unwrap().with_extension("").to_string_lossy().replace(['/', '\\'], "::");
+        let page = fs::read_to_string(path).unwrap();
+        if page.contains("```sh\n") && !NOT_WALKED.contains(&name.as_str()) {
+            trials.push(Trial::test(format!("manual::walk_through::{name}"), move || walk_through(&page)));
+        }
+    }
+    trials.push(Trial::test("manual::every_link_resolves", move || links_resolve(&pages)));
+    trials
+}
+
+fn main() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scenarios");
+    let trials = listed(&root).into_iter().flat_map(|folder| listed(&folder)).map(|path| {
         let name = path.strip_prefix(&root).unwrap().with_extension("").to_string_lossy().replace(['/', '\\'], "::");
         Trial::test(format!("scenarios::{name}"), move || Ok(run(&path)?))
     });
-    let pages = [
-        ("month_end", include_str!("../../../docs/month-end.md")),
-        ("returns", include_str!("../../../docs/returns.md")),
-    ];
-    let pages = pages
-        .map(|(name, page)| Trial::test(format!("scenarios::the_{name}_walk_through"), move || walk_through(page)));
-    libtest_mimic::run(&Arguments::from_args(), trials.chain(pages).collect()).exit()
+    libtest_mimic::run(&Arguments::from_args(), trials.chain(manual()).collect()).exit()
 }
