@@ -94,6 +94,7 @@ def everything(server, user):
         "/api/session",
         "/api/status",
         "/api/grid",
+        "/api/month-end",
         "/api/diff",
         "/api/jobs",
         "/api/packs",
@@ -112,11 +113,11 @@ def everything(server, user):
         ("close", {"through": "2024-02-09"}),
         ("close", {"through": "2024-02-01", "dry_run": True}),
         ("reopen", {"from": DATE, "dry_run": True}),
-        ("waive", {"dry_run": True}),
+        ("waive", {"dry_run": True, "differences": True}),
         ("build", {"dry_run": True}),
         ("pack", {"name": "all", "entity": "OWN", "date": DATE}),
         ("pack", {"name": "all", "entity": "OWN", "date": DATE, "draft": True}),
-        ("restate", {"reason": "x", "dry_run": True}),
+        ("restate", {"reason": "x", "dry_run": True, "differences": True}),
     ]:
         answers[path, str(body)] = server.http("POST", f"/api/{path}", user, json=body).text
     # Times of day have digits of their own.

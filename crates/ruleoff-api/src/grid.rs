@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ruleoff_mart::{Assessed, CompiledModel, Selection, State, Survey};
-use ruleoff_schema::{CommitId, Date, DateRange, Right};
+use ruleoff_mart::{Assessed, CompiledModel, Mart, Selection, State, Survey, Visibility};
+use ruleoff_schema::{CommitId, Date, DateRange, Kind, Right};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::handle::{Ruleoff, View};
 
-const DATES: usize = 250;
+/// A window has fewer dates where there are many entities, so that it takes no longer to read.
+const MOST_CELLS: usize = 750_000;
+const FEWEST_DATES: usize = 30;
+const MOST_DATES: usize = 250;
 /// From what needs least attention to what needs most.
 const MARKS: &[u8; 6] = b"owcsmx";
 
@@ -40,6 +43,25 @@ fn rank(model: &CompiledModel, cell: &Assessed) -> usize {
     }
 }
 
+/// The dates on which a selection has cells, or should have, oldest first.
+pub(crate) fn dates_shown(
+    mart: &Mart,
+    survey: &Survey,
+    visibility: &Visibility,
+    selection: &Selection,
+) -> Result<Vec<Date>> {
+    let (models, mut dates) = (selection.model_indexes(mart)?, BTreeSet::new());
+    // Which dates the others have is not for a limited role to know, so its own are found by looking.
+    if !visibility.is_limited() {
+        return Ok(Vec::from_iter(survey.dates(&models)?));
+    }
+    survey.each_day_to_read(selection, |day| {
+        dates.extend(models.iter().any(|&model| !day.cells[model].is_empty()).then_some(day.date));
+        Ok(())
+    })?;
+    Ok(Vec::from_iter(dates))
+}
+
 impl Ruleoff {
     /// The state of each entity on each date, up to `to`. Without a model, each place shows the worst of all models' cells.
     pub fn grid(&self, model: Option<String>, to: Option<Date>) -> Result<Grid> {
@@ -48,19 +70,18 @@ impl Ruleoff {
         let selection =
             visibility.narrow(&mart, Selection { models: model.into_iter().collect(), ..Selection::default() })?;
         let (survey, models) = (Survey::new(&mart, snapshot)?, selection.model_indexes(&mart)?);
-        // Which dates the others have is not for a limited role to know, so its own are found by looking.
-        let mut all: BTreeSet<Date> = if visibility.is_limited() { BTreeSet::new() } else { survey.dates(&models)? };
-        if visibility.is_limited() {
-            survey.each_day_to_read(&selection, |day| {
-                all.extend(models.iter().any(|&model| !day.cells[model].is_empty()).then_some(day.date));
-                Ok(())
-            })?;
-        }
-        let all = Vec::from_iter(all);
+        let all = dates_shown(&mart, &survey, &visibility, &selection)?;
         let end = all.partition_point(|&date| to.is_none_or(|to| date <= to));
-        let start = end.saturating_sub(DATES);
+        let mut entities = selection.entities.len();
+        if !visibility.is_limited() {
+            for table in mart.project.tables.values().filter(|table| table.kind != Kind::Reference) {
+                entities = entities.max(survey.head().summary(&table.name)?.entities().count());
+            }
+        }
+        let width = (MOST_CELLS / (entities * models.len()).max(1)).clamp(FEWEST_DATES, MOST_DATES);
+        let start = end.saturating_sub(width);
         (grid.dates, grid.earlier) = (all[start..end].into(), all[..start].last().copied());
-        grid.later = all[end..].iter().take(DATES).next_back().copied();
+        grid.later = all[end..].iter().take(width).next_back().copied();
         let Some(dates) = DateRange::spanning(grid.dates.iter().copied()) else { return Ok(grid) };
 
         let mut rows: BTreeMap<Arc<str>, Vec<Option<(usize, bool)>>> = BTreeMap::new();

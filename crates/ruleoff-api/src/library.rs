@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ruleoff_schema::{Model, Project, ProjectFiles, listed, suggestion, with_model_renamed};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::difference::difference;
 use crate::error::{Error, Result};
@@ -38,7 +39,7 @@ pub const STARTER: [(&str, &str); 6] = [
 ];
 
 /// What [`Ruleoff::add_models`] did, or would do.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Added {
     pub files: Vec<String>,
     /// For each of those that the project had, the lines that go and come.

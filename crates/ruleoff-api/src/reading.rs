@@ -2,7 +2,7 @@
 
 use ruleoff_mart::Plan;
 use ruleoff_mart::{Audit, History};
-use ruleoff_mart::{CellDiff, Explanation, Question, Selection, Status};
+use ruleoff_mart::{CellDiff, Explanation, Question, Selection, Status, Unfolding};
 use ruleoff_schema::Date;
 use ruleoff_schema::{CommitId, Right};
 use ruleoff_store::Commit;
@@ -60,8 +60,13 @@ impl Ruleoff {
 
     /// How a stored value came about.
     pub fn explain(&self, question: &Question) -> Result<Explanation> {
+        self.explain_unfolded(question, None)
+    }
+
+    /// The same, with more of the rows behind each total, and some of those explained in their turn.
+    pub fn explain_unfolded(&self, question: &Question, unfolding: Option<&Unfolding>) -> Result<Explanation> {
         let View { mart, snapshot, visibility } = self.view(Right::Explain)?;
-        Ok(visibility.explain(&mart, snapshot, question)?)
+        Ok(visibility.explain(&mart, snapshot, question, unfolding)?)
     }
 
     /// The commits, newest first.

@@ -13,7 +13,7 @@
 //! report  diff  recheck  explain  status  plan   the commands that only look
 //! ruling  retire                          those that bear on what was reported
 //! visibility                              all of that for a role that is limited to some entities
-//! audit                                   the record of it
+//! audit  month_end                        the record of it, and how each entity stands for a close
 //! ```
 
 mod audit;
@@ -27,6 +27,7 @@ mod explain;
 mod frame;
 mod input;
 mod model;
+mod month_end;
 mod plan;
 mod read_set;
 mod recheck;
@@ -49,9 +50,10 @@ pub use build::{
 };
 pub use diff::{CellDiff, diff};
 pub use error::{MartError, Result};
-pub use explain::{Explanation, Question, Step, explain};
+pub use explain::{Explanation, Question, Step, Unfolding, explain};
 pub use frame::{MEMBER_ID, MEMBER_PATH};
 pub use model::{CHECK, CompiledCheck, CompiledModel, Derive, Mart, ReadStored, outline};
+pub use month_end::{Standings, standings};
 pub use plan::{ModelPlan, Plan, plan};
 pub use recheck::{Mismatch, Rechecked, recheck};
 pub use references::RateBoard;
@@ -61,8 +63,8 @@ pub use retire::{
 };
 pub use row_diff::{Change, FieldDiff, RowDiff, keep_telling_rows};
 pub use ruling::{
-    CloseReport, Effect, Involvement, ModelPreview, Outcome, Preview, RejectName, ReopenReport, Touched, WaiveReport,
-    Waiving, close, reopen, restate, waive, waive_rejects, whom,
+    CellChange, CloseReport, Differences, Effect, Involvement, ModelPreview, Outcome, Preview, RejectName,
+    ReopenReport, Touched, WaiveReport, Waiving, close, reopen, restate, waive, waive_rejects, whom,
 };
 pub use selection::Selection;
 pub use stale::{Assessed, Day, StandIn, State, Survey, USUAL_SOURCE};

@@ -19,8 +19,8 @@ pub use commands::Close;
 pub use request::Done;
 pub(crate) use request::Request;
 use ruleoff_load::LoadReport;
-use ruleoff_mart::{CellFailure, Effect, Mart, Preview};
-use ruleoff_schema::{CommitId, Model, Project};
+use ruleoff_mart::{CellFailure, Differences, Effect, Mart, Preview};
+use ruleoff_schema::{CommitId, Model, Project, Right};
 use ruleoff_store::{Note, ProposalId, Scope, Snapshot, Store};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -67,6 +67,9 @@ pub struct Ruled {
     pub proposal_id: Option<ProposalId>,
     /// For a dry run or a proposal.
     pub preview: Option<Preview>,
+    /// For a dry run of `restate` or `waive`, if they were asked for: the stored values, and those of today's data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differences: Option<Differences>,
     /// For a restatement: the packs that were made from cells which it changes.
     pub outdated_packs: Vec<crate::OutdatedPack>,
     /// For a dry run: why the command would be refused, and what mends that.
@@ -185,7 +188,10 @@ impl Ruleoff {
                 && request.amounts_to(done, &run.effect).iter().any(|right| asked.contains(right))
         });
         self.visibility().effect(&mut run.effect);
+        let shows_values = dry_run && self.shows_differences && run.changes_anything() && self.may(Right::Diff).is_ok();
+        let values = if shows_values { run.values(request)? } else { None };
         let mut ruled = Ruled {
+            differences: values.map(|after| run.effect.differences([&run.before, &after])).transpose()?,
             report: None,
             summary: request.to_string(),
             looked_at: head.commit(),

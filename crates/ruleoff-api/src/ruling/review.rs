@@ -21,7 +21,7 @@ pub(super) struct Reviewed {
 
 impl Run {
     /// The values that the command gives its cells, or that it accepts not to give them.
-    fn values(&self, request: &Request) -> Result<Option<Snapshot>> {
+    pub(super) fn values(&self, request: &Request) -> Result<Option<Snapshot>> {
         match request {
             Request::Restate { .. } => Ok(Some(self.after.clone())),
             Request::Waive(selection, waiving) if waiving.check.is_none() => {

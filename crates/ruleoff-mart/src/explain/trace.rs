@@ -11,7 +11,7 @@ use ruleoff_schema::{CommitId, Date, DateRange, Project, counted};
 use ruleoff_store::{Built, Snapshot, Stamp};
 
 use super::origins::{self, Rates};
-use super::{Step, key_headings, spelled_key};
+use super::{Step, Unfolding, key_headings, spelled_key};
 use crate::error::Result;
 use crate::evaluate::{Extent, Level, Lookups, with_rows};
 use crate::frame::{Entity, Frame, MEMBER_PATH};
@@ -37,6 +37,7 @@ pub(crate) struct Tracer<'a> {
     pub(super) listed: Rc<RefCell<BTreeSet<Listed>>>,
     /// Whether it has left the date that was asked about.
     pub(super) is_on_another_date: bool,
+    unfolding: Option<&'a Unfolding>,
 }
 
 /// One field being evaluated again.
@@ -58,7 +59,12 @@ impl<'a> Tracer<'a> {
             followed: RefCell::default(),
             listed: Rc::default(),
             is_on_another_date: false,
+            unfolding: None,
         }
+    }
+
+    pub fn unfolding(self, unfolding: Option<&'a Unfolding>) -> Tracer<'a> {
+        Tracer { unfolding, ..self }
     }
 
     /// For another cell, with the models that it has compiled.
@@ -68,6 +74,7 @@ impl<'a> Tracer<'a> {
             marts: self.marts.clone(),
             listed: self.listed.clone(),
             is_on_another_date,
+            unfolding: self.unfolding,
             ..Tracer::new(self.head, self.derive, entity, date)
         }
     }
@@ -232,7 +239,7 @@ impl<'a> Tracer<'a> {
         let rates = rates.steps(level.members.is_some(), row, &members);
         let mut steps = self.named(again, level, row, &field.expression)?;
         if let Some((rows, _)) = level.members.filter(|_| field.expression.uses.aggregate) {
-            steps.push(members_step(rows, &members, &field.expression, &model.from));
+            steps.push(self.members_step(again, rows, &members, (name, &field.expression))?);
         }
         if field.expression.uses.window {
             steps.push(Step {
@@ -243,6 +250,45 @@ impl<'a> Tracer<'a> {
         }
         steps.extend(rates);
         Ok(steps)
+    }
+
+    /// The rows beneath a group, with the values that its aggregates took.
+    fn members_step(
+        &self,
+        again: &Again,
+        rows: &Level,
+        members: &[usize],
+        (field, expression): (&str, &Expression),
+    ) -> Result<Step> {
+        let model = again.input.model;
+        let slots = expression.slots.iter().map(|&slot| &model.slots[slot]);
+        let is_read = |slot: &&Slot| matches!(slot, Slot::Input(_) | Slot::Looked(..));
+        let member = |&row: &usize| {
+            let values = slots.clone().filter(is_read).map(|slot| origins::valued(rows, row, slot));
+            let values: Vec<String> =
+                values.map(|step| format!("{} {}", step.name, step.value.as_deref().unwrap_or("null"))).collect();
+            let (name, mut inputs) = (rows.describe(row), Vec::new());
+            let id = (self.unfolding.is_some() && !values.is_empty())
+                .then(|| format!("{}.{field} {} {} {name}", model.name, self.entity, self.date).replace('\n', " "));
+            if self.unfolding.zip(id.as_ref()).is_some_and(|(unfolding, id)| unfolding.open.contains(id)) {
+                // What was followed for another row says nothing of this one.
+                let tracer = self.moved_to(&self.entity, self.date);
+                for slot in slots.clone().filter(is_read) {
+                    inputs.push(tracer.slot(again, rows, row, slot)?);
+                }
+            }
+            let value = Some(if values.is_empty() { "counted".into() } else { values.join(", ") });
+            Ok(Step { name, value, row_id: id, inputs, ..Step::default() })
+        };
+        let shown = self.unfolding.map_or(MEMBERS_SHOWN, |unfolding| unfolding.rows);
+        Ok(Step {
+            name: format!("rows of {}", model.from),
+            value: Some(members.len().to_string()),
+            detail: (members.len() > shown).then(|| format!("the first {shown} follow")),
+            unlisted_rows: self.unfolding.map(|_| members.len().saturating_sub(shown)),
+            inputs: members.iter().take(shown).map(member).collect::<Result<_>>()?,
+            ..Step::default()
+        })
     }
 
     /// The names in an expression that have one value for the row.
@@ -360,30 +406,4 @@ fn single_valued<'l>(level: &'l Level, expression: &'l Expression) -> impl Itera
     let is_hidden =
         |slot: &Slot| matches!(slot, Slot::Input(name) if [EARLIER_CURRENCY, EARLIER_RATE].contains(&name.as_str()));
     slots.map(|&slot| &model.slots[slot]).filter(move |slot| !is_hidden(slot))
-}
-
-/// The rows beneath a group, with the values that its aggregates took.
-fn members_step(rows: &Level, members: &[usize], expression: &Expression, from: &str) -> Step {
-    let slots = || {
-        expression
-            .slots
-            .iter()
-            .map(|&slot| &rows.lookups.model.slots[slot])
-            .filter(|slot| matches!(slot, Slot::Input(_) | Slot::Looked(..)))
-    };
-    let member = |&row: &usize| {
-        let values = slots()
-            .map(|slot| origins::valued(rows, row, slot))
-            .map(|step| format!("{} {}", step.name, step.value.as_deref().unwrap_or("null")));
-        Step {
-            name: rows.describe(row),
-            value: Some(values.collect::<Vec<_>>().join(", "))
-                .filter(|values| !values.is_empty())
-                .or(Some("counted".into())),
-            ..Step::default()
-        }
-    };
-    let detail = (members.len() > MEMBERS_SHOWN).then(|| format!("the first {MEMBERS_SHOWN} follow"));
-    let inputs = members.iter().take(MEMBERS_SHOWN).map(member).collect();
-    Step { name: format!("rows of {from}"), value: Some(members.len().to_string()), detail, inputs, ..Step::default() }
 }

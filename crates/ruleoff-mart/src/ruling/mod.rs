@@ -3,6 +3,7 @@
 //! Each command is given a draft of the store, which no other writer can get into, and takes down its [`Effect`].
 
 mod close;
+mod differences;
 mod effect;
 mod obstacles;
 mod reopen;
@@ -11,6 +12,7 @@ mod waive;
 mod waive_rejects;
 
 pub use close::{CloseReport, close, whom};
+pub use differences::{CellChange, Differences};
 pub use effect::{Effect, Involvement, ModelPreview, Outcome, Preview, Touched};
 pub use reopen::{ReopenReport, reopen};
 pub use restate::restate;

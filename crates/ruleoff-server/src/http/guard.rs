@@ -62,7 +62,7 @@ pub(super) async fn guard(State(server): Shared, request: Request, next: Next) -
         Err(refusal) => Rejection(refusal).into_response(),
     };
     for (name, value) in HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }

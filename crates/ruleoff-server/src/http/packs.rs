@@ -1,8 +1,8 @@
 //! Packs, read under the role of whoever asks.
 
 use axum::Json;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_FRAME_OPTIONS};
+use axum::response::{Html, IntoResponse, Response};
 use ruleoff_api::{Cancel, Error, Kind, Medium, PackOrder, PackOutline};
 use ruleoff_schema::Date;
 use serde::Deserialize;
@@ -34,6 +34,20 @@ enum PackFormat {
     #[default]
     Html,
     Xlsx,
+}
+
+/// The empty page in which the console shows a pack. A pack has its styles within it, which the console's own policy
+/// forbids. This one allows those, and no script and no request.
+pub async fn frame() -> impl IntoResponse {
+    const PAGE: &str = r#"<!doctype html>
+<html lang="en">
+<title>Pack</title>
+<iframe sandbox title="Pack" style="position: fixed; inset: 0; width: 100%; height: 100%; border: 0"></iframe>
+</html>
+"#;
+    let policy =
+        "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
+    ([(CONTENT_SECURITY_POLICY, policy), (X_FRAME_OPTIONS, "SAMEORIGIN")], Html(PAGE))
 }
 
 /// The packs that can be asked for. Those that were made are in `system.packs`.

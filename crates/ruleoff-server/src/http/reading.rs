@@ -1,6 +1,6 @@
 use axum::Json;
 use ruleoff_api::{CellDiff, Explanation, Grid, Question, Selection, Status};
-use ruleoff_api::{History, keep_telling_rows};
+use ruleoff_api::{History, MonthEnd, Unfolding, keep_telling_rows};
 use ruleoff_schema::CommitId;
 use ruleoff_schema::{Date, DateRange};
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::Error;
 
 const MOST_DIFF_CELLS: usize = 200;
 const MOST_DIFF_ROWS: usize = 1000;
+const ROWS_OF_A_TOTAL: usize = 10;
 
 /// Some cells. What is left out means all.
 #[derive(Deserialize, IntoParams)]
@@ -60,6 +61,20 @@ pub struct Window {
 #[utoipa::path(get, path = "/api/grid", params(Window), responses((status = OK, body = Grid)))]
 pub async fn grid(Caller(caller): Caller, Parameters(window): Parameters<Window>) -> Result<Json<Grid>> {
     answer(move || caller.grid(window.model, window.to)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Through {
+    /// By default, the end of the latest whole month.
+    date: Option<Date>,
+}
+
+/// How each entity stands for a close through a date: its deliveries, and the cells, rejects and proposals in its way.
+#[utoipa::path(get, path = "/api/month-end", params(Through), responses((status = OK, body = MonthEnd)))]
+pub async fn month_end(Caller(caller): Caller, Parameters(through): Parameters<Through>) -> Result<Json<MonthEnd>> {
+    answer(move || caller.month_end(through.date)).await
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -156,6 +171,10 @@ pub struct Value {
     date: Date,
     /// The values of the row's key, comma-separated.
     key: Option<String>,
+    /// How many of the rows behind a total to list. With this or `open`, each of them has a `row_id`.
+    rows: Option<usize>,
+    /// The `row_id`s of the rows to explain in their turn, one a line.
+    open: Option<String>,
     /// A commit or a time.
     as_known: Option<String>,
 }
@@ -163,7 +182,11 @@ pub struct Value {
 /// How a stored value came about.
 #[utoipa::path(get, path = "/api/explain", params(Value), responses((status = OK, body = Explanation)))]
 pub async fn explain(Caller(caller): Caller, Parameters(value): Parameters<Value>) -> Result<Json<Explanation>> {
-    let Value { model, field, entity, date, key, as_known } = value;
-    answer(move || caller.as_known(known(as_known.as_deref())?).explain(&Question { model, field, entity, date, key }))
-        .await
+    let Value { model, field, entity, date, key, rows, open, as_known } = value;
+    let unfolding = (rows.is_some() || open.is_some()).then(|| Unfolding {
+        rows: rows.unwrap_or(ROWS_OF_A_TOTAL),
+        open: open.iter().flat_map(|ids| ids.split('\n')).map(String::from).collect(),
+    });
+    let question = Question { model, field, entity, date, key };
+    answer(move || caller.as_known(known(as_known.as_deref())?).explain_unfolded(&question, unfolding.as_ref())).await
 }

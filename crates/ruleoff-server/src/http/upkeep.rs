@@ -1,7 +1,7 @@
 //! The requests that look after a project over the years. All but `plan` are for `admin`.
 
 use axum::Json;
-use ruleoff_api::{LoadReport, Plan, Renamed, Ruled, Signing, Tested};
+use ruleoff_api::{Added, LoadReport, Plan, Renamed, Ruled, Signing, Tested};
 use ruleoff_schema::{CommitId, Date};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -83,6 +83,20 @@ pub struct RenameField {
 #[utoipa::path(post, path = "/api/rename-field", request_body = RenameField, responses((status = OK, body = Renamed)))]
 pub async fn rename_field(Caller(caller): Caller, Body(rename): Body<RenameField>) -> Result<Json<Renamed>> {
     answer(move || caller.rename_field(&rename.model, &rename.old, &rename.new)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AddModel {
+    models: Vec<String>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Copies ready-made models into the project, with those that they need. It replaces no file.
+#[utoipa::path(post, path = "/api/add-model", request_body = AddModel, responses((status = OK, body = Added)))]
+pub async fn add_model(Caller(caller): Caller, Body(add): Body<AddModel>) -> Result<Json<Added>> {
+    answer(move || caller.add_models(&add.models, false, add.dry_run)).await
 }
 
 #[derive(Deserialize, ToSchema)]

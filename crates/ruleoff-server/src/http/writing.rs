@@ -29,6 +29,8 @@ pub struct Cells {
     reason: Option<String>,
     /// Show what it would do, and change nothing.
     dry_run: bool,
+    /// For a dry run of `restate` or `waive`: give the values that differ too.
+    differences: bool,
     /// For `restate` and `waive`: refuse, unless it does just what it would have at this commit.
     reviewed: Option<CommitId>,
     /// For `build` and `restate`.
@@ -51,7 +53,9 @@ impl Cells {
     fn selection(&self, right: Right) -> ruleoff_api::Result<Selection> {
         let (for_build, for_waive) = (self.force || self.no_details, self.check.is_some() || !self.keys.is_empty());
         let is_meant = match right {
-            Right::Build => self.reason.is_none() && self.reviewed.is_none() && !self.waived && !for_waive,
+            Right::Build => {
+                self.reason.is_none() && self.reviewed.is_none() && !self.waived && !for_waive && !self.differences
+            }
             Right::Restate => !for_build && !for_waive,
             _ => !for_build && self.fields.is_empty() && !self.waived,
         };
@@ -89,7 +93,8 @@ pub async fn build(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<J
 /// Rebuilds closed cells, on the record.
 #[utoipa::path(post, path = "/api/restate", request_body = Cells, responses((status = OK, body = Ruled)))]
 pub async fn restate(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<Json<Ruled>> {
-    answer(move || caller.restate(cells.options(Right::Restate)?, cells.signing())).await
+    answer(move || caller.with_differences(cells.differences).restate(cells.options(Right::Restate)?, cells.signing()))
+        .await
 }
 
 /// Accepts that closed cells differ from today's data, and failed checks, or else open rejects, on the record.
@@ -98,7 +103,7 @@ pub async fn waive(Caller(caller): Caller, Body(cells): Body<Cells>) -> Result<J
     answer(move || {
         let selection = cells.selection(Right::Waive)?;
         let Some(names) = &cells.rejects else {
-            return caller.waive(
+            return caller.with_differences(cells.differences).waive(
                 selection,
                 Waiving { check: cells.check.clone(), keys: cells.keys.clone() },
                 cells.signing(),
@@ -145,12 +150,15 @@ pub struct Approve {
     proposal_id: ProposalId,
     #[serde(default)]
     dry_run: bool,
+    /// For a dry run: give the values that differ too.
+    #[serde(default)]
+    differences: bool,
 }
 
 /// Carries out another author's proposal, if it still does just what it would have done when it was made.
 #[utoipa::path(post, path = "/api/approve", request_body = Approve, responses((status = OK, body = Ruled)))]
 pub async fn approve(Caller(caller): Caller, Body(approve): Body<Approve>) -> Result<Json<Ruled>> {
-    answer(move || caller.approve(approve.proposal_id, approve.dry_run)).await
+    answer(move || caller.with_differences(approve.differences).approve(approve.proposal_id, approve.dry_run)).await
 }
 
 #[derive(Deserialize, ToSchema)]
