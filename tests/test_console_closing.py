@@ -1,12 +1,44 @@
 """The month end in the console: the grid, a cell, the dialogs that rule off, proposals and packs."""
 
 import re
+import zipfile
 from datetime import date, timedelta
 
 from playwright.sync_api import expect
 
 from browser import correct
 from conftest import HEADER
+
+MODEST = '\n[checks]\nmodest = "market_value < 1000"\n'
+CLOSED = "select entity_id, max(effective_date) from system.cells where closed group by 1 order by 1"
+TOTALS = "select entity_id, market_value from mart.fund_summary where effective_date = '2024-01-31' order by 1"
+
+
+def dialog(console):
+    return console.page.get_by_role("dialog")
+
+
+def carry_out(console, label, reason=None):
+    """Presses an open dialog's button once its dry run has come, and leaves the dialog."""
+    if reason:
+        dialog(console).get_by_label("Reason").fill(reason)
+    dialog(console).get_by_role("button", name=label, exact=True).click()
+    console.button("Done").click()
+
+
+def on_top(console, label):
+    """The page's own button, and not a row's."""
+    return console.page.locator(".heading").get_by_role("button", name=label, exact=True)
+
+
+def fund(console, name):
+    return console.rows("Funds").filter(has=console.page.get_by_role("link", name=name, exact=True))
+
+
+def change_user(console, name, role="admin"):
+    console.project.add_user(name, role)
+    console.button("Log out").click()
+    console.log_in(name)
 
 
 def test_the_grid_by_keyboard(console, project):
@@ -65,23 +97,6 @@ def test_build_covers_only_the_funds_shown(console, project):
     assert project.rows("select distinct entity_id from system.cells where state = 'stale'") == ["INCOME"]
 
 
-def test_a_refused_close_says_why_and_can_go_on_as_it_stands(console, project):
-    console.refusals = [422]
-    correct(project, "GROWTH,2024-02-01,ACME,100,4700")
-    page = console.open()
-    console.expect_cursor("GROWTH on 2024-02-01: stale")
-    console.button("Close…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("through 2024-02-01, for all funds")
-    console.button("Close").click()
-    expect(page.get_by_role("alert")).to_contain_text("Hint:")
-    page.get_by_label("as they stand").check()
-    page.get_by_label("Reason").fill("Sent already")
-    console.button("Close").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Closed 6 cells through 2024-02-01, 3 of them as they stand")
-    console.button("Done").click()
-    console.expect_cursor("GROWTH on 2024-02-01: stale, closed")
-
-
 def test_a_shared_link_opens_its_rows_after_the_login(console):
     page = console.open("cell", model="position_details", entity="GROWTH", date="2024-01-31")
     expect(console.rows("Rows")).to_have_text([re.compile(r"ACME.*4,500\.00"), re.compile(r"BOLT.*1,500\.00")])
@@ -127,14 +142,19 @@ def test_from_a_stale_closed_cell_through_its_diff_to_a_restatement(console, pro
     expect(page.get_by_role("region", name="State")).to_contain_text("staleclosed")
     expect(console.rows("Diff").first).to_contain_text("market_value4,500.004,750.00+250.00")
     console.button("Restate…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("of position_details, for GROWTH, on 2024-01-31")
+    expect(dialog(console)).to_contain_text("That is 3 cells of 1 fund, 2024-01-31. Of those, 2 follow on")
+    expect(console.rows("fund_summary for GROWTH on 2024-01-31")).to_contain_text(["6,000.006,250.00+250.00"])
     page.get_by_label("Reason").fill("The custodian corrected Acme")
     console.button("Restate").click()
     console.button("Done").click()
     expect(page.get_by_role("region", name="State")).to_contain_text("freshclosed")
+    history = page.get_by_role("list", name="History").get_by_role("listitem")
+    expect(history).to_contain_text(["restate by maria", "close by tester", "build by tester"])
+    expect(history.first).to_contain_text("Reason: The custodian corrected Acme")
+    history.first.get_by_text("The values").click()
+    expect(history.first).to_contain_text("market_value4,500.004,750.00+250.00")
     expect(console.rows("Rows").first).to_contain_text("4,750.00")
-    totals = "select entity_id, market_value from mart.fund_summary where effective_date = '2024-01-31' order by 1"
-    assert project.rows(totals) == ["GROWTH,6250.00", "INCOME,3000.00"]
+    assert project.rows(TOTALS) == ["GROWTH,6250.00", "INCOME,3000.00"]
     assert project.rows("select distinct author from system.commits where message like '%corrected Acme%'") == ["maria"]
 
 
@@ -143,10 +163,291 @@ def test_a_failed_check_is_found_and_waived(console, project):
     project.run("build")
     page = console.open("checks")
     expect(console.rows("Failing cells")).to_have_text([re.compile("INCOME2024-02-01position_detailsmodest")])
-    page.get_by_role("link", name="INCOME").click()
+    page.get_by_role("link", name="INCOME").first.click()
     expect(page.get_by_role("region", name="State")).to_contain_text("modest fails in 1 row")
     console.button("Waive…").click()
     page.get_by_label("Reason").fill("It is a large fund")
     console.button("Waive").click()
     console.button("Done").click()
     expect(page.get_by_role("region", name="State")).to_contain_text("modest fails in 1 row, waived")
+
+
+def test_a_refused_close_says_why_and_can_go_on_as_it_stands(console, project):
+    correct(project, "GROWTH,2024-02-01,ACME,100,4700")
+    page = console.open()
+    console.expect_cursor("GROWTH on 2024-02-01: stale")
+    console.button("Close…").click()
+    expect(page.get_by_role("alert")).to_contain_text("3 stale cells")
+    expect(console.rows("In the way")).to_have_text([re.compile("^GROWTH2024-02-01")] * 3)
+    expect(console.button("Close")).to_be_disabled()
+    page.get_by_label("as they stand").check()
+    expect(dialog(console)).to_contain_text("That is 6 cells of 2 funds")
+    page.get_by_label("Reason").fill("Sent already")
+    console.button("Close").click()
+    expect(dialog(console)).to_contain_text("Closed 6 cells through 2024-02-01, 3 of them as they stand")
+    console.button("Done").click()
+    console.expect_cursor("GROWTH on 2024-02-01: stale, closed")
+
+
+def test_a_close_takes_exact_ids_and_no_match_is_not_all(console, project):
+    project.load("positions_more.csv", HEADER + "F1,2024-02-01,ACME,1,10\nF10,2024-02-01,ACME,1,20\n")
+    project.run("build")
+    page = console.open("grid", funds="nothing like it")
+    console.expect_cursor("No fund to show.")
+    console.button("Close…").click()
+    page.get_by_label("Through").fill("2024-02-01")
+    expect(dialog(console)).to_contain_text("No fund is named")
+    expect(console.button("Close")).to_be_disabled()
+    page.keyboard.press("Escape")
+    page.get_by_label("Funds", exact=True).fill("F1")
+    console.button("Close…").click()
+    expect(dialog(console)).to_contain_text("The funds are F1 and F10.")
+    page.get_by_label("Fund ids").fill("F1")
+    expect(dialog(console)).to_contain_text("That is 3 cells of 1 fund")
+    carry_out(console, "Close")
+    assert project.rows(CLOSED) == ["F1,2024-02-01", "GROWTH,2024-01-31", "INCOME,2024-01-31"]
+
+
+def test_a_restatement_does_no_more_than_it_showed(console, project):
+    console.refusals = [422]
+    correct(project, "GROWTH,2024-01-31,ACME,100,4750")
+    page = console.open()
+    console.button("Restate…").click()
+    expect(dialog(console)).to_contain_text("The fund is GROWTH.")
+    correct(project, "INCOME,2024-01-31,BOLT,100,3100")
+    page.get_by_label("Reason").fill("Acme")
+    console.button("Restate").click()
+    expect(dialog(console)).to_contain_text("Restate failed.")
+    expect(page.get_by_role("alert")).to_contain_text("INCOME")
+    expect(console.button("Restate")).to_be_disabled()
+    assert project.rows(TOTALS) == ["GROWTH,6000.00", "INCOME,3000.00"]
+    assert project.rows("select count(*) from system.commits where command = 'restate'") == ["0"]
+    page.keyboard.press("Enter")
+    expect(dialog(console)).to_contain_text("The funds are GROWTH and INCOME.")
+    carry_out(console, "Restate")
+    assert project.rows(TOTALS) == ["GROWTH,6250.00", "INCOME,3100.00"]
+
+
+def test_a_waiver_starts_from_the_cell_at_the_cursor_and_shows_what_it_leaves(console, project):
+    correct(project, "GROWTH,2024-01-30,ACME,100,4010\nGROWTH,2024-01-31,ACME,100,4750\nINCOME,2024-01-31,BOLT,100,1")
+    console.open("grid", entity="GROWTH", date="2024-01-30")
+    console.expect_cursor("GROWTH on 2024-01-30: stale, closed")
+    console.button("Waive…").click()
+    expect(console.rows("fund_summary for GROWTH on 2024-01-30")).to_contain_text(["4,000.004,010.00+10.00"])
+    carry_out(console, "Waive", "Not material")
+    console.expect_cursor("GROWTH on 2024-01-30: waived, closed")
+    waived = "select distinct entity_id, effective_date from system.cells where waived"
+    assert project.rows(waived) == ["GROWTH,2024-01-30"]
+
+
+def test_failing_rows_are_marked_and_one_is_waived_alone(console, project):
+    project.append("models/position_details.toml", MODEST)
+    correct(project, "GROWTH,2024-02-01,BOLT,1,30\nGROWTH,2024-02-01,CORE,1,2000")
+    project.run("build")
+    console.open("cell", model="position_details", entity="GROWTH", date="2024-02-01")
+    expect(console.rows("Rows")).to_have_text([re.compile(start) for start in ["^modestACME", "^BOLT", "^modestCORE"]])
+    console.rows("Breaks").filter(has_text="market_value = 2000.00").get_by_role("button").click()
+    expect(console.rows("Cells")).to_have_text([re.compile("in the row CORE")])
+    carry_out(console, "Waive", "It is a large holding")
+    expect(console.rows("Rows").last).to_contain_text("modest, waivedCORE")
+    waived = "select entity_id, values_read from system.breaks where waived"
+    assert project.rows(waived) == ["GROWTH,market_value = 2000.00"]
+
+
+def test_a_build_from_a_cell_takes_in_the_models_that_read_it(console, project):
+    correct(project, "GROWTH,2024-02-01,ACME,100,4700\nINCOME,2024-02-01,BOLT,100,3100")
+    console.open("cell", model="position_details", entity="GROWTH", date="2024-02-01")
+    console.button("Build…").click()
+    carry_out(console, "Build")
+    assert project.rows("select entity_id, count(*) from system.cells where state = 'stale' group by 1") == ["INCOME,3"]
+
+
+def test_a_build_whose_cells_fail_is_shown_as_failed(console, project):
+    project.write("models/odd.toml", 'from = "positions"\n[fields]\nodd = "cast(security_id as integer)"\n')
+    page = console.open("cell", model="odd", entity="GROWTH", date="2024-02-01")
+    console.button("Build…").click()
+    console.button("Build").click()
+    expect(dialog(console).get_by_role("alert")).to_have_text("1 cell failed.")
+    expect(console.rows("Failures")).to_contain_text(["ACME"])
+    expect(page.locator("dialog .notice.good")).to_have_count(0)
+
+
+def test_each_row_behind_a_total_opens_to_what_the_total_read(console, project):
+    many = "".join(f"GROWTH,2024-02-01,S{number:02},1,{number}\n" for number in range(1, 25))
+    correct(project, many.strip())
+    project.run("build")
+    correct(project, "GROWTH,2024-02-01,S24,1,999")
+    project.run("build", "--model", "position_details")
+    page = console.open("cell", model="fund_summary", entity="GROWTH", date="2024-02-01", field="market_value")
+    expect(page.locator(".tree .step").first).to_have_text("market_value4,900.00")
+    console.button("Show more of the other 5 rows").click()
+    for security, value, file in [("S24", "24.00", "positions_corrected.csv"), ("ACME", "4,600.00", "positions.csv")]:
+        row = page.locator(".tree li:has(> button.step)").filter(has_text=security)
+        row.get_by_role("button").press("Enter")
+        expect(row.locator("ul .step").first).to_have_text(f"position_details.market_value{value}")
+        expect(row).to_contain_text(f"file {file}")
+        expect(row.get_by_role("button")).to_be_focused()
+
+
+def test_a_wrong_close_is_reopened(console, project):
+    console.open("cell", entity="INCOME", date="2024-01-31")
+    console.button("Reopen…").click()
+    expect(dialog(console)).to_contain_text("This will reopen INCOME from 2024-01-31.")
+    carry_out(console, "Reopen", "Closed too early")
+    assert project.rows(CLOSED) == ["GROWTH,2024-01-31"]
+
+
+def test_from_loaded_data_to_an_approved_close_and_a_pack(console, project):
+    project.append("ruleoff.toml", '\n[approval]\ncommands = ["close"]\n')
+    project.append("models/position_details.toml", '\n[checks]\nlong = "quantity > 0"\n')
+    project.run("restate", "--reason", "The new check", "--fields", "long")
+    total = "select market_value from mart.fund_summary where entity_id = $entity and effective_date = $date"
+    project.write("packs/total.toml", f'title = "{{entity}}"\n[[section]]\ntitle = "Total"\nsql = "{total}"\n')
+    rows = "GROWTH,2024-02-29,ACME,-1,4800\nINCOME,2024-02-29,BOLT,100,3200\nSPARE,2024-02-29,BOLT,lots,1\n"
+    project.load("positions_february.csv", HEADER + rows, code=1)
+    page = console.open("month-end")
+    expect(page.get_by_label("Date")).to_have_value("2024-02-29")
+    expect(fund(console, "SPARE")).to_contain_text("Rows were rejected")
+    expect(fund(console, "INCOME")).to_contain_text("positions DEFAULT, 1 row")
+    console.rows("Open rejects").filter(has_text="lots").get_by_role("button").click()
+    expect(dialog(console)).to_contain_text("The fund is SPARE.")
+    carry_out(console, "Waive", "It is not our fund")
+
+    expect(page.get_by_text("Next: Build the cells.")).to_be_visible()
+    on_top(console, "Build…").click()
+    carry_out(console, "Build")
+    expect(fund(console, "INCOME")).to_contain_text("Ready to close")
+    fund(console, "GROWTH").get_by_role("link", name="See the break").click()
+    console.button("Waive long for GROWTH…").click()
+    carry_out(console, "Waive", "It is a short")
+    page.go_back()
+
+    expect(console.rows("Funds")).to_contain_text(["Ready to close"] * 2)
+    on_top(console, "Close…").click()
+    carry_out(console, "Propose", "February")
+    expect(console.rows("Funds")).to_contain_text(["Awaits approval"] * 2)
+    console.rows("Proposals").get_by_role("button", name="Review…").click()
+    expect(dialog(console)).to_contain_text("another person must approve it")
+    expect(console.button("Approve")).to_be_disabled()
+    page.keyboard.press("Escape")
+    assert project.rows(CLOSED) == ["GROWTH,2024-01-31", "INCOME,2024-01-31"]
+
+    change_user(console, "carl")
+    console.rows("Proposals").get_by_role("button", name="Review…").click()
+    expect(dialog(console)).to_contain_text("The reason: February")
+    carry_out(console, "Approve")
+    signed = "select distinct author, approver from system.closings where closed_through = '2024-02-29'"
+    assert project.rows(signed) == ["maria,carl"]
+
+    fund(console, "INCOME").get_by_role("link", name="Make its pack").click()
+    expect(page.get_by_label("Pack", exact=True)).to_have_value("total")
+    page.keyboard.press("Enter")
+    pack = page.frame_locator("iframe.pack").frame_locator("iframe")
+    expect(pack.get_by_role("cell")).to_have_text("3,200.00")
+    expect(pack.locator("header")).to_have_css("color", "rgb(255, 255, 255)")
+    with page.expect_download() as download:
+        console.button("Download workbook").click()
+    assert download.value.suggested_filename == "total-INCOME-2024-02-29.xlsx"
+    assert "xl/workbook.xml" in zipfile.ZipFile(download.value.path()).namelist()
+
+    correct(project, "INCOME,2024-02-29,BOLT,100,3300")
+    project.run("restate", "--reason", "Late", "--entity", "INCOME")
+    console.button("View as it was").click()
+    expect(console.rows("Packs made")).to_have_count(3)
+    expect(pack.get_by_role("cell")).to_have_text("3,200.00")
+    console.button("View").click()
+    expect(pack.get_by_role("cell")).to_have_text("3,300.00")
+
+
+def test_a_proposal_that_was_overtaken_can_only_be_rejected(console, project):
+    project.append("ruleoff.toml", '\n[approval]\ncommands = ["restate"]\n')
+    correct(project, "GROWTH,2024-01-31,ACME,100,4750")
+    project.run("restate", "--reason", "Acme")
+    page = console.open("month-end")
+    fund(console, "GROWTH").get_by_role("button", name="Review…").click()
+    expect(console.rows("fund_summary for GROWTH on 2024-01-31")).to_contain_text(["6,250.00"])
+    page.keyboard.press("Escape")
+    correct(project, "GROWTH,2024-01-31,ACME,100,4760")
+    fund(console, "GROWTH").get_by_role("button", name="Review…").click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed since")
+    expect(console.button("Approve")).to_be_disabled()
+    page.keyboard.press("Escape")
+    console.button("Reject…").click()
+    carry_out(console, "Reject", "Overtaken")
+    expect(console.rows("Funds")).to_contain_text(["Changed since the close", "Closed"])
+    console.button("Month after ›").click()
+    expect(fund(console, "GROWTH")).to_contain_text(re.compile("Ready to close.*3 closed cells not fresh"))
+    assert project.rows("select state, rejected_by from system.proposals") == ["rejected,maria"]
+    assert project.rows(TOTALS) == ["GROWTH,6000.00", "INCOME,3000.00"]
+
+
+def test_the_month_end_pages_many_funds_from_one_request(console, project):
+    project.load("positions_many.csv", HEADER + "".join(f"F{n:03},2024-02-29,ACME,1,1\n" for n in range(150)))
+    page = console.open("month-end")
+    expect(console.rows("Funds")).to_have_count(100)
+    console.button("Next ›").click()
+    expect(console.rows("Funds")).to_have_count(52)
+    page.get_by_role("button", name="Nothing for this date").click()
+    expect(console.rows("Funds")).to_contain_text(["GROWTH", "INCOME"])
+    assert sum("/api/month-end" in url for url in console.requests) == 1
+    page.get_by_label("Find funds").fill("F001")
+    expect(page.get_by_text("No fund matches.")).to_be_visible()
+    on_top(console, "Close…").click()
+    expect(dialog(console)).to_contain_text("No fund is named")
+    page.keyboard.press("Escape")
+    page.get_by_label("Date").fill("2023-12-31")
+    expect(page.get_by_text("No fund has data by 2023-12-31")).to_be_visible()
+
+
+def test_a_limited_role_sees_only_its_own_funds_at_the_month_end(console, project):
+    role = '[roles.client]\ncommands = ["status", "restate"]\nentities = ["INCOME"]\n'
+    project.append("ruleoff.toml", f'\n{role}[approval]\ncommands = ["reopen"]\n')
+    project.run("reopen", "--from", "2024-01-31", "--entity", "GROWTH", "--reason", "Secret")
+    rows = "GROWTH,2024-02-02,ACME,secret,1\nINCOME,2024-02-02,BOLT,secret,1\n"
+    project.load("positions_bad.csv", HEADER + rows, code=1)
+    correct(project, "INCOME,2024-01-31,BOLT,100,3100")
+    console.open("month-end", role="client", date="2024-02-02")
+    expect(console.rows("Funds")).to_have_text([re.compile("^INCOMERows were rejected")])
+    expect(console.rows("Open rejects")).to_contain_text(["Your role may not see the error."])
+    answer = console.server.http("GET", "/api/month-end?date=2024-02-02", "maria").text
+    assert "GROWTH" not in answer and "secret" not in answer.lower()
+    tried = console.server.http("POST", "/api/restate", "maria", json={"dry_run": True, "differences": True}).json()
+    assert tried["changes_anything"] and "differences" not in tried
+
+
+def test_the_month_end_and_its_dialogs_fit_a_phone(console, project):
+    correct(project, "GROWTH,2024-01-31,ACME,100,4750")
+    console.page.set_viewport_size({"width": 375, "height": 700})
+    page = console.open("month-end")
+    step = fund(console, "GROWTH").get_by_role("button", name="Restate…")
+    expect(step).to_be_visible()
+    assert page.evaluate("[...document.querySelectorAll('main, .listing')].every(n => n.scrollWidth <= n.clientWidth)")
+    step.click()
+    expect(console.button("Restate")).to_be_enabled()
+    expect(console.button("Restate")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_label("Reason")).to_be_in_viewport(ratio=1)
+
+
+def test_the_models_that_a_pack_lacks_are_added(console, project):
+    page = console.open("packs")
+    expect(page.get_by_text("factsheet reads models that the project lacks")).to_contain_text("top_ten")
+    before = set(project.folder.glob("models/*"))
+    console.button("Add the models…").click()
+    expect(console.button("Add")).to_be_enabled()
+    shown = set(re.findall(r"models/\w+\.toml", dialog(console).inner_text()))
+    assert set(project.folder.glob("models/*")) == before
+    console.button("Add").click()
+    expect(console.button("Add the models…")).to_have_count(0)
+    assert {f"models/{path.name}" for path in set(project.folder.glob("models/*")) - before} == shown
+    console.go("month-end")
+    expect(fund(console, "GROWTH")).to_contain_text("A new model lacks cells")
+
+
+def test_a_page_that_fails_says_why_and_can_try_again(console):
+    console.refusals = [503]
+    busy = {"status": 503, "json": {"error": "the store is busy", "hint": None}}
+    console.page.route("**/api/month-end*", lambda route: route.fulfill(**busy), times=1)
+    page = console.open("month-end")
+    expect(page.get_by_role("alert")).to_contain_text("the store is busy")
+    console.button("Try again").click()
+    expect(console.rows("Funds")).to_contain_text(["Closed", "Closed"])

@@ -1,7 +1,7 @@
 // A part of a page that follows the store. It is drawn again only when its data has changed, and then keeps its
 // scrolling and its focus. Inputs stay outside regions, so typed text is never touched.
 
-import { refusal, remark } from "./controls.js";
+import { button, refusal, remark } from "./controls.js";
 import { element, fill } from "./dom.js";
 
 /** @param {HTMLElement} node @param {Child} content */
@@ -38,7 +38,7 @@ export function region(read, draw, look = "") {
     } catch (fault) {
       if (turn !== latest) return;
       drawn = null;
-      fill(node, refusal(fault));
+      fill(node, refusal(fault), element("p", { class: "remark" }, button("Try again", refresh)));
     }
     node.ariaBusy = "false";
   }

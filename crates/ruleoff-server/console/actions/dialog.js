@@ -1,90 +1,103 @@
-// Asks before a command runs, says which cells it covers, and shows how it went.
+// Shows a command's dry run, and then runs just that.
+//
+// The button sends the very request whose dry run is in view, tied to the commit that the dry run looked at. Any edit takes
+// the button away until the next dry run has come.
 
 import { announceChange, post } from "../api.js";
-import { afterTyping, button, choice, field, notice, refusal, ticked } from "../controls.js";
+import { afterTyping, button, field, notice, refusal, remark } from "../controls.js";
 import { element, fill } from "../dom.js";
-import { counted, grouped, listed, span } from "../words.js";
-import { COMMANDS } from "./commands.js";
 
-/** @param {BuildReport} report */
-function forecast({ estimate }) {
-  if (!estimate?.cells) return "As things stand, there is nothing to compute.";
-  const models = Object.entries(estimate.cells_by_model).map(([model, cells]) => `${grouped(cells)} of ${model}`);
-  return `As things stand, that is ${counted(estimate.cells, "cell")}${estimate.date_range ? `, ${span(estimate.date_range)}` : ""}: ${listed(models, 8)}.`;
+/**
+ * @typedef {object} Look What a command would do.
+ * @property {Child} content
+ * @property {object | null} request That does it. Null, if it cannot be done or there is nothing to do.
+ * @property {boolean} [isProposal]
+ */
+
+/**
+ * @typedef {object} Command
+ * @property {string} name Of the API's request.
+ * @property {string} label
+ * @property {string} [title]
+ * @property {Child} inputs
+ * @property {() => "none" | "optional" | "required"} reason
+ * @property {() => Promise<Look>} look
+ * @property {(report: any) => Child} tell
+ */
+
+/** @param {string} label @param {unknown} fault */
+function failed(label, fault) {
+  // With no answer from Ruleoff itself, the command may have landed all the same.
+  const isUnknown = [0, 502, 504].includes(/** @type {{ status: number }} */ (fault).status);
+  const verdict = isUnknown ? "It is not known whether this was done. Look again to find out." : `${label} failed.`;
+  return [element("h3", {}, verdict), refusal(fault)];
 }
 
-/** @param {{proposal_id: number, summary: string}} report */
-function proposed({ proposal_id, summary }) {
-  return notice("plain", `Proposal ${proposal_id}: to ${summary}. Nothing changes until another author approves it.`);
-}
-
-/** @param {import("./commands.js").Command} command @param {Session} session @param {Offer} offer */
-function ask(command, session, offer) {
-  const dialog = element("dialog", { "aria-label": command.label });
-  const isClose = command.name === "close";
-  const funds = choice(offer.funds.map(({ label }, index) => [String(index), label]));
-  const model = choice([["", "All models"], ...session.models.map(({ name }) => name)], offer.model);
-  const from = element("input", { type: "date", value: offer.from });
-  const to = element("input", { type: "date", value: offer.to, required: isClose });
-  const asIs = element("input", { type: "checkbox" });
+/** @param {Command} command @param {Session} session */
+export function ask(command, session) {
+  const title = command.title ?? command.label;
+  const dialog = element("dialog", { class: "command", "aria-label": title });
   const reason = element("textarea", { rows: 2, placeholder: `On the record, under the name ${session.user}` });
-  const [covers, estimate, outcome] = [
-    element("p"),
-    element("p", { class: "hint" }),
-    element("div", { class: "stack", role: "status" }),
-  ];
-  const [go, leave] = [element("button", { class: "primary" }, command.label), button("Cancel", () => dialog.close())];
-  const scope = () => ({
-    entities: offer.funds[funds.selectedIndex].entities,
-    model: model.value,
-    from: from.value,
-    to: to.value,
-  });
+  const reasonField = field("Reason", reason);
+  const preview = element("section", { class: "stack", "aria-label": "Dry run", "aria-live": "polite" });
+  const outcome = element("div", { class: "stack", role: "status" });
+  const inputs = element("fieldset", { class: "stack", oninput: () => (forget(), lookSoon()) }, command.inputs);
+  const go = element("button", { class: "primary" }, command.label);
+  const [leave, again] = [button("Cancel", () => dialog.close()), button("Look again", lookAgain)];
+  const lookSoon = afterTyping(look);
   let latest = 0;
+  /** @type {object | null} */
+  let shown = null;
 
-  const predict = afterTyping(async () => {
-    if (!dialog.open || inputs.disabled) return;
-    const turn = latest;
-    const trial = {
-      ...command.request(scope()),
-      dry_run: true,
-      reason: command.reason === "required" ? "dry run" : null,
-    };
-    const text = await post(command.name, trial).then(forecast, (fault) => fault.message);
-    if (turn === latest) estimate.textContent = text;
-  });
-
-  function describe() {
+  function forget() {
     latest++;
-    covers.textContent = command.covers(scope());
-    reason.required = command.reason === "required" || asIs.checked;
-    if (!command.hasDryRun) return;
-    estimate.textContent = "Counting the cells…";
-    predict();
+    shown = null;
+    go.disabled = again.hidden = true;
+    [reasonField.hidden, reason.required] = [command.reason() === "none", command.reason() === "required"];
+    preview.ariaBusy = "true";
+    fill(preview, remark("Working out what this would do…"));
+    fill(outcome);
+  }
+
+  async function look() {
+    if (!dialog.open) return;
+    const turn = ++latest;
+    /** @type {Look & { hasFailed?: boolean }} */
+    const seen = await command.look().catch((fault) => ({ content: refusal(fault), request: null, hasFailed: true }));
+    if (turn !== latest) return;
+    fill(preview, seen.content);
+    preview.ariaBusy = "false";
+    shown = seen.request;
+    [go.disabled, again.hidden] = [!shown, !seen.hasFailed];
+    go.textContent = seen.isProposal ? "Propose" : command.label;
+  }
+
+  function lookAgain() {
+    leave.focus();
+    forget();
+    return look();
   }
 
   /** @param {Event} event */
   async function run(event) {
     event.preventDefault();
-    inputs.disabled = go.disabled = true;
+    if (!shown) return;
+    const request = { ...shown, ...(command.reason() !== "none" && { reason: reason.value.trim() || null }) };
+    shown = null;
+    inputs.disabled = reason.disabled = go.disabled = true;
     leave.textContent = "Hide";
+    leave.focus();
     fill(outcome, notice("plain", "Working. It goes on if you leave."));
     try {
-      const request = {
-        ...command.request(scope()),
-        reason: reason.value || null,
-        ...(isClose && { as_is: asIs.checked }),
-      };
-      const report = await post(command.name, request);
-      fill(outcome, report.needs_approval ? proposed(report) : command.tell(report));
-      inputs.hidden = go.hidden = estimate.hidden = true;
+      fill(outcome, command.tell(await post(command.name, request)));
+      inputs.hidden = reasonField.hidden = preview.hidden = go.hidden = true;
       leave.textContent = "Done";
-      leave.focus();
     } catch (fault) {
-      fill(outcome, refusal(fault));
-      inputs.disabled = go.disabled = false;
+      fill(outcome, failed(command.label, fault));
+      fill(preview);
+      inputs.disabled = reason.disabled = again.hidden = false;
       leave.textContent = "Cancel";
-      go.focus();
+      again.focus();
     }
     announceChange();
     // A failure must not go unseen because the dialog was hidden.
@@ -96,41 +109,18 @@ function ask(command, session, offer) {
     dialog.showModal();
   }
 
-  const narrowing = isClose ? [field("Through", to)] : [field("Model", model), field("From", from), field("To", to)];
-  const inputs = element(
-    "fieldset",
-    { class: "stack" },
-    element("div", { class: "fields", onchange: describe }, field("Funds", funds), narrowing),
-    isClose && ticked("Close cells that are not fresh or fail a check, as they stand", asIs),
-    command.reason !== "none" && field("Reason", reason),
+  const body = element("div", { class: "stack scroll" }, inputs, preview, outcome);
+  const footer = element("footer", { class: "tools" }, leave, again, go);
+  dialog.append(
+    element("form", { class: "stack", onsubmit: run }, element("h2", {}, title), body, reasonField, footer),
   );
-  asIs.onchange = describe;
-  const parts = [
-    element("h2", {}, command.label),
-    inputs,
-    element("div", { class: "covers" }, covers, estimate),
-    outcome,
-  ];
-  const form = element(
-    "form",
-    { class: "stack", onsubmit: run },
-    parts,
-    element("footer", { class: "tools" }, leave, go),
-  );
-  dialog.append(form);
-  dialog.onclose = () => dialog.remove();
-  present();
-  describe();
-  if (reason.required) reason.focus();
-}
-
-/**
- * A button for each command that the user may use.
- * @param {Session} session @param {() => Offer} offer @param {() => string} through The date that a closing suggests.
- */
-export function actionButtons(session, offer, through) {
-  return COMMANDS.filter(({ name }) => session.commands.includes(name)).map((command) => {
-    const open = () => ask(command, session, command.name === "close" ? { ...offer(), to: through() } : offer());
-    return button(`${command.label}…`, open, command.name === "build" ? "primary" : "");
+  dialog.onclose = () => dialog.open || dialog.remove();
+  // A link may lead to the very page that is behind it.
+  dialog.addEventListener("click", ({ target, ctrlKey, metaKey }) => {
+    if (target instanceof HTMLAnchorElement && !ctrlKey && !metaKey) dialog.close();
   });
+  present();
+  forget();
+  look();
+  if (reason.required) reason.focus();
 }

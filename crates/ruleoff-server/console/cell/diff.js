@@ -1,4 +1,4 @@
-// What a rebuild would change in one cell.
+// How the values of a cell differ from those that it had, or would have.
 
 import { notice, remark } from "../controls.js";
 import { element } from "../dom.js";
@@ -31,7 +31,15 @@ function lines({ key, change, fields }) {
   ]);
 }
 
-/** @param {Diff} diff */
+/** @param {string} label @param {string[]} sides Their headings. @param {RowDiff[]} rows @param {number} unlisted */
+export function rowsDiff(label, sides, rows, unlisted) {
+  return [
+    table(label, ["Row", "Field", ...sides.map(numeric), numeric("Difference")], rows.flatMap(lines)),
+    unlisted > 0 && remark(`And ${counted(unlisted, "more row")}, with as many fields changed or fewer.`),
+  ];
+}
+
+/** What a rebuild would change. @param {Diff} diff */
 export function diffTable({ cells: [cell], unchanged }) {
   if (!cell)
     return remark(
@@ -45,12 +53,7 @@ export function diffTable({ cells: [cell], unchanged }) {
     element("a", { href: link("loads", { log: "all", commit: String(commit) }) }, `commit ${commit}`),
   ]);
   return [
-    table(
-      "Diff",
-      ["Row", "Field", numeric("Stored"), numeric("Would be"), numeric("Difference")],
-      cell.rows.flatMap(lines),
-    ),
-    cell.unlisted_rows > 0 && remark(`And ${counted(cell.unlisted_rows, "more row")}, which change less.`),
+    rowsDiff("Diff", ["Stored", "Would be"], cell.rows, cell.unlisted_rows),
     commits.length > 0 && element("p", { class: "remark" }, "Caused by", commits),
   ];
 }

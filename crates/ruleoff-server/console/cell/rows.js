@@ -3,6 +3,7 @@
 import { query, quoted } from "../api.js";
 import { afterTyping, button, card, remark } from "../controls.js";
 import { element } from "../dom.js";
+import { badge } from "../marks.js";
 import { region } from "../region.js";
 import { link, remember } from "../route.js";
 import { cutShort, spelled, table } from "../table.js";
@@ -10,6 +11,14 @@ import { cutShort, spelled, table } from "../table.js";
 const MOST_ROWS = 500;
 /** entity_id and effective_date, which are the same in every row. */
 const PLACE = 2;
+/** Only a composite's rows have these, and a break's key leaves them out elsewhere. */
+const MEMBERS = ["member_id", "member_path"];
+
+/** @param {Record<string, Value>} broken */
+function mark({ check_name, waived }) {
+  if (waived === "true") return element("div", {}, badge("waived", `${check_name}, waived`));
+  return element("div", { class: "failing" }, badge("check", check_name));
+}
 
 /** The values are one stop for Tab, and the arrow keys move among them. @param {KeyboardEvent} event */
 function step(event) {
@@ -32,8 +41,9 @@ function step(event) {
 /**
  * @param {Cell} cell @param {Outline} model @param {URLSearchParams} state
  * @param {((field: string, key: string) => void) | null} explain
+ * @param {() => Record<string, Value>[]} breaks The cell's rows of `system.breaks`.
  */
-export function rowsCard(cell, model, state, explain) {
+export function rowsCard(cell, model, state, explain, breaks) {
   const find = element("input", {
     type: "search",
     placeholder: "Find rows",
@@ -55,7 +65,13 @@ export function rowsCard(cell, model, state, explain) {
     }
     const order = sort ? ` order by ${quoted(sort)} ${isDescending ? "desc" : "asc"} nulls last` : "";
     const { columns, rows, is_cut_short } = await query(sql + narrowing + order, parameters, MOST_ROWS);
-    return { columns: columns.slice(PLACE), rows: rows.map((row) => row.slice(PLACE)), is_cut_short, order };
+    return {
+      columns: columns.slice(PLACE),
+      rows: rows.map((row) => row.slice(PLACE)),
+      is_cut_short,
+      order,
+      failing: breaks(),
+    };
   }
 
   /** @param {Column} column */
@@ -95,9 +111,9 @@ export function rowsCard(cell, model, state, explain) {
     rows.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
   }
 
-  /** @param {Rows} result */
+  /** @param {Rows & { failing: Record<string, Value>[] }} result */
   function draw(result) {
-    const { columns } = result;
+    const { columns, failing } = result;
     if (!result.rows.length) return remark(find.value ? "No row has that." : "The cell has no rows.");
     // A model's key may have a composite's columns, which its table lacks where there are no composites.
     const keyed = model.key
@@ -105,9 +121,12 @@ export function rowsCard(cell, model, state, explain) {
       .filter((index) => index >= 0);
     const body = result.rows.map((row) => {
       const key = keyed.map((index) => row[index] ?? "").join(",");
-      return row.map((value, index) => opening(columns[index], value, key));
+      const values = row.map((value, index) => opening(columns[index], value, key));
+      const stated = keyed.filter((index) => row[index] !== null || !MEMBERS.includes(columns[index].name));
+      const name = stated.map((index) => row[index] ?? "").join(",");
+      return failing.length ? [failing.filter((broken) => (broken.key ?? "") === name).map(mark), ...values] : values;
     });
-    const whole = table("Rows", columns.map(head), body);
+    const whole = table("Rows", [...(failing.length ? ["Fails"] : []), ...columns.map(head)], body);
     let stop = whole.querySelector(".value");
     stop?.setAttribute("tabindex", "0");
     whole.addEventListener("keydown", step);

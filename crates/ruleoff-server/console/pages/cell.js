@@ -1,7 +1,9 @@
-import { actionButtons } from "../actions/dialog.js";
+import { actionButtons, waiveButton } from "../actions/commands.js";
 import { get, query, records } from "../api.js";
+import { breaksTable } from "../cell/breaks.js";
 import { diffTable } from "../cell/diff.js";
-import { explanationTree } from "../cell/explanation.js";
+import { explanationRegion } from "../cell/explanation.js";
+import { historyList } from "../cell/history.js";
 import { rowsCard } from "../cell/rows.js";
 import { button, card, heading, remark } from "../controls.js";
 import { element, fill } from "../dom.js";
@@ -12,6 +14,10 @@ import { grouped } from "../words.js";
 
 /** @typedef {Record<string, Value>} Row */
 
+/** Up to this many rows are marked, and fewer are listed. */
+const [MOST_BREAKS, MOST_LISTED] = [5000, 100];
+const BREAKS =
+  "select * from system.breaks where model = $1 and entity_id = $2 and effective_date = $3 order by waived, check_name, key";
 const URGENCY = ["failed", "missing", "stale", "check", "waived", "fresh"];
 
 /** As the grid marks it. @param {Row} cell @param {Row[]} checks */
@@ -22,22 +28,27 @@ function markName(cell, checks) {
     : "fresh";
 }
 
-/** @param {Row} check */
-function checkBadge({ check_name, failed_rows, waived }) {
+/** @param {Session} session @param {Row} check */
+function checkBadge(session, { model, entity_id, effective_date, check_name, failed_rows, waived }) {
   if (failed_rows === "0") return badge("fresh", `${check_name} passes`);
   const fails = `${check_name} fails in ${grouped(failed_rows ?? "")} ${failed_rows === "1" ? "row" : "rows"}`;
-  return waived === "true" ? badge("waived", `${fails}, waived`) : badge("check", fails);
+  if (waived === "true") return badge("waived", `${fails}, waived`);
+  const cell = { model: String(model), entity: String(entity_id), date: String(effective_date) };
+  return element("span", {}, badge("check", fails), waiveButton(session, cell, String(check_name)));
 }
 
-/** @param {Row | undefined} cell @param {Row[]} checks */
-function standing(cell, checks) {
-  if (!cell) return remark("This model has no cell for this fund and date.");
+/** @param {Session} session @param {Row | undefined} cell @param {Row[]} checks */
+function standing(session, cell, checks) {
+  if (!cell)
+    return remark(
+      "This model has no cell for this fund and date. Choose another model above, or load the fund's files.",
+    );
   const commit = cell.commit_id;
   const facts = [
     badge(String(cell.state)),
     cell.closed === "true" ? ruledOff() : element("span", {}, "open"),
     cell.waived === "true" && badge("waived"),
-    checks.filter(({ model }) => model === cell.model).map(checkBadge),
+    checks.filter(({ model }) => model === cell.model).map((check) => checkBadge(session, check)),
     cell.source && element("span", { class: "muted" }, `source ${cell.source}`),
     commit && element("a", { href: link("loads", { log: "all", commit }) }, `last changed in commit ${commit}`),
   ];
@@ -63,15 +74,29 @@ export function cellPage(state, session) {
 
   const diff = region(() => get("diff", cell), diffTable);
   const diffCard = card("What a rebuild would change", null, diff.node);
-  // An empty key is sent too: it names the row whose key is null.
-  const question = () => new URLSearchParams({ ...cell, field: value.field ?? "", key: value.key ?? "" });
-  const explanation = region(() => get(`explain?${question()}`), explanationTree, "scroll");
+  const explanation = explanationRegion(() => ({ ...cell, field: value.field ?? "", key: value.key ?? "" }));
   const hide = () => {
     rows?.forgetChoice();
     explain(null, null);
   };
   const explanationCard = card("Explanation", button("Hide", hide, "quiet"), explanation.node);
-  diffCard.hidden = explanationCard.hidden = true;
+  const history = region(() => get("history", cell), historyList);
+  const historyCard = card("History", null, history.node);
+  /** @type {Row[]} */
+  let failing = [];
+  const breaks = region(readBreaks, ({ columns, rows }) => {
+    const listed = { columns, rows: rows.slice(0, MOST_LISTED), is_cut_short: rows.length > MOST_LISTED };
+    const unmarked = rows.length === MOST_BREAKS && remark(`Only the first ${grouped(MOST_BREAKS)} are marked below.`);
+    return [breaksTable(session, listed, false), unmarked];
+  });
+  const breaksCard = card("Breaks", null, breaks.node);
+  diffCard.hidden = explanationCard.hidden = historyCard.hidden = breaksCard.hidden = true;
+
+  async function readBreaks() {
+    const result = await query(BREAKS, [cell.model, entity, date], MOST_BREAKS);
+    failing = records(result);
+    return result;
+  }
 
   /** @param {Value} field @param {Value} key */
   function explain(field, key) {
@@ -99,27 +124,42 @@ export function cellPage(state, session) {
     });
     const own = cells.find(({ model }) => model === cell.model);
     diffCard.hidden = !own || own.state === "fresh" || !session.commands.includes("diff");
+    historyCard.hidden = !own || own.state === "missing" || !session.commands.includes("diff");
+    // The built-in check is about a delivery, and names no row.
+    breaksCard.hidden = !checks.some(
+      (check) => check.model === cell.model && check.failed_rows !== "0" && check.check_name !== "usual_source",
+    );
     return { own, checks };
   }
-  const summary = region(readState, ({ own, checks }) => standing(own, checks));
+  const summary = region(readState, ({ own, checks }) => standing(session, own, checks));
 
   async function refresh() {
     await summary.refresh();
     const model = session.models.find(({ name }) => name === cell.model);
     if (!model) return;
+    if (breaksCard.hidden) failing = [];
+    else await breaks.refresh();
     if (!rows)
       fill(
         rowsPlace,
-        (rows = rowsCard(cell, model, state, session.commands.includes("explain") ? explain : null)).node,
+        (rows = rowsCard(cell, model, state, session.commands.includes("explain") ? explain : null, () => failing))
+          .node,
       );
-    await Promise.all([rows.refresh(), diffCard.hidden || diff.refresh(), explain(value.field, value.key)]);
+    await Promise.all([
+      rows.refresh(),
+      diffCard.hidden || diff.refresh(),
+      historyCard.hidden || history.refresh(),
+      explain(value.field, value.key),
+    ]);
   }
 
-  const offer = () => ({
-    funds: [{ label: `Only ${entity}`, entities: [entity] }],
+  // The fund's later dates may read this one, so a build takes them in.
+  const offer = (/** @type {string} */ command) => ({
+    entities: [entity],
     model: cell.model,
     from: date,
-    to: date,
+    to: command === "build" ? "" : date,
+    date,
   });
   const back =
     session.commands.includes("status") && element("a", { href: link("grid", { entity, date }) }, "Show in the grid");
@@ -127,14 +167,15 @@ export function cellPage(state, session) {
   const node = element(
     "div",
     { class: "page" },
-    heading(
-      title,
-      back,
-      actionButtons(session, offer, () => date),
-    ),
+    heading(title, back, actionButtons(session, offer)),
     element("nav", { class: "tabs", "aria-label": "Models" }, tabs),
     summary.node,
-    element("div", { class: "beside" }, element("div", { class: "stack" }, diffCard, rowsPlace), explanationCard),
+    element(
+      "div",
+      { class: "beside" },
+      element("div", { class: "stack" }, diffCard, breaksCard, rowsPlace, historyCard),
+      explanationCard,
+    ),
   );
   return { title, node, refresh };
 }

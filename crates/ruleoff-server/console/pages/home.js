@@ -1,4 +1,4 @@
-import { actionButtons } from "../actions/dialog.js";
+import { actionButtons } from "../actions/commands.js";
 import { get } from "../api.js";
 import { button, card, choice, field, refusal, remark, ticked } from "../controls.js";
 import { element, fill } from "../dom.js";
@@ -125,7 +125,7 @@ export function homePage(state, session) {
       // The last window follows new dates as they come.
       if (to && !read.later) remember(node, { to: (to = null) });
     } catch (fault) {
-      fill(news, refusal(fault));
+      fill(news, refusal(fault), element("p", { class: "remark" }, button("Try again", refresh)));
     }
     if (turn === latest) board.ariaBusy = "false";
     // Only now, so that the two do not compete for the server.
@@ -139,13 +139,12 @@ export function homePage(state, session) {
     return refresh();
   }
 
-  /** @returns {Offer} */
-  function offer() {
-    const [entities, spot] = [lines().map(({ entity }) => entity), view.spot()];
-    const isNarrowed = entities.length > 0 && entities.length !== grid?.entities.length;
-    const shown = isNarrowed ? [{ label: `The ${counted(entities.length, "fund")} shown`, entities }] : [];
-    const one = spot ? [{ label: `Only ${spot.entity}`, entities: [spot.entity] }] : [];
-    return { funds: [...shown, { label: "All funds", entities: [] }, ...one], model: model.value, from: "", to: "" };
+  /** A waiver starts from the cell at the cursor, and the rest from the funds in view. @param {string} command @returns {Offer} */
+  function offer(command) {
+    const spot = view.spot();
+    const narrowed = funds.value.trim() || troubled.checked ? lines().map(({ entity }) => entity) : null;
+    const entities = command !== "waive" ? narrowed : spot ? [spot.entity] : [];
+    return { entities, model: model.value, from: "", to: "", date: spot?.date ?? "" };
   }
 
   const narrow = () => {
@@ -160,11 +159,7 @@ export function homePage(state, session) {
   earlier.hidden = later.hidden = true;
 
   const filters = [field("Model", model), field("Funds", funds), ticked("Only funds that need attention", troubled)];
-  const actions = element(
-    "div",
-    { class: "tools" },
-    actionButtons(session, offer, () => view.spot()?.date ?? ""),
-  );
+  const actions = element("div", { class: "tools" }, actionButtons(session, offer));
   const keys = element(
     "span",
     { class: "muted keys" },
