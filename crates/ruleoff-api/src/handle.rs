@@ -23,6 +23,7 @@ pub struct Ruleoff {
     pub(crate) control: Control,
     /// A query looks at the flag between its steps only if someone can raise it, since that costs a little time.
     pub(crate) is_cancellable: bool,
+    pub(crate) shows_differences: bool,
     notices: Option<Arc<dyn Fn(String) + Send + Sync>>,
 }
 
@@ -69,6 +70,7 @@ impl Ruleoff {
             known: None,
             control: Control::default(),
             is_cancellable: false,
+            shows_differences: false,
             notices: None,
         })
     }
@@ -124,6 +126,11 @@ impl Ruleoff {
         Ruleoff { notices: Some(Arc::new(listener)), ..self }
     }
 
+    /// Has a dry run of `restate` or `waive` give the values that differ, if the role may use `diff`. That takes longer.
+    pub fn with_differences(self, shows_differences: bool) -> Ruleoff {
+        Ruleoff { shows_differences, ..self }
+    }
+
     pub fn author(&self) -> &str {
         &self.author
     }
@@ -143,7 +150,7 @@ impl Ruleoff {
         let Some(login) = &self.login else { return Ok(()) };
         match right {
             _ if !login.role.rights.contains(&right) => Err(login.refusal(right.name(), "")),
-            Right::Load | Right::Run if self.is_limited() => {
+            Right::Load | Right::Undo | Right::Run if self.is_limited() => {
                 Err(login.refusal(right.name(), ", which can change any entity"))
             }
             _ => Ok(()),
@@ -276,9 +283,10 @@ impl Login {
 
 /// A reason goes on the record, so it must say something.
 pub(crate) fn reason(text: &str) -> Result<&str> {
-    Some(text.trim())
-        .filter(|said| !said.is_empty())
-        .ok_or_else(|| Error::wrong("this needs a `reason`, for the record, and a reason cannot be empty"))
+    Some(text.trim()).filter(|said| !said.is_empty()).ok_or_else(|| {
+        Error::wrong("this needs a `reason`, for the record, and a reason cannot be empty")
+            .hint("say why with --reason TEXT")
+    })
 }
 
 pub(crate) fn in_order(selection: Selection) -> Result<Selection> {

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use ruleoff_mart::{Effect, Involvement, State};
 use ruleoff_pack::{Made, Medium, Order, Unready};
 use ruleoff_query::Session;
-use ruleoff_schema::{CommitId, Date, Pack, ProjectFile, Right, counted, listed};
-use ruleoff_store::{MadePack, PackFile, Snapshot, StoreError};
+use ruleoff_schema::{CommitId, Date, Pack, ProjectFile, Right, counted, listed, shell_word};
+use ruleoff_store::{MadePack, PackFile, Proposal, Snapshot, StoreError};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -55,6 +55,8 @@ pub struct PackOutline {
     pub name: String,
     /// Whether the project has the models that it reads, and they may be seen.
     pub is_usable: bool,
+    /// The ready-made models that it reads, and that the project has yet to add.
+    pub lacking_models: Vec<&'static str>,
 }
 
 /// A file that was made from a cell which a restatement changes.
@@ -112,7 +114,7 @@ fn refuse_unready(name: &str, made: &[Made]) -> Result<()> {
         return Ok(());
     };
     let first = model.as_ref().map_or(format!("{entity} has no cells on {date}"), |model| {
-        format!("{model} for {entity} on {date} is {state}")
+        format!("{model} for {entity} on {date} {}", state.predicate())
     });
     let others = if unready.len() > 1 {
         format!(
@@ -125,7 +127,10 @@ fn refuse_unready(name: &str, made: &[Made]) -> Result<()> {
     let step = match state {
         _ if model.is_none() => "name an entity and a date that `ruleoff status` shows".into(),
         State::Stale => "run `ruleoff build`".into(),
-        _ => format!("`ruleoff status --entity {entity} --date {date}` says what it needs; then run `ruleoff build`"),
+        _ => format!(
+            "`ruleoff status --entity {} --date {date}` says what it needs; then run `ruleoff build`",
+            shell_word(entity)
+        ),
     };
     Err(Error::refused(format!("cannot make {name}: {first}{others}"))
         .hint(format!("{step}, or make a marked copy with --draft")))
@@ -135,13 +140,15 @@ impl Ruleoff {
     /// The project's, and the built-in ones.
     pub fn packs(&self) -> Result<Vec<PackOutline>> {
         let session = self.session(None)?;
-        let is_usable = |name: &str| {
-            Pack::open(&self.folder.path, name).is_ok_and(|pack| ruleoff_pack::check(&session, pack).is_ok())
+        let outline = |name: String| {
+            let pack = Pack::open(&self.folder.path, &name).ok();
+            PackOutline {
+                lacking_models: pack.as_ref().map(|pack| lacking_models(pack, &session)).unwrap_or_default(),
+                is_usable: pack.is_some_and(|pack| ruleoff_pack::check(&session, pack).is_ok()),
+                name,
+            }
         };
-        Ok(Pack::names(&self.folder.path)?
-            .into_iter()
-            .map(|name| PackOutline { is_usable: is_usable(&name), name })
-            .collect())
+        Ok(Pack::names(&self.folder.path)?.into_iter().map(outline).collect())
     }
 
     /// The text of its file.
@@ -177,7 +184,10 @@ impl Ruleoff {
                 .through(order.entities.first().filter(|_| order.entities.len() == 1).map(String::as_str)))
         };
         let date = order.date.map_or_else(latest, |date| Result::Ok(Some(date)))?;
-        let date = date.ok_or_else(|| Error::wrong("no date is closed, so the pack needs one").hint("give --date"))?;
+        let Some(date) = date else {
+            Pack::open(&self.folder.path, name)?;
+            return Err(self.no_closed_date(&order.entities, snapshot)?);
+        };
         let pack = self.pack_as_known(name, date, snapshot)?;
         let (lacking, definition) = (lacking_models(&pack, &session), pack.file.text.clone());
         if !lacking.is_empty() {
@@ -241,6 +251,22 @@ impl Ruleoff {
         }
         outgoing.into_iter().try_for_each(|file| file.finish())?;
         Ok(Packed { pack: order.name, effective_date: date, commit_id: commit, draft: order.draft, files })
+    }
+
+    fn no_closed_date(&self, entities: &BTreeSet<String>, snapshot: &Snapshot) -> Result<Error> {
+        let whom = entities.first().filter(|_| entities.len() == 1).map_or("all entities", String::as_str);
+        let proposal = snapshot.proposals()?.into_iter().rfind(|Proposal { decision, proposed, .. }| {
+            let covers = proposed.entities.is_empty() || proposed.entities.contains(whom);
+            decision.is_none()
+                && proposed.command == "close"
+                && covers
+                && self.visibility().shows_all(&proposed.entities)
+        });
+        let step = proposal.map_or("first run `ruleoff close --through DATE`".into(), |Proposal { id, .. }| {
+            format!("proposal {id} would close one: ask another author to run `ruleoff approve {id}`")
+        });
+        let message = format!("no date is closed for {whom}, and a pack is by default for the latest closed date");
+        Ok(Error::wrong(message).hint(format!("{step}, or name the pack's date with --date DATE")))
     }
 
     fn pack_fault(&self, fault: Error) -> Error {

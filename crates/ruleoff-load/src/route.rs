@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use ruleoff_schema::{CommitId, Feed, Fingerprint, Project, ProjectError, StatementFormat, Table, suggestion};
+use ruleoff_schema::{
+    CommitId, Feed, Fingerprint, Project, ProjectError, StatementFormat, Table, shell_word, suggestion,
+};
 use ruleoff_store::Store;
 
 use crate::format::statements::Verdicts;
@@ -61,7 +63,7 @@ impl Routed<'_> {
     pub(crate) fn unclaimed(&self) -> Reject {
         let hint = format!(
             "say where it goes with --table or --feed; `ruleoff feed list` has ready feeds, and `ruleoff feed draft {}` starts one",
-            self.name()
+            shell_word(self.name())
         );
         Reject::new("it is named after no table, and no feed's `files` pattern matches it", hint)
     }

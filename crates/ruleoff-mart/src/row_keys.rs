@@ -1,8 +1,10 @@
 //! A cell's rows as users name them: by the values of their key, with commas between.
 
+use std::collections::BTreeSet;
+
 use ruleoff_column::{Heading, Rows};
-use ruleoff_schema::Fingerprint;
-use ruleoff_store::{Built, Store, WaivedRow};
+use ruleoff_schema::{Fingerprint, listed};
+use ruleoff_store::{Built, FailedCheck, Store, WaivedRow};
 
 use crate::frame::is_idle_member;
 use crate::model::{CHECK, CompiledCheck, CompiledModel, Mart};
@@ -79,4 +81,36 @@ pub(crate) fn failing_rows(
         .flat_map(|holds| (0..rows.len()).filter(|&row| !holds.is_true(row)))
         .map(failing)
         .collect()
+}
+
+/// `security_id A, side long, where price is empty`: the first row that fails a check and has no waiver, with the fields
+/// that the check names and the row lacks. `None` if there is nothing to tell, or the cell's file cannot be read.
+pub(crate) fn first_failing_row(
+    store: &Store,
+    model: &CompiledModel,
+    built: &Built,
+    failed: &FailedCheck,
+) -> Option<String> {
+    let stored = |name: &str| built.layout.field(name).map(|field| Heading::new(&field.name, field.ty));
+    let needs = &model.field(&failed.field)?.1.needs;
+    let named: Vec<Heading> =
+        needs.fields.iter().filter_map(|&field| stored(&model.fields[field].heading.name)).collect();
+    let key = key_headings(built);
+    let columns: Vec<Heading> = key.iter().chain(&named).cloned().chain([stored(&failed.field)?]).collect();
+    let rows = store.read_cells(&[built], &columns).ok()?;
+    let (holds, keys) = (rows.get(&failed.field)?, rows.only(&key));
+    let waived: BTreeSet<&str> = failed.waived_rows.iter().map(|waived| waived.key.as_str()).collect();
+    let row = (0..rows.len()).find(|&row| !holds.is_true(row) && !waived.contains(&*key_text(&keys, row)))?;
+
+    let one = rows.slice(row..row + 1);
+    let name = one.describe(0, key.iter().map(|heading| &heading.name).filter(|name| !is_idle_member(name, &one)));
+    let is_empty = |name: &&String| one.get(name).is_some_and(|column| column.is_null(0));
+    let empty: Vec<&String> = named.iter().map(|heading| &heading.name).filter(is_empty).collect();
+    let lack = format!("{} {} empty", listed(&empty), if empty.len() == 1 { "is" } else { "are" });
+    match (name.is_empty(), empty.is_empty()) {
+        (true, true) => None,
+        (true, false) => Some(lack),
+        (false, true) => Some(name),
+        (false, false) => Some(format!("{name}, where {lack}")),
+    }
 }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruleoff_schema::{CommitId, Date, DateRange};
-use ruleoff_store::{Snapshot, Tally};
+use ruleoff_store::{Proposal, Snapshot, Tally};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::model::Mart;
 use crate::rejects::OpenRejects;
+use crate::row_keys::first_failing_row;
 use crate::selection::Selection;
 use crate::stale::{Assessed, State, Survey, USUAL_SOURCE};
 
@@ -31,6 +32,9 @@ pub struct Status {
     pub checks: Vec<CheckStatus>,
     /// Those that may bear on these entities and dates.
     pub open_rejects: usize,
+    /// Those for these entities that wait for a second author.
+    #[serde(skip)]
+    pub open_proposals: Vec<Proposal>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -39,7 +43,7 @@ pub struct CheckStatus {
     pub check_name: String,
     pub blocks_close: bool,
     pub failed_rows: usize,
-    /// For a built-in check: what went wrong in the first of them.
+    /// The first of them, in words.
     pub example: Option<String>,
     pub entities: BTreeSet<String>,
     pub dates: DateRange,
@@ -96,7 +100,12 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
                         check_name: check.name.clone(),
                         blocks_close: check.blocks_close,
                         failed_rows: 0,
-                        example: None,
+                        example: cell
+                            .built()
+                            .and_then(|built| {
+                                first_failing_row(survey.head().store(), &mart.models[index], built, failed)
+                            })
+                            .map(|row| format!("First for {} on {}: {row}", cell.entity, day.date)),
                         entities: BTreeSet::new(),
                         dates: DateRange::day(day.date),
                     });
@@ -164,7 +173,13 @@ pub fn status(mart: &Mart, snapshot: Snapshot, selection: &Selection) -> Result<
         status.dates = status.dates.hull(DateRange::day(record.date));
         status.entities.insert(record.accepted_for.to_string());
     }
+    let mut open_proposals = survey.head().proposals()?;
+    open_proposals.retain(|Proposal { decision, proposed, .. }| {
+        let (its, asked) = (&proposed.entities, &selection.entities);
+        decision.is_none() && (its.is_empty() || asked.is_empty() || !its.is_disjoint(asked))
+    });
     Ok(Status {
+        open_proposals,
         commit_id: survey.head().commit(),
         models: models.into_values().collect(),
         closed_through: survey.closings.through(None),

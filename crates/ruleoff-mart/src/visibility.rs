@@ -20,10 +20,11 @@ use ruleoff_store::Snapshot;
 use crate::build::BuildReport;
 use crate::diff::CellDiff;
 use crate::error::{MartError, Result};
-use crate::explain::{Explanation, Question, Step};
+use crate::explain::{Explanation, Question, Step, Unfolding};
 use crate::model::{CompiledModel, Mart, Origin, Slot, WHOLE_TABLE, Whose};
 use crate::ruling::Effect;
 use crate::selection::Selection;
+use crate::stale::USUAL_SOURCE;
 use crate::status::Status;
 
 const WITHHELD: &str = "withheld, as it may tell of other entities";
@@ -173,6 +174,10 @@ impl Visibility {
         status.entities_closed_through.retain(|entity, _| self.shows_entity(entity));
         // It may come from a table that a model which the role does not see was chosen for.
         status.checks.retain(|check| self.shows_model(&check.model));
+        for check in status.checks.iter_mut().filter(|check| check.check_name != USUAL_SOURCE) {
+            check.example.take_if(|_| !self.shows_reasons(&check.model));
+        }
+        status.open_proposals.retain(|proposal| self.shows_all(&proposal.proposed.entities));
         status.attention.iter_mut().for_each(|group| group.reason = self.reason(&group.model, group.reason.take()));
         Ok(status)
     }
@@ -194,7 +199,13 @@ impl Visibility {
         })
     }
 
-    pub fn explain(&self, mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<Explanation> {
+    pub fn explain(
+        &self,
+        mart: &Mart,
+        snapshot: Snapshot,
+        question: &Question,
+        unfolding: Option<&Unfolding>,
+    ) -> Result<Explanation> {
         self.admit(std::slice::from_ref(&question.model), [&question.entity])?;
         if !self.shows_reasons(&question.model) {
             return Err(MartError::Hidden(format!("what {} is made of", question.model)));
@@ -208,7 +219,7 @@ impl Visibility {
                 .for_each(|text| *text = WITHHELD.into());
             step.inputs.iter_mut().for_each(screen);
         }
-        let mut explanation = crate::explain::explain(mart, snapshot, question)?;
+        let mut explanation = crate::explain::explain(mart, snapshot, question, unfolding)?;
         if self.is_limited() {
             screen(&mut explanation.step);
         }

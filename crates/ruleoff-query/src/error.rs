@@ -1,3 +1,4 @@
+use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use ruleoff_expr::plain_message;
 use ruleoff_mart::MartError;
@@ -38,9 +39,20 @@ impl QueryError {
     pub fn of_planning(error: DataFusionError) -> QueryError {
         match error.find_root() {
             DataFusionError::External(_) | DataFusionError::ResourcesExhausted(_) => error.into(),
+            DataFusionError::SchemaError(fault, _) if may_be_quoted_text(fault) => QueryError::Invalid {
+                message: plain_message(&error),
+                hint: Some(
+                    "double quotes name a column. Text stands in single quotes, as in entity_id = 'FUND'".into(),
+                ),
+            },
             _ => QueryError::invalid(plain_message(&error)),
         }
     }
+}
+
+/// Only a name in double quotes keeps its capitals.
+fn may_be_quoted_text(fault: &SchemaError) -> bool {
+    matches!(fault, SchemaError::FieldNotFound { field, .. } if field.name.contains(char::is_uppercase))
 }
 
 /// A damaged file stays known as one, so that its cells can be named.

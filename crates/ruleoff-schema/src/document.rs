@@ -12,8 +12,14 @@ pub(crate) type Result<T> = std::result::Result<T, ProjectError>;
 
 pub(crate) fn read<T>(file: &Arc<ProjectFile>, walk: impl FnOnce(Node) -> Result<T>) -> Result<T> {
     let table = DeTable::parse(&file.text).map_err(|error| {
-        Place { file: file.clone(), span: error.span().unwrap_or(0..0) }
-            .error(format!("this is not valid TOML: {}", error.message().trim_end()))
+        let (place, why) =
+            (Place { file: file.clone(), span: error.span().unwrap_or(0..0) }, error.message().trim_end());
+        let hint = if why.contains("duplicate key") {
+            "this name stands earlier in the file too: keep one of the two, or put their lines together"
+        } else {
+            "a line is a [section] or `name = value`, and text stands in straight quotes, as in `name = \"text\"`"
+        };
+        place.error(format!("this is not valid TOML: {why}")).hint(hint)
     })?;
     walk(Node { file, value: &Spanned::new(0..0, DeValue::Table(table.into_inner())) })
 }
@@ -170,6 +176,14 @@ impl<'a> Keys<'a> {
     }
 
     pub fn require<T>(&self, key: &str, read: impl FnOnce(Node<'a>) -> Result<T>) -> Result<T> {
-        self.get(key, read)?.ok_or_else(|| self.table.place().error(format!("the key `{key}` is missing")))
+        self.get(key, read)?.ok_or_else(|| {
+            let place = self.table.place();
+            let hint = if place.span == (0..0) {
+                format!("add `{key}` to the file. A line such as `{key} = ...` goes above the first [section]")
+            } else {
+                format!("add `{key} = ...` here")
+            };
+            place.error(format!("the key `{key}` is missing")).hint(hint)
+        })
     }
 }

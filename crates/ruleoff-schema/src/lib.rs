@@ -56,4 +56,4 @@ pub use table::{
 };
 pub use team::{Approval, Job, Limits, Right, Role, Schedule, Target, Team, Trigger, parse_size};
 pub use types::Type;
-pub use wording::{counted, is_misspelling, listed, nearest, suggestion, thousands};
+pub use wording::{counted, is_misspelling, listed, nearest, shell_word, suggestion, thousands};

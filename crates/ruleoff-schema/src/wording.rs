@@ -64,3 +64,8 @@ pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
         _ => shown.concat(),
     }
 }
+
+/// A name as one word of a suggested command, so that a shell does not split it or run any of it.
+pub fn shell_word(name: &str) -> String {
+    shlex::try_quote(name).map_or_else(|_| "NAME".into(), String::from)
+}

@@ -64,14 +64,14 @@ impl Ruleoff {
     /// With its command, and the commit that made it. One that the role may not see is as good as none.
     fn open_proposal(&self, head: &Snapshot, id: ProposalId) -> Result<(Proposal, Request, Commit)> {
         let is_it = |proposal: &Proposal| proposal.id == id && self.visibility().shows_all(&proposal.proposed.entities);
-        let unknown =
-            || Error::refused(format!("there is no proposal {id}")).hint("`select * from system.proposals` lists them");
+        let unknown = || {
+            Error::refused(format!("there is no proposal {id}"))
+                .hint("`ruleoff sql \"select * from system.proposals\"` lists them")
+        };
         let proposal = head.proposals()?.into_iter().find(is_it).ok_or_else(unknown)?;
         if let Some((_, commit)) = proposal.decision {
-            return Err(Error::refused(format!(
-                "proposal {id} has been {} already, in commit {commit}",
-                proposal.state()
-            )));
+            let message = format!("proposal {id} has been {} already, in commit {commit}", proposal.state());
+            return Err(Error::refused(message).hint("`ruleoff status` shows the proposals that are still open"));
         }
         let request = postcard::from_bytes(&proposal.proposed.request).map_err(StoreError::from)?;
         let made = head.earlier(proposal.commit).last_commit()?.ok_or(StoreError::NoSuchCommit(proposal.commit))?;
@@ -82,13 +82,15 @@ impl Ruleoff {
     fn may_decide(&self, request: &Request) -> Result<()> {
         self.may_request(request)?;
         if self.author().starts_with(JOB) {
-            return Err(Error::new(Kind::Forbidden, "a job cannot approve or reject a proposal").hint("a person must"));
+            return Err(Error::new(Kind::Forbidden, "a job cannot approve or reject a proposal")
+                .hint("a person must run `ruleoff approve` or `ruleoff reject`"));
         }
         if !self.visibility().shows_all(&request.entities()) {
             return Err(Error::new(
                 Kind::Forbidden,
                 "the proposal is for all entities, and your role is limited to some",
-            ));
+            )
+            .hint("ask someone whose role sees all entities"));
         }
         Ok(())
     }
@@ -102,8 +104,13 @@ impl Ruleoff {
             self.may_decide(&request)?;
             if is_same_person(self.author(), &made.author) && !dry_run {
                 let message = format!("proposal {id} is by {}, so another author must approve it", made.author);
-                return Err(Error::new(Kind::Forbidden, message)
-                    .hint(format!("`ruleoff reject {id} --reason TEXT` withdraws it")));
+                let mut hint = format!(
+                    "ask someone else to run `ruleoff approve {id}`, or withdraw it with `ruleoff reject {id} --reason TEXT`"
+                );
+                if self.login.is_none() {
+                    hint += ". The author is the name in the variable RULEOFF_AUTHOR, or else the user name";
+                }
+                return Err(Error::new(Kind::Forbidden, message).hint(hint));
             }
             let at = store.at(proposal.commit)?;
             let hint = format!("end it with `ruleoff reject {id} --reason TEXT`, and propose it again");

@@ -60,7 +60,13 @@ impl SqlError {
 
 impl From<DataFusionError> for SqlError {
     fn from(error: DataFusionError) -> SqlError {
-        SqlError::new(plain_message(&error))
+        let message = plain_message(&error);
+        if message.starts_with("Cannot coerce") {
+            let hint = "these types do not go together, such as a number (Decimal, Int) and text (Utf8). \
+                        Check the columns, or convert one with cast(... as decimal)";
+            return SqlError::new(message).hint(hint);
+        }
+        SqlError::new(message)
     }
 }
 

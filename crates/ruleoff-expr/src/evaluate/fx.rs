@@ -51,11 +51,13 @@ pub(super) fn convert(at: Selection, no_rate: NoRate, arguments: &[Node], last_s
             (Some(from), Some(to), _) if currency_code(from) == currency_code(to) => Ok(Rate::one()),
             (Some(_), Some(_), Some(None)) => Err(Failure("there is no rate for a null date".into())),
             (Some(from), Some(to), date) => at.scope.rate(from, to, date.flatten(), &users),
-            (from, to, _) => {
-                let remedy = if from.is_none() { "the amount's currency" } else { "the fund's base_currency" };
-                let (from, to) = (from.unwrap_or("null"), to.unwrap_or("null"));
-                Err(Failure(format!("there is no rate from {from} to {to} (has {remedy} been loaded?)")))
-            }
+            (Some(from), None, _) => Err(Failure(format!(
+                "there is no currency to convert {from} into (load the fund's base_currency into the table `entities`)"
+            ))),
+            (None, ..) => Err(Failure(
+                "an amount cannot be converted, as it has no currency (load the currency of its row or its security)"
+                    .into(),
+            )),
         };
         rate.map_err(|failure| Failure(format!("{failure}, for {}", at.describe(row))))
     };

@@ -178,7 +178,9 @@ impl RejectedBatches {
         let names: Vec<String> = batches.first_rows.iter().map(|&row| rows.describe(row as usize, &columns)).collect();
         for (name, &row) in names.iter().zip(&batches.first_rows) {
             let errors = self.0.get_mut(name).into_iter().flat_map(|batch| &mut batch.errors);
-            errors.filter(|error| error.row.is_blank()).for_each(|error| error.row = RowName::of(&rows, row as usize));
+            errors
+                .filter(|error| error.row.is_blank())
+                .for_each(|error| error.row = RowName::of_batch(&rows, row as usize));
         }
         let is_kept = |&row: &u32| {
             self.0

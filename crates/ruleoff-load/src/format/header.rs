@@ -194,7 +194,10 @@ pub(super) fn find<'a, T: Copy>(
         }
     }
     best.map(|(way, header)| (way, Header { wanted, ..header })).ok_or_else(|| {
-        Reject::new("it is empty, or its first line is cut off or longer than 16 MB", "a file needs at least a header")
-            .into()
+        Reject::new(
+            "it is empty, or its first line is cut off or longer than 16 MB",
+            "a file needs at least a header: fetch it again",
+        )
+        .into()
     })
 }

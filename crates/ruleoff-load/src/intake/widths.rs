@@ -21,7 +21,12 @@ pub(super) struct ShortRows {
 }
 
 fn fault(fields: usize, width: usize) -> Reject {
-    let hint = "a value with the delimiter in it needs quotes; a feed's `where` can leave out lines that are not data";
+    let remedy = if fields < width {
+        "give the line a field for each column, even if that is empty"
+    } else {
+        "a value with the delimiter in it needs quotes"
+    };
+    let hint = format!("{remedy}; a feed's `where` can leave out lines that are not data");
     Reject::new(format!("it has {}, and the header has {width}", counted(fields, "field")), hint)
 }
 

@@ -207,6 +207,14 @@ impl<'a> Load<'a> {
         changes.reject_log.mended = mending.finish(report);
         report.mended = changes.reject_log.mended.chunk_by(|a, b| a.0 == b.0).count();
         changes.rejects = report.rejects.iter().map(Reject::kept).collect();
+        changes.rows_left_out = report.rejects.iter().map(|reject| reject.rows).collect();
+        changes.files_loaded = self.driver.files.iter().map(|file| file.name().into()).collect();
+        for reject in &mut report.rejects {
+            let name = reject.omissions.first().and_then(|omission| omission.table.as_ref());
+            if let Some(table) = name.and_then(|name| self.driver.project.tables.get(name)) {
+                reject.name_row(table);
+            }
+        }
         changes.reject_log.omissions =
             report.rejects.iter_mut().map(|reject| std::mem::take(&mut reject.omissions)).collect();
         Ok(())

@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::AddAssign;
 
 use ruleoff_column::{Heading, Rows};
-use ruleoff_schema::{CommitId, Date, EFFECTIVE_DATE, Type, counted, listed};
+use ruleoff_schema::{CommitId, Date, EFFECTIVE_DATE, Kind, Table, Type, counted, listed};
 use ruleoff_store::{FILE, KeptError, Omission};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -49,11 +49,14 @@ impl LoadReport {
     }
 }
 
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 pub struct TableReport {
     pub table: String,
     /// The effective dates of the rows that were accepted.
     pub dates: BTreeSet<Date>,
+    /// Those whose batches it changed, and the dates of those batches.
+    pub changed_entities: BTreeSet<String>,
+    pub changed_dates: BTreeSet<Date>,
     /// Accepted.
     pub batches: usize,
     /// Batches that a later file of the same load sent again.
@@ -160,6 +163,19 @@ impl Reject {
 
     pub(crate) fn is_of_one_row(&self) -> bool {
         self.rejected == THE_ROW
+    }
+
+    /// Adds the fund, date and security to `rejected`. This comes last, as the loader goes by the plain words.
+    pub(crate) fn name_row(&mut self, table: &Table) {
+        let key = self.row.key_in_words(table);
+        if self.is_of_one_row() {
+            let key = key.map(|key| format!(", with {key}")).unwrap_or_default();
+            self.rejected = format!("{THE_ROW} of {}{}{key}", table.name, self.row.entity_and_date());
+        } else if self.rejected.starts_with("the batch of") {
+            let rows = (self.rows > 1).then(|| format!(", with all its {}", counted(self.rows, "row")));
+            let key = key.filter(|_| self.column.is_some() && table.kind != Kind::Reference);
+            self.rejected.extend(rows.into_iter().chain(key.map(|key| format!(". The bad row has {key}"))));
+        }
     }
 
     pub(crate) fn kept(&self) -> KeptError {

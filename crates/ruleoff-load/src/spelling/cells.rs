@@ -452,7 +452,7 @@ None => Reject::new("is not a date",
                 ),
                 None => Reject::new(
                     "is not a number",
-                    "correct it or leave it empty; a feed's `null_values` can say that it means no value",
+                    "correct it or leave it empty. If the sender writes this for no value, list it under `null_values` in a feed",
                 ),
             })
         })

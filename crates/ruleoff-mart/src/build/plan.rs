@@ -174,6 +174,7 @@ impl<'a> Planner<'a> {
                         .iter()
                         .flat_map(|&model| mart.models[model].stored_fields())
                         .map(|(_, field)| field.heading.name.as_str())
+                        .filter(|name| !name.starts_with(CHECK))
                         .collect();
                     let is_key = named.iter().any(|&model| mart.models[model].key.iter().any(|key| key.name == *name));
                     let hint = if is_key {

@@ -29,6 +29,15 @@ pub struct Question {
     pub key: Option<String>,
 }
 
+/// How far to follow the rows behind a total.
+#[derive(Clone, Debug, Default)]
+pub struct Unfolding {
+    /// How many of each total's rows to list.
+    pub rows: usize,
+    /// The rows that are explained in their turn, by their `row_id`.
+    pub open: std::collections::BTreeSet<String>,
+}
+
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Explanation {
     pub model: String,
@@ -68,13 +77,24 @@ pub struct Step {
     /// That loaded or computed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit_id: Option<CommitId>,
+    /// Of a row behind a total, where the explanation was asked to unfold those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub row_id: Option<String>,
+    /// How many more rows a total has, where the explanation was asked to unfold those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted_rows: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(no_recursion)]
     pub inputs: Vec<Step>,
 }
 
 #[tracing::instrument(level = "debug", skip_all)]
-pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<Explanation> {
+pub fn explain(
+    mart: &Mart,
+    snapshot: Snapshot,
+    question: &Question,
+    unfolding: Option<&Unfolding>,
+) -> Result<Explanation> {
     let Question { model, field, entity, date, .. } = question;
     let index = mart.model_index(model)?;
     let selection = Selection {
@@ -92,7 +112,7 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
         let why = assessed.and_then(|cell| cell.reason()).map(|reason| format!(": {reason}")).unwrap_or_default();
         return Err(MartError::refused(
             format!("{model} is not built for {entity} on {date}{why}"),
-            "`ruleoff status` shows what is built",
+            "`ruleoff status` shows what is built, and `ruleoff build` builds the rest",
         ));
     };
     if built.layout.column(field).is_none() {
@@ -103,7 +123,7 @@ pub fn explain(mart: &Mart, snapshot: Snapshot, question: &Question) -> Result<E
     }
     let keys = snapshot.store().read_cells(&[built], &key_headings(built))?;
     let row = find_row(mart, index, &keys, question.key.as_deref())?;
-    let tracer = trace::Tracer::new(&snapshot, mart.derive, entity, *date);
+    let tracer = trace::Tracer::new(&snapshot, mart.derive, entity, *date).unfolding(unfolding);
     let mut step = tracer.stored(snapshot.commit(), &mart.models[index].stored_as, field, &spelled_key(&keys, row))?;
     add_load_reasons(&snapshot, &mut step)?;
     Ok(Explanation {
@@ -139,8 +159,11 @@ fn find_row(mart: &Mart, model: usize, keys: &Rows, wanted: Option<&str>) -> Res
     found.ok_or_else(|| {
         let known =
             listed((0..keys.len()).map(|row| format!("`{}`", spelled_key(keys, row).join(",").trim_end_matches(','))));
-        let hint =
-            if keys.is_empty() { "the cell has no rows".into() } else { format!("name a row by its key: {known}") };
+        let hint = if keys.is_empty() {
+            "the cell has no rows".into()
+        } else {
+            format!("name a row by its key: {known}. Give it as --key KEY")
+        };
         MartError::refused(
             wanted.map_or("which row is meant?".into(), |key| format!("the cell has no row with the key `{key}`")),
             hint,

@@ -45,6 +45,11 @@ pub(super) fn resolve(
         if *qualifier != model.from.value && qualifier != project.stored_name(&model.from) {
             let hint = match model.lookups.iter().any(|lookup| lookup.name.value == *qualifier) {
                 true => "a lookup can use only those above it".into(),
+                false if lookups().next().is_none() => {
+                    format!(
+                        "declare it under [lookups], as in `{qualifier} = {{ table = \"TABLE\", on = \"COLUMN\" }}`"
+                    )
+                }
                 false => suggestion(qualifier, lookups().map(|(_, lookup)| lookup.name.as_str())),
             };
             return Err(SqlError::new(format!("there is no lookup `{qualifier}` here")).hint(hint));

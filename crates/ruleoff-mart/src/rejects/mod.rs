@@ -14,9 +14,9 @@ mod readers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ruleoff_schema::{Date, DateRange, Kind, Table, counted};
+use ruleoff_schema::{Date, DateRange, ENTITY_ID, Kind, Table, counted, listed};
 use ruleoff_store::{ACCOUNTS, AccountSpan};
-use ruleoff_store::{Omission, OpenOmission, RejectId};
+use ruleoff_store::{Extent, Omission, OpenOmission, RejectId};
 
 use crate::error::{MartError, Result};
 use crate::model::{COMPOSITE_MEMBERS, ENTITIES};
@@ -48,9 +48,13 @@ impl InTheWay {
         };
         names.dedup();
         let command = format!("`ruleoff waive --reject {} --reason TEXT`", names.join(","));
+        let others = match self.count() {
+            1 => "",
+            _ => ". `ruleoff sql \"select * from system.rejects where state = 'open'\"` lists the open rejects",
+        };
         Some((
             format!("{}. Reject {first} is {error}", counted(self.count(), "open reject")),
-            format!("correct the rejected rows and load them again, or do without {whom} by {command}"),
+            format!("correct the rejected rows and load them again, or do without {whom} by {command}{others}"),
         ))
     }
 
@@ -114,6 +118,21 @@ impl<'a> OpenRejects<'a> {
 
     fn table_of(&self, omission: &Omission) -> Option<&'a Table> {
         self.survey.warehouse.mart.project.tables.get(omission.table.as_ref()?)
+    }
+
+    /// `. It left out the row of prices on 2024-01-31, with security_id A`, as far as that is known.
+    fn left_out(&self, omission: &Omission) -> String {
+        let Some(table) = self.table_of(omission) else { return String::new() };
+        let what = if omission.extent == Extent::Row { "the row" } else { "rows" };
+        let mut words = format!(". It left out {what} of {}", table.name);
+        words.extend(omission.entity.iter().map(|entity| format!(" for {entity}")));
+        words.extend(omission.date.map(|date| format!(" on {date}")));
+        let part = |(name, value): (&String, &Option<String>)| {
+            let (column, value) = (table.column(name).filter(|_| name != ENTITY_ID)?, value.as_ref()?);
+            (column.default.as_ref() != Some(value) && !value.is_empty()).then(|| format!("{name} {value}"))
+        };
+        let key = listed(table.key.iter().zip(&omission.key).filter_map(part));
+        if key.is_empty() { words } else { format!("{words}, with {key}") }
     }
 
     fn days_of(&self, omission: &Omission) -> Vec<DateRange> {
@@ -204,7 +223,31 @@ impl<'a> OpenRejects<'a> {
         others.extend(elsewhere);
         let read = readers::read_by_cells(self.survey, selection, &others)?;
         let held = direct.iter().chain(read.into_iter().map(|place| &others[place]));
-        Ok(InTheWay(held.map(|open| (open.id.0, open.error.to_string())).collect()))
+        Ok(InTheWay(held.map(|open| (open.id.0, format!("{}{}", open.error, self.left_out(&open.omission)))).collect()))
+    }
+
+    /// Those that are in the way, each with its error and with the entities whose open dates lack its rows.
+    pub fn by_entity(&self, selection: &Selection) -> Result<BTreeMap<RejectId, (String, BTreeSet<String>)>> {
+        let held = self.in_the_way(selection)?.0.into_iter();
+        let mut held: BTreeMap<_, _> = held.map(|(id, error)| (id, (error, BTreeSet::new()))).collect();
+        let (composites, mut answers) = (self.survey.warehouse.composite_names()?, BTreeMap::new());
+        for open in self.open()?.iter().filter(|open| self.is_of_an_entity(&open.omission)) {
+            let (Some((_, entities)), Some(own)) = (held.get_mut(&open.id.0), &open.omission.entity) else { continue };
+            let place = place_of(&open.omission);
+            if !answers.contains_key(&place) {
+                let mut lacking = Vec::new();
+                for entity in composites.iter().map(|name| &**name).chain([own.as_str()]) {
+                    let first = self.survey.closings.through(Some(entity)).map_or(Date::ALWAYS, |date| date.plus(1));
+                    let dates = DateRange { first, ..selection.dates };
+                    if first <= dates.last && self.would_have(entity, dates, &place)? {
+                        lacking.push(entity.to_string());
+                    }
+                }
+                answers.insert(place.clone(), lacking);
+            }
+            entities.extend(answers[&place].iter().cloned());
+        }
+        Ok(held)
     }
 }
 

@@ -189,7 +189,7 @@ fn refuse_open(head: &Snapshot, all: &[Kept], before: Date) -> Result<()> {
                 kept.entities_on(head, date)?.iter().find(|entity| closings.covering(entity, date).is_none())
             {
                 return Err(MartError::refused(
-                    format!("{entity} is still open on {date}, where it has {}", kept.name()),
+                    format!("{entity} is still open on {date}, where it has rows of `{}`", kept.name()),
                     hint,
                 ));
             }

@@ -164,7 +164,7 @@ impl Outcome<'_> {
         let mut news: Vec<String> = old
             .iter()
             .filter(|(place, _)| !new.contains_key(place))
-            .map(|(_, (cell, what))| cell.told(format_args!("would no longer be {what}")))
+            .map(|(_, (cell, what))| cell.told(format_args!("would no longer be {what} by this command")))
             .collect();
         let mut both = Vec::new();
         for (place, (cell, what)) in &new {

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ruleoff_schema::{Date, counted, listed};
+use ruleoff_schema::{Date, counted, listed, shell_word};
+use ruleoff_store::Store;
 
 use super::effect::{Effect, Involvement};
 use crate::error::Result;
 use crate::model::CompiledModel;
+use crate::row_keys::first_failing_row;
 use crate::selection::Selection;
 use crate::stale::StandIn;
 use crate::stale::{Assessed, State, Survey, USUAL_SOURCE};
@@ -33,7 +35,7 @@ impl Obstacles {
                 for cell in cells {
                     unseen.remove(&*cell.entity);
                     if !cell.closed {
-                        match found.add(model, cell, day.date) {
+                        match found.add(survey.head().store(), model, cell, day.date) {
                             Some(how) => effect.add(
                                 model.names(),
                                 (&cell.entity, day.date),
@@ -64,21 +66,28 @@ impl Obstacles {
     }
 
     /// Gives what is wrong with the cell, if it is in the way.
-    fn add(&mut self, model: &CompiledModel, cell: &Assessed, date: Date) -> Option<String> {
+    fn add(&mut self, store: &Store, model: &CompiledModel, cell: &Assessed, date: Date) -> Option<String> {
         let place = || format!("{} for {} on {date}", model.name, cell.entity);
         self.open_cells += 1;
         self.is_awaited |= cell.is_awaited();
         let mut faults = Vec::new();
         if cell.state != State::Fresh {
-            faults.push(format!("it is {}", cell.state));
+            faults.push(format!("it {}", cell.state.predicate()));
             let why = || cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
-            self.by_state.entry(cell.state).or_insert_with(|| format!("{} is {}{}", place(), cell.state, why()));
+            self.by_state
+                .entry(cell.state)
+                .or_insert_with(|| format!("{} {}{}", place(), cell.state.predicate(), why()));
         } else {
             for (check, failed) in
                 cell.failed_checks(model).filter(|(check, failed)| check.blocks_close && !failed.is_waived())
             {
                 let rows = counted(failed.open_rows(), "row");
-                let example = || format!("{} fails the check `{}` in {rows}", place(), check.name);
+                let example = || {
+                    let lead = if failed.open_rows() == 1 { ":" } else { ", such as" };
+                    let row = cell.built().and_then(|built| first_failing_row(store, model, built, failed));
+                    let row = row.map(|row| format!("{lead} {row}")).unwrap_or_default();
+                    format!("{} fails the check `{}` in {rows}{row}", place(), check.name)
+                };
                 self.by_check.entry(check.name.clone()).or_insert_with(example);
                 faults.push(format!("it fails `{}` in {rows}", check.name));
             }
@@ -94,27 +103,35 @@ impl Obstacles {
 
     /// A message and a hint, unless there are none.
     pub fn refusal(&self, through: Date, entities: &BTreeSet<String>) -> Option<(String, String)> {
-        let narrowing: String = entities.iter().map(|entity| format!(" --entity {entity}")).collect();
+        let narrowing: String = entities.iter().map(|entity| format!(" --entity {}", shell_word(entity))).collect();
         let build = format!("run `ruleoff build --to {through}{narrowing}`");
         let remedy = match self.by_state.is_empty() {
             false if self.is_awaited => {
                 format!("load what is missing, or an empty batch or a holiday for it, and {build}")
             }
+            false if self.by_state.contains_key(&State::Failed) => {
+                format!("load what is missing or correct the model, and {build}")
+            }
             false => build,
             true => {
-                let check = self.by_check.keys().next()?;
+                let check = shell_word(self.by_check.keys().next()?);
                 format!(
-                    "correct the data, or run `ruleoff waive --check {check} --to {through}{narrowing} --reason TEXT`"
+                    "load what is missing or wrong, and {build}. To accept the failure instead, run \
+                     `ruleoff waive --check {check} --to {through}{narrowing} --reason TEXT`"
                 )
             }
         };
         let count = |(&state, &cells): (&State, &usize)| match state {
-            State::Fresh => counted(cells, "check-failing cell"),
+            State::Fresh => format!("{} with a failed check", counted(cells, "cell")),
             _ => counted(cells, &format!("{state} cell")),
         };
         let examples: Vec<&str> = self.by_state.values().chain(self.by_check.values()).map(String::as_str).collect();
         let (counts, examples) = (listed(self.counts.iter().map(count)), examples.join(".\n"));
         let message = format!("cannot close through {through} over {counts}.\n{examples}");
-        Some((message, format!("{remedy}, or close them as they stand with --as-is --reason TEXT")))
+        let mut hint = format!("{remedy}. To close the cells as they stand, add --as-is --reason TEXT");
+        if self.by_check.keys().any(|check| check != USUAL_SOURCE) {
+            hint += ". `ruleoff sql \"select * from system.breaks\"` lists every row that fails a check";
+        }
+        Some((message, hint))
     }
 }

@@ -67,7 +67,7 @@ pub fn waive_rejects(
     if let Some(name) = names.iter().find(|name| !rejects.iter().any(|&id| name.names(id))) {
         return Err(MartError::refused(
             format!("{name} names no open reject of these entities and dates"),
-            "`select * from system.rejects where state = 'open'` lists the open ones",
+            "`ruleoff sql \"select * from system.rejects where state = 'open'\"` lists the open ones",
         ));
     }
     effect.rejects = rejects.iter().map(RejectId::to_string).collect();

@@ -69,6 +69,13 @@ pub enum State {
     Failed,
 }
 
+impl State {
+    /// What a sentence says of a cell in this state.
+    pub fn predicate(self) -> String {
+        if self == State::Failed { "has failed".into() } else { format!("is {self}") }
+    }
+}
+
 impl std::fmt::Display for State {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(match self {
@@ -328,7 +335,7 @@ impl Survey<'_> {
         let Some(first) = entities.first() else { return Ok(()) };
         let hint = match ruleoff_schema::nearest(first, known.iter().map(|entity| &**entity)) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
-            None => "`select distinct entity_id from system.cells` lists the entities".into(),
+            None => "`ruleoff sql \"select distinct entity_id from system.cells\"` lists the entities".into(),
         };
         Err(MartError::refused(format!("no model has base rows for {}", ruleoff_schema::listed(&entities)), hint))
     }

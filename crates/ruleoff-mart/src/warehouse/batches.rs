@@ -146,7 +146,7 @@ fn inputs(
         if let Some(gap) = batch.marks.gaps.first() {
             let lacking = counted(batch.marks.gaps.len(), "row");
             let message = format!(
-                "the batch of {key} is incomplete until it is sent again or what it lacks is upserted: {lacking}, such as {}",
+                "the batch of {key} is incomplete. It lacks {lacking}, such as {}. Load the whole batch again, or what it lacks with --mode upsert",
                 gap.error
             );
             return Some((entity.clone(), CellInput::Unusable(message.into())));

@@ -11,6 +11,9 @@ use crate::terminal::columns;
 
 const FAILURES_SHOWN: usize = 10;
 
+/// What is to be done about closed cells that are stale.
+pub const SETTLING: &str = "`ruleoff restate --reason TEXT` makes those changes, and `ruleoff waive --reason TEXT` keeps the reported numbers.";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Rebuild fresh cells too. Closed cells stay as they are
@@ -157,7 +160,7 @@ pub fn left_alone(report: &BuildReport) -> Vec<String> {
         |count: fn(&ModelReport) -> usize| Some(report.models.iter().map(count).sum()).filter(|&cells| cells > 0);
     let closed = total(|model| model.closed_stale).map(|cells| {
         format!(
-            "Left alone: {} stale. `ruleoff diff` shows what would change; `restate` or `waive` settles it.",
+            "Left alone: {} stale. `ruleoff diff` shows what would change. {SETTLING}",
             counted(cells, "closed cell")
         )
     });
@@ -188,7 +191,8 @@ pub fn tell_failures(context: &Context, failures: &[CellFailure]) {
     }
     if !alike.is_empty() {
         context.tell(
-            "hint: a failed cell keeps its old rows; load what is missing or correct the model, then run this again",
+            "hint: load what is missing with `ruleoff load FILE`, or correct the model's file in models/. Then run this again. \
+             Until then, a failed cell keeps its old rows",
         );
     }
 }

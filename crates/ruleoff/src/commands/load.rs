@@ -122,6 +122,12 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
             counted(errors.len() - shown, "more error")
         ));
     }
+    if let Some(commit) = report.commit_id.filter(|_| !errors.is_empty() && !dry_run) {
+        context.tell(format!(
+            "note: what was rejected may hold up `close`. Correct it and run `ruleoff load` again, or do without it by \
+             `ruleoff waive --reject {commit} --reason TEXT`"
+        ));
+    }
     Ok(if report.rejects.is_empty() { Outcome::Done } else { Outcome::Incomplete })
 }
 
@@ -220,10 +226,12 @@ fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
     lines.extend(
         (!report.skipped_files.is_empty()).then(|| format!("Skipped as not data: {}.", listed(&report.skipped_files))),
     );
-    lines.extend(
-        (report.unknown_securities > 0)
-            .then(|| format!("Not in `securities` yet: {}.", counted(report.unknown_securities, "security"))),
-    );
+    lines.extend((report.unknown_securities > 0).then(|| {
+        format!(
+            "Not in `securities` yet: {}. A holding cannot be valued from a price until its security is loaded.",
+            counted(report.unknown_securities, "security")
+        )
+    }));
     lines.extend((report.without_bucket > 0).then(|| {
         format!("Without a bucket until a bucket file gives one: {}.", counted(report.without_bucket, "underlying"))
     }));

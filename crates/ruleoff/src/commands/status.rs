@@ -1,6 +1,7 @@
-use ruleoff_api::{Attention, Known, ModelStatus, Result, Status};
+use ruleoff_api::{Attention, Known, ModelStatus, Result, State, Status};
 use ruleoff_schema::{counted, listed, thousands};
 
+use super::build::SETTLING;
 use crate::context::Context;
 use crate::narrowing::Narrowing;
 use crate::terminal::columns;
@@ -79,16 +80,26 @@ fn describe(status: &Status) -> Vec<String> {
     }
     lines.extend(
         (!status.checks.is_empty())
-            .then(|| "`system.checks` has each cell's results; `ruleoff waive` accepts them.".into()),
+            .then(|| {
+                "`ruleoff sql \"select * from system.breaks\"` lists the rows that fail a model's checks.\nCorrect the data, or accept a failure with \
+                 `ruleoff waive --check NAME --reason TEXT`."
+                    .into()
+            }),
     );
     lines.extend((status.open_rejects > 0).then(|| {
         let rejects = counted(status.open_rejects, "open reject");
         format!("{rejects} may hold up `close`: ruleoff sql \"select * from system.rejects where state = 'open'\"")
     }));
     let needs = |closed: bool| status.attention.iter().any(|group| group.closed == closed && !group.is_awaited);
+    if status.attention.iter().any(|group| group.state == State::Failed && !group.closed) {
+        lines.push("Load what the failed cells lack, or correct their model.".into());
+    }
     lines.extend(needs(false).then(|| "`ruleoff build` brings the open cells up to date.".into()));
-    lines.extend(needs(true).then(|| {
-        "`ruleoff diff` shows what would change in the closed cells; `restate` or `waive` settles it.".into()
+    lines
+        .extend(needs(true).then(|| format!("`ruleoff diff` shows what would change in the closed cells. {SETTLING}")));
+    lines.extend(status.open_proposals.iter().map(|proposal| {
+        let (id, summary) = (proposal.id, &proposal.proposed.summary);
+        format!("Proposal {id} is open, to {summary}. Another author carries it out with `ruleoff approve {id}`.")
     }));
     if status.models.iter().all(|model| model.dates.is_none()) {
         lines.push("There are no cells here yet. `ruleoff load` brings in their base rows.".into());
