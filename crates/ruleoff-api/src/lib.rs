@@ -39,8 +39,11 @@ mod feeds;
 mod folder;
 mod grid;
 mod handle;
+mod jobs;
 mod library;
 mod loading;
+mod log;
+mod month_end;
 mod outgoing;
 mod overview;
 mod packs;
@@ -49,6 +52,8 @@ mod reading;
 mod renaming;
 mod ruling;
 mod testing;
+mod timeline;
+mod undoing;
 mod upkeep;
 mod users;
 
@@ -58,6 +63,8 @@ pub use folder::{Check, run_portion};
 pub use grid::Grid;
 pub use handle::Ruleoff;
 pub use library::{Added, STARTER, library, write_file};
+pub use log::{LogKind, LogPage, LogSearch, LoggedInFull};
+pub use month_end::MonthEnd;
 pub use overview::{Outline, Overview};
 pub use packs::{OutdatedPack, PackOrder, PackOutline, Packed, PackedFile};
 pub use querying::{Query, Report};
@@ -67,7 +74,7 @@ pub use ruleoff_mart::{
     Attention, BuildOptions, BuildReport, CellDiff, CellFailure, Change, CloseReport, Cluster, Dropped, Estimate,
     Explanation, FieldDiff, History, Involvement, Mart, ModelPlan, ModelPreview, ModelReport, ModelStatus, Order, Plan,
     Preview, Purged, Question, Rechecked, RejectName, ReopenReport, RowDiff, Selection, Signature, State, Status, Step,
-    Touched, Version, WaiveReport, Waiving, keep_telling_rows,
+    Touched, Unfolding, Version, WaiveReport, Waiving, keep_telling_rows,
 };
 pub use ruleoff_pack::Medium;
 pub use ruleoff_query::{
@@ -81,5 +88,7 @@ pub use ruleoff_store::{
 };
 pub use ruling::{Close, Done, JOB, Rejected, Ruled, Signing};
 pub use testing::{Mismatched, Tested};
+pub use timeline::KeyTimeline;
+pub use undoing::Undone;
 pub use upkeep::Upgraded;
 pub use users::Password;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ruleoff_load::{Extension, LoadError, LoadOptions, LoadReport};
 use ruleoff_mart::Mart;
-use ruleoff_schema::{CommitId, Project, Right};
+use ruleoff_schema::{Project, Right};
 use ruleoff_store::{Note, Store};
 
 use crate::error::{Error, Result};
@@ -30,12 +30,6 @@ impl Ruleoff {
         let note =
             Note { reason: options.reason.as_deref().map(reason).transpose()?.map(String::from), ..self.note("load") };
         load_into(&self.project()?, &self.writer()?, &options, &note)
-    }
-
-    /// Reverses a load, with a new commit. With `force`, that may change the base currency of dates that have amounts.
-    pub fn undo(&self, commit: CommitId, force: bool) -> Result<LoadReport> {
-        self.only_admin("undo")?;
-        Ok(ruleoff_load::undo(&self.project()?, &self.writer()?, commit, force, &self.note("undo"), EXTENSIONS)?)
     }
 
     /// Re-points all rows of one security to another in one commit, which `undo` reverses. Those that meet are added up.

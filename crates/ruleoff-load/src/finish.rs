@@ -83,7 +83,10 @@ pub(crate) fn finish<'a>(
     report.rejects.append(&mut staged.rejects);
     for (name, Tally { report: table, rejects }) in std::mem::take(&mut staged.tallies) {
         if sent.contains(name) || table.rows.changed() + table.repointed + table.signed + table.rolled_up > 0 {
-            report.tables.push(TableReport { table: name.into(), ..table });
+            let entities: BTreeSet<&str> = changes.changed_batches(name).map(|key| &*key.entity).collect();
+            let changed_entities = entities.into_iter().map(String::from).collect();
+            let changed_dates = changes.changed_batches(name).map(|key| key.date).collect();
+            report.tables.push(TableReport { table: name.into(), changed_entities, changed_dates, ..table });
         }
         report.rejects.extend(rejects.into_iter().map(|reject| in_table(reject, &project.tables[name])));
     }

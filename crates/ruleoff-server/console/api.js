@@ -1,4 +1,5 @@
 const TOKEN = "ruleoff.token";
+const LOGIN_END = "ruleoff.login-end";
 
 export class Refusal extends Error {
   /** @param {number} status 0, if there was no answer. @param {string} message @param {Value} [hint] */
@@ -10,10 +11,20 @@ export class Refusal extends Error {
 }
 
 export const token = {
+  /** Whether the last login ended without the user's asking. */
+  hasLapsed: false,
   get: () => localStorage.getItem(TOKEN),
-  /** @param {string} secret */
-  set: (secret) => localStorage.setItem(TOKEN, secret),
-  drop: () => localStorage.removeItem(TOKEN),
+  /** @param {string} secret @param {number} [seconds] How long it is good for. */
+  set(secret, seconds) {
+    token.drop();
+    if (seconds) localStorage.setItem(LOGIN_END, String(Date.now() + seconds * 1000));
+    localStorage.setItem(TOKEN, secret);
+  },
+  drop() {
+    token.hasLapsed = false;
+    [TOKEN, LOGIN_END].forEach((name) => localStorage.removeItem(name));
+  },
+  minutesLeft: () => (Number(localStorage.getItem(LOGIN_END) ?? Infinity) - Date.now()) / 60_000,
 };
 
 /** Has the console look at the session now, and not at its next poll. */
@@ -29,24 +40,46 @@ export function searchOf(options) {
   return given.length ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : "";
 }
 
-/** @param {string} method @param {string} path @param {object} [body] */
-export async function send(method, path, body) {
-  const secret = token.get();
-  const headers = new Headers(secret ? { authorization: `Bearer ${secret}` } : {});
-  const isJson = body && !(body instanceof FormData);
-  if (isJson) headers.set("content-type", "application/json");
-  const response = await fetch(`api/${path}`, { method, headers, body: isJson ? JSON.stringify(body) : body }).catch(
-    () => {
-      throw new Refusal(0, "The server does not answer.", "what it had already started goes on to its end");
-    },
-  );
+/** @param {Response} response @param {Value} secret That it was asked with. */
+async function accepted(response, secret) {
   if (response.ok) return response;
   if (response.status === 401 && secret && secret === token.get()) {
     token.drop();
+    token.hasLapsed = true;
     announceChange();
   }
   const said = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
   throw new Refusal(response.status, said.error, said.hint);
+}
+
+/** @param {string} method @param {string} path @param {object | string} [body] Text is JSON already. @param {AbortSignal} [signal] */
+export async function send(method, path, body, signal) {
+  const secret = token.get();
+  const headers = new Headers(secret ? { authorization: `Bearer ${secret}` } : {});
+  if (body) headers.set("content-type", "application/json");
+  const json = typeof body === "object" ? JSON.stringify(body) : body;
+  const response = await fetch(`api/${path}`, { method, headers, body: json, signal }).catch(() => {
+    throw new Refusal(0, "The server does not answer.", "what it had already started goes on to its end");
+  });
+  return accepted(response, secret);
+}
+
+/** Posts a form. `fetch` cannot tell how much of it has gone. @param {string} path @param {FormData} form @param {(share: number) => void} watch */
+export async function upload(path, form, watch) {
+  const [secret, request] = [token.get(), new XMLHttpRequest()];
+  request.open("POST", `api/${path}`);
+  request.setRequestHeader("authorization", `Bearer ${secret}`);
+  request.upload.onprogress = ({ loaded, total }) => watch(loaded / total);
+  await new Promise((resolve) => {
+    request.onloadend = resolve;
+    request.send(form);
+  });
+  if (request.status === 0) {
+    const hint =
+      "a file may have changed since you chose it, or be too large; see in the log whether the load landed, and if not choose the files again";
+    throw new Refusal(0, "The upload broke off.", hint);
+  }
+  return (await accepted(new Response(request.responseText, { status: request.status }), secret)).json();
 }
 
 /** @param {string} path @param {Options} options */

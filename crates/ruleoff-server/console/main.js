@@ -1,15 +1,17 @@
 // Chooses the page, and keeps it in step with the store.
 
 import { get, token } from "./api.js";
-import { heading, refusal, remark } from "./controls.js";
-import { element, fill } from "./dom.js";
-import { frame } from "./frame.js";
+import { heading, remark } from "./controls.js";
+import { element } from "./dom.js";
+import { frame, showFault } from "./frame.js";
 import { cellPage } from "./pages/cell.js";
 import { checksPage } from "./pages/checks.js";
 import { homePage } from "./pages/home.js";
 import { jobsPage } from "./pages/jobs.js";
 import { loadsPage } from "./pages/loads.js";
 import { showLogin } from "./pages/login.js";
+import { monthEndPage } from "./pages/month_end.js";
+import { packsPage } from "./pages/packs.js";
 import { sqlPage } from "./pages/sql.js";
 import { timelinePage } from "./pages/timeline.js";
 import { route } from "./route.js";
@@ -20,10 +22,12 @@ const POLL_MS = 3000;
 /** A role's home is the first that it may see. `oversees` is for roles that see all entities. */
 const PLACES = [
   { name: "grid", label: "Grid", needs: "status", make: homePage },
+  { name: "month-end", label: "Month end", needs: "status", make: monthEndPage },
   { name: "sql", label: "SQL", needs: "sql", make: sqlPage },
-  { name: "loads", label: "Loads", needs: "sql load", make: loadsPage },
+  { name: "loads", label: "Loads", needs: "sql load undo", make: loadsPage },
   { name: "checks", label: "Checks", needs: "sql", make: checksPage },
-  { name: "jobs", label: "Jobs", needs: "status", oversees: true, make: jobsPage },
+  { name: "packs", label: "Packs", needs: "sql", make: packsPage },
+  { name: "jobs", label: "Jobs", needs: "status run", oversees: true, make: jobsPage },
   { name: "timeline", label: "Timeline", needs: "sql", make: timelinePage },
   { name: "cell", label: "", needs: "sql", make: cellPage },
 ];
@@ -91,8 +95,9 @@ async function poll() {
     if (secret === token.get()) await follow(session);
   } catch (fault) {
     if (secret !== token.get()) return;
-    if (!shown) return fill(document.body, element("main", { class: "login" }, refusal(fault)));
-    shown.frame.beat(null);
+    const refusal = /** @type {import("./api.js").Refusal} */ (fault);
+    if (!shown) return showFault(refusal);
+    shown.frame.falter(refusal);
     shown.isBehind = true;
   }
 }

@@ -33,7 +33,7 @@ interface CheckStatus {
   model: string; check_name: string; failed_rows: number; entities: string[]; dates: DateRange; blocks_close: boolean;
 }
 interface Status {
-  attention: Attention[]; unlisted: number; checks: CheckStatus[];
+  models: { dates: DateRange | null }[]; attention: Attention[]; unlisted: number; checks: CheckStatus[];
   closed_through: Value; entities_closed_through: Record<string, string>;
 }
 
@@ -43,11 +43,28 @@ interface CellDiff { commits: number[]; failure: Value; rows: RowDiff[]; unliste
 interface Diff { cells: CellDiff[]; unchanged: number }
 interface Step {
   name: string; value?: Value; expression?: Value; detail?: Value; source?: Value; in_effect?: Value; file?: Value;
-  commit_id?: number | null; inputs?: Step[];
+  commit_id?: number | null; inputs?: Step[]; row_reason?: Value; load_reason?: Value; row_id?: string; unlisted_rows?: number;
+}
+interface Signature {
+  commit_id: number; committed_at: string; command: string; author: Value; approver: Value; reason: Value;
+}
+interface Version extends Signature { what: string; caused_by: number[]; rows: RowDiff[] }
+
+interface Hitch {
+  kind: "awaited" | "unbuilt" | "failed" | "break" | "warning" | "new_model" | "differs"; count: number; dates: DateRange;
+  model: string; why: Value;
+}
+interface Standing {
+  entity_id: string; closed_through: Value; has_cells: boolean; hitches: Hitch[];
+  deliveries: { table: string; source: string; rows: number }[];
+}
+interface HoldingReject { reject_id: string; error: Value; entities: string[] }
+interface Proposal { proposal_id: number; command: string; summary: string; entities: string[]; made: Signature }
+interface MonthEnd {
+  date: Value; month_ends: string[]; entities: Standing[]; rejects: HoldingReject[]; proposals: Proposal[];
 }
 
 interface BuildReport {
-  commits: number[];
   estimate?: { cells: number; cells_by_model: Record<string, number>; date_range: DateRange | null } | null;
   failures: { model: string; entity_id: string; effective_date: string; reason: string; is_knock_on: boolean }[];
   models: {
@@ -55,21 +72,24 @@ interface BuildReport {
     closed_stale: number; misses: { lookup: string; rows: number }[];
   }[];
 }
-interface CloseReport { cells: number; not_fresh: number; through: string; commit_id: number | null }
-interface WaiveReport { cells: number; commit_id: number | null }
-interface LoadReport {
-  changed: boolean; commit_id: number | null; unknown_securities: number; without_bucket: number;
-  files: { file: string; unused_columns: string[]; unused_sheets: string[] }[];
-  rejects: {
-    file: string; line: number | null; column: Value; value: Value; message: string; hint: string; rejected: string;
-  }[];
-  tables: {
-    table: string; inserted: number; updated: number; removed: number; unchanged: number; rejected: number;
-    rounded: number; ended: number;
-  }[];
+interface Touched { model: string; entity_id: string; effective_date: string; what: string; involvement: string }
+interface Preview {
+  entities: string[]; dates: DateRange | null; cells: Touched[]; unlisted: number; rejects: string[];
+  models: { model: string; in_the_way: number; named: number; following: number; unchanged: number }[];
 }
-interface Job { name: string; trigger: string; steps: string[]; next_due: Value }
+interface Differences { cells: (Touched & { rows: RowDiff[]; unlisted_rows: number })[]; unlisted: number }
+/** The optional fields are those of the command that ran. */
+interface Ruled extends Partial<BuildReport> {
+  summary: string; looked_at: number; changes_anything: boolean; needs_approval: boolean; proposal_id: number | null;
+  preview: Preview | null; differences?: Differences; refusal: Value; hint: Value;
+  outdated_packs: { pack: string; entity_id: string; effective_date: string }[];
+  commit_id?: number | null; cells?: number; not_fresh?: number; open_rejects?: number; rejects?: number;
+  through?: string; from?: string;
+}
 
-/** What a dialog offers to cover. The first of `funds` is chosen, and no entities means all. */
-interface Offer { funds: { label: string; entities: string[] }[]; model: string; from: string; to: string }
-interface Scope { entities: string[]; model: string; from: string; to: string }
+/** What a dialog starts from. Null for `entities` is all funds, and `date` is the one in view. */
+interface Offer {
+  entities: string[] | null; model: string; from: string; to: string; date: string; check?: string; key?: string;
+}
+/** Some cells, as the API takes them. What is empty means all. */
+interface Cells { entities: string[]; models: string[]; from: Value; to: Value }

@@ -14,7 +14,6 @@ use ruleoff_store::{Store, User};
 
 use crate::{Error, Kind, Result};
 
-const LOGIN_TIME: Duration = Duration::from_secs(12 * 3600);
 /// A wrong password is answered after this long, which slows guessing.
 pub(crate) const PENALTY: Duration = Duration::from_millis(300);
 
@@ -31,7 +30,7 @@ pub(crate) struct Accounts {
     pub secret: Option<(String, User)>,
     /// Makes up the salts of those who do not exist.
     decoy: String,
-    /// By their token's digest.
+    /// By their token's digest, each with its end.
     logins: Mutex<HashMap<String, (Identity, Instant)>>,
 }
 
@@ -75,7 +74,7 @@ impl Accounts {
 
     pub fn by_token(&self, token: &str) -> Result<Identity> {
         let digest = token_digest(token);
-        if let Some((identity, _)) = self.logins.lock().get(&digest).filter(|(_, since)| since.elapsed() < LOGIN_TIME) {
+        if let Some((identity, _)) = self.logins.lock().get(&digest).filter(|(_, end)| Instant::now() < *end) {
             return Ok(identity.clone());
         }
         let user = self.find(|user| user.token_digest.as_ref() == Some(&digest))?.ok_or_else(lapsed)?;
@@ -87,10 +86,10 @@ impl Accounts {
     }
 
     /// Gives the login's token.
-    pub fn log_in(&self, identity: Identity) -> Result<String> {
+    pub fn log_in(&self, identity: Identity, lasts: Duration) -> Result<String> {
         let (token, mut logins) = (new_token()?, self.logins.lock());
-        logins.retain(|_, (_, since)| since.elapsed() < LOGIN_TIME);
-        logins.insert(token_digest(&token), (identity, Instant::now()));
+        logins.retain(|_, (_, end)| Instant::now() < *end);
+        logins.insert(token_digest(&token), (identity, Instant::now() + lasts));
         Ok(token)
     }
 

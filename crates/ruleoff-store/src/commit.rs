@@ -95,6 +95,9 @@ pub struct Changes {
     /// Kept with the commit. They are no change to any table.
     pub rejects: Vec<crate::KeptError>,
     pub reject_log: crate::RejectLog,
+    /// For its [`Receipt`](crate::Receipt).
+    pub files_loaded: Vec<String>,
+    pub rows_left_out: Vec<usize>,
     pub names: crate::Names,
     /// Models whose cells on these dates must be as they were read.
     pub cells_read: Vec<(String, DateRange)>,
@@ -251,6 +254,7 @@ impl Snapshot {
             return Err(crate::StoreError::refused("a field has been renamed meanwhile", "run the command again"));
         }
         let mut entries = changes.entries()?;
+        entries.extend(changes.receipts()?);
         let mut relies_on: Vec<Area> =
             changes.tables().map(|(shelf, table)| area(shelf, table, DateRange::ALL)).collect();
         let shapes = if relies_on.is_empty() { BTreeMap::new() } else { self.shapes()? };

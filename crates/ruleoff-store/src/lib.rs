@@ -36,6 +36,7 @@ mod packing;
 mod packs;
 mod parquet;
 mod proposals;
+mod receipts;
 mod rejects;
 mod renames;
 mod review;
@@ -70,7 +71,8 @@ pub use files::{
     Bucket, DataFile, FileRecord, Listed, RowRange, Unfinished, Written, list_folders, sync_folder, write_whole,
 };
 pub use history::{
-    COMMIT, FILE, Origin, REMOVED, STATED, Segment, Standing, Stated, Timeline, TimelineSpec, Versions, key_column,
+    COMMIT, FILE, Origin, REMOVED, STATED, Segment, Standing, Stated, Story, Timeline, TimelineSpec, Versions,
+    key_column,
 };
 pub use journal::{Action, Cause, Effect, Sending};
 pub use key_ranges::KeyRanges;
@@ -81,6 +83,7 @@ pub use open::unobserved;
 pub use packs::{CellsRead, MadePack, PackFile};
 pub use parquet::Reads;
 pub use proposals::{Proposal, ProposalEvent, ProposalId, Proposed};
+pub use receipts::Receipt;
 pub use rejects::{
     Extent, Identifiers, KeptError, KeptReject, Omission, OmissionId, OpenOmission, RejectId, RejectLog, RejectState,
 };

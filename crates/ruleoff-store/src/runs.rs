@@ -29,20 +29,24 @@ pub(crate) fn time(micros: i64) -> DateTime<Utc> {
     DateTime::from_timestamp_micros(micros).unwrap_or_default()
 }
 
+type RunRow = (i64, String, String, i64, Option<i64>, String, Option<String>);
+
+fn run((id, job, cause, started_at, finished_at, state, message): RunRow) -> Run {
+    Run { id, job, cause, started_at: time(started_at), finished_at: finished_at.map(time), state, message }
+}
+
 impl Store {
     /// Oldest first.
     pub fn runs(&self) -> Result<Vec<Run>> {
-        let sql = "SELECT run_id, job, cause, started_at, finished_at, state, message FROM runs ORDER BY run_id";
-        let run = |(id, job, cause, started_at, finished_at, state, message)| Run {
-            id,
-            job,
-            cause,
-            started_at: time(started_at),
-            finished_at: Option::map(finished_at, time),
-            state,
-            message,
-        };
-        Ok(self.ask(sqlx::query_as(sql).fetch_all(self.pool()))?.into_iter().map(run).collect())
+        self.latest_runs(None, i64::MAX, u32::MAX).map(|runs| runs.into_iter().rev().collect())
+    }
+
+    /// Those before a run, of one job or of all, newest first.
+    pub fn latest_runs(&self, job: Option<&str>, before: i64, limit: u32) -> Result<Vec<Run>> {
+        let sql = "SELECT run_id, job, cause, started_at, finished_at, state, message FROM runs
+                   WHERE ($1 = '' OR job = $1) AND run_id < $2 ORDER BY run_id DESC LIMIT $3";
+        let query = sqlx::query_as(sql).bind(job.unwrap_or_default()).bind(before).bind(i64::from(limit));
+        Ok(self.ask(query.fetch_all(self.pool()))?.into_iter().map(run).collect())
     }
 
     /// For the holder of the job's lock, who knows that a run which has not ended never will.

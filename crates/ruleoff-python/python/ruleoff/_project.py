@@ -244,7 +244,7 @@ class Project:
         """Runs the files in tests/, or those that are named."""
         return self._report("test", locals(), "names")
 
-    def undo(self, commit: int, *, force: bool = False) -> Report:
+    def undo(self, commit: int, *, force: bool = False, dry_run: bool = False, reason: str | None = None) -> Report:
         """Reverses a load, with a new commit."""
         return self._report("undo", locals(), "commit")
 

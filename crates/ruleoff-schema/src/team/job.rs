@@ -35,6 +35,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// Such as `At 22:30, on Monday and Friday (America/New_York)`.
+    pub fn in_words(&self) -> String {
+        format!("{} ({})", self.cron.describe().trim_end_matches('.'), self.zone)
+    }
+
     pub fn next_after(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
         self.cron.find_next_occurrence(&time.with_timezone(&self.zone), false).ok().map(|next| next.to_utc())
     }

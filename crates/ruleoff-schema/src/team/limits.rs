@@ -8,26 +8,34 @@ pub struct Limits {
     pub query_time: Duration,
     pub query_bytes: u64,
     pub upload_bytes: u64,
+    pub login_time: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { query_time: Duration::from_secs(60), query_bytes: 1 << 30, upload_bytes: 1 << 30 }
+        Limits {
+            query_time: Duration::from_secs(60),
+            query_bytes: 1 << 30,
+            upload_bytes: 1 << 30,
+            login_time: Duration::from_secs(12 * 3600),
+        }
     }
 }
 
 impl Limits {
     pub(super) fn read(section: Node) -> Result<Limits> {
-        let (keys, usual) = (section.keys(&["query_seconds", "query_memory", "upload_size"])?, Limits::default());
+        let (keys, usual) =
+            (section.keys(&["query_seconds", "query_memory", "upload_size", "login_seconds"])?, Limits::default());
         let size = |node: Node| parse_size(&node.text()?).map_err(|message| node.place().error(message));
-        let time = |node: Node| match node.number_of("seconds")? {
-            0 => Err(node.place().error("a query needs at least a second")),
+        let time = |what: &str, node: Node| match node.number_of("seconds")? {
+            0 => Err(node.place().error(format!("{what} needs at least a second"))),
             seconds => Ok(Duration::from_secs(seconds.into())),
         };
         Ok(Limits {
-            query_time: keys.get("query_seconds", time)?.unwrap_or(usual.query_time),
+            query_time: keys.get("query_seconds", |node| time("a query", node))?.unwrap_or(usual.query_time),
             query_bytes: keys.get("query_memory", size)?.unwrap_or(usual.query_bytes),
             upload_bytes: keys.get("upload_size", size)?.unwrap_or(usual.upload_bytes),
+            login_time: keys.get("login_seconds", |node| time("a login", node))?.unwrap_or(usual.login_time),
         })
     }
 }

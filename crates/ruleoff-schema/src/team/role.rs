@@ -12,6 +12,7 @@ pub enum Right {
     Diff,
     Explain,
     Load,
+    Undo,
     Build,
     Close,
     Restate,
@@ -20,12 +21,13 @@ pub enum Right {
     Run,
 }
 
-const RIGHTS: [(&str, Right); 11] = [
+const RIGHTS: [(&str, Right); 12] = [
     ("sql", Right::Sql),
     ("status", Right::Status),
     ("diff", Right::Diff),
     ("explain", Right::Explain),
     ("load", Right::Load),
+    ("undo", Right::Undo),
     ("build", Right::Build),
     ("close", Right::Close),
     ("restate", Right::Restate),

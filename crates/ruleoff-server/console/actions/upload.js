@@ -1,135 +1,196 @@
 // Loads files, with the options of `ruleoff load`.
+//
+// An option that outlived its load would put the next file under another fund or date. So those in force are always in
+// view, and a load clears them.
 
-import { announceChange, post, searchOf } from "../api.js";
-import { card, choice, field, notice, refusal, remark, ticked } from "../controls.js";
+import { Refusal, announceChange, searchOf, upload } from "../api.js";
+import { button, card, choice, field, notice, refusal, ticked } from "../controls.js";
 import { element, fill } from "../dom.js";
-import { numeric, prose, table } from "../table.js";
-import { counted, grouped, listed } from "../words.js";
+import { LABELS, faultInFormWords } from "../loads/hints.js";
+import { countsTable, rejectsTable, remarks } from "../loads/report.js";
+import { link } from "../route.js";
+import { counted, listed } from "../words.js";
 
-const MOST_REJECTS = 500;
+/** @typedef {Record<string, string | boolean>} Chosen */
 
-/** @param {LoadReport} report @param {boolean} isTrial */
-function told({ commit_id, changed, tables, rejects, files, unknown_securities, without_bucket }, isTrial) {
-  const outcome = isTrial
-    ? "A dry run: nothing was stored."
-    : changed
-      ? `Loaded, as commit ${commit_id}.`
-      : "Nothing changed.";
-  const heads = ["Inserted", "Updated", "Removed", "Ended", "Unchanged", "Rounded", "Rejected"].map(numeric);
-  const counts = tables.map((one) => [
-    one.table,
-    ...[one.inserted, one.updated, one.removed, one.ended, one.unchanged, one.rounded, one.rejected].map(grouped),
-  ]);
-  const errors = rejects
-    .slice(0, MOST_REJECTS)
-    .map(({ file, line, column, value, message, hint, rejected }) => [
-      file,
-      String(line ?? ""),
-      column,
-      value,
-      [message, hint && element("p", { class: "hint" }, `Hint: ${hint}`)],
-      rejected,
-    ]);
+/** The card outlasts its page, so that a load's progress and result are still there on coming back. */
+let kept = { owner: "", node: element("section"), forget: (/** @type {number} */ commit) => void commit };
+
+/** @param {Chosen} options */
+function inWords(options) {
+  return Object.entries(LABELS).flatMap(([option, label]) => {
+    const value = options[option];
+    return value ? [value === true ? label : `${label}: ${value.replaceAll("\n", ", ")}`] : [];
+  });
+}
+
+/** @param {LoadReport} report @param {Chosen} options @param {string[]} files */
+function told(report, options, files) {
+  const { commit_id, changed, rejects } = report;
+  const commit =
+    commit_id !== null && element("a", { href: link("loads", { commit: String(commit_id) }) }, `commit ${commit_id}`);
+  let outcome = /** @type {Child} */ (["Nothing changed.", commit && [" It is on the record as ", commit, "."]]);
+  if (changed) outcome = [rejects.length ? "Partly loaded, as " : "Loaded, as ", commit, "."];
+  if (options.dry_run) outcome = "A dry run: nothing was stored.";
+  const faults =
+    rejects.length > 0 && ` ${counted(rejects.length, "error")} kept rows out. Mend the files, and choose them again.`;
+  const isCleared = !options.dry_run && inWords(options).length > 0;
+  const given = [listed(files), ...inWords(options), ...(isCleared ? ["these options are now cleared"] : [])].join(
+    " · ",
+  );
+  const tone = rejects.length ? (changed ? "warning" : "bad") : options.dry_run ? "plain" : "good";
   return [
-    notice(
-      rejects.length ? "warning" : "good",
-      outcome,
-      rejects.length > 0 && ` ${counted(rejects.length, "error")} kept rows out.`,
-    ),
-    counts.length > 0 && table("Rows by table", ["Table", ...heads], counts),
-    errors.length > 0 &&
-      table(
-        "Rejects of this load",
-        ["File", numeric("Line"), "Column", "Value", prose("Error"), prose("Left out")],
-        errors,
-      ),
-    rejects.length > errors.length && remark(`These are the first ${MOST_REJECTS} errors.`),
-    files.map(
-      ({ file, unused_columns }) =>
-        unused_columns.length > 0 && remark(`${file}: nothing reads ${listed(unused_columns, 12)}.`),
-    ),
-    files.map(
-      ({ file, unused_sheets }) =>
-        unused_sheets.length > 0 && remark(`${file}: these sheets are left out: ${listed(unused_sheets, 12)}.`),
-    ),
-    unknown_securities > 0 && remark(`The security master lacks ${counted(unknown_securities, "id")}.`),
-    without_bucket > 0 && remark(`There is no bucket for ${counted(without_bucket, "underlying")}.`),
+    notice(tone, element("p", {}, outcome, faults), element("p", { class: "hint" }, given)),
+    countsTable(report.tables),
+    rejectsTable(rejects, Boolean(options.all_errors)),
+    remarks(report),
   ];
 }
 
+/** A browser will not read a file that has changed since it was chosen. @param {File[]} files */
+async function checkReadable(files) {
+  for (const file of files) {
+    await file
+      .slice(-1)
+      .arrayBuffer()
+      .catch(() => {
+        throw new Refusal(
+          400,
+          `${file.name} has changed or moved since you chose it. Nothing was loaded.`,
+          "choose the files again",
+        );
+      });
+  }
+}
+
 /** @param {Session} session */
-export function uploadCard({ tables, feeds }) {
-  const files = element("input", { type: "file", multiple: true, required: true });
+function controlsOf({ tables, feeds }) {
+  const text = (/** @type {string} */ placeholder) => element("input", { placeholder });
+  const box = () => element("input", { type: "checkbox" });
   const targets = [
     ...tables.map((name) => [`table ${name}`, `Table ${name}`]),
     ...feeds.map((name) => [`feed ${name}`, `Feed ${name}`]),
   ];
-  const target = choice([["", "By each file's name"], ...targets]);
-  const mode = choice([["", "The table's own"], "batch", "upsert", "grouped", "full", "add"]);
-  const text = (/** @type {string} */ placeholder) => element("input", { placeholder });
-  const layout = {
-    date_format: text("%d/%m/%Y"),
-    decimal: choice([["", "Default"], "point", "comma"]),
-    delimiter: text(";"),
-    encoding: text("windows-1252"),
-    sheet: text("The first"),
-    set: element("textarea", { rows: 1, placeholder: "source=CUSTODY" }),
+  return {
+    files: element("input", { type: "file", multiple: true, required: true }),
+    target: choice([["", "By each file's name"], ...targets]),
+    mode: choice([["", "The table's own"], "batch", "upsert", "grouped", "full", "add"]),
+    dryRun: box(),
+    texts: {
+      set: element("textarea", { rows: 1, placeholder: "source=CUSTODY, one a line" }),
+      date_format: text("%d/%m/%Y"),
+      decimal: choice([["", "Default"], "point", "comma"]),
+      delimiter: text(";"),
+      encoding: text("windows-1252"),
+      sheet: text("The first"),
+      section: element("input", { type: "number", min: 1, placeholder: "1" }),
+      copybook: text("One of the chosen files"),
+      reason: text("For the record"),
+    },
+    flags: { all_errors: box(), force: box(), parts: box() },
   };
-  const box = () => element("input", { type: "checkbox" });
-  const flags = { dry_run: box(), all_errors: box(), force: box(), parts: box() };
-  const [go, outcome] = [
-    element("button", { class: "primary" }, "Load"),
-    element("div", { class: "stack", role: "status" }),
-  ];
+}
+
+/** @param {Session} session */
+function makeCard(session) {
+  const { files, target, mode, dryRun, texts, flags } = controlsOf(session);
+  const [outcome, inForce] = [element("div", { class: "stack", role: "status" }), element("div", { class: "tools" })];
+  /** @type {number | null} */
+  let shownCommit = null;
+
+  /** @returns {Chosen} */
+  function chosen() {
+    const [, kind, name] = /^(\w+) (.*)/.exec(target.value) ?? [];
+    return Object.fromEntries([
+      ...(kind ? [[kind, name]] : []),
+      ...Object.entries({ mode, ...texts }).map(([option, input]) => [option, input.value]),
+      ...Object.entries({ dry_run: dryRun, ...flags }).map(([option, input]) => [option, input.checked]),
+    ]);
+  }
+
+  function showOptions() {
+    const tags = inWords(chosen()).map((words) => element("span", { class: "option" }, words));
+    inForce.hidden = !tags.length;
+    fill(inForce, element("b", {}, "In force"), tags, button("Clear all", clear, "quiet"));
+  }
+
+  function clear() {
+    form.reset();
+    showOptions();
+  }
+
+  /** @param {File[]} picked @param {Chosen} options @returns {Promise<LoadReport>} */
+  async function send(picked, options) {
+    const [body, bar, doing] = [new FormData(), element("progress", { "aria-label": "Upload" }), element("p")];
+    picked.forEach((file) => body.append("file", file));
+    doing.textContent = `Sending ${counted(picked.length, "file")}…`;
+    fill(outcome, notice("plain", doing, bar));
+    await checkReadable(picked);
+    return upload(`load${searchOf(options)}`, body, (share) => {
+      if (share < 1) return void (bar.value = share);
+      bar.removeAttribute("value");
+      doing.textContent = `Loading ${counted(picked.length, "file")}… It goes on if you leave this page.`;
+    });
+  }
 
   /** @param {Event} event */
-  async function upload(event) {
+  async function load(event) {
     event.preventDefault();
-    const body = new FormData();
-    for (const file of files.files ?? []) body.append("file", file);
-    const [, kind, name] = /^(\w+) (.*)/.exec(target.value) ?? [];
-    const options = Object.fromEntries([
-      ["mode", mode.value],
-      ...(kind ? [[kind, name]] : []),
-      ...Object.entries(layout).map(([option, input]) => [option, input.value]),
-      ...Object.entries(flags).map(([option, input]) => [option, input.checked]),
-    ]);
-    go.disabled = true;
-    fill(outcome, notice("plain", "Loading the files…"));
-    fill(
-      outcome,
-      await post(`load${searchOf(options)}`, body).then((report) => told(report, options.dry_run), refusal),
-    );
-    go.disabled = false;
+    const [picked, options] = [[...(files.files ?? [])], chosen()];
+    [inputs.disabled, shownCommit] = [true, null];
+    try {
+      const report = await send(picked, options);
+      fill(
+        outcome,
+        told(
+          report,
+          options,
+          picked.map(({ name }) => name),
+        ),
+      );
+      shownCommit = report.commit_id;
+      // What was at fault is about to be mended on the disk, and must then be read afresh.
+      if (report.rejects.length) files.value = "";
+      if (!options.dry_run) clear();
+    } catch (fault) {
+      files.value = "";
+      fill(outcome, refusal(faultInFormWords(fault)));
+    }
+    inputs.disabled = false;
+    if (document.activeElement === document.body) files.focus();
     announceChange();
   }
 
-  const labels = ["Date format", "Decimal mark", "Delimiter", "Encoding", "Sheet", "Constants, one a line"];
-  const more = element(
-    "details",
-    {},
-    element("summary", {}, "More options"),
+  const labelOf = (/** @type {string} */ option) => LABELS[/** @type {keyof typeof LABELS} */ (option)];
+  const row = (/** @type {Child[]} */ ...parts) => element("div", { class: "tools ends" }, parts);
+  const go = element("button", { class: "primary" }, "Load");
+  const inputs = element(
+    "fieldset",
+    { class: "stack" },
+    row(field("Files", files), field("Into", target), field("Mode", mode), ticked("Dry run", dryRun), go),
+    inForce,
     element(
-      "div",
-      { class: "tools ends" },
-      Object.values(layout).map((input, index) => field(labels[index], input)),
-    ),
-    element(
-      "div",
-      { class: "tools ends" },
-      ticked("Report all errors", flags.all_errors),
-      ticked("Force", flags.force),
-      ticked("The files are parts of one delivery", flags.parts),
+      "details",
+      {},
+      element("summary", {}, "More options"),
+      row(Object.entries(texts).map(([option, input]) => field(labelOf(option), input))),
+      row(Object.entries(flags).map(([option, input]) => ticked(labelOf(option), input))),
     ),
   );
-  const usual = element(
-    "div",
-    { class: "tools ends" },
-    field("Files", files),
-    field("Into", target),
-    field("Mode", mode),
-    ticked("Dry run", flags.dry_run),
-    go,
-  );
-  return card("Upload", null, element("form", { class: "stack padded", onsubmit: upload }, usual, more, outcome));
+  const form = element("form", { class: "stack padded", onsubmit: load, oninput: showOptions }, inputs, outcome);
+  showOptions();
+  const forget = (/** @type {number} */ commit) => void (commit === shownCommit && fill(outcome));
+  return { node: card("Upload", null, form), forget };
+}
+
+/** @param {Session} session */
+export function uploadCard(session) {
+  const owner = JSON.stringify([session.user, session.tables, session.feeds]);
+  if (kept.owner !== owner) kept = { owner, ...makeCard(session) };
+  return kept.node;
+}
+
+/** The result of a load that has been undone must not go on saying that it is loaded. @param {number} commit */
+export function forgetUpload(commit) {
+  kept.forget(commit);
 }

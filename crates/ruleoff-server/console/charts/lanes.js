@@ -1,53 +1,42 @@
-// A key's versions along time, in a lane for each source.
+// Stretches of days along time, in lanes. The tables below them say the same, so they are for the eye alone.
 
 import { element } from "../dom.js";
 
 const DAY = 86_400_000;
 
-/** @typedef {{ number: number, source: string, start: Value, end: Value, changes: string }} Version */
+/** @typedef {Days & { label: string, look?: string }} Stretch */
 
-/** @param {Version[]} versions @param {(number: number) => void} choose */
-export function lanes(versions, choose) {
-  const edges = versions
-    .flatMap(({ start, end }) => [Date.parse(start ?? ""), Date.parse(end ?? "") + DAY])
-    .filter(Number.isFinite);
-  const [first, last] = edges.length ? [Math.min(...edges), Math.max(...edges)] : [0, 0];
+/** @param {{ name: string, stretches: Stretch[] }[]} all */
+export function lanes(all) {
+  const edges = all
+    .flatMap(({ stretches }) => stretches)
+    .flatMap(({ from, through }) => [Date.parse(from ?? ""), Date.parse(through ?? "") + DAY])
+    .filter(Number.isFinite)
+    .sort((one, other) => one - other);
+  const [first, last] = [edges[0] ?? 0, edges.at(-1) ?? 0];
   // Room at both sides for what has no start or no end.
   const margin = Math.max((last - first) / 5, DAY);
   const place = (/** @type {number} */ time) => ((time - first + margin) / (last - first + 2 * margin)) * 100;
 
-  /** @param {Version} version */
-  function bar({ number, start, end, changes }) {
-    const title = `Version ${number}: ${start ?? "always"} to ${end ?? "no end"}. ${changes}`;
-    const look = `bare version${start ? "" : " no-start"}${end ? "" : " no-end"}`;
-    const [left, right] = [start ? place(Date.parse(start)) : 0, end ? place(Date.parse(end) + DAY) : 100];
-    const label = right - left > 4 && [element("b", {}, String(number)), changes];
-    const node = element(
-      "button",
-      { class: look, tabindex: -1, title, "aria-label": title, onclick: () => choose(number) },
-      label,
-    );
+  /** @param {Stretch} stretch */
+  function bar({ from, through, label, look = "" }) {
+    const [left, right] = [from ? place(Date.parse(from)) : 0, through ? place(Date.parse(through) + DAY) : 100];
+    const title = `${from ?? "always"} to ${through ?? "no end"}: ${label}`;
+    const node = element("span", { class: `stretch ${look}`, title }, right - left > 6 && element("span", {}, label));
     Object.assign(node.style, { left: `${left}%`, width: `${right - left}%` });
     return node;
   }
 
   const axis = element("div", { class: "axis" });
   let taken = -Infinity;
-  for (const time of edges.sort((one, other) => one - other)) {
-    if (place(time) - taken < 11) continue;
+  for (const time of edges) {
+    if (place(time) - taken < 12) continue;
     taken = place(time);
     axis.appendChild(element("span", {}, new Date(time).toISOString().slice(0, 10))).style.left = `${taken}%`;
   }
-  const sources = [...new Set(versions.map(({ source }) => source))];
-  const rows = sources.map((source) => [
-    element("b", {}, source),
-    element("div", { class: "lane" }, versions.filter((one) => one.source === source).map(bar)),
+  const rows = all.map(({ name, stretches }) => [
+    element("b", {}, name),
+    element("div", { class: "lane" }, stretches.map(bar)),
   ]);
-  return element(
-    "div",
-    { class: "lanes", role: "group", "aria-label": "Versions by source" },
-    rows,
-    element("span"),
-    axis,
-  );
+  return element("div", { class: "lanes", "aria-hidden": "true" }, rows, element("span"), axis);
 }

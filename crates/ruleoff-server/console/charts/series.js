@@ -1,51 +1,64 @@
-// Reads a result as a chart. The first column that is not a number, or the first date, runs along the bottom. Each
-// number column is a series; where there is only one, the other columns split it, as in date, fund, value.
+// Reads a result as a chart. One column runs along the bottom. Each other number column is a series, and the remaining
+// columns split it, as in date, fund, value.
 
 const MOST_SERIES = 8;
+const MOST_BARS = 400;
 
-/** @typedef {{ name: string, values: Map<string, string> }} Series */
-/** @typedef {{ along: Column, places: string[], series: Series[], caveats: string[] }} Plot */
+/** @typedef {{ name: string, values: Map<string, Value> }} Series */
+/** @typedef {{ along: Column, places: string[], positions: number[], series: Series[], caveats: string[] }} Plot */
 
-/** @param {Rows} result @returns {Plot | null} */
-export function plotOf({ columns, rows }) {
-  const indexes = (/** @type {(kind: string) => boolean} */ test) =>
-    columns.flatMap(({ kind }, index) => (test(kind) ? [index] : []));
-  const x =
-    indexes((kind) => kind === "date" || kind === "timestamp")[0] ?? indexes((kind) => kind !== "number")[0] ?? 0;
-  const [measures, splits] = [true, false].map((wanted) =>
-    indexes((kind) => (kind === "number") === wanted).filter((index) => index !== x),
+/** The first date, or else the first column that is not a number. @param {Column[]} columns */
+export function usualAxis(columns) {
+  const time = columns.findIndex(({ kind }) => kind === "date" || kind === "timestamp");
+  return time < 0
+    ? Math.max(
+        0,
+        columns.findIndex(({ kind }) => kind !== "number"),
+      )
+    : time;
+}
+
+/** A line's dates and numbers are spaced by their size, and anything else evenly. @param {Column} along @param {string[]} places @param {boolean} isBar */
+function laidOut({ kind }, places, isBar) {
+  const size = kind === "number" ? Number : kind === "date" || kind === "timestamp" ? Date.parse : () => NaN;
+  const hasSizes = places.every((place) => Number.isFinite(size(place)));
+  const sorted = hasSizes ? places.toSorted((one, other) => size(one) - size(other)) : places;
+  return { places: sorted, positions: sorted.map((place, index) => (hasSizes && !isBar ? size(place) : index)) };
+}
+
+/** @param {Rows} result @param {number} x The column along the bottom. @param {string} only A column to draw alone. @param {boolean} isBar @returns {Plot | null} */
+export function plotOf({ columns, rows, is_cut_short }, x, only, isBar) {
+  const others = columns.map((_, index) => index).filter((index) => index !== x);
+  const measures = others.filter(
+    (index) => columns[index].kind === "number" && (!only || columns[index].name === only),
   );
-  const varying = splits.filter((index) => rows.some((row) => row[index] !== rows[0][index]));
+  const splits = others.filter(
+    (index) => columns[index].kind !== "number" && rows.some((row) => row[index] !== rows[0][index]),
+  );
   /** @type {Map<string, Series>} */
-  const series = new Map();
-  const places = new Set();
+  const found = new Map();
   let hasRepeats = false;
   for (const row of rows) {
-    const place = row[x] ?? "null";
-    places.add(place);
+    const [place, parts] = [row[x] ?? "null", splits.map((index) => row[index] ?? "null")];
     for (const measure of measures) {
-      const value = row[measure];
-      if (value === null || !Number.isFinite(Number(value))) continue;
-      const parts = varying.map((index) => row[index] ?? "null");
       const name = (measures.length > 1 || !parts.length ? [...parts, columns[measure].name] : parts).join(" · ");
-      const one = series.get(name) ?? { name, values: new Map() };
-      series.set(name, one);
+      const one = found.get(name) ?? { name, values: new Map() };
+      found.set(name, one);
       if (one.values.has(place)) hasRepeats = true;
-      else one.values.set(place, value);
+      else one.values.set(place, Number.isFinite(Number(row[measure])) ? row[measure] : null);
     }
   }
-  if (!series.size) return null;
-  const caveats = [];
-  if (series.size > MOST_SERIES) caveats.push(`These are the first ${MOST_SERIES} of ${series.size} series.`);
-  if (hasRepeats)
-    caveats.push(
+  const all = [...found.values()].filter(({ values }) => [...values.values()].some((value) => value !== null));
+  const series = all.slice(0, MOST_SERIES);
+  if (!series.length) return null;
+  const { places, positions } = laidOut(columns[x], [...new Set(rows.map((row) => row[x] ?? "null"))], isBar);
+  const most = isBar ? Math.floor(MOST_BARS / series.length) : places.length;
+  const caveats = [
+    all.length > MOST_SERIES && `These are the first ${MOST_SERIES} of ${all.length} series.`,
+    hasRepeats &&
       `Some rows repeat a value of ${columns[x].name}, and only the first is drawn. Group them in the query.`,
-    );
-  const isTime = ["date", "timestamp"].includes(columns[x].kind);
-  return {
-    along: columns[x],
-    places: isTime ? [...places].sort() : [...places],
-    series: [...series.values()].slice(0, MOST_SERIES),
-    caveats,
-  };
+    is_cut_short && "This shows only the rows in the table below, and the query has more.",
+    most < places.length && `These are the first ${most} of ${places.length} places.`,
+  ].filter((caveat) => typeof caveat === "string");
+  return { along: columns[x], places: places.slice(0, most), positions: positions.slice(0, most), series, caveats };
 }

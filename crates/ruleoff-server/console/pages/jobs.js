@@ -1,81 +1,115 @@
-import { get, query, records, send } from "../api.js";
+import { get, send } from "../api.js";
 import { button, card, heading, notice, refusal, remark } from "../controls.js";
 import { element, fill } from "../dom.js";
 import { badge } from "../marks.js";
 import { region } from "../region.js";
-import { cutShort, numeric, prose, table } from "../table.js";
+import { link } from "../route.js";
+import { numeric, prose, table } from "../table.js";
 import { moment } from "../words.js";
 
-const MOST_RUNS = 200;
-const LAST_RUNS =
-  "select job, state from system.runs where run_id in (select max(run_id) from system.runs group by job) order by job";
+const PAGE = 100;
 
-/** @param {Value | undefined} state */
-function outcomeOf(state) {
-  return state && badge(state === "succeeded" ? "fresh" : state === "running" ? "missing" : "failed", state);
+/** @param {JobRun} run */
+function stateOf({ state }) {
+  return badge(state === "succeeded" ? "fresh" : state === "running" ? "missing" : "failed", state);
 }
 
-/** @param {Record<string, Value>} run */
-function duration({ started_at, finished_at }) {
-  return finished_at && `${((Date.parse(`${finished_at}Z`) - Date.parse(`${started_at}Z`)) / 1000).toFixed(1)} s`;
+/** @param {JobRun} run */
+function reasonOf({ state, message }) {
+  return message ?? (state === "interrupted" ? "Its process was stopped before it ended." : null);
 }
 
-/** @param {Result} result */
-function runsTable(result) {
-  const rows = records(result).map((run) => [
-    run.run_id,
-    run.job,
-    outcomeOf(run.state),
-    run.cause,
-    moment(run.started_at),
-    duration(run),
-    run.message,
-  ]);
-  if (!rows.length) return remark("No job has run yet.");
-  const heads = [numeric("Run"), "Job", "State", "Cause", "Started (UTC)", numeric("Took"), prose("Message")];
-  return [table("Runs", heads, rows), cutShort(result, "system.runs has them all.")];
+/** @param {JobRun} run */
+function runRow(run) {
+  const took = run.finished_at && `${((Date.parse(run.finished_at) - Date.parse(run.started_at)) / 1000).toFixed(1)} s`;
+  return [String(run.run_id), run.job, stateOf(run), run.cause, moment(run.started_at), took, reasonOf(run)];
 }
 
-/** @param {URLSearchParams} _ @param {Session} session @returns {Page} */
-export function jobsPage(_, { commands }) {
-  const [mayRead, outcome] = [commands.includes("sql"), element("div", { role: "status" })];
+/** Only a run that has ended well is green. @param {JobRun} run */
+function ending(run) {
+  const name = `Run ${run.run_id} of ${run.job}`;
+  if (run.state === "running") return notice("plain", `${name} is running…`);
+  if (run.state === "succeeded") return notice("good", `${name} succeeded: ${run.message}`);
+  return notice("bad", `${name} failed: ${reasonOf(run)}`);
+}
 
-  /** @param {string} name */
-  async function run(name) {
-    fill(
-      outcome,
-      await send("POST", `jobs/${encodeURIComponent(name)}/run`).then(
-        () => notice("good", `Started ${name}.`),
-        refusal,
-      ),
-    );
+/** @param {URLSearchParams} state @param {Session} session @returns {Page} */
+export function jobsPage(state, { commands }) {
+  const [chosen, outcome] = [state.get("job"), element("div", { role: "status" })];
+  let limit = PAGE;
+  /** @type {ReturnType<typeof region> | null} */
+  let started = null;
+
+  /** @param {string} job */
+  async function run(job) {
+    started = null;
+    try {
+      const { run_id } = await (await send("POST", `jobs/${encodeURIComponent(job)}/run`)).json();
+      started = region(
+        () => get("runs", { job, before: String(run_id + 1), limit: "1" }),
+        ([run]) => ending(run),
+      );
+      fill(outcome, started.node);
+    } catch (fault) {
+      fill(outcome, refusal(fault));
+    }
     refresh();
   }
 
-  /** @param {[Job[], Result | false]} read */
-  function jobsTable([jobs, last]) {
-    if (!jobs.length) return remark("The project has no jobs. They go under [jobs] in ruleoff.toml.");
-    const rows = jobs.map(({ name, trigger, steps, next_due }) => [
-      element("b", {}, name),
-      trigger,
+  /** @param {Job[]} jobs */
+  function jobsTable(jobs) {
+    if (!jobs.length) return remark("The project has no jobs yet. They go under [jobs] in ruleoff.toml.");
+    const rows = jobs.map(({ name, trigger, schedule, steps, next_due, last_run }) => [
+      element("a", { href: link("jobs", { job: name }), "aria-current": name === chosen && "true" }, name),
+      element("span", { title: trigger }, schedule ?? trigger),
       steps.map((step, index) => [index > 0 && " → ", element("code", {}, step)]),
       next_due && moment(new Date(next_due).toISOString()),
-      last && outcomeOf(last.rows.find(([job]) => job === name)?.[1]),
+      last_run
+        ? [
+            stateOf(last_run),
+            ` ${moment(last_run.started_at)}`,
+            last_run.state !== "succeeded" && element("p", {}, reasonOf(last_run)),
+          ]
+        : element("span", { class: "muted" }, "never"),
       commands.includes("run") && button("Run now", () => run(name)),
     ]);
-    return table("Jobs", ["Job", "When", prose("Steps"), "Next (UTC)", "Last run", numeric("")], rows);
+    return table(
+      "Jobs",
+      ["Job", prose("When"), prose("Steps"), "Next (UTC)", prose("Last run (UTC)"), numeric("")],
+      rows,
+    );
   }
 
-  const jobs = region(() => Promise.all([get("jobs"), mayRead && query(LAST_RUNS)]), jobsTable);
-  const runs = region(() => query("select * from system.runs order by run_id desc", [], MOST_RUNS), runsTable);
-  const refresh = () => Promise.all([jobs.refresh(), mayRead && runs.refresh()]);
+  function older() {
+    limit += PAGE;
+    runs.refresh();
+  }
+
+  /** @param {JobRun[]} read One more than is shown. */
+  function runsTable(read) {
+    if (!read.length)
+      return remark(`${chosen ? `${chosen} has not run` : "No job has run"} yet. Each run will be listed here.`);
+    const heads = [numeric("Run"), "Job", "State", "Cause", "Started (UTC)", numeric("Took"), prose("Message")];
+    return [
+      table("Runs", heads, read.slice(0, limit).map(runRow)),
+      read.length > limit && element("p", { class: "remark" }, button("Show older ones", older)),
+    ];
+  }
+
+  const jobs = region(() => get("jobs"), jobsTable);
+  const runs = region(() => get("runs", { job: chosen, limit: String(limit + 1) }), runsTable);
+  const refresh = () => Promise.all([jobs.refresh(), runs.refresh(), started?.refresh()]);
   const node = element(
     "div",
     { class: "page" },
     heading("Jobs"),
     card("All jobs", null, jobs.node),
     outcome,
-    mayRead && card("Runs", null, runs.node),
+    card(
+      chosen ? `Runs of ${chosen}` : "Runs",
+      chosen && element("a", { href: link("jobs") }, "Runs of all jobs"),
+      runs.node,
+    ),
   );
   return { title: "Jobs", node, refresh, isRestless: true };
 }

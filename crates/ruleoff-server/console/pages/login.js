@@ -1,5 +1,5 @@
 import { announceChange, post, token } from "../api.js";
-import { field, refusal } from "../controls.js";
+import { field, notice, refusal } from "../controls.js";
 import { element, fill } from "../dom.js";
 import { brand } from "../frame.js";
 
@@ -8,14 +8,16 @@ export function showLogin() {
   if (document.getElementById("login")) return;
   const user = element("input", { autocomplete: "username", autocapitalize: "none", required: true });
   const password = element("input", { type: "password", autocomplete: "current-password", required: true });
-  const outcome = element("div");
+  const lapse = "Your login has ended. Log in again, and you will be back on the same page.";
+  const outcome = element("div", {}, token.hasLapsed && notice("plain", lapse));
 
   /** @param {Event} event */
   async function logIn(event) {
     event.preventDefault();
     fill(outcome);
     try {
-      token.set((await post("login", { user: user.value, password: password.value })).token);
+      const login = await post("login", { user: user.value, password: password.value });
+      token.set(login.token, login.seconds);
       announceChange();
     } catch (fault) {
       fill(outcome, refusal(fault));

@@ -1,180 +1,190 @@
-import { post, query, quoted, send } from "../api.js";
-import { chart } from "../charts/chart.js";
-import { afterTyping, button, card, choice, field, heading, notice, refusal, remark } from "../controls.js";
+import { chartPanel } from "../charts/panel.js";
+import { afterTyping, button, card, field, heading, notice, refusal, remark } from "../controls.js";
 import { element, fill } from "../dom.js";
 import { region } from "../region.js";
-import { remember } from "../route.js";
+import { remember, route } from "../route.js";
+import { sqlEditor } from "../sql/editor.js";
+import { FORMATS, ask, save } from "../sql/export.js";
+import { parameterFields } from "../sql/parameters.js";
+import { readRelations, typeInWords } from "../sql/schema.js";
+import { tableList } from "../sql/tables.js";
 import { cutShort, spelled, table } from "../table.js";
 import { counted } from "../words.js";
 
 const MOST_ROWS = 1000;
-const MOST_PARAMETERS = 20;
-const FORMATS = [
-  ["csv", "CSV"],
-  ["xlsx", "Excel"],
-  ["parquet", "Parquet"],
-  ["json", "JSON"],
-];
-const SCHEMAS = ["mart", "warehouse", "system", "frtb"];
 
-/** @param {Result} result @param {(sql: string) => void} use */
-function tableList({ rows }, use) {
-  return SCHEMAS.map((schema) => {
-    const names = rows.filter(([owner]) => owner === schema).map(([, name]) => String(name));
-    const entries = names.map((name) =>
-      button(
-        name,
-        () => use(`select * from ${schema}.${/^[a-z_]\w*$/.test(name) ? name : quoted(name)} limit 100`),
-        "bare",
-      ),
-    );
-    return (
-      names.length > 0 &&
-      element("details", { class: "schema", open: schema !== "frtb" }, element("summary", {}, schema), entries)
-    );
-  });
+/** The page's last state, which a plain link to the page brings back. */
+let draft = { user: "", state: new URLSearchParams() };
+
+/** @param {Result} result @param {string} sql */
+function resultTable(result, sql) {
+  const { columns, rows } = result;
+  const describes = /^\s*(describe|show)\b|\binformation_schema\b/i.test(sql);
+  const cell = (/** @type {Value} */ value, /** @type {number} */ index) =>
+    describes && value && columns[index].name === "data_type" ? typeInWords(value) : spelled(columns[index], value);
+  return [
+    table(
+      "Result",
+      columns,
+      rows.map((row) => row.map(cell)),
+    ),
+    rows.length === 0 && remark("The query gives no rows. Check its conditions, and that the cells are built."),
+    cutShort(result, "An export has them all."),
+  ];
 }
 
-/** @param {URLSearchParams} state @param {Session} session @returns {Page} */
-export function sqlPage(state, session) {
-  const placeholder = `select * from mart.${session.models[0]?.name ?? "…"}`;
-  const editor = element(
-    "textarea",
-    { class: "editor", rows: 6, spellcheck: "false", "aria-label": "Query", placeholder, "data-first": true },
-    state.get("query"),
+/** @param {URLSearchParams} given @param {Session} session @returns {Page} */
+export function sqlPage(given, session) {
+  const state = given.size === 0 && draft.user === session.user ? draft.state : given;
+  /** @type {import("../sql/schema.js").Relation[]} */
+  let relations = [];
+  const editor = sqlEditor(
+    state.get("query") ?? "",
+    `select * from mart.${session.models[0]?.name ?? "…"}`,
+    () => relations,
   );
   const known = element("input", { placeholder: "Now, a commit or a time", value: state.get("as_known") });
-  const kind = Object.assign(
-    choice(
-      [
-        ["", "No chart"],
-        ["line", "Line chart"],
-        ["bar", "Bar chart"],
-      ],
-      state.get("chart"),
+  const [parameters, chart] = [parameterFields(state, () => editor.area.value), chartPanel(state, note)];
+  const [summary, messages, saved] = [element("span", { role: "status" }, "Result"), element("div"), element("div")];
+  const outdated = element("span", { class: "tag", hidden: true }, "there are newer commits");
+  const rows = element("div", {}, remark("Run a query, or choose a table."));
+  const cancel = Object.assign(
+    button("Cancel", () => running?.abort()),
+    { hidden: true },
+  );
+  const exports = FORMATS.map(([format, label]) =>
+    Object.assign(
+      button(label, () => exportAs(format)),
+      { disabled: true },
     ),
-    { ariaLabel: "Chart" },
   );
-  const inputs = Array.from({ length: MOST_PARAMETERS }, (_, index) =>
-    element("input", { size: 12, value: state.get(`p${index + 1}`) }),
-  );
-  const parameters = inputs.map((input, index) => field(`$${index + 1}`, input));
-  const [summary, messages, picture] = [element("span", { role: "status" }, "Result"), element("div"), element("div")];
-  const [outdated, rows] = [
-    element("span", { class: "tag", hidden: true }, "there are newer commits"),
-    element("div", {}, remark("Run a query, or choose a table.")),
-  ];
-  /** @type {(Result & { commit_id: number }) | null} */
-  let result = null;
-  let latest = 0;
-
-  const used = () =>
-    Math.max(
-      0,
-      ...[...editor.value.replace(/'[^']*'|--.*/g, "").matchAll(/\$(\d+)/g)].map(([, number]) => Number(number)),
-    );
-  const request = () => ({
-    sql: editor.value,
-    parameters: inputs.slice(0, used()).map(({ value }) => value),
-    as_known: known.value.trim() || null,
-  });
-  const showParameters = () => parameters.forEach((parameter, index) => (parameter.hidden = index >= used()));
-  const drawChart = () => fill(picture, result && kind.value && chart(result, kind.value));
+  /** @type {{ asked: import("../sql/export.js").Asked, commit: number, definition: string } | null} */
+  let inView = null;
+  /** @type {AbortController | null} */
+  let running = null;
 
   function note() {
-    const values = Object.fromEntries(inputs.map(({ value }, index) => [`p${index + 1}`, index < used() && value]));
-    remember(node, { query: editor.value, as_known: known.value, chart: kind.value, ...values });
+    if (!node.isConnected) return;
+    remember(node, { query: editor.area.value, as_known: known.value, ...chart.state(), ...parameters.state() });
+    draft = { user: session.user, state: route().state };
   }
 
-  async function run() {
-    const [turn, start] = [++latest, performance.now()];
+  /** @param {Child} title @param {Child} said */
+  function showNothing(title, said) {
+    [inView, outdated.hidden] = [null, true];
+    exports.forEach((one) => (one.disabled = true));
+    [rows, saved].forEach((part) => fill(part));
+    chart.show(null);
+    fill(summary, title);
+    fill(messages, said);
+  }
+
+  /** @param {string} [peeked] A query to run in place of the draft. */
+  async function run(peeked) {
+    running?.abort();
+    const [mine, start, { definition }] = [(running = new AbortController()), performance.now(), session];
     note();
-    summary.textContent = "Running…";
-    const answer = await post("query", { ...request(), limit: MOST_ROWS }).catch((fault) => fault);
-    if (turn !== latest) return;
-    result = answer instanceof Error ? null : answer;
-    outdated.hidden = true;
-    drawChart();
-    fill(messages, result ? result.warnings.map((warning) => notice("warning", warning)) : refusal(answer));
-    if (!result) {
-      summary.textContent = "Result";
-      return fill(rows);
+    showNothing("Running…", null);
+    cancel.hidden = false;
+    try {
+      const asked = {
+        sql: peeked ?? editor.area.value,
+        parameters: peeked ? "[]" : parameters.json(),
+        as_known: known.value.trim() || null,
+      };
+      /** @type {Result & { commit_id: number }} */
+      const result = await (await ask(asked, { limit: MOST_ROWS }, mine.signal)).json();
+      if (running !== mine) return;
+      inView = { asked, commit: result.commit_id, definition };
+      const facts = [
+        `${((performance.now() - start) / 1000).toFixed(2)} s`,
+        `commit ${result.commit_id}`,
+        ...(peeked ? [peeked] : []),
+      ];
+      fill(
+        summary,
+        counted(result.rows.length, "row"),
+        result.is_cut_short && " of more",
+        element("span", { class: "muted" }, ` · ${facts.join(" · ")}`),
+      );
+      fill(
+        messages,
+        result.warnings.map((warning) => notice("warning", warning)),
+      );
+      fill(rows, resultTable(result, asked.sql));
+      exports.forEach((one) => (one.disabled = false));
+      chart.show(result);
+    } catch (fault) {
+      if (running !== mine) return;
+      showNothing("Result", mine.signal.aborted ? notice("plain", "The query was cancelled.") : refusal(fault));
     }
-    const { columns } = result;
-    const seconds = ((performance.now() - start) / 1000).toFixed(2);
-    fill(
-      summary,
-      counted(result.rows.length, "row"),
-      result.is_cut_short && " of more",
-      element("span", { class: "muted" }, ` · ${seconds} s · commit ${result.commit_id}`),
-    );
-    const body = result.rows.map((row) => row.map((value, index) => spelled(columns[index], value)));
-    fill(rows, table("Result", columns, body), cutShort(result, "An export has them all."));
+    if (document.activeElement === cancel) editor.area.focus();
+    cancel.hidden = true;
   }
 
   /** @param {string} format */
-  async function save(format) {
-    try {
-      const response = await send("POST", "query", { ...request(), format });
-      const [href, warnings] = [URL.createObjectURL(await response.blob()), response.headers.get("ruleoff-warning")];
-      element("a", { href, download: `result.${format}` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-      if (warnings) fill(messages, notice("warning", warnings));
-    } catch (fault) {
-      fill(messages, refusal(fault));
+  async function exportAs(format) {
+    const exported = inView;
+    if (!exported) return;
+    if (!exported.asked.as_known && exported.definition !== session.definition) {
+      return fill(
+        saved,
+        notice(
+          "bad",
+          "The project's files have changed since these rows were read. Run the query again, and then export.",
+        ),
+      );
     }
+    fill(saved, notice("plain", "Making the file…"));
+    const outcome = await save(exported.asked, exported.commit, format).then(
+      (name) => notice("good", `Saved all rows as ${name}.`),
+      refusal,
+    );
+    if (exported === inView) fill(saved, outcome);
   }
 
-  /** @param {string} sql */
-  function use(sql) {
-    editor.value = sql;
-    showParameters();
-    editor.focus();
-    run();
+  /** A draft is never replaced. @param {string} path */
+  function peek(path) {
+    const sql = `select * from ${path} limit 100`;
+    if (editor.area.value.trim()) return run(sql);
+    editor.area.value = sql;
+    return run();
   }
 
-  const tables = region(
-    () => query("select table_schema, table_name from information_schema.tables order by 1, 2"),
-    (read) => tableList(read, use),
-    "scroll",
-  );
+  const tables = region(readRelations, (read) => tableList((relations = read), peek, editor.insert), "scroll");
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey || event.target instanceof HTMLInputElement)) return;
     event.preventDefault();
     run();
   };
-  editor.oninput = showParameters;
-  kind.onchange = () => {
-    note();
-    drawChart();
-  };
-  showParameters();
+  editor.area.addEventListener("input", parameters.show);
+  parameters.show();
 
-  const go = [button("Run", run, "primary"), element("kbd", {}, "Ctrl+Enter")];
-  const exports = element(
-    "div",
-    { class: "tools" },
-    element("span", { class: "muted" }, "Export"),
-    FORMATS.map(([format, label]) => button(label, () => save(format))),
+  const go = [button("Run", () => run(), "primary"), cancel, element("kbd", {}, "Ctrl+Enter")];
+  const bar = element("div", { class: "tools inline" }, go, field("As known", known), parameters.nodes);
+  const asking = element(
+    "section",
+    { class: "card stack padded", onkeydown, oninput: afterTyping(note), onfocusout: note },
+    editor.node,
+    bar,
   );
-  const bar = element(
+  const tools = [outdated, chart.kind, element("span", { class: "muted" }, "Export"), exports];
+  const work = element(
     "div",
-    { class: "heading" },
-    element("div", { class: "tools inline" }, go, field("As known", known), parameters),
-    exports,
+    { class: "stack scroll" },
+    asking,
+    card(summary, tools, messages, saved, chart.node, rows),
   );
-  const ask = element("section", { class: "card stack padded", onkeydown, oninput: afterTyping(note) }, editor, bar);
-  const work = element("div", { class: "stack scroll" }, ask, card(summary, [outdated, kind], messages, picture, rows));
   const node = element(
     "div",
     { class: "page full" },
     heading("SQL"),
-    element("div", { class: "beside led narrow" }, card("Tables", null, tables.node), work),
+    element("div", { class: "beside led sql" }, card("Tables", null, tables.node), work),
   );
 
   // A query may be costly, so it is never run unasked: not from a link, and not after a commit.
   function refresh() {
-    outdated.hidden = !result || known.value !== "" || result.commit_id >= session.commit_id;
+    outdated.hidden = !inView || inView.asked.as_known !== null || inView.commit >= session.commit_id;
     return tables.refresh();
   }
   return { title: "SQL", node, refresh };

@@ -1,14 +1,12 @@
-import { query, quoted, records } from "../api.js";
-import { lanes } from "../charts/lanes.js";
+import { post, query, quoted } from "../api.js";
 import { afterTyping, card, choice, field, heading, remark } from "../controls.js";
-import { element } from "../dom.js";
+import { element, fill } from "../dom.js";
 import { region } from "../region.js";
 import { link, remember } from "../route.js";
-import { numeric, spelled, table } from "../table.js";
+import { story } from "../timeline/story.js";
 import { counted } from "../words.js";
 
 const MOST_KEYS = 200;
-const MOST_VERSIONS = 500;
 
 /** @param {string} name */
 const sqlName = (name) => (name.includes(".") ? name : `warehouse.${name}`).split(".").map(quoted).join(".");
@@ -16,55 +14,10 @@ const sqlName = (name) => (name.includes(".") ? name : `warehouse.${name}`).spli
 /** @param {string} column */
 const asText = (column) => `coalesce(cast(${quoted(column)} as varchar), '')`;
 
-/** @param {Outline} outline @param {Result} result The latest first. */
-function history(outline, result) {
-  const rows = records(result)
-    .reverse()
-    .sort((one, other) => String(one.source).localeCompare(String(other.source)));
-  if (!rows.length) return remark("The table has no such key.");
-  const columns = result.columns.filter(
-    ({ name }) => outline.fields.includes(name) && rows.some((row) => row[name] !== null),
-  );
-  const versions = rows.map((row, index) => {
-    const before = rows[index - 1]?.source === row.source ? rows[index - 1] : null;
-    const changed = columns.filter(({ name }) => before && before[name] !== row[name]);
-    const told = before ? changed : columns.filter(({ name }) => row[name] !== null);
-    const changes = told.map(({ name }) => `${name} ${row[name] ?? "null"}`).join(", ") || "no change";
-    return {
-      number: index + 1,
-      source: String(row.source),
-      start: row.effective_date,
-      end: row.end_date,
-      changes,
-      changed,
-      before,
-      row,
-    };
-  });
-  const open = (/** @type {string} */ text) => element("span", { class: "muted" }, text);
-  const body = versions.map(({ number, source, start, end, changed, before, row }) => [
-    String(number),
-    source,
-    start ?? open("always"),
-    end ?? open("no end"),
-    ...columns.map((column) => {
-      const value = spelled(column, row[column.name]);
-      return changed.includes(column)
-        ? element("mark", { title: `Was ${before?.[column.name] ?? "null"}` }, value)
-        : value;
-    }),
-  ]);
-  const values = table("Versions", [numeric("#"), "Source", "From", "Through", ...columns], body);
-  const choose = (/** @type {number} */ number) => {
-    values.querySelectorAll("tbody tr").forEach((line, index) => line.classList.toggle("chosen", index + 1 === number));
-    values.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
-  };
-  const extent = result.is_cut_short ? ` These are the latest ${MOST_VERSIONS} versions.` : "";
-  return [
-    lanes(versions, choose),
-    values,
-    remark(`▸ marks a value that differs from the same source's version before.${extent}`),
-  ];
+/** The field whose winner changes most often. @param {KeyTimeline} timeline */
+function liveliest({ fields, periods }) {
+  const counts = fields.map((_, index) => new Set(periods.map(({ values }) => values[index]?.value)).size);
+  return Math.max(0, counts.indexOf(Math.max(...counts)));
 }
 
 /** @param {URLSearchParams} state @param {Session} session @returns {Page} */
@@ -85,32 +38,60 @@ export function timelinePage(state, session) {
   let key = outline.key.some((column) => state.has(keyName(column)))
     ? outline.key.map((column) => state.get(keyName(column)) ?? "")
     : null;
-  const title = element("span", {}, "Versions");
+  const title = element("span");
   const named = (/** @type {string[]} */ values) => ({
     table: outline.name,
     ...Object.fromEntries(outline.key.map((column, index) => [keyName(column), values[index]])),
   });
 
-  const matches = outline.key.map((column, index) => `${asText(column)} = $${index + 1}`).join(" and ");
-  const versions = region(
-    async () =>
-      key &&
-      query(
-        `select * from ${sqlName(outline.name)} where ${matches} order by effective_date desc nulls last, source`,
-        key,
-        MOST_VERSIONS,
-      ),
-    (result) =>
-      result ? history(outline, result) : remark("Choose a key to see what each source said of it, and when."),
+  const [from, to] = ["from", "to"].map((name) => element("input", { type: "date", value: state.get(name) }));
+  const fields = element("select");
+  let chosenField = state.get("field") ?? "";
+
+  /** @param {[KeyTimeline | null, string]} read */
+  function draw([timeline, wanted]) {
+    choices.hidden = !timeline;
+    if (!timeline) return remark("Choose a key to see which value wins on each day, and what each source said.");
+    const shown = timeline.fields.includes(wanted) ? timeline.fields.indexOf(wanted) : liveliest(timeline);
+    fill(
+      fields,
+      timeline.fields.map((name, index) => element("option", { selected: index === shown }, name)),
+    );
+    const limit =
+      timeline.from &&
+      !from.value &&
+      remark(`These are the days from ${timeline.from}. Choose From to see earlier ones.`);
+    if (timeline.versions.length || timeline.corrections.length) return [limit, story(timeline, shown)];
+    return [limit, remark("This key has no rows on these days, or your role may not see them.")];
+  }
+
+  const read = async () =>
+    key && post("timeline", { table: outline.name, key, from: from.value || null, to: to.value || null });
+  const versions = region(() => Promise.all([read(), chosenField]), draw);
+  const choices = element(
+    "div",
+    { class: "tools inline", hidden: true },
+    field("Field", fields),
+    field("From", from),
+    field("To", to),
   );
+  fields.oninput = () => (chosenField = fields.value);
+  choices.onchange = afterTyping(() => {
+    remember(node, { field: chosenField, from: from.value, to: to.value });
+    versions.refresh();
+  });
 
   function show() {
-    title.textContent = key?.join(" · ") ?? "Versions";
+    title.textContent = key?.join(" · ") ?? "Timeline";
+    markKey();
+    return versions.refresh();
+  }
+
+  function markKey() {
     const href = key && link("timeline", named(key));
     keys.node
       .querySelectorAll("a")
       .forEach((anchor) => (anchor.ariaCurrent = anchor.getAttribute("href") === href ? "true" : null));
-    return versions.refresh();
   }
 
   /** @param {Value[]} row */
@@ -138,7 +119,13 @@ export function timelinePage(state, session) {
   const keys = region(
     () => query(search, [find.value.trim().toLowerCase()], MOST_KEYS),
     ({ rows, is_cut_short }) => [
-      rows.length ? element("ul", { class: "entries" }, rows.map(entry)) : remark("There are none."),
+      rows.length
+        ? element("ul", { class: "entries" }, rows.map(entry))
+        : remark(
+            find.value
+              ? "No key matches. Try less of the id or name."
+              : "This table has no rows yet. Load a file into it.",
+          ),
       is_cut_short && remark("There are more. Find narrows them."),
     ],
     "scroll",
@@ -151,7 +138,7 @@ export function timelinePage(state, session) {
     remember(node, { find: find.value });
     refresh();
   });
-  const refresh = () => keys.refresh().then(show);
+  const refresh = () => Promise.all([keys.refresh().then(markKey), show()]);
   const side = element(
     "section",
     { class: "card" },
@@ -162,7 +149,7 @@ export function timelinePage(state, session) {
     "div",
     { class: "page full" },
     heading("Timeline"),
-    element("div", { class: "beside led" }, side, card(title, null, versions.node)),
+    element("div", { class: "beside led" }, side, card(title, choices, versions.node)),
   );
   return { title: "Timeline", node, refresh };
 }

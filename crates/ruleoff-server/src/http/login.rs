@@ -18,13 +18,16 @@ pub struct Login {
 #[derive(Serialize, ToSchema)]
 pub struct Token {
     token: String,
+    /// How long it is good for.
+    seconds: u64,
 }
 
-/// Trades a password for a token, which is good for 12 hours or until the server stops.
+/// Trades a password for a token, which is good for `login_seconds` under [serve], by default 12 hours, or until the server stops.
 #[utoipa::path(post, path = "/api/login", security(()), request_body = Login, responses((status = OK, body = Token)))]
 pub async fn login(State(server): Shared, Body(Login { user, password }): Body<Login>) -> Result<Json<Token>> {
-    let (identity, _) = identify(&server, move |server| server.accounts.by_password(&user, &password)).await?;
-    Ok(Json(Token { token: server.accounts.log_in(identity)? }))
+    let (identity, caller) = identify(&server, move |server| server.accounts.by_password(&user, &password)).await?;
+    let lasts = caller.limits()?.login_time;
+    Ok(Json(Token { token: server.accounts.log_in(identity, lasts)?, seconds: lasts.as_secs() }))
 }
 
 /// Ends a login.

@@ -1,8 +1,10 @@
 //! The HTTP API, and the console that is built on it.
 
+mod chart;
 mod console;
 
 mod guard;
+mod loads;
 mod login;
 mod operations;
 mod packs;
@@ -48,10 +50,16 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(packs::packs))
         .routes(routes!(reading::status))
         .routes(routes!(reading::grid))
+        .routes(routes!(reading::month_end))
         .routes(routes!(reading::diff))
         .routes(routes!(reading::explain))
         .routes(routes!(reading::history))
         .merge(OpenApiRouter::new().routes(routes!(upload::load)).layer(DefaultBodyLimit::disable()))
+        .routes(routes!(loads::log))
+        .routes(routes!(loads::logged))
+        .routes(routes!(loads::undo))
+        .routes(routes!(loads::timeline))
+        .routes(routes!(chart::chart))
         .routes(routes!(writing::build))
         .routes(routes!(writing::close))
         .routes(routes!(writing::restate))
@@ -63,11 +71,13 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(upkeep::test))
         .routes(routes!(upkeep::rename_model))
         .routes(routes!(upkeep::rename_field))
+        .routes(routes!(upkeep::add_model))
         .routes(routes!(upkeep::drop_model))
         .routes(routes!(upkeep::merge_security))
         .routes(routes!(upkeep::purge))
         .routes(routes!(operations::jobs))
         .routes(routes!(operations::run))
+        .routes(routes!(operations::runs))
         .routes(routes!(operations::health))
         .routes(routes!(operations::metrics))
         .split_for_parts();
@@ -87,6 +97,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     components.add_security_scheme("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
     router
         .route("/openapi.json", get(Json(api)))
+        .route("/pack-frame", get(packs::frame))
         .fallback(console::file)
         .layer(axum::middleware::from_fn_with_state(server.clone(), guard::guard))
         .with_state(server)

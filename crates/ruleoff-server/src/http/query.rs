@@ -31,6 +31,8 @@ pub struct Query {
     parameters: Vec<Box<RawValue>>,
     /// A commit or a time.
     as_known: Option<String>,
+    /// The `commit_id` of an earlier result, to read the same rows again. Unlike `as_known`, it keeps today's models.
+    commit_id: Option<CommitId>,
     /// Gives a file, as `ruleoff sql` writes it, in place of a `QueryResult`. Its warnings are in `Ruleoff-Warning` headers.
     format: Option<FileFormat>,
     /// The most rows in a `QueryResult`. By default, all.
@@ -81,7 +83,10 @@ pub async fn query(State(server): Shared, Caller(caller): Caller, Body(query): B
     let (limits, known) = (caller.limits()?, known(query.as_known.as_deref())?);
     let parameters: Vec<Parameter> = query.parameters.iter().map(|json| parameter(json)).collect();
     let (commit_id, session, sql) = blocking(move || {
-        let session = caller.as_known(known).session(None)?;
+        let session = caller.as_known(known).session(query.commit_id)?;
+        if let Some(commit) = query.commit_id.filter(|&commit| commit != session.commit()) {
+            return Err(Error::wrong(format!("there is no commit {commit} to read")));
+        }
         Ok((session.commit(), session, Tokens::of_one(&query.sql)?.with(&parameters)?))
     })
     .await?;

@@ -32,6 +32,11 @@ pub struct Load {
     delimiter: Option<String>,
     encoding: Option<String>,
     sheet: Option<String>,
+    /// Which of several tables with the same header, counted from 1.
+    #[param(value_type = Option<u32>)]
+    section: Option<std::num::NonZeroUsize>,
+    /// The name of the uploaded file that is the COBOL copybook of the others.
+    copybook: Option<String>,
     all_errors: bool,
     force: bool,
     parts: bool,
@@ -57,6 +62,8 @@ impl Load {
             delimiter: self.delimiter.as_deref().map(Layout::parse_delimiter).transpose()?,
             encoding: self.encoding.as_deref().map(str::parse).transpose()?,
             sheet,
+            section: self.section,
+            copybook: self.copybook.map(PathBuf::from),
             ..Layout::default()
         };
         let set = self
@@ -94,12 +101,17 @@ pub async fn load(
 ) -> super::Result<Json<LoadReport>> {
     // Before the upload is taken in.
     caller.may(Right::Load)?;
-    let (options, limit) = (load.options().map_err(Error::wrong)?, caller.limits()?.upload_bytes);
+    let (mut options, limit) = (load.options().map_err(Error::wrong)?, caller.limits()?.upload_bytes);
     let form =
         form.map_err(|_| Error::wrong("send the files as multipart/form-data").hint("curl -F file=@positions.csv"))?;
     within(headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0), limit)?;
     let (folder, _writer) = server.site.store.temporary_folder()?;
-    let paths = receive(form, folder.path(), limit).await?;
+    let mut paths = receive(form, folder.path(), limit).await?;
+    if let Some(copybook) = &mut options.layout.copybook {
+        let place = paths.iter().position(|path| path.file_name() == Some(copybook.as_os_str()));
+        let absent = || Error::wrong(format!("the copybook {} is not among the uploaded files", copybook.display()));
+        *copybook = paths.remove(place.ok_or_else(absent)?);
+    }
     answer(move || caller.load(paths, LoadOptions { staged_in: Some(folder.path().into()), ..options })).await
 }
 

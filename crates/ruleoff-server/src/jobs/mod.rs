@@ -57,7 +57,7 @@ pub fn run_job(site: &Site, name: &str, user: &str) -> Result<RunReport> {
             Turn::with(site, name, site.store.lock(&format!("job-{name}"))?, site.store.lock(&step_lock(name))?)?
         }
     };
-    turn.run_by_hand(user)
+    turn.run_by_hand(user, drop)
 }
 
 impl<'a> Turn<'a> {
@@ -72,15 +72,27 @@ impl<'a> Turn<'a> {
         Ok(Turn { site, name, job: named(site, name)?, lock })
     }
 
-    pub fn run_by_hand(&self, user: &str) -> Result<RunReport> {
-        self.run(&format!("started by {user}"), &format!("{} for {user}", author(self.name)), None)
+    /// `begun` is told the run's number, once that is on the record.
+    pub fn run_by_hand(&self, user: &str, begun: impl FnOnce(i64)) -> Result<RunReport> {
+        self.run_telling(&format!("started by {user}"), &format!("{} for {user}", author(self.name)), None, begun)
     }
 
     /// A drop folder takes `files`, or else waits to see which are ready.
     fn run(&self, cause: &str, author: &str, files: Option<Vec<PathBuf>>) -> Result<RunReport> {
+        self.run_telling(cause, author, files, drop)
+    }
+
+    fn run_telling(
+        &self,
+        cause: &str,
+        author: &str,
+        files: Option<Vec<PathBuf>>,
+        begun: impl FnOnce(i64),
+    ) -> Result<RunReport> {
         let store = &self.site.store;
         let bookmark = Bookmark { time: Utc::now(), commit: store.head()?.commit() };
         let (run_id, mut done) = (store.begin_run(self.name, cause)?, Vec::new());
+        begun(run_id);
         let steps = Steps { site: self.site, lock: &self.lock, author, job: self.name, run_id };
         let fault = self.take_steps(&steps, files, &mut done).err().map(|fault| fault.message);
         let faults: Vec<String> = done.iter().filter_map(StepReport::fault).chain(fault).collect();

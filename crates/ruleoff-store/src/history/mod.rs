@@ -27,10 +27,12 @@ mod keys;
 mod merge;
 pub(crate) mod segment_lists;
 mod segments;
+mod story;
 mod timeline;
 mod versions;
 
 pub use keys::key_column;
 pub use segments::{COMMIT, FILE, REMOVED, STATED, Segment, Stated};
+pub use story::Story;
 pub use timeline::{Origin, Standing, Timeline, TimelineSpec};
 pub use versions::Versions;

@@ -299,15 +299,15 @@ pub(super) fn keys_of(table: &Table, rows: &Rows) -> Column {
 }
 
 /// A test of a text column, made once per distinct string.
-struct Among(Column, Vec<bool>);
+pub(super) struct Among(Column, Vec<bool>);
 
 impl Among {
-    fn new(column: Column, test: impl Fn(&str) -> bool) -> Among {
+    pub fn new(column: Column, test: impl Fn(&str) -> bool) -> Among {
         let passes = column.as_text().map(|(_, dictionary)| dictionary.iter().map(test).collect());
         Among(column, passes.unwrap_or_default())
     }
 
-    fn holds(&self, row: u32) -> bool {
+    pub fn holds(&self, row: u32) -> bool {
         // A row without a key marks a complete list, which bears on every key.
         self.0.is_null(row as usize) || self.0.as_text().is_some_and(|(codes, _)| self.1[codes[row as usize] as usize])
     }
