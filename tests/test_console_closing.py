@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from playwright.sync_api import expect
 
 from browser import correct
-from conftest import HEADER
+from conftest import HEADER, Project
 
 MODEST = '\n[checks]\nmodest = "market_value < 1000"\n'
 CLOSED = "select entity_id, max(effective_date) from system.cells where closed group by 1 order by 1"
@@ -451,3 +451,55 @@ def test_a_page_that_fails_says_why_and_can_try_again(console):
     expect(page.get_by_role("alert")).to_contain_text("the store is busy")
     console.button("Try again").click()
     expect(console.rows("Funds")).to_contain_text(["Closed", "Closed"])
+
+
+def test_an_approved_restatement_names_the_cells_that_it_could_not_rebuild(console, project):
+    project.write("models/odd.toml", 'from = "positions"\n[fields]\nodd = "cast(quantity as integer) * 2"\n')
+    project.run("build")
+    project.append("ruleoff.toml", '\n[approval]\ncommands = ["restate"]\n')
+    project.write("models/odd.toml", 'from = "positions"\n[fields]\nodd = "cast(security_id as integer)"\n')
+    correct(project, "INCOME,2024-01-31,BOLT,100,3100")
+    project.run("restate", "--entity", "INCOME", "--reason", "Bolt", code=1)
+    console.open("month-end")
+    console.rows("Proposals").get_by_role("button", name="Review…").click()
+    expect(console.rows("In the way")).to_have_text([re.compile("^INCOME2024-01-31odd")])
+    console.button("Approve").click()
+    expect(dialog(console).get_by_role("alert")).to_have_text("1 cell failed. Restated 3 cells.")
+    assert project.rows(TOTALS) == ["GROWTH,6000.00", "INCOME,3100.00"]
+
+
+def test_no_fund_is_called_ready_while_a_reject_may_bear_on_it(console, project):
+    project.load("securities_moved.csv", "security_id,effective_date,sector\nBOLT,soon,Energy\n", code=1)
+    page = console.open("month-end", date="2024-02-01")
+    expect(console.rows("Open rejects")).to_contain_text(["Any fund that reads it"])
+    expect(console.rows("Funds")).to_contain_text(["A reject may hold it up"] * 2)
+    fund(console, "INCOME").get_by_role("button", name="Close…").click()
+    expect(page.get_by_role("alert")).to_contain_text("1 open reject")
+    page.keyboard.press("Escape")
+    fund(console, "GROWTH").get_by_role("button", name="Close…").click()
+    carry_out(console, "Close")
+    assert project.rows(CLOSED) == ["GROWTH,2024-02-01", "INCOME,2024-01-31"]
+
+
+def test_a_project_with_no_data_says_where_to_start(console, project, tmp_path_factory):
+    console.project = Project(tmp_path_factory.mktemp("empty"))
+    console.project.processes = project.processes
+    console.project.run("init")
+    page = console.open("checks")
+    expect(page.get_by_text("No check fails, on any date.")).to_be_visible()
+    console.go("packs")
+    expect(page.get_by_text("None has been made")).to_be_visible()
+    console.go("month-end")
+    page.get_by_role("link", name="Load some files.").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Loads")
+
+
+def test_the_grid_has_fewer_dates_where_there_are_many_funds(project):
+    days = [str(date(2024, 1, 1) + timedelta(count)) for count in range(130)]
+    rows = [f"F0,{day},A,1,1\n" for day in days] + [f"F{n},{days[0]},A,1,1\n" for n in range(1, 2500)]
+    project.load("positions.csv", HEADER + "".join(rows))
+    server = project.serve()
+    latest = server.http("GET", "/api/grid").json()
+    assert (latest["dates"], latest["earlier"]) == (days[30:], days[29])
+    first = server.http("GET", "/api/grid", params={"to": latest["earlier"]}).json()
+    assert (first["dates"], first["later"], len(first["entities"])) == (days[:30], days[-1], 2500)

@@ -26,7 +26,11 @@ function signed({ made }) {
 export function approve(session, proposal) {
   const { proposal_id } = proposal;
   async function look() {
-    const seen = await dryRun("approve", { proposal_id }, { idle: "There is nothing left for it to do. Reject it." });
+    const seen = await dryRun(
+      "approve",
+      { proposal_id },
+      { idle: "There is nothing left for it to do. Reject it.", hint: "reject this proposal, and propose it again" },
+    );
     if (!isOwn(session, proposal)) return seen;
     return {
       content: [notice("plain", "You proposed this, so another person must approve it."), seen.content],

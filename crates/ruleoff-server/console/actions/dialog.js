@@ -27,10 +27,12 @@ import { element, fill } from "../dom.js";
 
 /** @param {string} label @param {unknown} fault */
 function failed(label, fault) {
+  const { status, message, hint } = /** @type {import("../api.js").Refusal} */ (fault);
   // With no answer from Ruleoff itself, the command may have landed all the same.
-  const isUnknown = [0, 502, 504].includes(/** @type {{ status: number }} */ (fault).status);
+  const isUnknown = [0, 502, 504].includes(status);
   const verdict = isUnknown ? "It is not known whether this was done. Look again to find out." : `${label} failed.`;
-  return [element("h3", {}, verdict), refusal(fault)];
+  const way = hint?.includes("--dry-run") ? "choose Look again, to see what it would do now" : hint;
+  return [element("h3", {}, verdict), refusal({ message, hint: way })];
 }
 
 /** @param {Command} command @param {Session} session */

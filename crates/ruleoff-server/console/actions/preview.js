@@ -92,18 +92,18 @@ function details({ preview, differences, summary, outdated_packs }) {
 
 /**
  * @param {string} name @param {object} request
- * @param {{ idle: string, note?: Child, wayOn?: Child }} words For when there is nothing to do, beside the summary, and in
- * place of a refusal's hint.
+ * @param {{ idle: string, note?: Child, wayOn?: Child, hint?: string }} words For when there is nothing to do, beside the
+ * summary, for when cells or rejects are in the way, and in place of a refusal's hint.
  * @returns {Promise<import("./dialog.js").Look>}
  */
-export async function dryRun(name, request, { idle, note, wayOn }) {
+export async function dryRun(name, request, { idle, note, wayOn, hint }) {
   const hasValues = ["restate", "waive", "approve"].includes(name);
   /** @type {Ruled} */
   const ruled = await post(name, { ...request, dry_run: true, ...(hasValues && { differences: true }) });
   const { preview, summary } = ruled;
   if (ruled.refusal) {
     const isHeldUp = wayOn && preview && (total(preview, "in_the_way") > 0 || preview.rejects.length > 0);
-    const why = refusal({ message: ruled.refusal, hint: isHeldUp ? null : ruled.hint });
+    const why = refusal({ message: ruled.refusal, hint: isHeldUp ? null : (hint ?? ruled.hint) });
     return { content: [why, isHeldUp && element("p", {}, wayOn), details(ruled)], request: null };
   }
   if (!ruled.changes_anything) {
