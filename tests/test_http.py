@@ -65,12 +65,13 @@ def test_every_request_needs_a_login_and_its_right(project):
     fitting["/api/history"] = {"params": {"model": "m", "entity": "e", "date": "2024-01-31"}}
     bodies = {"reopen": {"from": "2024-01-31"}, "purge": {"before": "2024-01-31"}, "drop-model": {"model": "m"}}
     bodies |= {"approve": {"proposal_id": 1}, "reject": {"proposal_id": 1, "reason": "x"}}
+    bodies["add-model"] = {"models": ["top_ten"]}
     bodies["pack"] = {"name": "factsheet", "entity": "F1"}
     names = {"old": "a", "new": "b"}
     bodies |= {"rename-model": names, "merge-security": names, "rename-field": {"model": "m", **names}}
     fitting |= {f"/api/{name}": {"json": body} for name, body in bodies.items()}
     guarded = paths.keys() - {"/health", "/api/login", "/api/logout"}
-    assert len(guarded) == 27
+    assert len(guarded) == 35
     for path in guarded:
         options = fitting.get(path, {"json": {}})
         assert requests.request(paths[path], server.url + path, **options).status_code == 401, path
