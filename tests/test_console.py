@@ -364,6 +364,7 @@ def test_a_timeline_keeps_other_funds_from_a_limited_role(project):
     )
     assert "Ours" in own and "ZETA" not in own and "entities.csv" not in own
     assert other == absent
+    assert server.http("GET", "/api/keys?table=entities", "olga").json()["keys"] == [{"key": ["OWN"], "name": "Ours"}]
 
 
 def test_a_fault_is_told_in_the_servers_words_with_a_way_out(console, project):

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ruleoff_column::{Heading, NO_ROW, Rows};
 use ruleoff_schema::{
-    CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Edition, Kind, Right, SOURCE, SourceRule, Table,
-    listed, suggestion,
+    CommitId, Date, DateRange, EFFECTIVE_DATE, END_DATE, ENTITY_ID, Edition, Kind, Project, Right, SOURCE, SourceRule,
+    Table, listed, suggestion,
 };
 use ruleoff_store::{COMMIT, FILE, Origin, REMOVED, Story, Timeline};
 use serde::Serialize;
@@ -90,7 +90,15 @@ fn stated(date: Date) -> Option<Date> {
     Some(date).filter(|date| ![Date::ALWAYS, Date::FOREVER].contains(date))
 }
 
-fn value(rows: &Rows, row: usize, field: &str) -> Option<String> {
+pub(crate) fn reference_table<'p>(project: &'p Project, name: &str) -> Result<&'p Table> {
+    let references = || project.tables.values().filter(|table| table.kind == Kind::Reference);
+    references().find(|table| table.name == name).ok_or_else(|| {
+        Error::wrong(format!("there is no reference table `{name}`"))
+            .hint(suggestion(name, references().map(|table| table.name.as_str())))
+    })
+}
+
+pub(crate) fn value(rows: &Rows, row: usize, field: &str) -> Option<String> {
     rows.entry(field).and_then(|(heading, column)| column.spelled(row, heading.ty))
 }
 
@@ -216,11 +224,7 @@ impl Ruleoff {
     /// `key` has the text of each of the key's columns. It goes by the project's source rule, and by no model's own.
     pub fn timeline(&self, table: &str, key: &[String], from: Option<Date>, to: Option<Date>) -> Result<KeyTimeline> {
         let View { mart, snapshot, visibility } = self.view(Right::Sql)?;
-        let references = || mart.project.tables.values().filter(|table| table.kind == Kind::Reference);
-        let table = references().find(|known| known.name == table).ok_or_else(|| {
-            Error::wrong(format!("there is no reference table `{table}`"))
-                .hint(suggestion(table, references().map(|table| table.name.as_str())))
-        })?;
+        let table = reference_table(&mart.project, table)?;
         if key.len() != table.key.len() {
             return Err(Error::wrong(format!("a key of {} has the parts {}", table.name, listed(&table.key))));
         }

@@ -1,18 +1,9 @@
-import { post, query, quoted } from "../api.js";
+import { get, post } from "../api.js";
 import { afterTyping, card, choice, field, heading, remark } from "../controls.js";
 import { element, fill } from "../dom.js";
 import { region } from "../region.js";
 import { link, remember } from "../route.js";
 import { story } from "../timeline/story.js";
-import { counted } from "../words.js";
-
-const MOST_KEYS = 200;
-
-/** @param {string} name */
-const sqlName = (name) => (name.includes(".") ? name : `warehouse.${name}`).split(".").map(quoted).join(".");
-
-/** @param {string} column */
-const asText = (column) => `coalesce(cast(${quoted(column)} as varchar), '')`;
 
 /** The field whose winner changes most often. @param {KeyTimeline} timeline */
 function liveliest({ fields, periods }) {
@@ -94,39 +85,29 @@ export function timelinePage(state, session) {
       .forEach((anchor) => (anchor.ariaCurrent = anchor.getAttribute("href") === href ? "true" : null));
   }
 
-  /** @param {Value[]} row */
-  function entry([name, count, sources, ...rest]) {
-    const values = rest.map(String);
+  /** @param {{ key: string[], name: Value }} found */
+  function entry({ key: values, name }) {
     const onclick = (/** @type {MouseEvent} */ event) => {
       if (event.ctrlKey || event.metaKey) return;
       event.preventDefault();
       remember(node, named((key = values)));
       show();
     };
-    const extent = element(
-      "span",
-      { class: "muted" },
-      `${counted(Number(count), "version")}, ${counted(Number(sources), "source")}`,
-    );
-    const top = element("span", { class: "title" }, element("b", {}, values.join(" · ")), extent);
+    const top = element("span", { class: "title" }, values.join(" · "));
     return element("li", {}, element("a", { href: link("timeline", named(values)), onclick }, top, name));
   }
 
-  const [columns, name] = [outline.key.map(asText).join(", "), outline.fields.includes("name") ? asText("name") : "''"];
-  const search = `select max(${name}) as label, count(*) as versions, count(distinct source) as sources, ${columns}
-    from ${sqlName(outline.name)} group by ${columns}
-    having max(strpos(lower(concat_ws(' ', ${columns}, ${name})), $1)) > 0 order by ${outline.key.map((_, index) => index + 4).join(", ")}`;
   const keys = region(
-    () => query(search, [find.value.trim().toLowerCase()], MOST_KEYS),
-    ({ rows, is_cut_short }) => [
-      rows.length
-        ? element("ul", { class: "entries" }, rows.map(entry))
+    () => get("keys", { table: outline.name, text: find.value.trim() }),
+    ({ keys, has_more }) => [
+      keys.length
+        ? element("ul", { class: "entries" }, keys.map(entry))
         : remark(
             find.value
               ? "No key matches. Try less of the id or name."
               : "This table has no rows yet. Load a file into it.",
           ),
-      is_cut_short && remark("There are more. Find narrows them."),
+      has_more && remark("There are more. Find narrows them."),
     ],
     "scroll",
   );

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use ruleoff_api::{KeyTimeline, LogKind, LogPage, LogSearch, LoggedInFull, Signing, Undone};
+use ruleoff_api::{FoundKeys, KeyTimeline, LogKind, LogPage, LogSearch, LoggedInFull, Signing, Undone};
 use ruleoff_schema::{CommitId, Date};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -83,4 +83,20 @@ pub struct ReferenceKey {
 #[utoipa::path(post, path = "/api/timeline", request_body = ReferenceKey, responses((status = OK, body = KeyTimeline)))]
 pub async fn timeline(Caller(caller): Caller, Body(asked): Body<ReferenceKey>) -> Result<Json<KeyTimeline>> {
     answer(move || caller.timeline(&asked.table, &asked.key, asked.from, asked.to)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct KeySearch {
+    table: String,
+    /// Part of a key or of its name.
+    #[serde(default)]
+    text: String,
+}
+
+/// Finds keys of a reference table.
+#[utoipa::path(get, path = "/api/keys", params(KeySearch), responses((status = OK, body = FoundKeys)))]
+pub async fn keys(Caller(caller): Caller, Parameters(search): Parameters<KeySearch>) -> Result<Json<FoundKeys>> {
+    answer(move || caller.find_keys(&search.table, &search.text)).await
 }

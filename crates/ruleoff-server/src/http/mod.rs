@@ -59,6 +59,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .routes(routes!(loads::logged))
         .routes(routes!(loads::undo))
         .routes(routes!(loads::timeline))
+        .routes(routes!(loads::keys))
         .routes(routes!(chart::chart))
         .routes(routes!(writing::build))
         .routes(routes!(writing::close))
