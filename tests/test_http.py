@@ -58,7 +58,7 @@ def test_every_request_needs_a_login_and_its_right(project):
     assert server.secret is None
     described = requests.get(server.url + "/openapi.json").json()
     openapi_spec_validator.validate(described)
-    paths = {path: next(iter(methods)) for path, methods in described["paths"].items()}
+    paths = {path.replace("{commit}", "1"): next(iter(methods)) for path, methods in described["paths"].items()}
     assert requests.get(server.url + "/health").text == "ok\n"
     fitting = {"/api/query": {"json": TOTAL}, "/api/close": {"json": {"through": "2024-01-31"}}}
     fitting["/api/explain"] = {"params": {"model": "m", "field": "f", "entity": "e", "date": "2024-01-31"}}
@@ -67,11 +67,14 @@ def test_every_request_needs_a_login_and_its_right(project):
     bodies |= {"approve": {"proposal_id": 1}, "reject": {"proposal_id": 1, "reason": "x"}}
     bodies["add-model"] = {"models": ["top_ten"]}
     bodies["pack"] = {"name": "factsheet", "entity": "F1"}
+    bodies |= {"undo": {"commit_id": 1}, "timeline": {"table": "prices", "key": ["A"]}}
+    bodies["chart"] = {"kind": "line", "width": 400, "places": [], "series": [], "from_zero": False}
+    fitting["/api/keys"] = {"params": {"table": "prices"}}
     names = {"old": "a", "new": "b"}
     bodies |= {"rename-model": names, "merge-security": names, "rename-field": {"model": "m", **names}}
     fitting |= {f"/api/{name}": {"json": body} for name, body in bodies.items()}
     guarded = paths.keys() - {"/health", "/api/login", "/api/logout"}
-    assert len(guarded) == 35
+    assert len(guarded) == 36
     for path in guarded:
         options = fitting.get(path, {"json": {}})
         assert requests.request(paths[path], server.url + path, **options).status_code == 401, path

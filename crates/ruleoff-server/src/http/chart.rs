@@ -7,6 +7,7 @@
 use axum::Json;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
+use ruleoff_schema::Right;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -148,7 +149,8 @@ impl Plot {
 
 /// Draws the numbers that it is sent. It reads nothing.
 #[utoipa::path(post, path = "/api/chart", request_body = Plot, responses((status = OK, body = Picture)))]
-pub async fn chart(_caller: Caller, Body(plot): Body<Plot>) -> Result<Json<Picture>> {
+pub async fn chart(Caller(caller): Caller, Body(plot): Body<Plot>) -> Result<Json<Picture>> {
+    caller.may(Right::Sql)?;
     answer(move || {
         if !plot.is_drawable() {
             return Err(Error::wrong(
