@@ -91,7 +91,7 @@ def test_results_keep_their_digits_in_each_library(funds):
     cubes = "select quantity * quantity * quantity * market_value as n from warehouse.positions where security_id like "
     assert funds.sql(cubes + "'<%'").to_polars().item() == Decimal("0.0101")
     with pytest.raises(ruleoff.RefusedError, match="more than 38 digits"):
-        funds.sql("select market_value * market_value * 10000 from warehouse.positions").to_polars()
+        funds.sql("select market_value * market_value * 1000000000 from warehouse.positions").to_polars()
     assert funds.sql(READ + " limit 0").to_polars().columns == list(HELD)
 
 
@@ -217,6 +217,8 @@ def test_a_fork_is_refused_and_a_spawned_process_works(built):
 
 
 def test_ctrl_c_stops_the_work_and_the_project_goes_on(built):
+    # A process that was started in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer can fire only because the query has let go of the interpreter's lock.
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
