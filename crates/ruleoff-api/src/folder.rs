@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use ruleoff_column::{Heading, Rows};
-use ruleoff_mart::{CrossEntityModels, Mart, ReadStored};
-use ruleoff_schema::{Project, ProjectFiles, SETTINGS, StoreLocation, Table};
+use ruleoff_frtb::MART_EXTENSION;
+use ruleoff_mart::{CrossEntityModels, Mart};
+use ruleoff_schema::{Project, ProjectFiles, SETTINGS, StoreLocation};
 use ruleoff_store::{Observer, Store, StoreError};
 
 use crate::error::{Error, Result};
@@ -38,23 +38,13 @@ fn whereabouts(folder: &Path, files: &ProjectFiles) -> Result<Whereabouts> {
     Ok((location.catalog.map(String::from), location.files.map(|files| files.to_string()), own))
 }
 
-/// What the mart leaves to others: so far, FRTB's columns on their vertices.
-pub(crate) fn derive(
-    project: &Project,
-    table: &Table,
-    wanted: &[Heading],
-    read: ReadStored,
-) -> ruleoff_store::Result<Rows> {
-    ruleoff_frtb::with_derived(table, project.frtb, wanted, read)
-}
-
 pub(crate) fn compile(project: Project) -> Result<Mart> {
-    Ok(Mart::compile(project)?.deriving(derive))
+    Ok(Mart::compile(project)?.extended(MART_EXTENSION))
 }
 
 /// Runs a portion of a build on one of a cluster's executors.
 pub fn run_portion(portion: &[u8]) -> Vec<u8> {
-    ruleoff_mart::run_portion(portion, derive)
+    ruleoff_mart::run_portion(portion, MART_EXTENSION)
 }
 
 impl Folder {

@@ -8,7 +8,7 @@ use ruleoff_schema::{DateRange, Limits, Project, Right, Role};
 use ruleoff_store::{Cancel, Control, Known, Note, Progress, Snapshot, Store, User};
 
 use crate::error::{Error, Kind, Result};
-use crate::folder::{Check, Folder, derive};
+use crate::folder::{Check, Folder};
 
 /// A project, as one person uses it. It is cheap to clone, and clones may be used from any threads.
 ///
@@ -264,7 +264,8 @@ impl Ruleoff {
             None => self.mart_with(Ruleoff::reader).and_then(|(mart, store)| Ok((mart, store.head()?)))?,
             Some(known) => {
                 let snapshot = self.reader()?.as_known(known)?;
-                let recorded = Mart::recorded_in(&snapshot)?.map(|mart| Ok(mart.deriving(derive).into()));
+                let recorded =
+                    Mart::recorded_in(&snapshot)?.map(|mart| Ok(mart.extended(ruleoff_frtb::MART_EXTENSION).into()));
                 (recorded.unwrap_or_else(|| self.compiled())?, snapshot)
             }
         };

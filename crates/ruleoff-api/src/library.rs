@@ -25,7 +25,7 @@ const LIBRARY: &[(&str, &str)] = library!(
     ytd_returns look_through custody_reconciliation cash_reconciliation lot_reconciliation nav_reconciliation price_checks
     returns period_returns monthly_returns security_returns contribution ytd_contribution attribution ytd_attribution
     composite_returns risk cash_flows outflow_signs trade_flows fund_flows flow_history valuations index_holdings index_returns
-    own_returns member_values growth_to_month_end growth benchmark_growth sector_returns
+    own_returns member_values growth_to_month_end growth benchmark_growth sector_returns frtb_capital frtb_buckets frtb_allocation
 );
 
 /// The files of a new project, each with its text.

@@ -78,6 +78,12 @@ impl Column {
         Column::exact(Exact::whole(numbers), Some(valid.into()))
     }
 
+    pub fn from_doubles(numbers: impl IntoIterator<Item = Option<f64>>) -> Column {
+        let (numbers, valid): (Vec<f64>, Vec<bool>) =
+            numbers.into_iter().map(|n| (n.unwrap_or(0.0), n.is_some())).unzip();
+        Column::new(Values::Double(numbers.into()), Some(valid.into()))
+    }
+
     pub fn from_texts(texts: impl IntoIterator<Item = Option<impl AsRef<str>>>) -> Column {
         let mut interner = Interner::default();
         let code = |text: Option<_>| text.map_or((0, false), |text| (interner.intern(AsRef::as_ref(&text)), true));

@@ -25,7 +25,7 @@ mod standard;
 
 pub use compile::{Compiler, Mention, Resolve, SqlError, Syntax, Wanted};
 pub use evaluate::{Expression, Failure, Rate, Scope, Steps, Subtotals, Uses};
-pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Points, Total};
+pub use functions::{ColumnFunction, Fx, MixedNulls, Operator, Points, Total, read_off};
 pub use limits::check_size;
 pub use node::Aggregate;
 pub use plan::{CellRows, ColumnPlan};

@@ -3,7 +3,7 @@
 /// The parameter set whose vertices are built in.
 pub const BCBS: &str = "BCBS";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Measure {
     Delta,
     Vega,
@@ -26,7 +26,7 @@ impl Measure {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RiskClass {
     Girr,
     CsrNonSec,

@@ -10,8 +10,10 @@
 //! read         120     100   100   -250    -250
 //! ```
 //!
-//! Its files are loaded through [`EXTENSION`], which every load, undo and rework of a project must be given.
+//! Its files are loaded through [`EXTENSION`], which every load, undo and rework of a project must be given. The mart
+//! is given [`MART_EXTENSION`], for the vertices and for capital.
 
+mod capital;
 mod classes;
 mod derived;
 mod load;
@@ -20,3 +22,9 @@ mod tenor;
 pub use derived::{AMOUNTS, with_derived};
 pub use load::EXTENSION;
 pub use tenor::Tenor;
+
+pub const MART_EXTENSION: ruleoff_mart::Extension = ruleoff_mart::Extension {
+    derive: |project, table, wanted, read| with_derived(table, project.frtb, wanted, read),
+    calculate: capital::calculate,
+    explain: capital::explain,
+};

@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! error  cache  by_entity  frame          rows of many cells in memory
+//! step  extension                         what code outside the mart works out for it
 //! model  selection  read_set              what is to be computed, and as of which commits
 //! row_keys  row_diff                      a cell's rows by name, and how two versions of them differ
 //! references  warehouse                   what is stored, as of one commit
@@ -24,6 +25,7 @@ mod diff;
 mod error;
 mod evaluate;
 mod explain;
+mod extension;
 mod frame;
 mod input;
 mod model;
@@ -41,6 +43,7 @@ mod ruling;
 mod selection;
 mod stale;
 mod status;
+mod step;
 mod visibility;
 mod warehouse;
 
@@ -50,9 +53,10 @@ pub use build::{
 };
 pub use diff::{CellDiff, diff};
 pub use error::{MartError, Result};
-pub use explain::{Explanation, Question, Step, Unfolding, explain};
+pub use explain::{Explanation, Question, Unfolding, explain};
+pub use extension::{Calculated, Extension, Inputs, Part, ReadStored, Uncalculated};
 pub use frame::{MEMBER_ID, MEMBER_PATH};
-pub use model::{CHECK, CompiledCheck, CompiledModel, Derive, Mart, ReadStored, outline};
+pub use model::{CHECK, CompiledCheck, CompiledModel, Mart, outline};
 pub use month_end::{Standings, standings};
 pub use plan::{ModelPlan, Plan, plan};
 pub use recheck::{Mismatch, Rechecked, recheck};
@@ -69,4 +73,5 @@ pub use ruling::{
 pub use selection::Selection;
 pub use stale::{Assessed, Day, StandIn, State, Survey, USUAL_SOURCE};
 pub use status::{Attention, CheckStatus, ModelStatus, Status, status};
+pub use step::Step;
 pub use visibility::{CrossEntityModels, Visibility};

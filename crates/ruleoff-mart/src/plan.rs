@@ -103,7 +103,7 @@ pub fn plan(
     if plan.files.is_empty() {
         return Ok(plan);
     }
-    let former = Mart { derive: mart.derive, ..Mart::compile(Project::from_files(files)?)? };
+    let former = Mart { extension: mart.extension, ..Mart::compile(Project::from_files(files)?)? };
     // A table may have been given a column since, which the old files do not describe. Then nothing was in doubt before.
     let before = if head.check(&former.project).is_ok() { unfresh(&former, head, selection)? } else { Unfresh::new() };
     let mut after = unfresh(mart, reworked.clone(), selection)?;

@@ -20,12 +20,13 @@ use ruleoff_store::Snapshot;
 use crate::build::BuildReport;
 use crate::diff::CellDiff;
 use crate::error::{MartError, Result};
-use crate::explain::{Explanation, Question, Step, Unfolding};
+use crate::explain::{Explanation, Question, Unfolding};
 use crate::model::{CompiledModel, Mart, Origin, Slot, WHOLE_TABLE, Whose};
 use crate::ruling::Effect;
 use crate::selection::Selection;
 use crate::stale::USUAL_SOURCE;
 use crate::status::Status;
+use crate::step::Step;
 
 const WITHHELD: &str = "withheld, as it may tell of other entities";
 

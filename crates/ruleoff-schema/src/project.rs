@@ -10,7 +10,8 @@ use crate::document::{self, Node, Result, check_name};
 use crate::edition::LATER_TABLES;
 use crate::sources::read_rules;
 use crate::{
-    EagleMap, Feed, Frtb, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules, Table, Team,
+    Body, Capital, EagleMap, Feed, Frtb, Located, Model, Place, ProjectError, ProjectFile, SourceRule, SourceRules,
+    Table, Team,
 };
 
 /// A project's files by relative path. Each commit records them.
@@ -34,7 +35,7 @@ macro_rules! built_in {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../", $folder, "/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN_TABLES: [(&str, &str); 36] = built_in!(
+const BUILT_IN_TABLES: [(&str, &str); 37] = built_in!(
     "tables":
     "entities",
     "composite_members",
@@ -68,7 +69,8 @@ const BUILT_IN_TABLES: [(&str, &str); 36] = built_in!(
     "frtb.vertices",
     "frtb.buckets",
     "frtb.equity_buckets",
-    "frtb.csr_buckets"
+    "frtb.csr_buckets",
+    "frtb.own_parameters"
 );
 
 const BUILT_IN_FEEDS: [(&str, &str); 28] = built_in!(
@@ -103,6 +105,7 @@ pub struct Project {
     /// The pivot currency of cross rates.
     pub fx_via: Option<String>,
     pub frtb: Frtb,
+    pub capital: Capital,
     pub team: Team,
     displaced: Vec<String>,
 }
@@ -254,7 +257,12 @@ impl Project {
             self.models.values_mut().for_each(|model| model.fill_in(name, &value));
         }
         self.team = Team::read(&keys, &self.models)?;
-        self.frtb = keys.or_default("frtb", Frtb::read)?;
+        (self.frtb, self.capital) = keys.or_default("frtb", crate::frtb::read)?;
+        for query in self.models.values_mut().flat_map(|model| &mut model.query) {
+            if let Body::Calculation(calculation) = &mut query.body {
+                calculation.definition += &self.capital.definition();
+            }
+        }
         self.sources = keys.or_default("sources", |node| read_rules(node, &self.tables))?;
         self.fx_via = keys.or_default("fx", |fx| fx.keys(&["via"])?.get("via", Node::text))?.map(|via| via.value);
         Ok(())

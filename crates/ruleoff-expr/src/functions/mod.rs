@@ -23,6 +23,7 @@ mod widening;
 
 pub use arithmetic::{Arithmetic, Operator};
 pub use coalesce::coalesce;
+pub use curvature::read_off;
 pub(crate) use error::Raise;
 pub use fx::Fx;
 pub use interpolate::Points;

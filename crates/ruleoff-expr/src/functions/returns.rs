@@ -13,7 +13,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, ScalarUDF, Signature, Volatility};
-use ruleoff_column::{Column, Values};
+use ruleoff_column::Column;
 use ruleoff_schema::Type;
 
 use super::ColumnFunction;
@@ -49,13 +49,10 @@ impl AggregateUDFImpl for Name {
     }
 }
 
-fn doubles(values: impl Iterator<Item = Option<f64>>) -> Column {
-    let (values, is_known): (Vec<f64>, Vec<bool>) = values.map(|value| (value.unwrap_or(0.0), value.is_some())).unzip();
-    Column::new(Values::Double(values.into()), Some(is_known.into()))
-}
-
 pub fn drawdown_of() -> ScalarUDF {
-    let of_rows = |columns: &[Column]| Ok(doubles((0..columns[0].len()).map(|row| drawdown(columns[0].vector(row)?))));
+    let of_rows = |columns: &[Column]| {
+        Ok(Column::from_doubles((0..columns[0].len()).map(|row| drawdown(columns[0].vector(row)?))))
+    };
     ColumnFunction::new("max_drawdown(return_pct order by date)", &[Type::Vector], Type::Double, of_rows).into()
 }
 
@@ -66,7 +63,7 @@ pub fn rate_of() -> ScalarUDF {
             Some((growth(columns[0].vector(row)?, columns[1].vector(row)?)? * period).exp_m1())
                 .filter(|rate| rate.is_finite())
         };
-        Ok(doubles((0..columns[0].len()).map(of_row)))
+        Ok(Column::from_doubles((0..columns[0].len()).map(of_row)))
     };
     ColumnFunction::new("xirr(amount, date[, days])", &[Type::Vector; 3], Type::Double, of_rows).into()
 }

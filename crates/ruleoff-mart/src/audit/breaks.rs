@@ -31,7 +31,7 @@ fn told(values: impl Iterator<Item = (String, Option<String>)>) -> String {
 
 impl Audit {
     pub fn breaks<'m>(&self, cells: &[(&'m CompiledModel, Date, Assessed)]) -> Result<Vec<Break<'m>>> {
-        let (tracer, mut found) = (Tracer::new(&self.head, self.mart.derive, "", Date::ALWAYS), Vec::new());
+        let (tracer, mut found) = (Tracer::new(&self.head, self.mart.extension, "", Date::ALWAYS), Vec::new());
         for &(model, date, ref cell) in cells {
             let Some(built) = cell.built().filter(|built| !built.failed_checks.is_empty()) else { continue };
             let rows = all_rows(self.head.store(), built)?;

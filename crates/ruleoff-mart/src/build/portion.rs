@@ -22,7 +22,8 @@ use super::schedule::{Schedule, Unit};
 use super::unit::{self, Done};
 use super::{BuildOptions, Pass, keys};
 use crate::error::{MartError, Result};
-use crate::model::{Derive, Mart};
+use crate::extension::Extension;
+use crate::model::Mart;
 use crate::selection::Selection;
 use crate::stale::Survey;
 
@@ -141,11 +142,11 @@ fn portions(units: &[Unit], jobs: usize) -> Vec<&[Unit]> {
 }
 
 /// An error is in the answer, since trying again elsewhere would seldom help.
-pub fn run_portion(portion: &[u8], derive: Derive) -> Vec<u8> {
+pub fn run_portion(portion: &[u8], extension: Extension) -> Vec<u8> {
     let answer: Answer = match postcard::take_from_bytes(portion) {
         Ok((VERSION, rest)) => postcard::from_bytes(rest)
             .map_err(failed)
-            .and_then(|portion| run(portion, derive))
+            .and_then(|portion| run(portion, extension))
             .map_err(|error| error.to_string()),
         _ => Err(format!("it is Ruleoff {VERSION}, and the coordinator is another version")),
     };
@@ -164,8 +165,8 @@ fn open(portion: &Portion) -> Result<Snapshot> {
     }
 }
 
-fn run(portion: Portion, derive: Derive) -> Result<Vec<Vec<Sent>>> {
-    let (snapshot, mart) = (open(&portion)?, Mart::compile(Project::from_files(portion.project)?)?.deriving(derive));
+fn run(portion: Portion, extension: Extension) -> Result<Vec<Vec<Sent>>> {
+    let (snapshot, mart) = (open(&portion)?, Mart::compile(Project::from_files(portion.project)?)?.extended(extension));
     let survey = Survey::new(&mart, snapshot.clone())?;
     let mut planner = Planner::new(&survey, portion.purpose, &portion.selection, portion.stage)?;
     let (options, mut planned) =

@@ -7,8 +7,10 @@ mod trace;
 
 pub(crate) use trace::Tracer;
 
+use crate::step::Step;
+
 use ruleoff_column::Rows;
-use ruleoff_schema::{CommitId, Date, DateRange, ProjectError, listed, suggestion};
+use ruleoff_schema::{Date, DateRange, ProjectError, listed, suggestion};
 use ruleoff_store::Snapshot;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -51,43 +53,6 @@ pub struct Explanation {
     pub step: Step,
 }
 
-/// A value, and where it came from.
-#[derive(Debug, Default, Serialize, ToSchema)]
-pub struct Step {
-    pub name: String,
-    pub value: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub expression: Option<String>,
-    /// The table and row that it was read from, or a remark.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<String>,
-    /// Of the reference version.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub in_effect: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    /// That the row was sent with, such as an override's.
-    #[serde(skip_serializing_if = "Option::is_none", rename = "row_reason")]
-    pub reason: Option<String>,
-    /// That was given for the load.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub load_reason: Option<String>,
-    /// That loaded or computed it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub commit_id: Option<CommitId>,
-    /// Of a row behind a total, where the explanation was asked to unfold those.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub row_id: Option<String>,
-    /// How many more rows a total has, where the explanation was asked to unfold those.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unlisted_rows: Option<usize>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(no_recursion)]
-    pub inputs: Vec<Step>,
-}
-
 #[tracing::instrument(level = "debug", skip_all)]
 pub fn explain(
     mart: &Mart,
@@ -123,7 +88,7 @@ pub fn explain(
     }
     let keys = snapshot.store().read_cells(&[built], &key_headings(built))?;
     let row = find_row(mart, index, &keys, question.key.as_deref())?;
-    let tracer = trace::Tracer::new(&snapshot, mart.derive, entity, *date).unfolding(unfolding);
+    let tracer = trace::Tracer::new(&snapshot, mart.extension, entity, *date).unfolding(unfolding);
     let mut step = tracer.stored(snapshot.commit(), &mart.models[index].stored_as, field, &spelled_key(&keys, row))?;
     add_load_reasons(&snapshot, &mut step)?;
     Ok(Explanation {

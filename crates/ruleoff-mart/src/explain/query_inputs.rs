@@ -12,7 +12,8 @@ use super::trace::{MEMBERS_SHOWN, Tracer};
 use super::{Step, key_headings, spelled_key};
 use crate::error::Result;
 use crate::frame::Entity;
-use crate::model::{CompiledInput, Plan, Relation};
+use crate::input::ModelInput;
+use crate::model::{CompiledInput, CompiledModel, Method, Plan, Relation};
 use crate::row_keys::all_rows;
 use crate::warehouse::{Piece, Stored, Warehouse};
 
@@ -30,11 +31,12 @@ impl Tracer<'_> {
     pub(super) fn of_query(
         &self,
         then: &Warehouse,
-        (model, plan): (&str, &Plan),
+        (compiled, plan): (&CompiledModel, &Plan),
         pieces: &[Piece],
         key: Key,
         step: Step,
     ) -> Result<Step> {
+        let model = compiled.name.as_str();
         let is_passed_on = |input: &CompiledInput| input.read.iter().any(|heading| heading.name == step.name);
         let column = Some(step.name.clone()).filter(|_| plan.inputs.iter().any(is_passed_on));
         let is_first = !self.listed.borrow().iter().any(|(known, ..)| known == model);
@@ -81,10 +83,22 @@ impl Tracer<'_> {
                 ..Step::default()
             });
         }
-        let sql = if is_first {
-            plan.sql.split_whitespace().collect::<Vec<_>>().join(" ")
-        } else {
-            format!("the query of {model}")
+        let sql = match &plan.method {
+            Method::Sql(_, sql) if is_first => sql.split_whitespace().collect::<Vec<_>>().join(" "),
+            Method::Sql(..) => format!("the query of {model}"),
+            Method::Calculation(name) => {
+                let key: Vec<&str> = key.iter().map(|(_, part)| part.as_str()).collect();
+                let mut working =
+                    ModelInput::new(then, compiled, self.date).working(plan, name, pieces, &key, &step.name)?;
+                // The working names what it took of the reference tables.
+                working.inputs.extend(inputs.into_iter().filter(|input| !input.inputs.is_empty()));
+                return Ok(Step {
+                    expression: working.expression,
+                    detail: working.detail,
+                    inputs: working.inputs,
+                    ..step
+                });
+            }
         };
         Ok(Step { expression: Some(sql), inputs, ..step })
     }

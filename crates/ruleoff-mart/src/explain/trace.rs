@@ -14,10 +14,11 @@ use super::origins::{self, Rates};
 use super::{Step, Unfolding, key_headings, spelled_key};
 use crate::error::Result;
 use crate::evaluate::{Extent, Level, Lookups, with_rows};
+use crate::extension::Extension;
 use crate::frame::{Entity, Frame, MEMBER_PATH};
 use crate::input::ModelInput;
 use crate::model::CompiledModel;
-use crate::model::{Derive, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, Mart, Origin, Parts, Slot};
+use crate::model::{EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, Mart, Origin, Parts, Slot};
 use crate::read_set::ReadSet;
 use crate::row_keys::all_rows;
 use crate::warehouse::{Piece, Stored, Warehouse};
@@ -27,7 +28,7 @@ pub(super) const MEMBERS_SHOWN: usize = 10;
 
 pub(crate) struct Tracer<'a> {
     head: &'a Snapshot,
-    derive: Option<Derive>,
+    extension: Option<Extension>,
     pub(super) entity: Entity,
     pub(super) date: Date,
     marts: Rc<RefCell<BTreeMap<CommitId, Rc<Mart>>>>,
@@ -49,10 +50,10 @@ struct Again<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(head: &'a Snapshot, derive: Option<Derive>, entity: &str, date: Date) -> Tracer<'a> {
+    pub fn new(head: &'a Snapshot, extension: Option<Extension>, entity: &str, date: Date) -> Tracer<'a> {
         Tracer {
             head,
-            derive,
+            extension,
             entity: entity.into(),
             date,
             marts: Rc::default(),
@@ -75,7 +76,7 @@ impl<'a> Tracer<'a> {
             listed: self.listed.clone(),
             is_on_another_date,
             unfolding: self.unfolding,
-            ..Tracer::new(self.head, self.derive, entity, date)
+            ..Tracer::new(self.head, self.extension, entity, date)
         }
     }
 
@@ -84,7 +85,7 @@ impl<'a> Tracer<'a> {
             return Ok(mart.clone());
         }
         let mut mart = Mart::compile(Project::from_files(self.head.earlier(commit).project_files()?)?)?;
-        mart.derive = self.derive;
+        mart.extension = self.extension;
         Ok(self.marts.borrow_mut().entry(commit).or_insert(mart.into()).clone())
     }
 
@@ -316,7 +317,7 @@ impl<'a> Tracer<'a> {
         Ok(match (&model.origin, base_rows.pieces.iter().find(holds_it)) {
             (Origin::Query(plan), _) => {
                 let key = model.input_key.iter().map(|heading| heading.name.clone()).zip(key.iter().cloned()).collect();
-                self.of_query(&then, (&model.name, plan), &base_rows.pieces, key, step)?
+                self.of_query(&then, (model, plan), &base_rows.pieces, key, step)?
             }
             (Origin::Keys(_), _) => Step { detail: Some(format!("a key of {}", model.base)), ..step },
             _ if part(ENTRY_TYPE).is_some_and(|entry| model.reclass.is_some() && entry != "event") => {

@@ -8,8 +8,10 @@
 //! dated.rs     one relation's rows of the day, of a chosen day, or of a period
 //! held.rs      the keys that other cells refer to
 //! queries.rs   several inputs, each of the days that input_dates.rs finds, for a query that query_rows.rs runs
+//!              or a calculation that calculation.rs does
 //! ```
 
+mod calculation;
 mod dated;
 mod earlier;
 mod held;

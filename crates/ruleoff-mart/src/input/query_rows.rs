@@ -3,12 +3,12 @@
 use ruleoff_column::{Heading, Rows, SortKeys};
 use ruleoff_expr::{Failure, QueryInput};
 use ruleoff_schema::{DateRange, counted};
-use ruleoff_store::chunks_of;
+use ruleoff_store::{Timeline, chunks_of};
 
 use super::{InputFrame, ModelInput};
 use crate::error::Result;
 use crate::frame::{Entity, Frame};
-use crate::model::{CompiledInput, Plan};
+use crate::model::{CompiledInput, Method, Plan};
 use crate::warehouse::{BaseRows, Piece};
 
 /// The inputs of cells that run together have about this many rows at most.
@@ -25,12 +25,20 @@ impl ModelInput<'_> {
     ) -> Result<InputFrame> {
         let (mut frames, mut failures) = (Vec::new(), Vec::new());
         for cells in chunks_of(cells, ROWS_AT_ONCE, |(_, base_rows)| base_rows.row_count()) {
-            let inputs = plan.inputs.iter().enumerate().map(|(index, input)| self.query_input(index, input, cells));
-            let results =
-                match inputs.collect::<Result<Vec<_>>>()?.into_iter().collect::<std::result::Result<Vec<_>, _>>() {
-                    Ok(inputs) => plan.query.run(&inputs, cells.len()),
-                    Err(failure) => vec![Err(failure); cells.len()],
-                };
+            let results = match &plan.method {
+                Method::Sql(query, _) => {
+                    let inputs =
+                        plan.inputs.iter().enumerate().map(|(index, input)| self.query_input(index, input, cells));
+                    match inputs.collect::<Result<Vec<_>>>()?.into_iter().collect::<std::result::Result<Vec<_>, _>>() {
+                        Ok(inputs) => query.run(&inputs, cells.len()),
+                        Err(failure) => vec![Err(failure); cells.len()],
+                    }
+                }
+                Method::Calculation(name) => cells
+                    .iter()
+                    .map(|(_, base_rows)| self.calculated(plan, name, &base_rows.pieces))
+                    .collect::<Result<_>>()?,
+            };
             let mut entities = cells.iter().map(|&(entity, _)| entity.clone());
             for result in results {
                 let frame = match result {
@@ -40,7 +48,7 @@ impl ModelInput<'_> {
                     Err(failure) => {
                         let entity = entities.next().unwrap_or_default();
                         failures.push((entity.clone(), failure));
-                        Frame::new(Rows::empty(&plan.query.columns), [(entity, 0)])
+                        Frame::new(Rows::empty(&plan.columns), [(entity, 0)])
                     }
                 };
                 let frame = self.in_key_order(&frame, &mut failures);
@@ -58,20 +66,7 @@ impl ModelInput<'_> {
         cells: &[(&Entity, &BaseRows)],
     ) -> Result<std::result::Result<QueryInput, Failure>> {
         let Some(relation) = &input.relation else {
-            let timeline = self.warehouse.references.whole_timeline(
-                &input.declared.from,
-                &input.sources,
-                DateRange::day(self.date),
-            )?;
-            let spans: Vec<u32> = timeline.spans_on(self.date).collect();
-            let mut disputed = input.read.iter().filter(|heading| timeline.has_disputes(&heading.name));
-            return Ok(
-                match disputed.find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span)))
-                {
-                    Some(dispute) => Err(Failure(dispute.into())),
-                    None => Ok(QueryInput { rows: timeline.rows().only(&input.read).take(&spans), ends: None }),
-                },
-            );
+            return Ok(self.reference_rows(input)?.map(|rows| QueryInput { rows, ends: None }));
         };
         // A cell's pieces are in the order of its inputs.
         let own = cells.iter().map(|&(entity, base_rows)| {
@@ -87,6 +82,21 @@ impl ModelInput<'_> {
         let headings: Vec<Heading> = input.headings.iter().filter(is_needed).cloned().collect();
         let frame = self.warehouse.read_pieces(relation, &own, &headings, &input.key)?;
         Ok(Ok(QueryInput { ends: Some(frame.cells().map(|(_, rows)| rows.end).collect()), rows: frame.rows }))
+    }
+
+    pub(super) fn timeline_of(&self, input: &CompiledInput) -> Result<Timeline> {
+        self.warehouse.references.whole_timeline(&input.declared.from, &input.sources, DateRange::day(self.date))
+    }
+
+    /// Of an input that is a reference table.
+    pub(super) fn reference_rows(&self, input: &CompiledInput) -> Result<std::result::Result<Rows, Failure>> {
+        let timeline = self.timeline_of(input)?;
+        let spans: Vec<u32> = timeline.spans_on(self.date).collect();
+        let mut disputed = input.read.iter().filter(|heading| timeline.has_disputes(&heading.name));
+        Ok(match disputed.find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span))) {
+            Some(dispute) => Err(Failure(dispute.into())),
+            None => Ok(timeline.rows().only(&input.read).take(&spans)),
+        })
     }
 
     /// A cell that has a key twice fails, and is left without rows.

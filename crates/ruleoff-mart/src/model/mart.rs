@@ -12,7 +12,7 @@ use super::compiled::{CHECK, CompiledModel};
 use super::names::Slot;
 use super::origin::{EVENT_DATE, From, Origin, Start};
 use super::referrers::find_referrers;
-use super::relation::{Derive, ReadStored};
+use crate::extension::{Extension, ReadStored};
 use crate::frame::{MEMBER_ID, MEMBER_PATH};
 
 /// A project with its models compiled. Each model stands after the one that it is built from.
@@ -23,7 +23,7 @@ pub struct Mart {
     pub(crate) looks_across_dates: bool,
     /// For a report: a date that has cells whatever the models' own dates are.
     pub(crate) report_date: Option<Date>,
-    pub(crate) derive: Option<Derive>,
+    pub(crate) extension: Option<Extension>,
 }
 
 impl Mart {
@@ -61,7 +61,7 @@ impl Mart {
         share_groupings(&mut models);
         let looks_across_dates =
             models.iter().any(|model| !model.is_plain() || model.stage > 0 || matches!(model.origin, Origin::Query(_)));
-        Ok(Mart { project, models, looks_across_dates, report_date: None, derive: None })
+        Ok(Mart { project, models, looks_across_dates, report_date: None, extension: None })
     }
 
     /// So that no query need look for the columns that cells once had.
@@ -83,17 +83,17 @@ impl Mart {
         Ok(Mart { report_date: Some(date), ..Mart::compile(project)? })
     }
 
-    /// Without this, to read a table's derived column is an error.
-    pub fn deriving(self, derive: Derive) -> Mart {
-        Mart { derive: Some(derive), ..self }
+    /// Without this, to read a table's derived column or to run a calculation is an error.
+    pub fn extended(self, extension: Extension) -> Mart {
+        Mart { extension: Some(extension), ..self }
     }
 
     /// Some columns of a table's rows, stored or derived.
     pub fn read_table(&self, table: &Table, wanted: &[Heading], read: ReadStored) -> ruleoff_store::Result<Rows> {
         let derived = wanted.iter().find(|heading| table.column(&heading.name).is_some_and(|column| column.is_derived));
-        match (derived, self.derive) {
+        match (derived, self.extension) {
             (None, _) => read(wanted),
-            (Some(_), Some(derive)) => derive(&self.project, table, wanted, read),
+            (Some(_), Some(extension)) => (extension.derive)(&self.project, table, wanted, read),
             (Some(heading), None) => Err(ruleoff_column::NoSuchColumn(heading.name.clone()).into()),
         }
     }

@@ -30,9 +30,8 @@ pub(crate) use origin::{
     ATTRIBUTE_DATE, EARLIER_CURRENCY, EARLIER_RATE, ENTRY_TYPE, EVENT_DATE, INCEPTION_DATE, IS_HELD, MEMBER_RATE,
     MEMBER_SHARE, Origin, WHOLE_TABLE,
 };
-pub(crate) use query::{CompiledInput, Plan, Whose};
+pub(crate) use query::{CompiledInput, Method, Plan, Whose};
 pub(crate) use reads::leading;
 pub use reads::outline;
 pub(crate) use referrers::Referrer;
 pub(crate) use relation::{BASE_CURRENCY, CALENDAR, COMPOSITE_MEMBERS, ENTITIES, ENTITY_TABLES, OWN_EVENTS, Relation};
-pub use relation::{Derive, ReadStored};

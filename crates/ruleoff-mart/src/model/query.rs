@@ -1,9 +1,10 @@
-//! A model that names its inputs and gives one query.
+//! A model that names its inputs and gives one query, or names a calculation.
 
 use ruleoff_column::Heading;
 use ruleoff_expr::Query;
 use ruleoff_schema::{
-    EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Input, Kind, Located, Model, Project, ProjectError, SourceRule, Type,
+    Body, Calculation, EFFECTIVE_DATE, ENTITY_ID, Fingerprint, Input, Kind, Located, Model, Project, ProjectError,
+    SourceRule, Type,
 };
 use ruleoff_store::ReadsColumn;
 
@@ -16,9 +17,15 @@ use crate::frame::{MEMBER_ID, MEMBER_PATH};
 type Result<T> = std::result::Result<T, ProjectError>;
 
 pub(crate) struct Plan {
-    pub sql: String,
-    pub query: Query,
+    pub method: Method,
+    pub columns: Vec<Heading>,
     pub inputs: Vec<CompiledInput>,
+}
+
+pub(crate) enum Method {
+    /// With its text.
+    Sql(Box<Query>, String),
+    Calculation(String),
 }
 
 impl Plan {
@@ -65,16 +72,40 @@ impl Start {
         for (input, &from) in declared.inputs.iter().zip(froms) {
             inputs.push(compile_input(project, model, input, from, &inputs)?);
         }
-        let tables = inputs.iter().map(|input| (input.declared.name.value.clone(), input.headings.clone())).collect();
-        let query = Query::compile(&declared.sql, tables).map_err(|error| error.at(&declared.sql))?;
-        let mut read = query.columns_read.clone();
+        let (method, columns, mut read, mut definition, text) = match &declared.body {
+            Body::Sql(sql) => {
+                let tables =
+                    inputs.iter().map(|input| (input.declared.name.value.clone(), input.headings.clone())).collect();
+                let query = Query::compile(sql, tables).map_err(|error| error.at(sql))?;
+                let (columns, read) = (query.columns.clone(), query.columns_read.clone());
+                (
+                    Method::Sql(query.into(), sql.trim().into()),
+                    columns,
+                    read,
+                    Fingerprint::of("query").and_all(Query::words(sql)),
+                    sql,
+                )
+            }
+            Body::Calculation(Calculation { name, reads, numbers, definition }) => {
+                let key = declared.key.iter().map(|name| Heading::new(&name.value, Type::Text));
+                let columns = key.chain(numbers.iter().map(|name| Heading::new(name, Type::Double))).collect();
+                let read = reads.iter().map(|columns| columns.iter().cloned().collect()).collect();
+                (
+                    Method::Calculation(name.value.clone()),
+                    columns,
+                    read,
+                    Fingerprint::of("calculation").and(&name.value).and(definition),
+                    name,
+                )
+            }
+        };
         for input in &inputs {
             // A column that names another input's entities is read whether or not the query shows it.
             if let Whose::Named(earlier, column) = &input.whose {
                 read[*earlier].insert(column.clone());
             }
         }
-        let mut definition = Fingerprint::of("query").and_all(Query::words(&declared.sql));
+
         for ((input, &from), read) in inputs.iter_mut().zip(froms).zip(read) {
             input.read = input.headings.iter().filter(|heading| read.contains(&heading.name)).cloned().collect();
             definition = with_settings(definition, project, &input.declared.from)
@@ -82,26 +113,25 @@ impl Start {
                 .and(rules(project, model, &[&from.base()]));
             definition = input.unless_sent.iter().flat_map(|(_, without)| without).fold(definition, Fingerprint::and);
             if let From::Table(table) = from {
-                let is_read =
-                    |column: &str| reads_column.map_or(read.contains(column), |reads| reads(&declared.sql, column));
+                let is_read = |column: &str| reads_column.map_or(read.contains(column), |reads| reads(text, column));
                 definition = definition.and(table.meaning(is_read));
             }
         }
-        for (nth, heading) in query.columns.iter().enumerate() {
+        for (nth, heading) in columns.iter().enumerate() {
             let is_plain = heading.name.starts_with(char::is_alphabetic)
                 && heading.name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
             let is_taken = [ENTITY_ID, EFFECTIVE_DATE].contains(&heading.name.as_str())
-                || query.columns[..nth].iter().any(|other| other.name == heading.name);
+                || columns[..nth].iter().any(|other| other.name == heading.name);
             if !is_plain || is_taken {
-                let error = declared.sql.place.error(format!("a field cannot be called `{}`", heading.name));
+                let error = text.place.error(format!("a field cannot be called `{}`", heading.name));
                 return Err(
                     error.hint("name each column once, with `as`; every row has entity_id and effective_date already")
                 );
             }
         }
-        let the_query = Located { value: "the query".into(), place: declared.sql.place.clone() };
-        let key = declared.key.iter().map(|name| column(&query.columns, name, &the_query)).collect::<Result<_>>()?;
-        let (columns, plan) = (query.columns.clone(), Plan { sql: declared.sql.trim().into(), query, inputs });
+        let the_query = Located { value: "the query".into(), place: text.place.clone() };
+        let key = declared.key.iter().map(|name| column(&columns, name, &the_query)).collect::<Result<_>>()?;
+        let plan = Plan { method, columns: columns.clone(), inputs };
         Ok(Start {
             origin: Origin::Query(plan.into()),
             base: froms[0].base(),

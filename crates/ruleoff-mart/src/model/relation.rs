@@ -2,8 +2,7 @@
 
 use std::hash::Hash;
 
-use ruleoff_column::{Heading, Rows};
-use ruleoff_schema::{Project, SourceRule, Table};
+use ruleoff_schema::SourceRule;
 
 pub(crate) const ENTITIES: &str = "entities";
 pub(crate) const HOLIDAYS: &str = "holidays";
@@ -21,8 +20,3 @@ pub(crate) enum Relation {
     /// A model's stored cells.
     Cells(usize),
 }
-
-/// Works out the derived columns among those that are wanted of a table, given a way to read its stored ones.
-pub type Derive = fn(&Project, &Table, &[Heading], ReadStored) -> ruleoff_store::Result<Rows>;
-
-pub type ReadStored<'a> = &'a dyn Fn(&[Heading]) -> ruleoff_store::Result<Rows>;

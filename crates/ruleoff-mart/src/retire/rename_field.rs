@@ -69,8 +69,9 @@ impl Rewriter<'_> {
                 query.inputs.iter().filter(|known| known.name.value == input || input.is_empty() && takes_bare);
             named.find_map(|input| self.in_model(&input.from, column)).cloned()
         };
+        let ruleoff_schema::Body::Sql(sql) = &query.body else { return };
         let mut edits = Vec::new();
-        for Name { name, span, qualifier, is_alias, is_item, is_in_result, .. } in self.names(&query.sql) {
+        for Name { name, span, qualifier, is_alias, is_item, is_in_result, .. } in self.names(sql) {
             // A table may have an alias of its own.
             let input = qualifier.as_deref().filter(|name| query.inputs.iter().any(|input| input.name.value == *name));
             let read = of_input(input.unwrap_or_default(), &name).filter(|_| !is_alias);
@@ -96,7 +97,14 @@ impl Rewriter<'_> {
         let (model, all) = (self.model, self.model.fields.len());
         model.query.iter().for_each(|query| self.query(query, takes_bare));
         let of_lookups = model.lookups.iter().flat_map(|lookup| lookup.on.iter().chain(&lookup.at));
-        let (reclass, key) = (model.reclass.iter(), model.query.iter().flat_map(|query| &query.key));
+        let (reclass, key) = (
+            model.reclass.iter(),
+            model
+                .query
+                .iter()
+                .filter(|query| matches!(query.body, ruleoff_schema::Body::Sql(_)))
+                .flat_map(|query| &query.key),
+        );
         let of_rows = reclass.clone().flat_map(|reclass| reclass.key.iter().chain(&reclass.amounts));
         of_lookups
             .chain(&model.filter)

@@ -98,6 +98,17 @@ impl Piece {
         if let Stored::Batch { rows, .. } = &self.stored { rows } else { &[] }
     }
 
+    /// A piece for each part that its batch is stored in.
+    pub fn parts(&self) -> Vec<Piece> {
+        let Stored::Batch { source, rows, counted_elsewhere } = &self.stored else { return vec![self.clone()] };
+        let part = |rows: &RowRange| Stored::Batch {
+            source: source.clone(),
+            rows: vec![rows.clone()],
+            counted_elsewhere: counted_elsewhere.clone(),
+        };
+        rows.iter().map(|rows| Piece { stored: part(rows), ..self.clone() }).collect()
+    }
+
     fn counted_elsewhere(&self) -> &[RowRange] {
         if let Stored::Batch { counted_elsewhere, .. } = &self.stored { counted_elsewhere } else { &[] }
     }

@@ -7,6 +7,7 @@ mod filters;
 mod listing;
 mod lookups;
 mod mart;
+mod parameters;
 mod scan;
 mod sieve;
 mod system;
@@ -89,7 +90,7 @@ impl Reader {
             Group::Warehouse => self.mart.project.tables.keys().filter(|name| !name.contains('.')).cloned().collect(),
             Group::Frtb => {
                 let tables = self.mart.project.tables.keys().filter_map(|name| name.strip_prefix("frtb."));
-                tables.chain(details::NAMES).map(String::from).collect()
+                tables.chain(details::NAMES).chain([parameters::NAME]).map(String::from).collect()
             }
             Group::System => system::NAMES.into_iter().chain(audit::NAMES).map(String::from).collect(),
         }
@@ -190,6 +191,9 @@ impl SchemaProvider for Schema {
             Group::System => system::table(&self.reader, name),
             Group::Frtb if details::NAMES.contains(&name) => {
                 return Ok(Some(Arc::new(details::view(&self.reader, name).await?)));
+            }
+            Group::Frtb if name == parameters::NAME => {
+                return Ok(Some(Arc::new(parameters::view(&self.reader).await?)));
             }
             Group::Frtb => warehouse::table(&self.reader, &format!("{FRTB}.{name}"), Sources::All),
         };

@@ -54,7 +54,7 @@ fn of_cells(
     Ok(pieces)
 }
 
-fn rows<const N: usize>(len: usize, columns: [(&str, Type, Column); N]) -> Rows {
+pub(super) fn rows<const N: usize>(len: usize, columns: [(&str, Type, Column); N]) -> Rows {
     columns.into_iter().fold(Rows::new(len), |rows, (name, ty, column)| rows.with(Heading::new(name, ty), column))
 }
 

@@ -1,13 +1,15 @@
 //! Models, as `models/*.toml` declares them. Their expressions are text here; the mart compiles them.
 
+mod calculation;
 mod lookup;
 mod query;
 mod rename;
 
 use std::collections::BTreeMap;
 
+pub use calculation::Calculation;
 pub use lookup::Lookup;
-pub use query::{Input, Query};
+pub use query::{Body, Input, Query};
 pub use rename::with_model_renamed;
 
 use crate::document::{Node, Result, check_name};
@@ -100,7 +102,11 @@ impl Model {
             .iter_mut()
             .map(|field| &mut field.expr)
             .chain(self.checks.iter_mut().map(|check| &mut check.expr));
-        for text in of_fields.chain(&mut self.filter).chain(self.query.iter_mut().map(|query| &mut query.sql)) {
+        let sql = self
+            .query
+            .iter_mut()
+            .filter_map(|query| if let Body::Sql(sql) = &mut query.body { Some(sql) } else { None });
+        for text in of_fields.chain(&mut self.filter).chain(sql) {
             text.value = text.value.replace(&format!("${name}"), value);
         }
     }
@@ -122,13 +128,18 @@ impl Model {
             "composites",
             "ignore_sources",
         ];
-        let all = document
-            .keys(&[&shared[..], &["from", "period", "reclass", "scope", "also", "sql", "key", "inputs"]].concat())?;
+        let all = document.keys(
+            &[&shared[..], &["from", "period", "reclass", "scope", "also", "sql", "key", "inputs", "calculation"]]
+                .concat(),
+        )?;
         let is_query = all.node("sql").or(all.node("inputs")).is_some();
-        let own: &[&str] =
-            if is_query { &["sql", "key", "inputs"] } else { &["from", "period", "reclass", "scope", "also"] };
+        let own: &[&str] = match (all.node("calculation"), is_query) {
+            (Some(_), _) => &["calculation"],
+            (None, true) => &["sql", "key", "inputs"],
+            (None, false) => &["from", "period", "reclass", "scope", "also"],
+        };
         let keys = document.keys(&[&shared[..], own].concat())?;
-        let query = is_query.then(|| Query::read(&keys)).transpose()?;
+        let query = if is_query { Some(Query::read(&keys)?) } else { keys.get("calculation", calculation::read)? };
         let period = keys.get("period", |node| node.choice(&Period::NAMES))?;
         if let Some(node) = keys.node("reclass").filter(|_| period.is_none()) {
             return Err(node

@@ -1,12 +1,18 @@
-//! Models that name their inputs and give one query.
+//! Models that name their inputs and give one query, or name a calculation.
 
 use crate::calendar::At;
 use crate::document::{Keys, Node, Result, check_name};
 use crate::{Located, Period};
 
 #[derive(Clone, Debug)]
+pub enum Body {
+    Sql(Located<String>),
+    Calculation(super::Calculation),
+}
+
+#[derive(Clone, Debug)]
 pub struct Query {
-    pub sql: Located<String>,
+    pub body: Body,
     pub key: Vec<Located<String>>,
     /// There is a cell wherever the first has one.
     pub inputs: Vec<Input>,
@@ -38,13 +44,10 @@ pub struct Input {
 
 impl Query {
     pub(super) fn read(keys: &Keys) -> Result<Query> {
-        let mut inputs = Vec::new();
-        for (name, node) in keys.require("inputs", Node::entries)? {
-            inputs.push(read_input(name, node, &inputs)?);
-        }
-        let query = Query { sql: keys.require("sql", Node::text)?, key: keys.require("key", Node::names)?, inputs };
+        let (inputs, sql) = (keys.require("inputs", read_inputs)?, keys.require("sql", Node::text)?);
+        let query = Query { body: Body::Sql(sql.clone()), key: keys.require("key", Node::names)?, inputs };
         match query.inputs.first() {
-            None => Err(query.sql.place.error("the query has no inputs").hint("name one under [inputs]")),
+            None => Err(sql.place.error("the query has no inputs").hint("name one under [inputs]")),
             Some(first) if !first.is_of_the_cell() || first.optional => {
                 let error = first
                     .name
@@ -62,6 +65,14 @@ impl Input {
     pub fn is_of_the_cell(&self) -> bool {
         self.entity.is_none() && self.at == At::RunDate && self.after.is_none() && self.max_age_days.is_none()
     }
+}
+
+pub(super) fn read_inputs(section: Node) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for (name, node) in section.entries()? {
+        inputs.push(read_input(name, node, &inputs)?);
+    }
+    Ok(inputs)
 }
 
 fn read_input(name: Located<String>, node: Node, earlier: &[Input]) -> Result<Input> {

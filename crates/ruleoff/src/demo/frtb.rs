@@ -1,4 +1,4 @@
-//! The demo of FRTB sensitivities. The bank and its trades are invented.
+//! The demo of FRTB sensitivities and capital. The bank and its trades are invented.
 
 use super::{Demo, Scene, templates};
 
@@ -11,8 +11,10 @@ const FILES: &[(&str, &str)] = templates!(
     "input/day/csr_buckets.csv",
     "input/day/curvature.csv",
     "input/day/delta.csv",
+    "input/day/drc.csv",
     "input/day/equity_buckets.csv",
     "input/day/fx.csv",
+    "input/day/rrao.csv",
     "input/day/trades.csv",
     "input/day/vega.csv",
     "input/day/vertices.csv",
@@ -47,17 +49,40 @@ pub const DEMO: Demo = Demo {
             "select trade_id, curvature_at(risk_weights, shift_up_pv, 0.35, pv_applied, present_value) as up, \
              curvature_at(risk_weights, shift_down_pv, 0.35, pv_applied, present_value) as down from frtb.curvature_details",
         ]),
-        Scene::Say("A model nets each desk's delta in dollars, and the day is ruled off."),
+        Scene::Say(
+            "One model nets each desk's delta in dollars, three from the library charge capital, and the day is ruled off.",
+        ),
+        Scene::Run(&["model", "add", "frtb_capital", "frtb_buckets", "frtb_allocation"]),
         Scene::Run(&["build"]),
         Scene::Run(&["sql", RATES_DESK]),
         Scene::Run(&["close", "--through", "2025-03-31"]),
-        Scene::Say("A pricer then corrects one vector. The nets go stale, and move only with a reason."),
+        Scene::Say("A pricer then corrects one vector. Nets and capital go stale, and move only with a reason."),
         Scene::Run(&["load", "--feed", "frtb", "input/correction"]),
         Scene::Run(&["status"]),
         Scene::Run(&["restate", "--reason", "Two digits of the ten-year delta were swapped"]),
         Scene::Run(&["sql", RATES_DESK]),
+        Scene::Say(
+            "Capital by desk, in dollars. The first three figures are the sensitivities' charge in each scenario.",
+        ),
+        Scene::Run(&[
+            "sql",
+            "select desk, cast(low as bigint) as low, cast(medium as bigint) as medium, cast(high as bigint) as high, \
+             cast(capital as bigint) as capital from mart.frtb_capital where measure = 'total' order by capital",
+        ]),
     ],
     next: &[
+        &[
+            "explain",
+            "frtb_capital",
+            "capital",
+            "--entity",
+            "FIRM",
+            "--date",
+            "2025-03-31",
+            "--key",
+            "Rates,GIRR,delta",
+        ],
+        &["sql", "select trade_id, sbm, drc, rrao, capital from mart.frtb_allocation where desk = 'ALL'"],
         &[
             "sql",
             "select desk, risk_class, bucket, vertices, vector_sum(fx(sensitivities, currency, 'USD', effective_date)) as net \

@@ -11,6 +11,7 @@
 //!
 //! `SEEDS=1000 cargo test --release simulation` runs many. `SEED=7` runs one, or says where the many begin.
 
+mod capital;
 mod deliveries;
 mod disk;
 mod faults;
@@ -242,6 +243,7 @@ impl History {
         for delivery in &opening {
             self.load(delivery);
         }
+        self.audit(&Licence::default());
         for step in 0..steps {
             let before = self.head();
             let licence = match self.rng.u8(..100) {

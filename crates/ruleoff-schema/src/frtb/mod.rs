@@ -1,4 +1,9 @@
-//! The `[frtb]` section of `ruleoff.toml`: how sensitivities are put on their vertices when they are read.
+//! The `[frtb]` section of `ruleoff.toml`: how sensitivities are put on their vertices when they are read, and how capital
+//! is charged.
+
+mod capital;
+
+pub use capital::{Capital, Parameter};
 
 use crate::document::{Node, Result};
 
@@ -44,13 +49,14 @@ impl Frtb {
         };
         format!("Frtb {{ day_count: {day_count}, interpolation: {interpolation} }}")
     }
+}
 
-    pub(crate) fn read(section: Node) -> Result<Frtb> {
-        let keys = section.keys(&["day_count", "interpolation"])?;
-        let day_counts = [("actual/365", DayCount::Actual365), ("actual/360", DayCount::Actual360)];
-        Ok(Frtb {
-            day_count: keys.or_default("day_count", |node| node.choice(&day_counts))?,
-            interpolation: keys.or_default("interpolation", |node| node.choice(&Interpolation::NAMES))?,
-        })
-    }
+pub(crate) fn read(section: Node) -> Result<(Frtb, Capital)> {
+    let keys = section.keys(&[&["day_count", "interpolation"], &Capital::KEYS[..]].concat())?;
+    let day_counts = [("actual/365", DayCount::Actual365), ("actual/360", DayCount::Actual360)];
+    let frtb = Frtb {
+        day_count: keys.or_default("day_count", |node| node.choice(&day_counts))?,
+        interpolation: keys.or_default("interpolation", |node| node.choice(&Interpolation::NAMES))?,
+    };
+    Ok((frtb, Capital::read(&keys)?))
 }
