@@ -177,6 +177,12 @@ impl Column {
         self.as_wholes().filter(|_| !self.is_null(row)).map(|wholes| wholes[row])
     }
 
+    /// Of a column of doubles.
+    #[inline]
+    pub fn double(&self, row: usize) -> Option<f64> {
+        if let Values::Double(numbers) = &self.values { (!self.is_null(row)).then(|| numbers[row]) } else { None }
+    }
+
     #[inline]
     pub fn date(&self, row: usize) -> Option<Date> {
         self.integer(row).map(Date::from_days)

@@ -1,6 +1,7 @@
 //! Reads one entity's day into points, or names what cannot be charged.
 
 use hashbrown::{HashMap, HashSet};
+use parking_lot::RwLock;
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_expr::read_off;
 use ruleoff_mart::{Calculated, Inputs, Part};
@@ -11,7 +12,7 @@ use super::factors::{self, Places};
 use super::layout::{Kind, Layout};
 use super::parameters::Parameters;
 use super::points::{Collector, Points};
-use super::trades::Trades;
+use super::trades::{Trades, in_doubles};
 use super::{exposures, residual};
 use crate::classes::{Measure, RiskClass};
 
@@ -28,21 +29,32 @@ pub(super) struct Book<'a> {
 pub(super) struct Rates<'a> {
     inputs: &'a Inputs<'a>,
     reporting: &'a str,
+    known: RwLock<HashMap<String, f64>>,
 }
 
 impl Rates<'_> {
     /// A fault reads on from what is converted.
     pub fn of(&self, currency: Option<&str>) -> Result<f64, String> {
-        let rate = self.inputs.rate(currency.ok_or("has no currency; send one")?, self.reporting);
-        rate.map_err(|why| format!("cannot be converted, as {why}; load the rate"))
+        let currency = currency.ok_or("has no currency; send one")?;
+        if let Some(&rate) = self.known.read().get(currency) {
+            return Ok(rate);
+        }
+        let rate = self
+            .inputs
+            .rate(currency, self.reporting)
+            .map_err(|why| format!("cannot be converted, as {why}; load the rate"))?;
+        self.known.write().insert(currency.into(), rate);
+        Ok(rate)
     }
 }
 
 pub(super) fn with_book<T>(inputs: &Inputs, then: impl FnOnce(&Book) -> T) -> Calculated<T> {
     let parameters = Parameters::new(&inputs.project.capital, &inputs.rows("parameters")?)?;
-    let (rates, mut described) = (Rates { inputs, reporting: parameters.currency }, Vec::new());
-    let (descriptions, defaults) = ([inputs.rows("risk_factors")?, inputs.rows("underlyings")?], inputs.rows("drc")?);
-    let trades = Trades::new(inputs.rows("trades")?, &inputs.rows("books")?)?;
+    let (rates, mut described) =
+        (Rates { inputs, reporting: parameters.currency, known: RwLock::default() }, Vec::new());
+    let (descriptions, defaults) =
+        ([inputs.rows("risk_factors")?, inputs.rows("underlyings")?], in_doubles(inputs.rows("drc")?));
+    let trades = Trades::new(in_doubles(inputs.rows("trades")?), &inputs.rows("books")?)?;
     let places = factors::describe(descriptions.each_ref(), &parameters, &mut described);
     let exposures = exposures::describe(&defaults, &parameters, &mut described);
     let residuals = residual::describe(&parameters, &mut described);
@@ -69,7 +81,7 @@ pub(super) fn with_book<T>(inputs: &Inputs, then: impl FnOnce(&Book) -> T) -> Ca
         vectors.curved.add(curved);
     }
     points.add(exposures.points(Collector::new(&trades, &defaults), &rates, inputs.date, first_slot));
-    points.add(residual::points(&inputs.rows("rrao")?, &trades, &rates, residuals.map(first_slot)));
+    points.add(residual::points(&in_doubles(inputs.rows("rrao")?), &trades, &rates, residuals.map(first_slot)));
     drop(vectors);
     Ok(then(&Book { points: points.whole()?, layout, trades }))
 }

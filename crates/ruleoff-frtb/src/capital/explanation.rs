@@ -68,7 +68,7 @@ fn figure(name: impl Into<String>, value: f64) -> Step {
     Step { name: name.into(), value: Some((value + 0.0).to_string()), ..Step::default() }
 }
 
-fn cited(name: &str, Cited { value, paragraph }: Cited) -> Step {
+fn cited(name: &str, Cited { value, paragraph, .. }: Cited) -> Step {
     Step { detail: Some(paragraph.into()), ..figure(name, value) }
 }
 

@@ -1,7 +1,7 @@
 //! Reads exposures to default: what each nets with, its weight, and its jump to default, scaled for maturity.
 
 use hashbrown::HashMap;
-use ruleoff_column::{Rows, SortKeys};
+use ruleoff_column::{Column, Rows, SortKeys};
 use ruleoff_schema::{Date, DayCount};
 
 use super::book::Rates;
@@ -56,9 +56,16 @@ fn rank(seniority: &str) -> Option<usize> {
 /// Adds to `factors`.
 pub(super) fn describe<'a>(rows: &'a Rows, parameters: &'a Parameters, factors: &mut Vec<Factor<'a>>) -> Exposures<'a> {
     let groups = SortKeys::new(rows.len()).groups_by(DESCRIPTIONS.iter().filter_map(|name| rows.get(name)));
-    let mut firsts = HashMap::new();
+    let (mut firsts, mut spellings) = (HashMap::new(), HashMap::new());
+    // A bucket that is spelled in several ways goes by the first of them in the alphabet.
+    for (sent, _) in rows.get("bucket").into_iter().flat_map(Column::distinct_texts) {
+        spellings.entry(plain(sent)).and_modify(|first: &mut &str| *first = sent.min(*first)).or_insert(sent);
+    }
     let mut exposure = |row: usize| {
-        let (factor, seniority) = factor(rows, row, parameters)?;
+        let (mut factor, seniority) = factor(rows, row, parameters)?;
+        if let Some(&spelled) = spellings.get(&factor.bucket) {
+            factor.bucket = spelled.into();
+        }
         // An obligor has one bucket and one weight, and so has a tranche. In correlation trading each index has its own.
         let index = if factor.kind == Kind::Default(Issue::Ctp) { factor.bucket.to_string() } else { String::new() };
         let number =
@@ -111,7 +118,7 @@ fn factor<'a>(
     };
     let tranche = text("tranche").filter(|_| !is_plain);
     let weight = match (number(rows, "risk_weight", row), text("rating")) {
-        (Some(value), _) if value >= 0.0 => Cited { value, paragraph: "as sent" },
+        (Some(value), _) if value >= 0.0 => Cited { value, paragraph: "as sent", is_own: true },
         (Some(value), _) => return Err(format!("has the RiskWeight {value}; send one of zero or more")),
         (None, _) if kind == kinds[1] || tranche.is_some() => {
             return Err("has no weight; send the tranche's RiskWeight".into());
@@ -146,18 +153,18 @@ impl Exposures<'_> {
         date: Date,
         first_slot: impl Fn(usize) -> u32,
     ) -> Points {
-        let mut known_rates = HashMap::new();
+        let mut tenors = HashMap::new();
         for (row, &id) in self.ids.iter().enumerate() {
             let text = |name: &str| self.rows.get(name)?.text(row);
             let point = self.described[id as usize].clone().and_then(|Exposure { factor, seniority }| {
-                let rate = known_rates.entry(text("currency")).or_insert_with(|| rates.of(text("currency"))).clone()?;
+                let rate = rates.of(text("currency"))?;
                 let (rank, gross) =
                     (seniority.map_or(0, |(rank, _)| rank), self.gross(row, seniority.map(|(_, loss)| loss))?);
                 let years = match text("maturity") {
                     None if SENIORITIES[rank] == "EQUITY" => 1.0,
                     None => return Err("has no Maturity; send one".into()),
                     Some(sent) => {
-                        let maturity = Tenor::parse(sent).ok_or_else(|| {
+                        let maturity = tenors.entry(sent).or_insert_with(|| Tenor::parse(sent)).ok_or_else(|| {
                             format!("has the Maturity `{sent}`; send a date such as 2030-06-20, or a tenor such as 5Y")
                         });
                         maturity?.years(date, DayCount::Actual365)

@@ -95,7 +95,8 @@ impl<'a> Sent<'a> {
                     let grade = self.rating.map(grade).unwrap_or_default();
                     let covered = || parameters.find(class.name(), "covered_bond_weight", bucket, &grade);
                     let covered = parameters.settings.covered_bonds.then(covered).flatten();
-                    Ok(vec![covered.map_or_else(|| weight(DELTA_WEIGHT, bucket, &grade), Ok)?])
+                    let usual = weight(DELTA_WEIGHT, bucket, &grade)?;
+                    Ok(vec![covered.filter(|covered| covered.is_own || !usual.is_own).unwrap_or(usual)])
                 }
             }
         };
@@ -116,12 +117,13 @@ impl<'a> Sent<'a> {
             (RiskClass::Fx, _) | (RiskClass::Girr, Measure::Vega | Measure::Curvature) => "",
             _ => self.underlying,
         };
+        // What is not known to be the same does not net.
+        let unknown = if self.risk_factor == self.underlying { "" } else { self.risk_factor };
         let basis = match class {
             _ if measure != Measure::Delta => "",
             RiskClass::Girr | RiskClass::Fx => "",
-            // What is not known to be the same does not net.
-            RiskClass::Commodity => self.location.unwrap_or(self.risk_factor),
-            _ if ty.is_empty() => self.risk_factor,
+            RiskClass::Commodity => self.location.unwrap_or(unknown),
+            _ if ty.is_empty() => unknown,
             _ => ty,
         };
         let count = class.vertices(measure).len() as u32;
@@ -196,6 +198,9 @@ impl<'a> Sent<'a> {
             _ if first == second => Err(format!(
                 "is to {first} against itself, which has no weight; correct its Underlying or FxCounterCcy"
             )),
+            Measure::Vega if letters.len() == 3 && self.counter_currency.is_none() => {
+                Err("has no pair of currencies; send its FxCounterCcy".into())
+            }
             Measure::Vega => Ok(format!("{}/{}", first.min(second), first.max(second))),
             _ if second == reporting => Ok(first.into()),
             _ => Err(format!(

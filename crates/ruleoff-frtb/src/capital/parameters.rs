@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use ruleoff_column::Rows;
-use ruleoff_schema::{Capital, Parameter, suggestion};
+use ruleoff_schema::{Capital, Parameter, suggestion, thousands};
 
 use crate::classes::RiskClass;
 
 const ANY: &str = Parameter::ANY;
+const MOST_OWN_ROWS: usize = 10_000;
 pub(super) const DELTA_WEIGHT: &str = "delta_weight";
 
 /// A parameter's value, and where it is from.
@@ -15,6 +16,7 @@ pub(super) const DELTA_WEIGHT: &str = "delta_weight";
 pub(super) struct Cited<'a> {
     pub value: f64,
     pub paragraph: &'a str,
+    pub is_own: bool,
 }
 
 struct Known {
@@ -53,6 +55,12 @@ impl<'a> Parameters<'a> {
         let currency = settings.currency.as_deref().ok_or(
             "capital needs a reporting currency; in ruleoff.toml, under [frtb], write for example `currency = \"USD\"`",
         )?;
+        if own.len() > MOST_OWN_ROWS {
+            return Err(format!(
+                "frtb.own_parameters has more than {} rows in effect, which is the limit",
+                thousands(MOST_OWN_ROWS)
+            ));
+        }
         let built_in = settings.parameters();
         let known = |built_in: &Parameter| Known {
             of: (built_in.risk_class, built_in.name),
@@ -99,7 +107,7 @@ impl<'a> Parameters<'a> {
             .iter()
             .filter(fits)
             .max_by_key(|known| (known.is_own, known.bucket != ANY, known.label != ANY));
-        best.map(|known| Cited { value: known.value, paragraph: &known.paragraph })
+        best.map(|known| Cited { value: known.value, paragraph: &known.paragraph, is_own: known.is_own })
     }
 
     pub fn find(&self, class: &str, name: &str, bucket: &str, label: &str) -> Option<Cited<'_>> {
@@ -158,7 +166,7 @@ fn checked(own: &Rows, row: usize, built_in: &[Parameter]) -> Result<Known, Stri
     if !(labels.contains(&&*label) || is_of_a_pair && is_bucket(&label)) {
         return Err(unknown("label", &label, labels));
     }
-    let value = own.get("value").filter(|values| !values.is_null(row)).map(|values| values.doubles()[row]);
+    let value = own.get("value").and_then(|values| values.double(row));
     let value = match (first.name, value) {
         ("part_of_bucket", _) => Err("which cannot be changed"),
         ("sqrt2_divisor", value) => {

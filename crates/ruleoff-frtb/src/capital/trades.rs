@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use ruleoff_column::{Column, Dictionary, Heading, Interner, NO_ROW, Rows};
+use ruleoff_column::{Column, Dictionary, Heading, Interner, NO_ROW, Rows, Values};
 use ruleoff_mart::MEMBER_PATH;
 use ruleoff_schema::Type;
 
@@ -116,8 +116,19 @@ impl Trades {
     }
 }
 
+/// Of rows that are [`in_doubles`].
 pub(super) fn number(rows: &Rows, column: &str, row: usize) -> Option<f64> {
-    rows.get(column)
-        .filter(|numbers| row < numbers.len() && !numbers.is_null(row))
-        .map(|numbers| numbers.slice(row..row + 1).doubles()[0])
+    rows.get(column).filter(|numbers| row < numbers.len())?.double(row)
+}
+
+/// With doubles for their decimals, and without the columns that are empty.
+pub(super) fn in_doubles(mut rows: Rows) -> Rows {
+    rows.drop_empty_columns();
+    for (heading, column) in rows.clone().iter().filter(|(heading, _)| heading.ty.is_number()) {
+        rows.set(
+            Heading::new(&heading.name, Type::Double),
+            Column::new(Values::Double(column.doubles()), column.nulls().cloned()),
+        );
+    }
+    rows
 }

@@ -33,6 +33,10 @@ fn the_frtb_demo_restates_a_desks_net_delta() {
         project.ok(&["-C", "ruleoff-frtb-demo", "sql", query, "--format", "csv"]),
         "net\n\"[150.0, 218.75, -68.75, -193.75, -312.5, 437.5, 850.0, 0.0, 0.0, 375.0]\"\n"
     );
+    // 6% of 75% of 2,000,000 and of the gain of 24,000, and 3% of 6,000 for 275 days. 0.1% of 5,000,000 euros at 1.25.
+    let query = "select round(capital) as capital from mart.frtb_capital where desk = 'ALL' and low is null order by risk_class";
+    assert_eq!(project.ok(&["-C", "ruleoff-frtb-demo", "sql", query, "--format", "csv"]), "capital\n91576.0\n6250.0\n");
+    assert!(story.rsplit_once("$ ruleoff").unwrap().1.contains("Credit and Equity"));
     follow_suggestions(&project, &story);
 }
 
