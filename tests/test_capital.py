@@ -251,7 +251,10 @@ def built(tmp_path_factory):
 
 
 def cells(rows):
-    return {(*key, column): float(cell) for key, row in rows.items() for column, cell in row.items()}
+    """By their keys and columns, in any case."""
+    return {
+        " | ".join([*key, column]).lower(): float(cell) for key, row in rows.items() for column, cell in row.items()
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -268,7 +271,9 @@ def test_charges_and_buckets_are_the_calculators(built, name):
     case, tables = built(name)
     for table, part in [("frtb_buckets", "buckets"), ("frtb_capital", "charges")]:
         rows = {(desk, *key): row for desk, own in case.capital.items() for key, row in getattr(own, part).items()}
-        assert cells(tables[table]) == pytest.approx(cells(rows), rel=1e-9, abs=1e-9)
+        ours, expected = cells(tables[table]), cells(rows)
+        assert not ours.keys() ^ expected.keys()
+        assert ours == pytest.approx(expected, rel=1e-9, abs=1e-9)
 
 
 @pytest.mark.parametrize("name", CASES)
