@@ -91,7 +91,7 @@ def test_results_keep_their_digits_in_each_library(funds):
     cubes = "select quantity * quantity * quantity * market_value as n from warehouse.positions where security_id like "
     assert funds.sql(cubes + "'<%'").to_polars().item() == Decimal("0.0101")
     with pytest.raises(ruleoff.RefusedError, match="more than 38 digits"):
-        funds.sql("select market_value * market_value * 1000000000 from warehouse.positions").to_polars()
+        funds.sql("select cast('1' || repeat('0', 38) as decimal(60, 0))").to_polars()
     assert funds.sql(READ + " limit 0").to_polars().columns == list(HELD)
 
 
