@@ -13,7 +13,7 @@ use super::input_dates::{Found, InputDates};
 use crate::error::Result;
 use crate::frame::Entity;
 use crate::model::ENTITY_TABLES;
-use crate::model::{CompiledInput, ENTITIES, Plan, Relation, Whose};
+use crate::model::{CompiledInput, ENTITIES, Method, Plan, Relation, Whose};
 use crate::warehouse::Pieces;
 use crate::warehouse::{BaseRows, CellInput, CellInputs, InputPieces, Piece, Reach};
 use crate::warehouse::{EntityFacts, Warehouse};
@@ -67,6 +67,21 @@ impl ModelInput<'_> {
             for (entity, own) in found.into_iter().filter(|(entity, _)| !dates.is_off(entity).0) {
                 if leading.get(&entity).is_none_or(|(_, known)| matches!(known, CellInput::Awaited(_))) {
                     leading.insert(entity, (place, own));
+                }
+            }
+        }
+        // A query says what an input without rows means. A calculation cannot, so it waits for each batch that is expected.
+        let awaited =
+            plan.inputs.iter().filter(|_| matches!(plan.method, Method::Calculation(_)) && facts.has_calendars);
+        for (input, relation) in awaited.filter_map(|input| Some((input, input.relation.as_ref()?))) {
+            let sent = self.dated_inputs(relation)?;
+            for (entity, (_, known)) in leading.iter_mut().filter(|(_, (_, known))| matches!(known, CellInput::Rows(_)))
+            {
+                if matches!(sent.get(entity), None | Some(CellInput::Awaited(_)))
+                    && warehouse.owes(relation, entity, date)?
+                {
+                    *known =
+                        CellInput::Awaited(Some(format!("no batch of {} has come", input.declared.from.value).into()));
                 }
             }
         }

@@ -12,7 +12,7 @@ use ruleoff_store::{RenamedIn, Renaming, Snapshot};
 
 use super::rewording::{Name, names};
 use crate::error::{MartError, Result};
-use crate::model::{CompiledModel, Mart, Slot};
+use crate::model::{CompiledModel, Mart, Method, Slot};
 
 /// From old names to new.
 type Columns = BTreeMap<String, String>;
@@ -165,6 +165,11 @@ fn compiled_through(
 
 fn refuse_wrong_names(mart: &Mart, [model, old, new]: [&str; 3]) -> Result<()> {
     let (compiled, declared) = (&mart.models[mart.model_index(model)?], &mart.project.models[model]);
+    let is_calculated = compiled.plan().is_some_and(|plan| matches!(plan.method, Method::Calculation(_)));
+    if is_calculated && compiled.inputs.iter().any(|column| column.name == old) {
+        let error = ProjectError::new(format!("`{old}` is a column of a built-in calculation, and keeps its name"));
+        return Err(error.hint(format!("under [fields] in {}, add `{new} = \"{old}\"`", Model::path_of(model))).into());
+    }
     let of_query = compiled.inputs.iter().filter(|_| declared.query.is_some()).map(|column| column.name.as_str());
     let fields: Vec<&str> = declared.fields.iter().map(|field| field.name.as_str()).chain(of_query).collect();
     let has = |name: &str| compiled.columns().iter().any(|column| column.name == name);

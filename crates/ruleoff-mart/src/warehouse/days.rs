@@ -63,6 +63,11 @@ impl Warehouse<'_> {
     /// An entity with a calendar owes a snapshot on each business day from its first. A composite that has never sent one
     /// owes it when a member does.
     pub fn is_expected(&self, relation: &Relation, entity: &str, date: Date) -> Result<bool> {
+        Ok(self.owes(relation, entity, date)? && (date <= self.expects_through || self.is_due(relation, date)?))
+    }
+
+    /// Whether its calendar asks for a batch, due yet or not.
+    pub fn owes(&self, relation: &Relation, entity: &str, date: Date) -> Result<bool> {
         let (Relation::Table { name, .. }, entity_facts) = (relation, self.entity_facts()?) else { return Ok(false) };
         if !self.is_snapshot(relation) || !entity_facts.has_calendars {
             return Ok(false);
@@ -70,8 +75,6 @@ impl Warehouse<'_> {
         let firsts = self.first_batches(name)?;
         let owes =
             |entity: &str| entity_facts.expects(entity, date) && firsts.get(entity).is_some_and(|&first| first <= date);
-        let is_owed = owes(entity)
-            || !firsts.contains_key(entity) && entity_facts.all_members(entity, date).into_iter().any(owes);
-        Ok(is_owed && (date <= self.expects_through || self.is_due(relation, date)?))
+        Ok(owes(entity) || !firsts.contains_key(entity) && entity_facts.all_members(entity, date).into_iter().any(owes))
     }
 }

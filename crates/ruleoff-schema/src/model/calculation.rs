@@ -32,7 +32,9 @@ pub(super) fn read(node: Node) -> Result<Query> {
             let error = name.place.error(format!("there is no calculation `{}`", name.value));
             return Err(error.hint(suggestion(&name, results.iter().map(|(known, _)| known.as_str()))));
         };
-        let (result, inputs) = (result.keys(&["key", "numbers"])?, keys.require("inputs", read_inputs)?);
+        let (result, mut inputs) = (result.keys(&["key", "numbers"])?, keys.require("inputs", read_inputs)?);
+        // A fault in the model's fields is shown at its `from`, which must lie in its own file.
+        inputs.iter_mut().take(1).for_each(|first| first.from.place = name.place.clone());
         let reads =
             keys.require("reads", |node| node.keys(&Vec::from_iter(inputs.iter().map(|input| input.name.as_str()))))?;
         let calculation = Calculation {

@@ -287,7 +287,17 @@ impl History {
             }
         };
         assert_eq!(!report.rejects.is_empty(), delivery.is_rejected, "{:?}", report.rejects);
-        report.commit_id.filter(|_| report.changed)
+        let commit = report.commit_id.filter(|_| report.changed);
+        if let Some(commit) = commit {
+            let mut receipts = self.store.head().unwrap().receipts(DateRange::ALL).unwrap().map(Result::unwrap);
+            let (_, receipt) =
+                receipts.find(|(of, _)| *of == commit).expect("a load that changes rows leaves a receipt");
+            let is_sent =
+                |entity: &String| delivery.text.contains(entity) || format!("{:?}", delivery.set).contains(entity);
+            assert!(receipt.file_count == 1 && receipt.entities.iter().all(is_sent), "{receipt:?}");
+            assert_eq!(receipt.entities.is_empty(), delivery.table != "positions", "{receipt:?}");
+        }
+        commit
     }
 
     fn compact(&mut self) -> Licence {
