@@ -54,6 +54,7 @@ mod renaming;
 mod ruling;
 mod testing;
 mod timeline;
+mod trial_files;
 mod undoing;
 mod upkeep;
 mod users;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use ruleoff_load::LoadOptions;
 use ruleoff_mart::{CellFailure, Mart, Selection, Visibility};
 use ruleoff_query::{Answer, Format, Output, PublishReport, QueryError, Session, Unfresh};
-use ruleoff_schema::{Address, Body, CommitId, Date, DateRange, Project, Right, suggestion, thousands};
+use ruleoff_schema::{Address, CommitId, Date, DateRange, Right, suggestion, thousands};
 
 use crate::error::{Error, Result};
 use crate::handle::{Ruleoff, View};
-use crate::loading::{EXTENSIONS, load_into};
+use crate::loading::EXTENSIONS;
 
 /// A query that is ready to run, over the store as it was when the query was made.
 pub struct Query {
@@ -29,6 +29,8 @@ pub struct Report {
     pub at: Option<Date>,
     /// Files to lay over the warehouse, for this report alone.
     pub with: Vec<PathBuf>,
+    /// Constants for those files, as in a load.
+    pub set: Vec<(String, String)>,
     /// None means all.
     pub entities: Vec<String>,
 }
@@ -51,7 +53,7 @@ impl Ruleoff {
     /// Gives the query for the report's rows, or else the cells that failed.
     pub fn report(
         &self,
-        Report { model, date, at, with, entities }: Report,
+        Report { model, date, at, with, set, entities }: Report,
     ) -> Result<std::result::Result<Query, Vec<CellFailure>>> {
         self.only_admin("report")?;
         let (mart, note) =
@@ -59,11 +61,8 @@ impl Ruleoff {
         let (compiled, trial) = (&mart.models[mart.model_index(&model)?], self.reader()?.head()?.trial()?);
         self.refuse_lost_models(&mart.project, &trial.head()?)?;
         ruleoff_load::follow_edits(&mart.project, &trial, Some(&note), EXTENSIONS)?;
-        for options in trial_loads(&mart.project, &model, with) {
-            if let Some(reject) = load_into(&mart.project, &trial, &options, &note)?.rejects.first() {
-                return Err(Error::refused(reject).hint(&reject.hint));
-            }
-        }
+        let files = LoadOptions { paths: with, set, ..LoadOptions::default() };
+        crate::trial_files::lay_over(&mart.project, &trial, files, (&model, date), &note)?;
         let selection = Selection {
             models: vec![model.clone()],
             entities: entities.iter().cloned().collect(),
@@ -106,22 +105,6 @@ impl Ruleoff {
         let target = targets.get(name).ok_or_else(unknown)?;
         Ok((target.to.clone(), ruleoff_query::publish(&mart, &store, &self.folder.path, name, target, unfresh)?))
     }
-}
-
-/// A calculation's files go to the feed that makes its first table, unless they are named after another table that it reads
-/// or a feed's pattern takes them.
-fn trial_loads(project: &Project, model: &str, files: Vec<PathBuf>) -> impl Iterator<Item = LoadOptions> {
-    let query = project.models[model].query.as_ref().filter(|query| matches!(query.body, Body::Calculation(_)));
-    let tables: Vec<&str> = query.iter().flat_map(|query| &query.inputs).map(|input| input.from.as_str()).collect();
-    let feed = tables.first().and_then(|&first| project.tables[first].made_by_feed.clone());
-    let (named, others) = files.into_iter().partition(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_of = |table: &&str| name.starts_with(table) && project.tables[*table].made_by_feed.is_none();
-        feed.is_none() || tables.iter().any(is_of) || project.feeds.values().any(|feed| feed.claims(&name))
-    });
-    let loads =
-        [(named, None), (others, feed)].map(|(paths, feed)| LoadOptions { paths, feed, ..LoadOptions::default() });
-    loads.into_iter().filter(|options| !options.paths.is_empty())
 }
 
 impl Query {

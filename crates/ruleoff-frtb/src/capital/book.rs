@@ -1,6 +1,6 @@
 //! Reads one entity's day into points, or names what cannot be charged.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use parking_lot::RwLock;
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_expr::read_off;
@@ -8,6 +8,7 @@ use ruleoff_mart::{Calculated, Inputs, Part};
 use ruleoff_schema::Type;
 use ruleoff_store::{all_cores, in_order};
 
+use super::curved::{Curved, Leg};
 use super::factors::{self, Places};
 use super::layout::{Kind, Layout};
 use super::parameters::Parameters;
@@ -70,15 +71,21 @@ pub(super) fn with_book<T>(inputs: &Inputs, then: impl FnOnce(&Book) -> T) -> Ca
     let mut points = Points::default();
     // Curvature goes first, since it says which deltas are to be taken off it.
     for (measure, input) in [(Measure::Curvature, "curvature"), (Measure::Delta, "delta"), (Measure::Vega, "vega")] {
-        let (parts, mut curved) = (inputs.parts(input), Vec::new());
+        let (parts, mut legs) = (inputs.parts(input), Vec::new());
         let (jobs, read) = (all_cores().min(parts.len()).min(8), |part: &Part| Ok(vectors.read(measure, &part()?)));
-        in_order(parts, jobs, jobs, read, |read: Calculated<(Points, Vec<(u32, u32)>)>| {
-            read.map(|(more, pairs)| {
+        in_order(parts, jobs, jobs, read, |read: Calculated<(Points, Vec<Leg>)>| {
+            read.map(|(more, of_part)| {
                 points.add(more);
-                curved.extend(pairs);
+                legs.extend(of_part);
             })
         })?;
-        vectors.curved.add(curved);
+        match measure {
+            Measure::Curvature => vectors.curved = Curved::new(legs),
+            Measure::Delta => {
+                vectors.curved.without_delta(legs).for_each(|leg| points.note(unmatched(&layout, &trades, leg), 1))
+            }
+            Measure::Vega => {}
+        }
     }
     points.add(exposures.points(Collector::new(&trades, &defaults), &rates, inputs.date, first_slot));
     points.add(residual::points(&in_doubles(inputs.rows("rrao")?), &trades, &rates, residuals.map(first_slot)));
@@ -93,6 +100,14 @@ struct Route {
     slots: u32,
     /// The first slot of the curvature that it is or that moves it, or [`NO_ROW`], and the size of the shock.
     curvature: (u32, f64),
+    /// A number for its class and bucket, or [`NO_ROW`] if no shock can move it.
+    bucket: u32,
+}
+
+impl Route {
+    fn leg(&self, trade: u32) -> Leg {
+        Leg { trade, bucket: self.bucket, curvature: self.curvature.0 }
+    }
 }
 
 type Routes<'a> = HashMap<(RiskClass, Measure, &'a str), Result<Route, String>>;
@@ -104,43 +119,31 @@ fn routes<'a>(places: Places<'a>, layout: &Layout, numbers: &[u32]) -> Routes<'a
             shocks.insert((class, &*factor.bucket, factor.name), (slot, factor.weight(0)));
         }
     }
-    let route = |(class, measure, _): (RiskClass, Measure, &str), place: factors::Place| {
+    let mut buckets = HashMap::new();
+    let mut route = |(class, measure, _): (RiskClass, Measure, &str), place: factors::Place| {
         let number = numbers[place.factor] as usize;
         let factor = &layout.factors[number];
         let shock = shocks.get(&(class, &*factor.bucket, if class == RiskClass::Girr { "" } else { factor.name }));
+        let (count, can_curve) = (buckets.len() as u32, place.is_shocked || measure == Measure::Curvature);
         Route {
+            bucket: if can_curve { *buckets.entry((class, &*factor.bucket)).or_insert(count) } else { NO_ROW },
             first_slot: layout.first_slots[number] + place.vertices.start,
             slots: place.vertices.len() as u32,
-            curvature: shock
-                .copied()
-                .filter(|_| place.is_shocked || measure == Measure::Curvature)
-                .unwrap_or((NO_ROW, 0.0)),
+            curvature: shock.copied().filter(|_| can_curve).unwrap_or((NO_ROW, 0.0)),
         }
     };
     places.into_iter().map(|(key, place)| (key, place.map(|place| route(key, place)))).collect()
 }
 
-/// Which trades have curvature in which slots.
-#[derive(Default)]
-struct Curved {
-    pairs: HashSet<(u32, u32)>,
-    /// By trade. Most have none at all.
-    has_any: Vec<bool>,
-}
-
-impl Curved {
-    fn add(&mut self, pairs: Vec<(u32, u32)>) {
-        for &(trade, _) in &pairs {
-            self.has_any.resize(self.has_any.len().max(trade as usize + 1), false);
-            self.has_any[trade as usize] = true;
-        }
-        self.pairs.extend(pairs);
-    }
-
-    #[inline]
-    fn has(&self, trade: u32, slot: u32) -> bool {
-        slot != NO_ROW && self.has_any.get(trade as usize) == Some(&true) && self.pairs.contains(&(trade, slot))
-    }
+fn unmatched(layout: &Layout, trades: &Trades, leg: Leg) -> String {
+    let factor = &layout.factors[layout.factor_of(leg.curvature)];
+    format!(
+        "the {} curvature of trade {} to `{}` has no delta to take off, though the trade has another in the bucket {}; give both one Underlying, or send a delta of 0",
+        factor.kind.risk_class(),
+        trades.id(leg.trade),
+        factor.name,
+        factor.bucket
+    )
 }
 
 struct Vectors<'a> {
@@ -151,8 +154,8 @@ struct Vectors<'a> {
 }
 
 impl Vectors<'_> {
-    /// Gives a part's points and, of curvature, its trades and slots.
-    fn read(&self, measure: Measure, rows: &Rows) -> (Points, Vec<(u32, u32)>) {
+    /// Gives a part's points, and the legs of the trades that have curvature.
+    fn read(&self, measure: Measure, rows: &Rows) -> (Points, Vec<Leg>) {
         let (mut collector, mut curved) = (Collector::new(self.trades, rows), Vec::new());
         let [classes, factors, currencies] =
             ["risk_class", "risk_factor", "currency"].map(|name| rows.column_or_nulls(&Heading::new(name, Type::Text)));
@@ -180,10 +183,15 @@ impl Vectors<'_> {
                 *route = (class, found.unwrap_or(&undescribed));
             }
             let rate = if currencies.is_null(row) { &no_rate } else { &rates[currency_codes[row] as usize] };
+            if let Ok(route) = route.1
+                && route.bucket != NO_ROW
+                && (measure == Measure::Curvature || self.curved.has_any(collector.numbers[row]))
+            {
+                curved.push(route.leg(collector.numbers[row]));
+            }
             let added = match (route.1, rate) {
                 (Err(why), _) | (_, Err(why)) => Err(why.clone()),
                 (Ok(route), &Ok(rate)) if measure == Measure::Curvature => {
-                    curved.push((collector.numbers[row], route.first_slot));
                     self.add_curvature(&mut collector, rows, row, route, rate)
                 }
                 (Ok(route), &Ok(rate)) => self.add_vector(&mut collector, &vectors, row, route, rate),
@@ -221,7 +229,7 @@ impl Vectors<'_> {
             collector.add(row, route.first_slot, 0.0);
         }
         let (up, shock) = route.curvature;
-        if self.curved.has(collector.numbers[row], up) {
+        if self.curved.find(route.leg(collector.numbers[row])).is_some() {
             collector.add(row, up, shock * total);
             collector.add(row, up + 1, -shock * total);
         }

@@ -6,10 +6,15 @@ use ruleoff_schema::{Date, DayCount};
 
 use super::book::Rates;
 use super::layout::{Factor, Issue, Kind, SENIORITIES};
-use super::parameters::{Cited, Parameters, grade, plain};
+use super::parameters::{Cited, Parameters, plain};
 use super::points::{Collector, Points};
 use super::trades::number;
 use crate::tenor::Tenor;
+
+/// A market value below this share of its notional is not believed.
+const LEAST_PRICE: f64 = 0.1;
+/// A larger maturity without a unit may well be days.
+const MOST_BARE_YEARS: f64 = 50.0;
 
 const DESCRIPTIONS: [&str; 9] = [
     "risk_class",
@@ -124,12 +129,14 @@ fn factor<'a>(
             return Err("has no weight; send the tranche's RiskWeight".into());
         }
         (None, None) => return Err("has no weight; send its Rating, which may be Unrated".into()),
-        (None, Some(rating)) => parameters.find("DRC", "default_weight", "", &grade(rating)).ok_or_else(|| {
-            format!(
-                "has the Rating `{rating}`, which has no weight under the rules `{}`; correct it",
-                parameters.settings.rules()
-            )
-        })?,
+        (None, Some(rating)) => {
+            parameters.find("DRC", "default_weight", "", &parameters.grade(rating)).ok_or_else(|| {
+                format!(
+                    "has the Rating `{rating}`, which has no weight under the rules `{}`; correct it",
+                    parameters.settings.rules()
+                )
+            })?
+        }
     };
     let [by_seniority, by_type] = ["seniority", "instrument_type"].map(|name| text(name).and_then(rank));
     let seniority = by_seniority.or(by_type).filter(|_| is_plain).and_then(|rank| {
@@ -164,9 +171,17 @@ impl Exposures<'_> {
                     None if SENIORITIES[rank] == "EQUITY" => 1.0,
                     None => return Err("has no Maturity; send one".into()),
                     Some(sent) => {
-                        let maturity = tenors.entry(sent).or_insert_with(|| Tenor::parse(sent)).ok_or_else(|| {
-                            format!("has the Maturity `{sent}`; send a date such as 2030-06-20, or a tenor such as 5Y")
-                        });
+                        let maturity = tenors
+                            .entry(sent)
+                            .or_insert_with(|| {
+                                Tenor::parse(sent)
+                                    .filter(|_| !sent.parse().is_ok_and(|bare: f64| bare > MOST_BARE_YEARS))
+                            })
+                            .ok_or_else(|| {
+                                format!(
+                                    "has the Maturity `{sent}`; send a date such as 2030-06-20, or a tenor such as 5Y"
+                                )
+                            });
                         maturity?.years(date, DayCount::Actual365)
                     }
                 };
@@ -193,6 +208,18 @@ impl Exposures<'_> {
             "short" | "s" => Ok(true),
             _ => Err(format!("has the Direction `{direction}`; send long or short")),
         });
+        match (sent, notional.filter(|&notional| notional != 0.0), value) {
+            (Some(sent), Some(notional), _) if sent * notional < 0.0 && direction.is_none() => {
+                return Err("has a GrossJTD and a Notional of opposite signs; send its Direction".into());
+            }
+            // A swap's mark-to-market, or a price, would all but wipe the exposure out.
+            (None, Some(notional), Some(value)) if value / notional < LEAST_PRICE => {
+                return Err(format!(
+                    "has the Notional {notional} and the MarketValue {value}, which cannot be the value of that much debt; send its GrossJTD"
+                ));
+            }
+            _ => {}
+        }
         let (amount, size) = match (sent, loss_given_default, notional, value) {
             (Some(amount), ..) | (None, None, _, Some(amount)) | (None, Some(1.0), None, Some(amount)) => {
                 (amount, amount)
@@ -205,9 +232,7 @@ impl Exposures<'_> {
         let amount = if size < 0.0 { amount.min(0.0) } else { amount.max(0.0) };
         match is_short.transpose()? {
             Some(false) if size < 0.0 => Err("is long, and its amount is negative; correct one of the two".into()),
-            Some(true) if size > 0.0 && sent.is_none() && value.is_some_and(|value| value < 0.0) => {
-                Err("is short, and only its MarketValue is negative; send its Notional as negative too".into())
-            }
+
             Some(true) => Ok(-amount.abs()),
             _ => Ok(amount),
         }

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use ruleoff_column::Rows;
 
 use super::layout::{FLAT_CURVES, Factor, Kind};
-use super::parameters::{Cited, DELTA_WEIGHT, Parameters, grade, is_currency, plain};
+use super::parameters::{Cited, DELTA_WEIGHT, Parameters, is_currency, plain};
 use crate::classes::{Measure, RiskClass};
 
 /// Where a vector's values go.
@@ -92,7 +92,7 @@ impl<'a> Sent<'a> {
                 RiskClass::Equity => Ok(vec![weight(DELTA_WEIGHT, bucket, ty)?]),
                 RiskClass::Fx => Ok(vec![weight(DELTA_WEIGHT, bucket, parameters.currency)?]),
                 _ => {
-                    let grade = self.rating.map(grade).unwrap_or_default();
+                    let grade = parameters.grade(self.rating.unwrap_or("unrated"));
                     let covered = || parameters.find(class.name(), "covered_bond_weight", bucket, &grade);
                     let covered = parameters.settings.covered_bonds.then(covered).flatten();
                     let usual = weight(DELTA_WEIGHT, bucket, &grade)?;
@@ -203,6 +203,9 @@ impl<'a> Sent<'a> {
             }
             Measure::Vega => Ok(format!("{}/{}", first.min(second), first.max(second))),
             _ if second == reporting => Ok(first.into()),
+            _ if first == reporting => Err(format!(
+                "is to {first} against {second}, the wrong way round; send it to {second} against {first}, which changes its sign"
+            )),
             _ => Err(format!(
                 "is to {first} against {second}, and the rules ask for it against the reporting currency; send it with the FxCounterCcy {reporting}"
             )),

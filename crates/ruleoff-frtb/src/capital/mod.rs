@@ -21,6 +21,7 @@
 
 mod book;
 mod correlations;
+mod curved;
 mod default_risk;
 mod desk;
 mod explanation;

@@ -75,7 +75,7 @@ impl<'a> Parameters<'a> {
             let named = || {
                 format!("frtb.own_parameters has {}", own.describe(row, ["risk_class", "parameter", "bucket", "label"]))
             };
-            let next = checked(own, row, &built_in).map_err(|why| format!("{}, {why}", named()))?;
+            let next = checked(own, row, settings, &built_in).map_err(|why| format!("{}, {why}", named()))?;
             let is_same = |other: &Known| {
                 let pairs = [(&other.bucket, &other.label), (&other.label, &other.bucket)];
                 other.of == next.of
@@ -123,6 +123,10 @@ impl<'a> Parameters<'a> {
         self.find(class.name(), name, bucket, ANY).map(|found| found.value)
     }
 
+    pub fn grade(&self, rating: &str) -> String {
+        grade(self.settings, rating)
+    }
+
     /// Whether the rules have it.
     pub fn has_bucket(&self, class: RiskClass, bucket: &str) -> bool {
         self.named(class.name(), DELTA_WEIGHT).iter().any(|known| !known.is_own && known.bucket == bucket)
@@ -130,7 +134,7 @@ impl<'a> Parameters<'a> {
 }
 
 /// A row that would never be asked for is an error, or a slip of the pen would leave the built-in value in force.
-fn checked(own: &Rows, row: usize, built_in: &[Parameter]) -> Result<Known, String> {
+fn checked(own: &Rows, row: usize, settings: &Capital, built_in: &[Parameter]) -> Result<Known, String> {
     let text = |name: &str| own.get(name).and_then(|texts| texts.text(row)).unwrap_or(ANY);
     let unknown = |what: &str, sent: &str, known: Vec<&str>| {
         let known = std::collections::BTreeSet::from_iter(known);
@@ -150,10 +154,34 @@ fn checked(own: &Rows, row: usize, built_in: &[Parameter]) -> Result<Known, Stri
             false => unknown("parameter", text("parameter"), of_class.iter().map(|known| known.name).collect()),
         });
     };
-    let (bucket, label) = (plain(text("bucket")), plain(text("label")));
-    let has_currencies = [RiskClass::Girr.name(), RiskClass::Fx.name()].contains(&first.risk_class);
-    let buckets: Vec<&str> = of_class.iter().map(|known| known.bucket).chain([ANY]).collect();
-    let is_bucket = |name: &str| buckets.contains(&name) || has_currencies && is_currency(name);
+    let is_rating = first.name == "default_weight"
+        || first.name.ends_with("_weight") && RiskClass::named(class).is_some_and(RiskClass::is_csr);
+    let (bucket, label) = match text("label") {
+        rating if is_rating && rating != ANY => (plain(text("bucket")), grade(settings, rating).into()),
+        label => (plain(text("bucket")), plain(label)),
+    };
+    // A part of a bucket has only a delta weight of its own, and only a divisor is asked for by the reporting currency.
+    let is_asked_for = |name: &&str| match *name {
+        "REPORTING" => first.name == "sqrt2_divisor",
+        _ => {
+            first.name == DELTA_WEIGHT
+                || !of_class.iter().any(|known| (known.name, known.bucket) == ("part_of_bucket", name))
+        }
+    };
+    let buckets: Vec<&str> = of_class.iter().map(|known| known.bucket).filter(is_asked_for).chain([ANY]).collect();
+    let is_pair = |name: &str| name.split_once('/').is_some_and(|(a, b)| is_currency(a) && is_currency(b) && a < b);
+    let is_bucket = |name: &str| match RiskClass::named(class) {
+        Some(RiskClass::Fx) if first.name.starts_with("vega") => name == ANY || is_pair(name),
+        Some(RiskClass::Fx) if first.name == "gamma" && is_pair(name) => true,
+        Some(RiskClass::Girr | RiskClass::Fx) if is_currency(name) => true,
+        _ => buckets.contains(&name),
+    };
+    if !is_bucket(&bucket) && first.risk_class == RiskClass::Fx.name() {
+        return Err(
+            "but the bucket of FX is a currency or, for vega, a pair in the order of the alphabet, such as EUR/USD"
+                .into(),
+        );
+    }
     if !is_bucket(&bucket) {
         return Err(unknown("bucket", &bucket, buckets));
     }
@@ -192,9 +220,9 @@ fn checked(own: &Rows, row: usize, built_in: &[Parameter]) -> Result<Known, Stri
 }
 
 /// A grade of the rules, from an agency's rating or a credit quality step.
-pub(super) fn grade(rating: &str) -> String {
+fn grade(settings: &Capital, rating: &str) -> String {
     let letters: String = rating.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_uppercase();
-    match letters.trim_end_matches(|c: char| c.is_ascii_digit()) {
+    let grade: String = match letters.trim_end_matches(|c: char| c.is_ascii_digit()) {
         "" | "CQS" | "STEP" => format!("CQS{}", letters.trim_start_matches(char::is_alphabetic)),
         "BAA" => "BBB".into(),
         "BA" => "BB".into(),
@@ -202,5 +230,9 @@ pub(super) fn grade(rating: &str) -> String {
         "NR" | "NOTRATED" => "UNRATED".into(),
         "D" | "SD" | "RD" | "DEFAULT" => "DEFAULTED".into(),
         other => other.into(),
-    }
+    };
+    let step = [("AAA", 1), ("AA", 1), ("A", 2), ("BBB", 3), ("BB", 4), ("B", 5), ("CCC", 6)]
+        .into_iter()
+        .find(|step| step.0 == grade);
+    step.filter(|_| settings.rules() == "eu").map_or(grade, |(_, step)| format!("CQS{step}"))
 }

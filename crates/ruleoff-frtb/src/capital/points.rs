@@ -44,7 +44,7 @@ impl Points {
         other.faults.into_iter().for_each(|(fault, count)| self.note(fault, count));
     }
 
-    fn note(&mut self, fault: String, count: usize) {
+    pub fn note(&mut self, fault: String, count: usize) {
         let (first, all) = self.faults.get_or_insert_with(|| (fault.clone(), 0));
         *all += count;
         if fault < *first {

@@ -31,7 +31,23 @@ pub(super) fn describe<'a>(parameters: &'a Parameters, factors: &mut Vec<Factor<
 
 /// A flag may also name the risk, as in `Weather`.
 fn is_set(flag: &str) -> bool {
-    !["n", "no", "false", "f", "0", "none", "n/a", "na", "-"].iter().any(|no| flag.eq_ignore_ascii_case(no))
+    !["n", "no", "false", "f", "0", "none", "n/a", "na", "-", "0.0", "null", "vanilla"]
+        .iter()
+        .any(|no| flag.eq_ignore_ascii_case(no))
+}
+
+const UNKNOWN: &str = "is of no known kind; send both ExoticUnderlying and OtherResidualRiskType, as Y or N";
+
+/// The dearest bucket that a row names, or none if it says that there is no such risk. `None` where it does not say.
+fn kind<'t>(text: impl Fn(&str) -> Option<&'t str>) -> Option<Option<usize>> {
+    let (flags, is_charged) = (FLAGS.map(|name| text(name).map(is_set)), text("residual_risk").map(is_set));
+    let category = text("category").unwrap_or_default().to_uppercase();
+    match ((0..2).find(|&bucket| flags[bucket] == Some(true) || category.starts_with(BUCKETS[bucket])), is_charged) {
+        (_, Some(false)) => Some(None),
+        (Some(bucket), _) => Some(Some(bucket)),
+        (None, Some(true)) => Some(Some(1)),
+        (None, None) => (flags == [Some(false); 2]).then_some(None),
+    }
 }
 
 pub(super) fn points(sent: &Rows, trades: &Trades, rates: &Rates, slots: [u32; 2]) -> Points {
@@ -50,20 +66,10 @@ pub(super) fn points(sent: &Rows, trades: &Trades, rates: &Rates, slots: [u32; 2
             let own = |name: &str| rows.get(name)?.text(row);
             let text = |name: &str| own(name).or_else(|| trades.text(trade, name));
             let point = || {
-                let [exotic, other] = FLAGS.map(|name| text(name).map(is_set));
-                let bucket =
-                    match (text("residual_risk").map(is_set), exotic, other, own("category").map(str::to_uppercase)) {
-                        (Some(false), ..) => return Ok((1, 0.0)),
-                        (_, Some(true), ..) => 0,
-                        (_, _, Some(true), _) | (Some(true), _, _, None) => 1,
-                        (_, Some(false), Some(false), _) => return Ok((1, 0.0)),
-                        (.., category) => BUCKETS
-                            .iter()
-                            .position(|bucket| category.as_ref().is_some_and(|sent| sent.starts_with(bucket)))
-                            .ok_or(
-                                "is of no known kind; send both ExoticUnderlying and OtherResidualRiskType, as Y or N",
-                            )?,
-                    };
+                // A row that says what the trade is goes before the trade's attributes as a whole.
+                let Some(bucket) = kind(own).or_else(|| kind(|name| trades.text(trade, name))).ok_or(UNKNOWN)? else {
+                    return Ok((1, 0.0));
+                };
                 let (notional, currency) = match number(rows, "notional", row) {
                     Some(notional) => (notional, text("notional_currency")),
                     None => (

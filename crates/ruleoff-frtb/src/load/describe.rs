@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use ruleoff_column::{Column, Heading, NO_ROW, Rows};
 use ruleoff_load::Reject;
-use ruleoff_schema::{Date, EFFECTIVE_DATE, Type};
+use ruleoff_schema::{Date, EFFECTIVE_DATE, Mode, Type};
 use ruleoff_store::FILE;
 
 use super::field_sets::FieldSet;
@@ -66,8 +66,9 @@ impl<'f, const N: usize> Register<'f, N> {
         }
     }
 
-    /// Fills the blanks, and numbers the keys.
-    fn settle(&mut self, stored: &'f Rows, key_column: &str) {
+    /// Fills the blanks, and numbers the keys. With `errors`, a curve or an exchange rate cannot change its currency, as it
+    /// would take the stored vectors with it.
+    fn settle(&mut self, stored: &'f Rows, key_column: &str, mut errors: Option<&mut Vec<Reject>>) {
         let text = |name: &str, row: usize| stored.get(name)?.text(row);
         for row in 0..stored.len() {
             let key = || {
@@ -78,7 +79,29 @@ impl<'f, const N: usize> Register<'f, N> {
                     measure: text(MEASURE, row).and_then(Measure::named),
                 })
             };
-            let Some(described) = key().and_then(|key| self.all.get_mut(&key)) else { continue };
+            let Some((key, described)) = key().and_then(|key| Some((key, self.all.get_mut(&key)?))) else { continue };
+            let sent = |name: &str| described.values[self.fields.iter().position(|field| field.0 == name)?];
+            let currencies = match RiskClass::named(key.class) {
+                Some(RiskClass::Girr) => sent("sent_bucket").or(sent("girr_currency")).zip(text("bucket", row)),
+                Some(RiskClass::Fx) => sent("fx_counter_currency").zip(text("fx_counter_currency", row)),
+                _ => None,
+            };
+            if let (Some((SentValue(new, file, line), old)), Some(errors), None) =
+                (currencies, &mut errors, described.contradiction)
+                && !new.eq_ignore_ascii_case(old)
+            {
+                let message =
+                    format!("{} is stored for {} with the currency {old}, and here it has {new}", key.name, key.date);
+                let hint = "give each currency its own name; to correct the stored one, load the whole day again with --mode batch";
+                described.contradiction = Some(errors.len());
+                let rejected = format!("this load's vectors of {} on {}", key.name, key.date);
+                errors.push(Reject {
+                    file: file.into(),
+                    rejected,
+                    rows: 0,
+                    ..Reject::new(message, hint).on_line(line)
+                });
+            }
             for (value, (name, _)) in described.values.iter_mut().zip(self.fields) {
                 *value = value.or(text(name, row).map(|text| SentValue(text, "", 0)));
             }
@@ -142,9 +165,10 @@ impl<'f> Descriptions<'f> {
     pub fn new(
         files: &'f [GatheredFile],
         [stored_factors, stored_underlyings]: &'f [Rows; 2],
+        mode: Option<Mode>,
         counts: impl Fn(usize, usize) -> bool,
     ) -> Descriptions<'f> {
-        let mut field_sets = Vec::new();
+        let (mut field_sets, keeps_stored) = (Vec::new(), mode != Some(Mode::Batch));
         for (index, file) in files.iter().enumerate() {
             let (start, counted) =
                 (field_sets.len(), file.field_sets.iter().enumerate().filter(|&(number, _)| counts(index, number)));
@@ -155,7 +179,7 @@ impl<'f> Descriptions<'f> {
         for &(file, field_set, key) in &field_sets {
             factors.note(key, file, field_set.line, field_set.of_factor, &mut contradictions);
         }
-        factors.settle(stored_factors, RISK_FACTOR);
+        factors.settle(stored_factors, RISK_FACTOR, keeps_stored.then_some(&mut contradictions));
         for (key, described) in &mut factors.all {
             described.values[0].get_or_insert(SentValue(key.name, "", 0));
         }
@@ -168,7 +192,7 @@ impl<'f> Descriptions<'f> {
         for (file, field_set, key) in field_sets.iter().filter(|(.., key)| factors.all[key].contradiction.is_none()) {
             underlyings.note(underlying_of(key), file, field_set.line, field_set.of_underlying, &mut contradictions);
         }
-        underlyings.settle(stored_underlyings, OF_FACTOR[0].0);
+        underlyings.settle(stored_underlyings, OF_FACTOR[0].0, keeps_stored.then_some(&mut contradictions));
         let factor = |(key, described): (&Key<'f>, &Described<'f, 4>)| {
             let (underlying, ty) = (underlyings.all.get(&underlying_of(key)), described.values[1].map(|value| value.0));
             let kind = RiskClass::named(key.class).zip(key.measure);

@@ -101,7 +101,7 @@ pub(super) fn add(
     let Some(dates) = DateRange::spanning(batches.keys().map(|&(_, date)| date)) else { return Ok(()) };
     let stored = |name: &str| all_stored(applier.staged.snapshot, &applier.staged.project.tables[name], dates);
     let stored = [stored(RISK_FACTORS)?, stored(UNDERLYINGS)?];
-    let descriptions = Descriptions::new(files, &stored, |_, _| true);
+    let descriptions = Descriptions::new(files, &stored, options.mode, |_, _| true);
     let (mut used, mut contradictions) = (hashbrown::HashSet::new(), descriptions.contradictions.clone());
     for ((measure, date), points) in batches {
         let table = &applier.staged.project.tables[measure.table()];
@@ -123,7 +123,7 @@ pub(super) fn add(
     applier.staged.rejects.extend(contradictions);
     // What only rejected vectors say is not stored.
     let is_used = |file: usize, field_set: usize| used.contains(&(file as u32, field_set as u32));
-    let described = Descriptions::new(files, &stored, is_used).into_rows();
+    let described = Descriptions::new(files, &stored, options.mode, is_used).into_rows();
     applier.staged.uncalculated.extend([RISK_FACTORS, UNDERLYINGS].into_iter().zip(described));
     Ok(())
 }

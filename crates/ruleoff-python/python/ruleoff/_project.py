@@ -158,6 +158,7 @@ class Project:
         date: Day,
         at: Day | None = None,
         with_: Path | Sequence[Path] | None = None,
+        set: Mapping[str, object] | None = None,
         entity: Names | None = None,
     ) -> Rows: ...
     @overload
@@ -168,6 +169,7 @@ class Project:
         date: Day,
         at: Day | None = None,
         with_: Path | Sequence[Path] | None = None,
+        set: Mapping[str, object] | None = None,
         entity: Names | None = None,
         output: Path,
         format: str | None = None,
@@ -180,6 +182,7 @@ class Project:
         date: Day,
         at: Day | None = None,
         with_: Path | Sequence[Path] | None = None,
+        set: Mapping[str, object] | None = None,
         entity: Names | None = None,
         output: Path | None = None,
         format: str | None = None,

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use ruleoff_api::{Report, Result};
+use ruleoff_api::{LoadOptions, Report, Result};
 use ruleoff_schema::Date;
 
 use super::Outcome;
@@ -23,6 +23,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     with: Vec<PathBuf>,
 
+    /// Give a column of those files one value in every row, as `load --set` does
+    #[arg(long, value_name = "COLUMN=VALUE", value_parser = LoadOptions::parse_constant, requires = "with")]
+    set: Vec<(String, String)>,
+
     /// Only these entities
     #[arg(long = "entity", value_name = "ENTITY", value_delimiter = ',')]
     entities: Vec<String>,
@@ -31,9 +35,9 @@ pub struct Args {
     destination: Destination,
 }
 
-pub fn run(context: &Context, Args { model, date, at, with, entities, destination }: Args) -> Result<Outcome> {
+pub fn run(context: &Context, Args { model, date, at, with, set, entities, destination }: Args) -> Result<Outcome> {
     let with = with.into_iter().map(|path| context.find(path)).collect();
-    match reader(context)?.report(Report { model, date, at, with, entities })? {
+    match reader(context)?.report(Report { model, date, at, with, set, entities })? {
         Ok(query) => answer(context, &query, destination).map(|()| Outcome::Done),
         Err(failures) => {
             super::build::tell_failures(context, &failures);
