@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -16,6 +17,8 @@ import pytest
 import requests
 
 pytest_plugins = ["browser"]
+# A shell's background job ignores Ctrl-C, and so would each process that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).resolve().parent.parent
 RULEOFF = os.environ.get("RULEOFF", str(ROOT / "target/debug/ruleoff"))

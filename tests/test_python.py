@@ -217,8 +217,6 @@ def test_a_fork_is_refused_and_a_spawned_process_works(built):
 
 
 def test_ctrl_c_stops_the_work_and_the_project_goes_on(built):
-    # A process that was started in the background ignores the signal.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer can fire only because the query has let go of the interpreter's lock.
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
