@@ -46,7 +46,8 @@ mod warehouse;
 
 pub use audit::{Accepted, Audit, Break, ClosingOf, History, Restated, Signature, Version};
 pub use build::{
-    BuildOptions, BuildReport, CellFailure, Cluster, Estimate, Miss, ModelReport, Order, build, run_portion, tidy_up,
+    BuildOptions, BuildReport, CellFailure, Cluster, Estimate, FailingCheck, Miss, ModelReport, Order, build,
+    run_portion, tidy_up,
 };
 pub use diff::{CellDiff, diff};
 pub use error::{MartError, Result};

@@ -28,7 +28,7 @@ pub(crate) use compute::{Computer, Task};
 pub(crate) use periods::Periods;
 pub(crate) use plan::{Action, Job, Planner, Purpose};
 pub use portion::{Cluster, run_portion};
-pub use report::{BuildReport, CellFailure, Miss, ModelReport};
+pub use report::{BuildReport, CellFailure, FailingCheck, Miss, ModelReport};
 pub use schedule::{Estimate, Order};
 pub(crate) use schedule::{Schedule, Unit};
 pub(crate) use settle::Pairing;

@@ -37,6 +37,15 @@ pub struct ModelReport {
     /// Whose batch a calendar expects, and has not come.
     pub awaited: usize,
     pub misses: Vec<Miss>,
+    /// In the cells that were built or rebuilt, by name. Waived rows do not count.
+    pub failing_checks: Vec<FailingCheck>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FailingCheck {
+    pub check_name: String,
+    pub blocks_close: bool,
+    pub rows: usize,
 }
 
 /// The rows for which an optional lookup found nothing.
@@ -78,11 +87,23 @@ impl BuildReport {
             ours.awaited += theirs.awaited;
             ours.not_built += theirs.not_built;
             theirs.misses.iter().for_each(|miss| ours.add_misses(&miss.lookup, miss.rows));
+            for check in &theirs.failing_checks {
+                ours.add_failing(&check.check_name, check.blocks_close, check.rows);
+            }
         }
     }
 }
 
 impl ModelReport {
+    pub(super) fn add_failing(&mut self, check: &str, blocks_close: bool, rows: usize) {
+        match self.failing_checks.binary_search_by(|known| known.check_name.as_str().cmp(check)) {
+            Ok(place) => self.failing_checks[place].rows += rows,
+            Err(place) => {
+                self.failing_checks.insert(place, FailingCheck { check_name: check.into(), blocks_close, rows })
+            }
+        }
+    }
+
     pub(super) fn add_misses(&mut self, lookup: &str, rows: usize) {
         match self.misses.iter_mut().find(|miss| miss.lookup == lookup) {
             Some(miss) => miss.rows += rows,

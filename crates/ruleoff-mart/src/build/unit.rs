@@ -198,6 +198,12 @@ impl<'a> Run<'a> {
         } else {
             report.unchanged += 1;
         }
+        for failed in built.failed_checks.iter().filter(|failed| !failed.is_waived()) {
+            let checks = &self.warehouse.mart.models[model].checks;
+            if let Some(check) = checks.iter().find(|check| check.field == failed.field) {
+                report.add_failing(&check.name, check.blocks_close, failed.open_rows());
+            }
+        }
         if self.warehouse.mart.models[model].is_parent {
             self.outcomes[model].add(job.entity.clone(), Ok(built.clone()));
         }

@@ -114,10 +114,18 @@ impl Obstacles {
             }
             false => build,
             true => {
-                let check = shell_word(self.by_check.keys().next()?);
+                let waive = |check: &String| {
+                    format!("`ruleoff waive --check {} --to {through}{narrowing} --reason TEXT`", shell_word(check))
+                };
+                let waivers: Vec<String> = self.by_check.keys().map(waive).collect();
+                let failures = match waivers.len() {
+                    0 => return None,
+                    1 => "failure",
+                    _ => "failures",
+                };
                 format!(
-                    "load what is missing or wrong, and {build}. To accept the failure instead, run \
-                     `ruleoff waive --check {check} --to {through}{narrowing} --reason TEXT`"
+                    "load what is missing or wrong, and {build}. To accept the {failures} instead, run {}",
+                    waivers.join(" and ")
                 )
             }
         };

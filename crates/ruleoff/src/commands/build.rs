@@ -147,6 +147,16 @@ pub fn describe(report: &BuildReport, command: &str) -> Vec<String> {
             misses.collect::<Vec<_>>().join(", ")
         ));
     }
+    for model in &worked {
+        lines.extend(model.failing_checks.iter().map(|check| {
+            let (rows, holds) =
+                (counted(check.rows, "row"), if check.blocks_close { ", and blocks `close`" } else { "" });
+            format!("{}: the check `{}` fails in {rows}{holds}.", model.model, check.check_name)
+        }));
+    }
+    if worked.iter().any(|model| !model.failing_checks.is_empty()) {
+        lines.push("`ruleoff status` names the entities and dates that fail a check.".into());
+    }
     lines.push(match report.commits[..] {
         [] => "Nothing changed.".into(),
         [only] => format!("Commit {only}."),
