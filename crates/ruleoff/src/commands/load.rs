@@ -209,12 +209,15 @@ fn describe(report: &LoadReport, is_dry_run: bool) -> Vec<String> {
     }
     match report.files.iter().filter(|file| !file.unused_lines.is_empty()).collect::<Vec<_>>()[..] {
         [] => {}
-        [file] => lines.push(format!("Lines not used in {}: {}.", file.file, listed(&file.unused_lines))),
+        [file] => {
+            let noun = if file.unused_lines.len() == 1 { "line" } else { "lines" };
+            lines.push(format!("Not used in {}: {noun} {}.", file.file, listed(&file.unused_lines)));
+        }
         ref files => {
             let (count, first) = (files.iter().map(|file| file.unused_lines.len()).sum(), files[0]);
             lines.push(format!(
-                "Lines not used: {} in {}, such as line {} of {}.",
-                thousands(count),
+                "Not used: {} in {}, such as line {} of {}.",
+                counted(count, "line"),
                 counted(files.len(), "file"),
                 first.unused_lines[0],
                 first.file
