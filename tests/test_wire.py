@@ -230,6 +230,21 @@ def test_nothing_can_be_written_or_read_from_a_path(server, project):
     assert not (project.folder / "out.csv").exists()
 
 
+def test_a_refusal_says_what_to_do_in_the_clients_terms(server):
+    remedies = {
+        "update priced set value = 1": "begin with SELECT",
+        "savepoint a": "send BEGIN first",
+        "set datestyle = 'German'": "leave this setting out",
+        "begin; select nothing": None,
+        "select 1": "send ROLLBACK",
+    }
+    with connect(server) as database:
+        for statement, remedy in remedies.items():
+            with pytest.raises(psycopg.Error) as refusal:
+                database.execute(statement)
+            assert not remedy or remedy in refusal.value.diag.message_hint
+
+
 def test_a_login_is_needed_and_can_be_taken_away(server, project):
     refusals = []
     for user, password in [("ann", "wrong"), ("nobody", PASSWORD), ("postgres", "x"), ("ruleoff", "x")]:

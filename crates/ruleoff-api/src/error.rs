@@ -162,8 +162,9 @@ impl From<QueryError> for Error {
     fn from(error: QueryError) -> Error {
         match error {
             QueryError::Invalid { message, hint } => Error { hint, ..Error::wrong(message) },
-            QueryError::NotAQuery => Error::new(Kind::ReadOnly, error)
-                .hint("`ruleoff load` changes data, and --output writes a result to a file"),
+            QueryError::NotAQuery => Error::new(Kind::ReadOnly, error).hint(
+                "SQL only reads here, so begin with SELECT or WITH. To change data, load a file with `ruleoff load`",
+            ),
             QueryError::OutOfMemory => {
                 Error::new(Kind::TooLarge, error).hint("narrow it, or raise `query_memory` under [serve]")
             }

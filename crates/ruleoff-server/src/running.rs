@@ -67,7 +67,7 @@ impl Running {
             Some(Some(batch)) => batch.map_err(Error::from),
             Some(None) => Err(Error::new(Kind::Broken, "the query ended in a fault of Ruleoff's")),
             None => Err(Error::new(Kind::Stopped, format!("the query ran past its limit of {:?}", self.limit))
-                .hint("narrow it by entity and date, or raise `query_seconds` under [serve]")),
+                .hint("narrow it by entity and date, or raise the limit: `query_seconds` under [serve], or a client's own `statement_timeout`")),
         };
         self.has_failed = next.is_err();
         if self.has_failed {

@@ -13,6 +13,8 @@ pub enum StoreError {
     DamagedFile { path: String, place: String, fault: String },
     #[error("cannot use the catalog {name}: {}", .cause.as_database_error().map_or(.cause.to_string(), |error| error.message().into()))]
     Catalog { name: String, cause: sqlx::Error },
+    #[error("the catalog {name}, which is the store's record of its data, is damaged: {fault}")]
+    DamagedCatalog { name: String, fault: String },
     #[error("cannot use the catalog {name}: {why}")]
     Unwritable { name: String, why: Hindrance },
     #[error("the store has been moved to another place")]
@@ -51,9 +53,14 @@ impl StoreError {
             }
             StoreError::NoSuchCommit(_) => Some("`ruleoff log` lists the commits"),
             StoreError::DamagedFile { .. } => Some(
-                "copy the file back from a backup, or remake open cells with `build --force`; `ruleoff verify` checks all the others",
+                "copy the file back from a backup. Without one, `ruleoff build --force` remakes open cells, and a snapshot such \
+                 as positions can be loaded again with --mode batch. `ruleoff verify` checks all the other files",
             ),
             StoreError::Damaged(_) => Some("restore the store from a backup; `ruleoff verify` checks all of it"),
+            StoreError::DamagedCatalog { .. } => Some(
+                "go on from the latest copy that `ruleoff backup` made, and repeat the work since then. The data files \
+                 alone do not say which rows are current",
+            ),
             StoreError::Moved => Some("ruleoff.toml needs the [store] section that `migrate-store` was run with"),
             StoreError::Unwritable { why, .. } => Some(why.hint()),
             StoreError::Refused { hint, .. } => Some(hint),
@@ -73,9 +80,10 @@ impl StoreError {
     /// Names the catalog that a fault arose in.
     pub(crate) fn in_catalog(self, name: &str) -> StoreError {
         match self {
-            StoreError::Catalog { cause, .. } => match Hindrance::behind(&cause, name.as_ref()) {
-                Some(why) => StoreError::Unwritable { name: name.into(), why },
-                None => StoreError::Catalog { name: name.into(), cause },
+            StoreError::Catalog { cause, .. } => match (Hindrance::behind(&cause, name.as_ref()), damage(&cause)) {
+                (Some(why), _) => StoreError::Unwritable { name: name.into(), why },
+                (None, Some(fault)) => StoreError::DamagedCatalog { name: name.into(), fault },
+                (None, None) => StoreError::Catalog { name: name.into(), cause },
             },
             other => other,
         }
@@ -87,6 +95,16 @@ impl StoreError {
     ) -> impl Fn(E) -> StoreError {
         move |cause| StoreError::File { path: path.to_string(), cause: cause.into() }
     }
+}
+
+/// SQLite's words, if it finds that its file is corrupt or no database at all.
+fn damage(cause: &sqlx::Error) -> Option<String> {
+    const CORRUPT: i32 = 11;
+    const NOT_A_DATABASE: i32 = 26;
+    let error = cause.as_database_error()?;
+    error.try_downcast_ref::<sqlx::sqlite::SqliteError>()?;
+    let code: i32 = error.code()?.parse().ok()?;
+    matches!(code & 0xff, CORRUPT | NOT_A_DATABASE).then(|| error.message().into())
 }
 
 impl From<sqlx::Error> for StoreError {

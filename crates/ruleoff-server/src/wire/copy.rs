@@ -129,14 +129,21 @@ impl Copying {
                         None => quoted.extend(tokens.next().map(word)),
                     }
                 }
-                _ => return Err(Error::wrong(format!("COPY has no option `{option}` here"))),
+                _ => {
+                    return Err(Error::wrong(format!("COPY has no option `{option}` here")).hint(
+                        "the options are FORMAT, HEADER, DELIMITER, NULL, QUOTE, ESCAPE, FORCE_QUOTE and ENCODING",
+                    ));
+                }
             }
         }
         let (quotes, usual_delimiter, usual_null) = match format.as_str() {
             "binary" if !has_header => return Ok(Copying { lines: None, encoding }),
             "csv" => (Some([quote.unwrap_or('"'), escape.or(quote).unwrap_or('"')]), ',', ""),
             "text" if quote.or(escape).is_none() && quoted.is_empty() => (None, '\t', "\\N"),
-            _ => return Err(Error::wrong(format!("COPY has no format `{format}` with these options"))),
+            _ => {
+                return Err(Error::wrong(format!("COPY has no format `{format}` with these options"))
+                    .hint("choose csv, text or binary. Only csv has quotes, and binary has no header"));
+            }
         };
         let (delimiter, null) = (delimiter.unwrap_or(usual_delimiter), null.unwrap_or(usual_null.into()));
         let is_ambiguous = quotes

@@ -96,7 +96,10 @@ fn without_zone(text: &str) -> &str {
 }
 
 pub fn read(ty: &Type, bytes: Option<&[u8]>, is_binary: bool, encoding: ClientEncoding) -> Result<Parameter> {
-    let unreadable = || Error::wrong(format!("a parameter cannot be read as {}", ty.name()));
+    let unreadable = || {
+        Error::wrong(format!("a parameter cannot be read as {}", ty.name()))
+            .hint("send it as text, and cast it in the query, as in $1::date")
+    };
     let Some(bytes) = bytes else {
         return Ok(Parameter::Null(match from_text(ty, "") {
             Parameter::Typed(_, name) => name,

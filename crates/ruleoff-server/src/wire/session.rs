@@ -82,7 +82,9 @@ impl WireSession {
     }
 
     fn refuse_if_failed(&self) -> Result<()> {
-        let refusal = Error::refused("the transaction has failed, and takes nothing but ROLLBACK");
+        let refusal =
+            Error::refused("an earlier statement of this transaction failed, so it takes nothing but ROLLBACK")
+                .hint("send ROLLBACK, and then run the query again");
         if self.status == TransactionStatus::Error { Err(refusal) } else { Ok(()) }
     }
 

@@ -123,7 +123,10 @@ impl Settings {
             {
                 return Ok(());
             }
-            (_, Change::Only(_)) => return Err(Error::refused(format!("`{name}` is always {first}"))),
+            (_, Change::Only(_)) => {
+                return Err(Error::refused(format!("`{name}` is always {first}"))
+                    .hint("leave this setting out of the client's options"));
+            }
             (AS_KNOWN, _) => drop(known(&value)?),
             (ENCODING, _) => value = ClientEncoding::named(&value)?.name().into(),
             ("statement_timeout", _) => drop(duration(&value)?),
@@ -131,7 +134,8 @@ impl Settings {
         }
         match &mut self.afterwards {
             None if is_local => {
-                return Err(Error::refused(format!("`{name}` can be set for a transaction only in one")));
+                return Err(Error::refused(format!("`{name}` cannot be set locally outside a transaction"))
+                    .hint("send BEGIN first, or use SET without LOCAL"));
             }
             Some([committed, _]) if !is_local => drop(committed.insert(name, value.clone())),
             _ => {}
@@ -150,9 +154,13 @@ impl Settings {
     }
 
     pub fn save(&mut self, name: &str) -> Result<()> {
-        let [committed, _] = self.afterwards.as_ref().ok_or_else(|| Error::refused("there is no transaction"))?;
+        let [committed, _] = self
+            .afterwards
+            .as_ref()
+            .ok_or_else(|| Error::refused("a savepoint needs a transaction").hint("send BEGIN first"))?;
         if self.savepoints.len() >= MOST_SAVEPOINTS {
-            return Err(Error::refused(format!("a transaction may have {MOST_SAVEPOINTS} savepoints")));
+            return Err(Error::refused(format!("a transaction may have at most {MOST_SAVEPOINTS} savepoints"))
+                .hint("RELEASE some, or end the transaction"));
         }
         self.savepoints.push((name.into(), [self.current.clone(), committed.clone()]));
         Ok(())

@@ -32,7 +32,8 @@ pub fn without_zeros(text: &str) -> String {
 }
 
 fn too_large() -> Error {
-    Error::new(Kind::TooLarge, "the message is larger than 2 MB")
+    Error::new(Kind::TooLarge, "the query or its parameters are larger than 2 MB")
+        .hint("send less at a time, such as a shorter list of ids")
 }
 
 impl Socket {

@@ -41,7 +41,10 @@ pub async fn greet(server: Arc<Server>, connections: Arc<Connections>, stream: T
 }
 
 async fn converse(server: &Arc<Server>, connections: &Connections, socket: &mut Socket) -> Result<()> {
-    let too_slow = |_| Error::new(Kind::Stopped, "the login took too long");
+    let too_slow = |_| {
+        Error::new(Kind::Stopped, format!("the login took more than {} seconds", LOGIN_TIME.as_secs()))
+            .hint("connect again")
+    };
     let startup = match timeout(LOGIN_TIME, socket.receive()).await.map_err(too_slow)?? {
         Some(Message::Startup(startup)) => startup,
         Some(Message::CancelRequest(cancel)) => {
@@ -53,12 +56,17 @@ async fn converse(server: &Arc<Server>, connections: &Connections, socket: &mut 
     };
     let identity = timeout(LOGIN_TIME, log_in(server, socket, &startup)).await.map_err(too_slow)??;
     if let Some(other) = startup.parameters.get("database").filter(|name| *name != CATALOG) {
-        return Err(Error::wrong(format!("there is no database `{other}`")).hint(format!("it is called `{CATALOG}`")));
+        return Err(Error::wrong(format!("there is no database `{other}`"))
+            .hint(format!("connect to the database `{CATALOG}`, which is the only one")));
     }
     let (shared, own) = (server.clone(), identity.clone());
     blocking(move || shared.caller(&own)?.may(Right::Sql)).await?;
     if connections.lock().len() >= MOST_CONNECTIONS {
-        return Err(Error::new(Kind::TooLarge, format!("the server has {MOST_CONNECTIONS} connections already")));
+        return Err(Error::new(
+            Kind::TooLarge,
+            format!("the server has {MOST_CONNECTIONS} connections already, and takes no more"),
+        )
+        .hint("close a connection that is idle, or make the client's pool smaller, and connect again"));
     }
     let (key, cancel) =
         ([i32::from_le_bytes(random()?) & i32::MAX, i32::from_le_bytes(random()?)], Arc::new(Notify::new()));

@@ -60,7 +60,8 @@ pub fn run(context: &Context, args: Args) -> Result<Outcome> {
                 format!("Found {}. `ruleoff build --force` rebuilds open cells.", counted(count, "difference"))
             }
             (count, _) => format!(
-                "Found {}. A damaged file can be copied back from any backup that has it, and `build --force` remakes open cells.",
+                "Found {}. Copy each damaged file back from any backup that has it. Without one, `ruleoff build --force` \
+                 remakes open cells, and a snapshot such as positions can be loaded again with --mode batch.",
                 counted(count, "fault")
             ),
         });

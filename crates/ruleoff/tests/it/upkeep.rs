@@ -75,7 +75,9 @@ fn without_a_backup_open_cells_are_remade_and_the_rest_is_backed_up() {
 fn a_catalog_that_is_no_database_is_named() {
     let project = built();
     fs::write(project.folder().join("store/catalog.sqlite"), "x".repeat(5000)).unwrap();
-    assert!(refusal(&project, &["status"]).contains("catalog.sqlite: file is not a database"));
+    let said = refusal(&project, &["status"]);
+    assert!(said.contains("catalog.sqlite, which is the store's record of its data, is damaged"), "{said}");
+    assert!(said.contains("the latest copy that `ruleoff backup` made"), "{said}");
 }
 
 #[test]

@@ -94,7 +94,8 @@ fn unknown(noun: &str, name: &str) -> Error {
 
 fn add<T>(known: &mut HashMap<String, T>, name: Option<String>, item: T, most: usize, noun: &str) -> Result<()> {
     if known.len() >= most {
-        return Err(Error::new(Kind::TooLarge, format!("a connection may have {most} {noun}")));
+        return Err(Error::new(Kind::TooLarge, format!("a connection may have at most {most} {noun}"))
+            .hint("close some of them, or connect again"));
     }
     known.insert(name.unwrap_or_default(), item);
     Ok(())
