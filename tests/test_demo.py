@@ -76,3 +76,10 @@ def test_net_assets_reconcile_to_the_cent(tmp_path):
         assert reason in story.stderr[story.stderr.index("cannot close") :]
     assert demo.rows("select distinct state, closed from system.cells") == ["fresh,true"]
     assert demo.rows("select count(*) from system.commits where command = 'waive' or message like '%as is%'") == ["0"]
+
+
+def test_a_new_project_names_its_folder_plainly(tmp_path_factory):
+    demo, own = Project(tmp_path_factory.mktemp("demo")), Project(tmp_path_factory.mktemp("own"))
+    assert "The project is in this folder, and its input in input." in demo.run("demo", "--files-only", ".").stdout
+    assert "Started a project in this folder," in own.run("init").stdout
+    assert (own.folder / "packs").is_dir()

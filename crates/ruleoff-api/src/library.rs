@@ -121,7 +121,7 @@ impl Ruleoff {
                 fs::read_to_string(folder.join(name)).map(|old| format!("{}\n", old.trim_end())).unwrap_or_default();
             write_file(&folder, name, &(kept + text))?;
         }
-        ["tables", "feeds"].iter().try_for_each(|empty| fs::create_dir_all(folder.join(empty)))?;
+        ["tables", "feeds", "packs"].iter().try_for_each(|empty| fs::create_dir_all(folder.join(empty)))?;
         Ruleoff::open(folder)
     }
 

@@ -5,6 +5,7 @@ use clap::Parser;
 use ruleoff_api::{Error, Result, write_file};
 
 use super::Outcome;
+use super::init::{named, tidied};
 use crate::Cli;
 use crate::context::Context;
 use crate::demo::{Scene, frtb, funds};
@@ -31,9 +32,7 @@ const FINISHED: &str = "finished\n";
 
 pub fn run(context: &Context, args: Args) -> Result<()> {
     let chosen = if args.frtb { frtb::DEMO } else { funds::DEMO };
-    let folder = context.folder.join(args.place.unwrap_or(chosen.place.into()));
-    let folder =
-        folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).map_or(folder.clone(), PathBuf::from);
+    let folder = tidied(&context.folder.join(args.place.unwrap_or(chosen.place.into())));
     let marker = fs::read_to_string(folder.join(MARKER)).ok();
     if marker.is_none() && folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(Error::refused(format!("{} exists, and is not a demo", folder.display()))
@@ -66,8 +65,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     let next: Vec<String> = chosen.next.iter().filter(|_| !args.files_only).map(in_folder).collect();
     context.show(&serde_json::json!({ "folder": folder, "next": next }), || {
         let opening = format!(
-            "\nThe project is in {0}, and its input in {0}/input.{1}",
-            folder.display(),
+            "\nThe project is in {}, and its input in {}.{}",
+            named(&folder),
+            tidied(&folder.join("input")).display(),
             if next.is_empty() { "" } else { " Try next:" }
         );
         [opening].into_iter().chain(next.iter().map(|command| format!("  {command}"))).collect()
