@@ -1,6 +1,7 @@
 """The HTTP API: logins, rights, limits, TLS and other sites' pages."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import openapi_spec_validator
 import psycopg
@@ -178,3 +179,13 @@ def test_a_store_that_was_replaced_is_served_no_longer(project):
     (project.folder / "store").rename(project.folder / "old")
     (project.folder / "copy/store").rename(project.folder / "store")
     assert server.http("GET", "/api/status").status_code >= 400
+
+
+def test_no_request_sees_only_some_of_the_models_that_are_being_added(project):
+    server = project.serve()
+    with ThreadPoolExecutor(1) as pool:
+        adding = pool.submit(server.http, "POST", "/api/add-model", json={"models": ["period_returns", "risk"]})
+        statuses = set()
+        while not adding.done():
+            statuses.add(server.http("GET", "/api/session").status_code)
+    assert (adding.result().status_code, statuses) == (200, {200})

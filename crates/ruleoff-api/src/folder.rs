@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use ruleoff_column::{Heading, Rows};
 use ruleoff_mart::{CrossEntityModels, Mart, ReadStored};
 use ruleoff_schema::{Project, ProjectFiles, SETTINGS, StoreLocation, Table};
@@ -22,6 +22,8 @@ pub(crate) struct Folder {
     compiled: Mutex<Option<Arc<Mart>>>,
     reader: OnceLock<(Store, Whereabouts)>,
     pub cross_entity: Mutex<CrossEntityModels>,
+    /// Held while several of the project's files are written, so that no other request reads only some of them.
+    pub editing: RwLock<()>,
 }
 
 /// The addresses under `[store]`, and which file the SQLite catalog is. They change with a move or a restore.
@@ -72,6 +74,7 @@ impl Folder {
             compiled: Mutex::default(),
             reader: OnceLock::new(),
             cross_entity: Mutex::default(),
+            editing: RwLock::default(),
         })
     }
 
@@ -97,7 +100,10 @@ impl Folder {
 
     /// Under the files as they are now. While they have a fault there is none, as an older role might allow too much.
     pub fn mart(&self) -> Result<Arc<Mart>> {
-        let files = Project::read_files(&self.path)?;
+        let files = {
+            let _unedited = self.editing.read();
+            Project::read_files(&self.path)?
+        };
         if let Some((_, opened)) = self.reader.get()
             && whereabouts(&self.path, &files)? != *opened
         {

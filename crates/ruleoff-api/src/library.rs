@@ -160,6 +160,7 @@ impl Ruleoff {
         let differences =
             files.iter().filter_map(|(path, text)| Some((path.clone(), difference(own.get(path)?, text)))).collect();
         if !dry_run {
+            let _editing = self.folder.editing.write();
             write_files(&self.folder.path, &files, &own)?;
         }
         Ok(Added { files: files.into_keys().collect(), differences, dry_run })
