@@ -22,7 +22,6 @@ pub(super) const READER: Reader = Reader {
 #[derive(Default)]
 struct Mt535 {
     blocks: Blocks,
-    sub_account: String,
     holding: Holding,
     has_body: bool,
 }
@@ -38,8 +37,6 @@ impl Message for Mt535 {
         match (self.blocks.innermost(), field.tag, qualifier) {
             ("GENL", "98A" | "98C" | "98E", "STAT") => pages.page.date = field.date(value, pages),
             ("GENL", "22F", "CODE") if value == "DELT" => pages.fault(field.line, ONLY_CHANGES),
-            (_, "16R", _) if field.text == "SUBSAFE" => self.sub_account.clear(),
-            ("SUBSAFE", "97A" | "97B", "SAFE") => self.sub_account = value.into(),
             (_, "16R", _) if field.text == "FIN" => {
                 (*holding, self.has_body) = (Holding { line: field.line, ..Holding::default() }, true)
             }
@@ -55,7 +52,7 @@ impl Message for Mt535 {
             ("FIN", "19A", "ACRU") => holding.accrued.extend(field.money(value, pages)),
             ("FIA", "92A", "CUFC") => holding.factor = field.amount(value, pages),
             ("FIA", "11A", "DENO") => holding.currency = value.into(),
-            ("FIN", "16S", _) => holding.give(pages, &self.sub_account)?,
+            ("FIN", "16S", _) => holding.give(pages, &self.blocks.sub_account)?,
             ("ADDINFO", "19A", "HOLP" | "HOLS") => {
                 let (total, values) = (field.money(value, pages), pages.page.values.get_or_insert_default());
                 if qualifier == "HOLP" { &mut values.of_page } else { &mut values.of_statement }.extend(total);

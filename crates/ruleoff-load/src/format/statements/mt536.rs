@@ -27,7 +27,6 @@ struct Mt536 {
     blocks: Blocks,
     has_body: bool,
     numbering: Numbering,
-    sub_account: String,
     holding: Holding,
     movement: Movement,
 }
@@ -74,12 +73,12 @@ impl Mt536 {
         }
         let cash = movement.amount.as_ref().map(|(_, amount)| amount.abs().negated_if(change > Amount::ZERO));
         let facts = format!("{:?} {change} {cash:?} {} {}", movement.dates, movement.is_reversal, movement.kind);
-        let id = self.numbering.id([&*facts, security.shown(), &movement.reference, &self.sub_account]);
+        let id = self.numbering.id([&*facts, security.shown(), &movement.reference, &self.blocks.sub_account]);
         let currency = movement.amount.as_ref().or(movement.price.as_ref()).map_or("", |(currency, _)| currency);
         let price =
             movement.price.as_ref().filter(|(own, _)| own.is_empty() || own == currency).map(|&(_, price)| price);
         pages.page.first_date = pages.page.first_date.into_iter().chain(date).min();
-        pages.record_without_date("movement", movement.line).text("sub_account", &self.sub_account);
+        pages.record_without_date("movement", movement.line).text("sub_account", &self.blocks.sub_account);
         security.tell(pages);
         // Each page counts its like movements from one.
         let page = pages
@@ -124,8 +123,6 @@ impl Message for Mt536 {
                 pages.page.date = field.date(value.split_once('/').map_or("", |(_, last)| last), pages);
                 pages.page.number.push_str(value);
             }
-            (_, "16R", _) if field.text == "SUBSAFE" => self.sub_account.clear(),
-            ("SUBSAFE", "97A" | "97B", "SAFE") => self.sub_account = value.into(),
             (_, "16R", _) if field.text == "FIN" => (*holding, self.has_body) = (Holding::default(), true),
             ("FIN", "35B", _) => holding.security = field.security(),
             ("FIN", "93B", "FIOP" | "INOP") if holding.opening.is_none() => {

@@ -233,6 +233,8 @@ pub(super) struct Blocks {
     open: Vec<String>,
     has_begun: bool,
     pub has_activity: bool,
+    /// That the latest block `SUBSAFE` names, if it names one.
+    pub sub_account: String,
 }
 
 impl Blocks {
@@ -246,6 +248,9 @@ impl Blocks {
 
     pub fn field(&mut self, field: &Field, pages: &mut Pages) {
         let (qualifier, value) = field.qualified();
+        if (field.tag, field.text) == ("16R", "SUBSAFE") {
+            self.sub_account.clear();
+        }
         match (self.innermost(), field.tag, qualifier) {
             (_, "16R", _) if self.open.len() < 20 => self.open.push(field.text.into()),
             (open, "16S", _) if open == field.text => drop(self.open.pop()),
@@ -274,6 +279,7 @@ impl Blocks {
             ("GENL", "97B", "SAFE") => {
                 pages.page.account = value.split_once('/').map_or(value, |(_, account)| account).into()
             }
+            ("SUBSAFE", "97A" | "97B", "SAFE") => self.sub_account = value.into(),
             ("GENL", "17B", "ACTI") => self.has_activity = value == "Y",
             _ => {}
         }
