@@ -186,6 +186,50 @@ def test_hints_name_the_form_and_remarks_are_said_once(console, project):
         expect(console.rows("Commits")).to_have_count(found)
 
 
+def test_unused_lines_are_counted_and_an_untouched_table_has_no_row(console, project):
+    feed = 'files = "day_*.csv"\n[publish.positions]\nentity_id = "fund"\neffective_date = "day"\nsecurity_id = "id"\n'
+    project.write(
+        "feeds/day.toml", feed + 'quantity = "units"\n[publish.securities]\nwhere = "false"\nsecurity_id = "id"\n'
+    )
+    for day in (13, 14):
+        project.write(f"day_{day}.csv", f"Holdings\nfund,day,id,units\nGROWTH,2024-02-{day},ACME,1\n")
+    page = console.open("loads")
+    upload(console, "day_13.csv", "day_14.csv")
+    remarks = page.get_by_role("list", name="Remarks")
+    expect(remarks).to_have_text("Not used: 2 lines in 2 files, such as line 1 of day_13.csv.")
+    expect(console.rows("Rows by table")).to_have_text([re.compile("^positionsGROWTH")])
+    project.write("stray.csv", HEADER + "GROWTH,2024-02-15,ACME,1,1\n")
+    upload(console, "day_14.csv", "stray.csv")
+    expect(remarks).to_have_text("Not used in day_14.csv: line 1.")
+    expect(console.rows("Rejects of this load")).to_contain_text(["say where it goes with “Into”, which lists"])
+
+
+def test_a_section_picks_one_of_a_files_tables(console, project):
+    tables = [HEADER + f"GROWTH,2024-02-02,{security},1,1\n" for security in ("ACME", "BOLT")]
+    project.write("positions_two.csv", "\nLooked through\n".join(tables))
+    page = console.open("loads")
+    upload(console, "positions_two.csv")
+    expect(console.rows("Rejects of this load")).to_contain_text(["choose one with “Section”"])
+    page.get_by_text("More options").click()
+    page.get_by_label("Section").fill("2")
+    upload(console, "positions_two.csv")
+    expect(page.get_by_role("status")).to_contain_text("Loaded, as commit")
+    assert project.rows("select security_id from warehouse.positions where effective_date = '2024-02-02'") == ["BOLT"]
+
+
+def test_a_copybook_among_the_files_describes_the_others(console, project):
+    fields = ["SECURITY-ID PIC X(4)", "EFFECTIVE-DATE PIC X(10)", "PRICE PIC S9(3)V99 COMP-3"]
+    project.write("quote.cpy", "01 QUOTE.\n" + "".join(f"   05 {field}.\n" for field in fields))
+    (project.folder / "QUOTES.DAT").write_bytes("ACME2024-02-02".encode("cp037") + b"\x12\x34\x5c")
+    page = console.open("loads")
+    page.get_by_label("Into").select_option(label="Table prices")
+    page.get_by_text("More options").click()
+    page.get_by_label("Copybook").fill("quote.cpy")
+    upload(console, "QUOTES.DAT", "quote.cpy")
+    expect(page.get_by_role("status")).to_contain_text("Loaded, as commit")
+    assert project.rows("select security_id, effective_date, price from warehouse.prices") == ["ACME,2024-02-02,123.45"]
+
+
 def test_an_undo_does_only_what_its_preview_showed(console, project):
     console.refusals = [422]
     project.append("ruleoff.toml", '\n[roles.clerk]\ncommands = ["load", "undo"]\n')

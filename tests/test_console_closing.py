@@ -359,6 +359,73 @@ def test_from_loaded_data_to_an_approved_close_and_a_pack(console, project):
     expect(pack.get_by_role("cell")).to_have_text("3,300.00")
 
 
+def test_from_deliveries_with_two_faults_to_the_fact_sheet_with_no_command_line(console, project, tmp_path_factory):
+    console.refusals = [400, 422]
+    console.project = Project(tmp_path_factory.mktemp("new"))
+    console.project.processes, project = project.processes, console.project
+    project.run("init")
+    project.append("ruleoff.toml", '[approval]\ncommands = ["close"]\n')
+    page = console.open("loads")
+
+    def deliver(**files):
+        for name, text in files.items():
+            project.write(f"{name}.csv", text)
+        page.get_by_role("link", name="Loads", exact=True).click()
+        page.get_by_label("Files", exact=True).set_input_files([project.folder / f"{name}.csv" for name in files])
+        console.button("Load").click()
+        expect(page.get_by_role("status")).to_contain_text(f"{min(files)}.csv")
+        page.get_by_role("link", name="Month end", exact=True).click()
+        expect(console.rows("Funds")).to_have_count(2)
+
+    def refused_pack():
+        page.get_by_role("link", name="Packs", exact=True).click()
+        expect(page.get_by_label("Pack", exact=True)).to_have_value("factsheet")
+        page.get_by_label("Fund").fill("GROWTH")
+        console.button("View").click()
+        return page.get_by_role("alert")
+
+    held = "GROWTH,2024-01-31,ACME,1200,\nGROWTH,2024-01-31,BOLT,300,\nINCOME,2024-01-31,ACME,1OO,\n"
+    prices = "security_id,effective_date,price\n"
+    securities = "security_id,name,asset_class\nACME,Acme,Equity\nBOLT,Bolt,Equity\n"
+    deliver(positions=HEADER + held, prices=prices + "ACME,2024-01-31,45\n", securities=securities)
+    expect(fund(console, "INCOME")).to_contain_text("Rows were rejected")
+    expect(refused_pack()).to_contain_text("first choose “Close…” on the Month end page, or name the pack's date under")
+
+    deliver(positions=HEADER + held.replace("1OO", "100"))
+    on_top(console, "Build…").click()
+    console.button("Build").click()
+    expect(dialog(console)).to_contain_text("the check “valued” fails in 1 row, and holds up the close.")
+    console.button("Done").click()
+    fund(console, "GROWTH").get_by_role("link", name="See the break").click()
+    expect(console.rows("Breaks")).to_contain_text(["BOLT"])
+
+    deliver(prices=prices + "BOLT,2024-01-31,60\n")
+    on_top(console, "Build…").click()
+    carry_out(console, "Build")
+    on_top(console, "Close…").click()
+    carry_out(console, "Propose")
+    expect(refused_pack()).to_contain_text("ask another author to choose “Review…” on the Month end page")
+
+    change_user(console, "carl")
+    page.get_by_role("link", name="Month end", exact=True).click()
+    console.rows("Proposals").get_by_role("button", name="Review…").click()
+    carry_out(console, "Approve")
+    expect(refused_pack()).to_contain_text("Hint: choose “Add the models…”")
+    console.button("Add the models…").click()
+    console.button("Add").click()
+    expect(dialog(console)).to_have_count(0)
+    expect(refused_pack()).to_contain_text("choose “Build…”, or make a marked copy by ticking “A marked draft”")
+    on_top(console, "Build…").click()
+    expect(dialog(console)).to_contain_text("2 of top_ten")
+    expect(dialog(console)).not_to_contain_text("0 of")
+    carry_out(console, "Build")
+    console.button("View").click()
+    # 1,200 at 45 and 300 at 60 are 54,000 and 18,000.
+    sheet = page.frame_locator("iframe.pack").frame_locator("iframe")
+    expect(sheet.get_by_role("row", name="Bolt")).to_have_text(re.compile(r"18,000\s*25.00%"))
+    assert project.rows("select distinct author, approver from system.closings") == ["maria,carl"]
+
+
 def test_a_proposal_that_was_overtaken_can_only_be_rejected(console, project):
     project.append("ruleoff.toml", '\n[approval]\ncommands = ["restate"]\n')
     correct(project, "GROWTH,2024-01-31,ACME,100,4750")

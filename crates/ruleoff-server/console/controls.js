@@ -1,4 +1,5 @@
 import { element } from "./dom.js";
+import { inConsoleWords } from "./hints.js";
 
 let fields = 0;
 
@@ -52,7 +53,11 @@ export function remark(text) {
 /** @param {unknown} fault */
 export function refusal(fault) {
   const { message, hint } = /** @type {{ message: string, hint?: Value }} */ (fault);
-  return notice("bad", element("p", {}, message), hint && element("p", { class: "hint" }, `Hint: ${hint}`));
+  return notice(
+    "bad",
+    element("p", {}, message),
+    hint && element("p", { class: "hint" }, `Hint: ${inConsoleWords(hint)}`),
+  );
 }
 
 /** Waits for a pause in the typing. @param {() => unknown} act */

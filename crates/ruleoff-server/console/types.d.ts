@@ -70,6 +70,7 @@ interface BuildReport {
   models: {
     model: string; built: number; unchanged: number; removed: number; failed: number; awaited: number;
     closed_stale: number; misses: { lookup: string; rows: number }[];
+    failing_checks: { check_name: string; blocks_close: boolean; rows: number }[];
   }[];
 }
 interface Touched { model: string; entity_id: string; effective_date: string; what: string; involvement: string }

@@ -27,7 +27,9 @@ async function forecast(cells) {
   /** @type {BuildReport} */
   const { estimate } = await post("build", { ...cells, dry_run: true });
   // A role that is limited to some funds gets no estimate.
-  const models = Object.entries(estimate?.cells_by_model ?? {}).map(([name, count]) => `${grouped(count)} of ${name}`);
+  const models = Object.entries(estimate?.cells_by_model ?? {})
+    .filter(([, count]) => count > 0)
+    .map(([name, count]) => `${grouped(count)} of ${name}`);
   const dates = estimate?.date_range ? `, ${span(estimate.date_range)}` : "";
   const lines = [
     element("b", {}, `This will build the open cells that are not fresh, ${where(cells)}.`),

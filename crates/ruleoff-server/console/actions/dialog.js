@@ -31,8 +31,7 @@ function failed(label, fault) {
   // With no answer from Ruleoff itself, the command may have landed all the same.
   const isUnknown = [0, 502, 504].includes(status);
   const verdict = isUnknown ? "It is not known whether this was done. Look again to find out." : `${label} failed.`;
-  const way = hint?.includes("--dry-run") ? "choose Look again, to see what it would do now" : hint;
-  return [element("h3", {}, verdict), refusal({ message, hint: way })];
+  return [element("h3", {}, verdict), refusal({ message, hint })];
 }
 
 /** @param {Command} command @param {Session} session */

@@ -8,6 +8,18 @@ import { counted, grouped } from "../words.js";
 
 const MOST_FAILURES = 100;
 
+/** @param {BuildReport["models"]} models */
+function failingChecks(models) {
+  const lines = models.flatMap(({ model, failing_checks }) =>
+    failing_checks.map(({ check_name, blocks_close, rows }) => {
+      const holds = blocks_close ? ", and holds up the close" : "";
+      return element("p", {}, `${model}: the check “${check_name}” fails in ${counted(rows, "row")}${holds}.`);
+    }),
+  );
+  const where = element("a", { href: link("checks") }, "See the checks that fail.");
+  return lines.length > 0 && notice("warning", lines, element("p", {}, where));
+}
+
 /** @param {string} verb @param {BuildReport} report */
 export function built(verb, { models, failures }) {
   const total = (/** @type {"built" | "unchanged" | "removed" | "failed"} */ count) =>
@@ -20,10 +32,10 @@ export function built(verb, { models, failures }) {
     removed && `Removed ${grouped(removed)}.`,
   ];
   const heads = ["Changed", "Same", "Removed", "Failed", "Awaited", "Left closed"].map(numeric);
-  const counts = models.map((one) => [
-    one.model,
-    ...[one.built, one.unchanged, one.removed, one.failed, one.awaited, one.closed_stale].map(grouped),
-  ]);
+  const counts = models.flatMap((one) => {
+    const cells = [one.built, one.unchanged, one.removed, one.failed, one.awaited, one.closed_stale];
+    return cells.some(Boolean) ? [[one.model, ...cells.map(grouped)]] : [];
+  });
   const causes = failures.filter(({ is_knock_on }) => !is_knock_on);
   const rows = causes
     .slice(0, MOST_FAILURES)
@@ -37,9 +49,12 @@ export function built(verb, { models, failures }) {
     rows.length > 0 && table("Failures", ["Cell", "Model", prose("Why it failed")], rows),
     causes.length > rows.length &&
       remark(`The grid shows the other ${counted(causes.length - rows.length, "failure")}.`),
-    table("Cells by model", ["Model", ...heads], counts),
+    failingChecks(models),
+    counts.length > 0 && table("Cells by model", ["Model", ...heads], counts),
     models.flatMap(({ model, misses }) =>
-      misses.map(({ lookup, rows }) => remark(`${model}: ${lookup} found nothing for ${counted(rows, "row")}.`)),
+      misses.map(({ lookup, rows }) =>
+        remark(`${model}: the optional lookup “${lookup}” found nothing for ${counted(rows, "row")}.`),
+      ),
     ),
   ];
 }

@@ -3,7 +3,7 @@
 import { announceChange, post } from "../api.js";
 import { button, field, notice, refusal, remark, ticked } from "../controls.js";
 import { element, fill } from "../dom.js";
-import { faultInFormWords } from "../loads/hints.js";
+import { faultInFormWords } from "../hints.js";
 import { countsTable, remarks } from "../loads/report.js";
 import { forgetUpload } from "./upload.js";
 

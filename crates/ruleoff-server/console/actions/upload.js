@@ -6,7 +6,7 @@
 import { Refusal, announceChange, searchOf, upload } from "../api.js";
 import { button, card, choice, field, notice, refusal, ticked } from "../controls.js";
 import { element, fill } from "../dom.js";
-import { LABELS, faultInFormWords } from "../loads/hints.js";
+import { LABELS, faultInFormWords } from "../hints.js";
 import { countsTable, rejectsTable, remarks } from "../loads/report.js";
 import { link } from "../route.js";
 import { counted, listed } from "../words.js";

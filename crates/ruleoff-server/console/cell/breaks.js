@@ -2,6 +2,7 @@
 
 import { waiveButton } from "../actions/commands.js";
 import { records } from "../api.js";
+import { remark } from "../controls.js";
 import { element } from "../dom.js";
 import { badge } from "../marks.js";
 import { link } from "../route.js";
@@ -33,5 +34,10 @@ export function breaksTable(session, breaks, namesCells) {
     "Result",
     "Accept",
   ];
-  return [table("Breaks", heads, rows), cutShort(breaks, "`system.breaks` has them all, in SQL.")];
+  return [
+    table("Breaks", heads, rows),
+    cutShort(breaks, "`system.breaks` has them all, in SQL."),
+    records(breaks).some(({ waived }) => waived !== "true") &&
+      remark("To mend a break, load what its row lacks or has wrong, such as a price, and then build."),
+  ];
 }

@@ -3,11 +3,11 @@
 import { askToUndo } from "../actions/undo.js";
 import { button, notice, remark } from "../controls.js";
 import { element } from "../dom.js";
+import { inFormWords } from "../hints.js";
 import { badge } from "../marks.js";
 import { link } from "../route.js";
 import { numeric, prose, table } from "../table.js";
 import { counted, grouped, moment, span } from "../words.js";
-import { inFormWords } from "./hints.js";
 import { names } from "./report.js";
 
 /** Reference rows that were sent without a date hold from this one. */

@@ -2,9 +2,9 @@
 
 import { remark } from "../controls.js";
 import { element } from "../dom.js";
+import { inFormWords } from "../hints.js";
 import { numeric, prose, table } from "../table.js";
 import { counted, grouped, listed, span } from "../words.js";
-import { inFormWords } from "./hints.js";
 
 const MOST_REJECTS = 500;
 
@@ -30,7 +30,10 @@ const batches = (count) => `${grouped(count)} ${count === 1 ? "batch" : "batches
 
 /** @param {TableReport[]} tables */
 export function countsTable(tables) {
-  const rows = tables.map((one) => {
+  const isBusy = (/** @type {TableReport} */ one) =>
+    one.inserted + one.updated + one.removed + one.unchanged + one.rejected + one.batches + one.changed_dates.length >
+    0;
+  const rows = tables.filter(isBusy).map((one) => {
     const dates = [...one.dates, ...one.changed_dates].sort();
     return [
       one.table,
@@ -98,6 +101,17 @@ function unused(files, what, of) {
   return [...told, others.length > 0 && `${what} are also not used in ${listed(others)}.`];
 }
 
+/** Titles and footers, mostly. Their numbers differ from file to file, so only one file's are named. @param {LoadReport["files"]} files */
+function unusedLines(files) {
+  const some = files.filter(({ unused_lines }) => unused_lines.length > 0);
+  if (!some.length) return null;
+  const [{ file, unused_lines: lines }] = some;
+  const count = some.reduce((sum, { unused_lines }) => sum + unused_lines.length, 0);
+  return some.length > 1
+    ? `Not used: ${counted(count, "line")} in ${counted(some.length, "file")}, such as line ${lines[0]} of ${file}.`
+    : `Not used in ${file}: ${count === 1 ? "line" : "lines"} ${listed(lines.map(String), 30)}.`;
+}
+
 /** @param {LoadReport} report */
 export function remarks({ tables, files, skipped_files, unknown_securities, without_bucket, mended }) {
   const empty = files.filter(({ rows }) => rows === 0).map(({ file }) => file);
@@ -105,7 +119,7 @@ export function remarks({ tables, files, skipped_files, unknown_securities, with
     ...tables.flatMap(sideEffects),
     ...unused(files, "Columns", (file) => file.unused_columns),
     ...unused(files, "Sheets", (file) => file.unused_sheets),
-    ...unused(files, "Lines", (file) => file.unused_lines),
+    unusedLines(files),
     empty.length > 0 && `No rows in ${listed(empty)}.`,
     skipped_files.length > 0 && `Skipped as not data: ${listed(skipped_files)}.`,
     unknown_securities > 0 && `The security master does not have ${counted(unknown_securities, "id")} yet.`,
