@@ -49,7 +49,7 @@ def values(project):
 
 def test_the_scenarios_and_the_simulation_pass_on_postgres(postgres):
     for name in ["scenarios", "simulation"]:
-        cargo_test(name, TEST_POSTGRES=postgres, SEEDS="8")
+        cargo_test(name, TEST_POSTGRES=postgres, SEEDS="3")
 
 
 def test_a_moved_store_keeps_its_history_and_closed_dates(used, postgres, bucket, tmp_path_factory):

@@ -94,7 +94,7 @@ def test_no_trial_stays_behind(project, tmp_path_factory, monkeypatch, how):
     # It waits with its trial open until someone reads the report.
     os.mkfifo(project.folder / "gate")
     report = project.start("report", "fund_summary", "--date", "2024-01-31", "--output", "gate")
-    wait_until(lambda: list(temporary.glob("*/store/catalog.sqlite")))
+    wait_until(lambda: list(temporary.glob("*/store/files")))
     project.run("verify", "--rebuild")
     assert len(list(temporary.iterdir())) == 1
     report.send_signal(how)
