@@ -88,7 +88,7 @@ def visit(browser: Browser, address: str, token: str) -> Iterator[tuple[str, flo
     yield "Grid", open_page("grid", ".legend b", ".region")
     page.wait_for_function(IS_READY, arg=["nav", ""])
     yield "Grid, with its list of what needs attention", open_page("grid", ".region .entries")
-    yield "Month end", open_page("month-end", "[aria-label=Funds] td")
+    yield "Month end", open_page("month-end", "[aria-label=Funds] td", "", date=DAYS[-1])
     yield "The dialog of Build", dialog("Build…")
     yield "The dialog of Close", dialog("Close…")
     cell = {"model": "position_details", "entity": "F0050", "date": str(DAYS[-1])}
