@@ -43,7 +43,7 @@ def positions(funds: range, days: list[date], quantity: int) -> list[str]:
 
 
 def make(ruleoff: Ruleoff, funds: int, is_daily: bool) -> None:
-    """A load for each month. All but the last is closed, and a correction has made some cells of that stale."""
+    """A load for each month. The last comes after the others are closed, and a correction makes some cells stale."""
     ruleoff.run("init")
     load(
         ruleoff,
@@ -53,11 +53,13 @@ def make(ruleoff: Ruleoff, funds: int, is_daily: bool) -> None:
         ],
     )
     for number, days in enumerate(MONTHS):
+        if days is MONTHS[-1]:
+            ruleoff.run("build")
+            ruleoff.run("close", "--through", str(MONTHS[-2][-1]))
         prices = [f"S{n},{day},{1 + (n + day.toordinal()) % 90}" for day in days for n in range(SECURITIES)]
         held = positions(range(funds), days if is_daily else days[-1:], 1 + number)
         load(ruleoff, positions=held, prices=[PRICES, *prices])
     ruleoff.run("build")
-    ruleoff.run("close", "--through", str(MONTHS[-2][-1]))
     load(ruleoff, positions=positions(range(0, funds, 50), DAYS[-1:], 1000))
 
 
@@ -97,8 +99,8 @@ def visit(browser: Browser, address: str, token: str) -> Iterator[tuple[str, flo
     run = page.get_by_role("button", name="Run", exact=True)
     yield "SQL: one fund's ten years", seconds(page, lambda: run.dispatch_event("click"), "[aria-label=Result] td")
     yield "Loads", open_page("loads", "[aria-label=Commits] td")
-    open_page("loads", "dl.commit", commit=1 + len(MONTHS))
-    yield "The dialog of Undo, for a month's load", dialog("Undo…")
+    open_page("loads", "dl.commit", commit=len(MONTHS))
+    yield "The dialog of Undo, for a closed month's load", dialog("Undo…")
     yield "Checks", open_page("checks", ".region")
     yield "Packs", open_page("packs", "select option")
     yield "Jobs", open_page("jobs", ".region")

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use ruleoff_column::{Column, Exact, Heading, Rows};
 use ruleoff_expr::{Failure, QueryResult};
-use ruleoff_schema::Type;
+use ruleoff_schema::{Fingerprint, Type};
 use ruleoff_store::FILE;
 
 use super::ModelInput;
@@ -15,6 +15,9 @@ use crate::references::RateBoard;
 use crate::step::Step;
 use crate::warehouse::Piece;
 
+/// A server holds on to results, so larger ones are worked out each time.
+const MOST_ROWS_KEPT: usize = 1 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     Compute,
@@ -22,7 +25,24 @@ enum Purpose {
 }
 
 impl ModelInput<'_> {
+    /// To find a cell stale takes today's result, and to build it then takes the same. Files never change, so they identify it.
     pub(super) fn calculated(&self, plan: &Plan, name: &str, pieces: &[Piece]) -> Result<QueryResult> {
+        let (mart, model) = (self.warehouse.mart, &self.model.name);
+        let mut read = Fingerprint::of(format!("{} {:?} {pieces:?}", self.date, self.warehouse.head.upgrade()));
+        for input in plan.inputs.iter().filter(|input| input.relation.is_none()) {
+            let segments = self.warehouse.references.segments(&input.declared.from)?;
+            read = read.and_all(segments.iter().map(|segment| format!("{segment:?}")));
+        }
+        let key = (model.clone(), read);
+        let result =
+            mart.calculated.get(key.clone(), 2, |(other, _)| other == model, || self.calculate(plan, name, pieces))?;
+        if result.as_ref().as_ref().is_ok_and(|(rows, _)| rows.len() > MOST_ROWS_KEPT) {
+            mart.calculated.retain(|other| *other != key);
+        }
+        Ok((*result).clone())
+    }
+
+    fn calculate(&self, plan: &Plan, name: &str, pieces: &[Piece]) -> Result<QueryResult> {
         let columns = self
             .with_inputs((plan, name), pieces, Purpose::Compute, |extension, inputs| (extension.calculate)(inputs))?;
         Ok(columns.map(|columns| {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ruleoff_column::{Heading, Rows};
 use ruleoff_expr::Compiler;
-use ruleoff_schema::{CommitId, Date, Kind, Located, Project, ProjectError, Table, listed, suggestion};
+use ruleoff_schema::{CommitId, Date, Fingerprint, Kind, Located, Project, ProjectError, Table, listed, suggestion};
 use ruleoff_store::{ReadsColumn, Snapshot};
 
 use super::Relation;
@@ -12,6 +12,7 @@ use super::compiled::{CHECK, CompiledModel};
 use super::names::Slot;
 use super::origin::{EVENT_DATE, From, Origin, Start};
 use super::referrers::find_referrers;
+use crate::cache::Cache;
 use crate::extension::{Extension, ReadStored};
 use crate::frame::{MEMBER_ID, MEMBER_PATH};
 
@@ -24,6 +25,8 @@ pub struct Mart {
     /// For a report: a date that has cells whatever the models' own dates are.
     pub(crate) report_date: Option<Date>,
     pub(crate) extension: Option<Extension>,
+    /// The last results of each calculation, by its name and a fingerprint of the files that it read.
+    pub(crate) calculated: Cache<(String, Fingerprint), ruleoff_expr::QueryResult>,
 }
 
 impl Mart {
@@ -61,7 +64,14 @@ impl Mart {
         share_groupings(&mut models);
         let looks_across_dates =
             models.iter().any(|model| !model.is_plain() || model.stage > 0 || matches!(model.origin, Origin::Query(_)));
-        Ok(Mart { project, models, looks_across_dates, report_date: None, extension: None })
+        Ok(Mart {
+            project,
+            models,
+            looks_across_dates,
+            report_date: None,
+            extension: None,
+            calculated: Cache::default(),
+        })
     }
 
     /// So that no query need look for the columns that cells once had.
