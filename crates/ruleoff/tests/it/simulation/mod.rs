@@ -294,8 +294,10 @@ impl History {
                 receipts.find(|(of, _)| *of == commit).expect("a load that changes rows leaves a receipt");
             let is_sent =
                 |entity: &String| delivery.text.contains(entity) || format!("{:?}", delivery.set).contains(entity);
-            assert!(receipt.file_count == 1 && receipt.entities.iter().all(is_sent), "{receipt:?}");
-            assert_eq!(receipt.entities.is_empty(), delivery.table != "positions", "{receipt:?}");
+            assert_eq!(receipt.file_count, 1, "{receipt:?}");
+            if self.mart.project.tables[delivery.table].kind != ruleoff_schema::Kind::Reference {
+                assert!(!receipt.entities.is_empty() && receipt.entities.iter().all(is_sent), "{receipt:?}");
+            }
         }
         commit
     }
