@@ -60,6 +60,11 @@ class Console:
         self.page.get_by_label("Password").fill(password)
         self.page.keyboard.press("Enter")
 
+    def log_out(self):
+        # A request that is still on its way is then refused.
+        self.refusals.append(401)
+        self.button("Log out").click()
+
     def open(self, place="", role="admin", **state):
         self.project.add_user("maria", role)
         self.go(place, **state)

@@ -23,7 +23,7 @@ def test_login_and_logout(console):
     page = console.open()
     console.expect_cursor("GROWTH on 2024-02-01: fresh")
     page.reload()
-    console.button("Log out").click()
+    console.log_out()
     expect(page.get_by_label("Password")).to_be_visible()
     assert page.evaluate("localStorage.length") == 0
 
@@ -421,5 +421,5 @@ def test_a_fault_is_told_in_the_servers_words_with_a_way_out(console, project):
     project.write("ruleoff.toml", settings)
     page.reload()
     expect(page.get_by_role("alert")).to_contain_text("the role `analyst`")
-    console.button("Log out").click()
+    console.log_out()
     expect(page.get_by_label("Password")).to_be_visible()

@@ -37,7 +37,7 @@ def fund(console, name):
 
 def change_user(console, name, role="admin"):
     console.project.add_user(name, role)
-    console.button("Log out").click()
+    console.log_out()
     console.log_in(name)
 
 

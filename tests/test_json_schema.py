@@ -136,10 +136,11 @@ UNKNOWN = [
     ],
     *[
         ("ruleoff", f'{at} = "zzzz"')
-        for at in ["returns.flows", "frtb.day_count", "frtb.interpolation", "roles.a.commands"]
+        for at in ["returns.flows", "frtb.day_count", "frtb.interpolation", "frtb.rules", "roles.a.commands"]
     ],
     ("ruleoff", JOB + 'on = "zzzz"'),
     ("ruleoff", 'sources.trades = [{ source = "A", zzzz = 1 }]'),
+    ("model", 'calculation = "zzzz"'),
     ("table", "zzzz = 1"),
     *[("table", SIGN + f"{at} = 1") for at in ["zzzz", "quantity_only.zzzz"]],
     ("table", 'kind = "zzzz"'),
