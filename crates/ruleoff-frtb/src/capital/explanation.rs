@@ -29,7 +29,7 @@ struct Explainer<'b> {
 
 pub(super) fn of(book: &Book, key: &[&str], column: &str) -> Step {
     let desk = book.trades.desks.iter().position(|desk| Some(&desk.as_str()) == key.first());
-    let chunks = desk.map_or(&book.points.chunks[..], |desk| &book.points.chunks[desk..=desk]).iter().flatten();
+    let chunks = book.points.of_desk(desk);
     let mut netting = Netting::new(book.layout.weights.len());
     netting.add_points(chunks.clone());
     let mut points: Vec<_> = chunks

@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 use ruleoff_column::{Column, Rows, SortKeys};
+use ruleoff_load::extension::squashed;
 use ruleoff_schema::{Date, DayCount};
 
 use super::book::Rates;
@@ -44,12 +45,8 @@ pub(super) struct Exposures<'a> {
     described: Vec<Result<Exposure, String>>,
 }
 
-fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
-}
-
 fn rank(seniority: &str) -> Option<usize> {
-    match letters(seniority).trim_end_matches("debt").trim_end_matches("bonds").trim_end_matches("bond") {
+    match squashed(seniority).trim_end_matches("debt").trim_end_matches("bonds").trim_end_matches("bond") {
         "covered" => Some(0),
         "senior" | "seniorunsecured" | "seniorsecured" => Some(1),
         "nonsenior" | "junior" | "subordinated" | "subordinate" => Some(2),
@@ -105,7 +102,7 @@ fn factor<'a>(
         kind.ok_or_else(|| format!("has no known RiskClass; send one of {}", kinds.map(Kind::risk_class).join(", ")))?;
     let is_plain = kind == kinds[0];
     let bucket = match is_plain {
-        true => match letters(text("obligor_category").or(text("bucket")).unwrap_or_default()).trim_end_matches('s') {
+        true => match squashed(text("obligor_category").or(text("bucket")).unwrap_or_default()).trim_end_matches('s') {
             "corporate" => "Corporates".into(),
             "sovereign" => "Sovereigns".into(),
             "localgovernment"
@@ -203,7 +200,7 @@ impl Exposures<'_> {
         let [sent, notional, value] =
             ["gross_jtd", "notional", "market_value"].map(|name| number(self.rows, name, row));
         let direction = self.rows.get("direction").and_then(|texts| texts.text(row));
-        let is_short = direction.map(|direction| match &*letters(direction) {
+        let is_short = direction.map(|direction| match &*squashed(direction) {
             "long" | "l" => Ok(false),
             "short" | "s" => Ok(true),
             _ => Err(format!("has the Direction `{direction}`; send long or short")),

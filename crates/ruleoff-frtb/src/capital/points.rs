@@ -52,6 +52,11 @@ impl Points {
         }
     }
 
+    /// With no desk, those of the whole entity.
+    pub fn of_desk(&self, desk: Option<usize>) -> impl Iterator<Item = &Chunk> + Clone {
+        desk.map_or(&self.chunks[..], |desk| &self.chunks[desk..=desk]).iter().flatten()
+    }
+
     /// Unless a row could not be charged.
     pub fn whole(self) -> Result<Points, String> {
         match &self.faults {

@@ -54,11 +54,9 @@ pub(super) fn points(sent: &Rows, trades: &Trades, rates: &Rates, slots: [u32; 2
     let (mut all, mut seen) = (Points::default(), HashSet::new());
     let flags: Vec<_> = FLAGS.iter().chain(&["residual_risk"]).filter_map(|name| trades.rows.get(name)).collect();
     let is_flagged = |&row: &u32| flags.iter().any(|flags| flags.text(row as usize).is_some_and(is_set));
-    let flagged = trades.rows.take(&Vec::from_iter((0..trades.rows.len() as u32).filter(is_flagged)));
+    let mut flagged = trades.rows.take(&Vec::from_iter((0..trades.rows.len() as u32).filter(is_flagged)));
     // The trades' ids are those of the composite already.
-    let flagged = flagged.only(&Vec::from_iter(
-        flagged.headings().into_iter().filter(|heading| heading.name != ruleoff_mart::MEMBER_PATH),
-    ));
+    flagged.retain(|heading| heading.name != ruleoff_mart::MEMBER_PATH);
     for rows in [sent, &flagged] {
         let mut collector = Collector::new(trades, rows);
         for row in 0..rows.len() {

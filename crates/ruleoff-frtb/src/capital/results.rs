@@ -79,9 +79,8 @@ pub(super) fn allocation(book: &Book) -> Vec<Column> {
         |desk| (desk.marginals(layout), desk.nets),
         |desk, (marginals, nets)| {
             nets.iter().zip(marginals).for_each(|(net, marginal)| by_slot[net.slot as usize] = marginal);
-            let (first_row, chunks) =
-                (shares.len(), desk.map_or(&book.points.chunks[..], |desk| &book.points.chunks[desk..=desk]));
-            for point in chunks.iter().flatten().flat_map(|chunk| &chunk.points) {
+            let first_row = shares.len();
+            for point in book.points.of_desk(desk).flat_map(|chunk| &chunk.points) {
                 let row = &mut row_of[point.trade as usize];
                 if !(first_row..shares.len()).contains(row) {
                     *row = shares.len();

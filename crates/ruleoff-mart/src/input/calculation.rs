@@ -1,6 +1,5 @@
 //! Hands one cell's inputs to a calculation. A batch that is stored in parts is read a part at a time, when asked for.
 
-use parking_lot::Mutex;
 use ruleoff_column::{Column, Exact, Heading, Rows};
 use ruleoff_expr::{Failure, QueryResult};
 use ruleoff_schema::{Fingerprint, Type};
@@ -11,7 +10,6 @@ use crate::error::{MartError, Result};
 use crate::extension::{Calculated, Extension, Inputs, Part, Uncalculated};
 use crate::frame::MEMBER_PATH;
 use crate::model::{CompiledInput, Plan};
-use crate::references::RateBoard;
 use crate::step::Step;
 use crate::warehouse::Piece;
 
@@ -76,8 +74,7 @@ impl ModelInput<'_> {
         };
         let extension = mart.extension.ok_or_else(lacking)?;
         let rates = plan.inputs.iter().find(|input| input.declared.from.value == "fx_rates");
-        let rates = rates.map(|input| self.timeline_of(input)).transpose()?;
-        let board = rates.map(|rates| Mutex::new(RateBoard::new(rates.into(), mart.project.fx_via.clone())));
+        let board = rates.map(|input| self.warehouse.rate_board(&input.sources, date)).transpose()?;
         let rate = |from: &str, to: &str| {
             let rate =
                 board.as_ref().ok_or("there are no rates")?.lock().rate(from, to, date).map_err(|Failure(why)| why)?;

@@ -3,7 +3,7 @@
 use ruleoff_column::{Heading, Rows, SortKeys};
 use ruleoff_expr::{Failure, QueryInput};
 use ruleoff_schema::{DateRange, counted};
-use ruleoff_store::{Timeline, chunks_of};
+use ruleoff_store::chunks_of;
 
 use super::{InputFrame, ModelInput};
 use crate::error::Result;
@@ -84,13 +84,13 @@ impl ModelInput<'_> {
         Ok(Ok(QueryInput { ends: Some(frame.cells().map(|(_, rows)| rows.end).collect()), rows: frame.rows }))
     }
 
-    pub(super) fn timeline_of(&self, input: &CompiledInput) -> Result<Timeline> {
-        self.warehouse.references.whole_timeline(&input.declared.from, &input.sources, DateRange::day(self.date))
-    }
-
     /// Of an input that is a reference table.
     pub(super) fn reference_rows(&self, input: &CompiledInput) -> Result<std::result::Result<Rows, Failure>> {
-        let timeline = self.timeline_of(input)?;
+        let timeline = self.warehouse.references.whole_timeline(
+            &input.declared.from,
+            &input.sources,
+            DateRange::day(self.date),
+        )?;
         let spans: Vec<u32> = timeline.spans_on(self.date).collect();
         let mut disputed = input.read.iter().filter(|heading| timeline.has_disputes(&heading.name));
         Ok(match disputed.find_map(|heading| spans.iter().find_map(|&span| timeline.dispute(&heading.name, span))) {

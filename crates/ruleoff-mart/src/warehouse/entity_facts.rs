@@ -104,11 +104,14 @@ impl Warehouse<'_> {
 
     /// What `fx` would make of a day's rates.
     pub fn rate(&self, rule: &SourceRule, from: &str, to: &str, date: Date) -> Result<Converted> {
-        let board = self.memos.rates.get((rule.clone(), date), || {
+        Ok(self.rate_board(rule, date)?.lock().rate(from, to, date))
+    }
+
+    pub fn rate_board(&self, rule: &SourceRule, date: Date) -> Result<Arc<parking_lot::Mutex<RateBoard>>> {
+        self.memos.rates.get((rule.clone(), date), || {
             let rates = self.references.whole_timeline("fx_rates", rule, DateRange::day(date))?;
             Ok(RateBoard::new(rates.into(), self.mart.project.fx_via.clone()).into())
-        })?;
-        Ok(board.lock().rate(from, to, date))
+        })
     }
 }
 
